@@ -1,0 +1,1 @@
+"""Threadwright: everything between the cogs and the store."""

@@ -1,0 +1,1 @@
+"""The agent loop, and the requests that it sends."""

@@ -1,0 +1,1 @@
+"""Discord: the client, who is heard, and posting."""

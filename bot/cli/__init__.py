@@ -1,0 +1,1 @@
+"""One file per command. Heavy imports happen inside the command that needs them."""

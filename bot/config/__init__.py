@@ -1,0 +1,1 @@
+"""The admin's JSON5 file: its schema, loading and secrets."""

@@ -1,0 +1,1 @@
+"""The vocabulary that all other parts share. Nothing here does I/O."""

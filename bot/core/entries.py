@@ -1,0 +1,77 @@
+"""Transcript entries: a conversation in a form that belongs to no provider."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens of one model call. `input` leaves out what was read from or written to the cache."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # as the model wrote them, so perhaps not valid JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """What a provider wants sent back with its own reply. Only its adapter reads `data`."""
+
+    data: Any
+    prefix: str = ""  # if set, `data` is valid only after a prompt with this fingerprint
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """Anything said to the model."""
+
+    text: str
+    source: Literal["person", "task", "completion", "runtime", "summary"] = "person"
+    role: Literal["user"] = "user"
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: Reasoning | None = None
+    model: str = ""  # provider/id
+    usage: Usage = Usage()
+    cut_short: bool = False  # the model ran into its output limit
+    role: Literal["assistant"] = "assistant"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+    role: Literal["tool"] = "tool"
+
+
+Entry = Input | Reply | ToolResult
+
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="role")])
+
+
+def encode(entry: Entry) -> str:
+    return _ENTRY.dump_json(entry).decode()
+
+
+def decode(stored: str) -> Entry:
+    return _ENTRY.validate_json(stored)

@@ -1,0 +1,13 @@
+"""Failures that a person can act on. Their text is shown as it is, so it names the next step."""
+
+
+class UserError(Exception):
+    """One plain sentence for the person, or the model, that asked."""
+
+
+class Refused(UserError):
+    """The request was understood, but a rule or a limit forbids it."""
+
+
+class ConfigError(UserError):
+    """The process cannot work until an admin changes something, so restarting it is pointless."""

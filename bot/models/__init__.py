@@ -1,0 +1,1 @@
+"""One small streaming interface over the model providers."""

@@ -1,0 +1,39 @@
+"""What the agent knows of a model: a request goes in, text streams out, and a reply comes back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bot.core.entries import Entry
+from bot.core.errors import UserError
+from bot.core.thinking import Thinking
+
+# Receives each piece of visible text as it arrives.
+OnText = Callable[[str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # a JSON Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Ready to send: every call is followed by its result, and only usable reasoning is left."""
+
+    system: str
+    entries: Sequence[Entry]
+    tools: Sequence[ToolSpec] = ()
+    thinking: Thinking | None = None  # None leaves it to the provider
+    cache_key: str = ""  # the same for all requests that share a prefix
+    fingerprint: str = ""  # of the whole prompt; see `Reasoning.prefix`
+
+
+class ModelError(UserError):
+    """The model gave no reply. The text says why, and what to do about it."""
+
+
+class ContextOverflow(ModelError):
+    """The provider says that the request is too long for the model."""

@@ -1,0 +1,1 @@
+"""Delegation as transactions: spawning, finishing, handing over and stopping."""

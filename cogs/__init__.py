@@ -1,0 +1,1 @@
+"""discord.py cogs. Each acknowledges, makes one call into `bot`, and renders."""

@@ -1,0 +1,1 @@
+"""The store: tables, the statements on them, migrations and transcript files."""
