@@ -1,0 +1,85 @@
+"""Opens the SQLite file, and brings its schema up to date."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
+from sqlalchemy.exc import DBAPIError
+
+REVISION = "0001"
+MIGRATIONS = Path(__file__).with_name("migrations")
+
+_PASSING_FAULTS = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+class StoreError(Exception):
+    """The store cannot be used. The text says why."""
+
+
+def connect(path: Path) -> Connection:
+    """A connection on which the caller begins and commits transactions itself."""
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        poolclass=NullPool,
+        isolation_level="AUTOCOMMIT",
+        hide_parameters=True,
+        connect_args={"check_same_thread": False, "timeout": 2, "cached_statements": 256},
+    )
+    connection = engine.connect()
+    connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+    connection.exec_driver_sql("PRAGMA synchronous = FULL")
+    return connection
+
+
+def open_database(path: Path) -> Connection:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+        connection = connect(path)
+        # Alembic is slow to import, and hardly ever needed.
+        if (found := _revision(connection)) != REVISION:
+            _migrate(connection, path, found)
+    except (OSError, DBAPIError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error.strerror
+        raise StoreError(f"The store {path} cannot be opened: {cause}.") from error
+    return connection
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether the machine is at fault, as with a full disk, so that the same work may succeed later."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    return (
+        isinstance(cause, sqlite3.Error) and getattr(cause, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
+    )
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def _migrate(connection: Connection, path: Path, found: str | None) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    if found and found > REVISION:
+        raise StoreError(f"The store {path} was written by a newer Threadwright. Upgrade to open it.")
+    if found:
+        (backup := path.with_name(f"{path.name}.before-{REVISION}")).touch(mode=0o600)
+        with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(backup)) as copy:
+            original.backup(copy)
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    command.upgrade(config, REVISION)
+    connection.exec_driver_sql("COMMIT")

@@ -1,0 +1,57 @@
+"""The mailbox: input that has been accepted and not yet read."""
+
+from collections.abc import Iterable, Sequence
+from uuid import uuid4
+
+from sqlalchemy import bindparam
+
+from storage.tables import Mail, MailKind, Origin
+from storage.transaction import Transaction, origin_columns, rows_of, table_of
+
+_mail = table_of(Mail)
+_UNREAD = (
+    rows_of(Mail)
+    .where(_mail.c.session_key == bindparam("session"), _mail.c.read_at.is_(None))
+    .order_by(_mail.c.id)
+)
+
+
+def put(
+    tx: Transaction,
+    session_key: str,
+    origin: Origin,
+    kind: MailKind,
+    text: str,
+    *,
+    key: str = "",
+    task_id: str | None = None,
+    wakes: bool = True,
+    held: bool = False,
+) -> None:
+    row = {
+        "session_key": session_key,
+        "kind": kind,
+        "text": text,
+        "task_id": task_id,
+        "wakes": wakes,
+        "held": held,
+    }
+    tx.insert(Mail, {"key": key or uuid4().hex, **origin_columns(origin), **row})
+
+
+def unread(tx: Transaction, session_key: str) -> Sequence[Mail]:
+    return tx.all(_UNREAD, session=session_key)
+
+
+def remove(tx: Transaction, letters: Iterable[Mail]) -> None:
+    """Takes letters out of the mailbox. Their keys stay, so that none can arrive a second time."""
+    for letter in letters:
+        tx.update(Mail, letter.id, read_at=tx.now, text="")
+
+
+def set_urgency(tx: Transaction, letter: Mail, *, wakes: bool, held: bool = False) -> None:
+    tx.update(Mail, letter.id, wakes=wakes, held=held)
+
+
+def forward(tx: Transaction, letter: Mail, session_key: str) -> None:
+    tx.update(Mail, letter.id, session_key=session_key, held=False)

@@ -1,0 +1,221 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "entries",
+        sa.Column("transcript_id", sa.String(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("body", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("transcript_id", "position"),
+    )
+    op.create_table(
+        "facts",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "mail",
+        sa.Column("tree_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("task_id", sa.String(), nullable=True),
+        sa.Column("wakes", sa.Boolean(), nullable=False),
+        sa.Column("held", sa.Boolean(), nullable=False),
+        sa.Column("read_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("key"),
+    )
+    op.create_index("ix_mail_read_at", "mail", ["read_at"])
+    _partial_index("mail_unread", "mail", ["session_key", "id"], where="read_at IS NULL")
+    op.create_table(
+        "outbox",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("place", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("buttons", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("nonce", sa.String(), nullable=False),
+        sa.Column("doubtful", sa.Boolean(), nullable=False),
+        sa.Column("failing_since", sa.Float(), nullable=True),
+        sa.Column("message_id", sa.String(), nullable=True),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("settled_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("key"),
+    )
+    op.create_index("ix_outbox_settled_at", "outbox", ["settled_at"])
+    op.create_index("ix_outbox_source", "outbox", ["source"])
+    _partial_index("outbox_pending", "outbox", ["owner", "place", "id"], where="settled_at IS NULL")
+    _partial_index("outbox_sent", "outbox", ["place", "id"], where="message_id IS NOT NULL")
+    op.create_table(
+        "runs",
+        sa.Column("tree_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("root_key", sa.String(), nullable=False),
+        sa.Column("task_id", sa.String(), nullable=True),
+        sa.Column("purpose", sa.String(), nullable=False),
+        sa.Column("lane", sa.String(), nullable=False),
+        sa.Column("turn", sa.Integer(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("steps", sa.Integer(), nullable=False),
+        sa.Column("begun_calls", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("yielded", sa.Boolean(), nullable=False),
+        sa.Column("interrupted", sa.Boolean(), nullable=False),
+        sa.Column("resumes", sa.Integer(), nullable=False),
+        sa.Column("asked", sa.Boolean(), nullable=False),
+        sa.Column("hands_over", sa.Boolean(), nullable=False),
+        sa.Column("shown", sa.Boolean(), nullable=False),
+        sa.Column("retries", sa.Integer(), nullable=False),
+        sa.Column("model_calls", sa.Integer(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.Integer(), nullable=False),
+        sa.Column("usd", sa.Float(), nullable=False),
+        sa.Column("unpriced_calls", sa.Integer(), nullable=False),
+        sa.Column("active_at", sa.Float(), nullable=False),
+        sa.Column("ended_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_runs_session_key", "runs", ["session_key"])
+    _partial_index("runs_due", "runs", ["due_at"], where="due_at IS NOT NULL")
+    _partial_index("runs_ended", "runs", ["ended_at"], where="ended_at IS NOT NULL")
+    _partial_index("runs_in_groups", "runs", ["root_key", "lane", "turn"], where="ended_at IS NULL")
+    _partial_index("runs_in_lanes", "runs", ["lane", "state", "turn"], where="ended_at IS NULL")
+    _partial_index(
+        "runs_one_live_per_session", "runs", ["session_key"], unique=True, where="ended_at IS NULL"
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("root_key", sa.String(), nullable=False),
+        sa.Column("requester_key", sa.String(), nullable=True),
+        sa.Column("depth", sa.Integer(), nullable=False),
+        sa.Column("can_spawn", sa.Boolean(), nullable=False),
+        sa.Column("label", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("thinking", sa.String(), nullable=True),
+        sa.Column("tools", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("cleanup", sa.String(), nullable=False),
+        sa.Column("last_route", sa.String(), nullable=False),
+        sa.Column("active_at", sa.Float(), nullable=False),
+        sa.Column("archive_after", sa.Float(), nullable=True),
+        sa.Column("archived_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("ix_sessions_root_key", "sessions", ["root_key"])
+    _partial_index("sessions_archived", "sessions", ["archived_at"], where="archived_at IS NOT NULL")
+    _partial_index("sessions_to_archive", "sessions", ["archive_after"], where="archive_after IS NOT NULL")
+    op.create_table(
+        "spend",
+        sa.Column("day", sa.String(), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("root_key", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("calls", sa.Integer(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("usd", sa.Float(), nullable=False),
+        sa.Column("unpriced_calls", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("day", "agent_id", "asker", "root_key", "model"),
+    )
+    op.create_table(
+        "tasks",
+        sa.Column("tree_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("requester_key", sa.String(), nullable=False),
+        sa.Column("child_key", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("label", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("timeout_seconds", sa.Float(), nullable=False),
+        sa.Column("output_schema", sa.String(), nullable=False),
+        sa.Column("reply_route", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("awaited", sa.String(), nullable=False),
+        sa.Column("first_position", sa.Integer(), nullable=False),
+        sa.Column("corrected", sa.Boolean(), nullable=False),
+        sa.Column("result", sa.String(), nullable=False),
+        sa.Column("recipient_key", sa.String(), nullable=True),
+        sa.Column("delivery", sa.String(), nullable=False),
+        sa.Column("told_by", sa.String(), nullable=True),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("started_at", sa.Float(), nullable=True),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("ended_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_tasks_child_key", "tasks", ["child_key"])
+    op.create_index("ix_tasks_ended_at", "tasks", ["ended_at"])
+    _partial_index("tasks_being_read", "tasks", ["recipient_key"], where="delivery = 'reading'")
+    op.create_index("tasks_by_requester", "tasks", ["requester_key", "ended_at"])
+    _partial_index("tasks_due", "tasks", ["due_at"], where="due_at IS NOT NULL")
+    op.create_index("tasks_numbered", "tasks", ["requester_key", "number"], unique=True)
+    op.create_table(
+        "transcripts",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("summary", sa.String(), nullable=False),
+        sa.Column("kept_from", sa.Integer(), nullable=False),
+        sa.Column("file", sa.String(), nullable=False),
+        sa.Column("copied_file", sa.String(), nullable=False),
+        sa.Column("copied_length", sa.Integer(), nullable=False),
+        sa.Column("copied_bytes", sa.BigInteger(), nullable=False),
+        sa.Column("closed_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_transcripts_session_key", "transcripts", ["session_key"])
+    _partial_index("transcripts_closed", "transcripts", ["closed_at"], where="closed_at IS NOT NULL")
+    _partial_index(
+        "transcripts_stale", "transcripts", ["id"], where="(copied_length != length OR copied_file != file)"
+    )
+    op.create_table(
+        "trees",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("model_calls", sa.Integer(), nullable=False),
+        sa.Column("tasks", sa.Integer(), nullable=False),
+        sa.Column("usd", sa.Float(), nullable=False),
+        sa.Column("continued", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_trees_created_at", "trees", ["created_at"])
+
+
+def _partial_index(name: str, table: str, columns: list[str], *, where: str, unique: bool = False) -> None:
+    condition = sa.text(where)
+    op.create_index(name, table, columns, unique=unique, sqlite_where=condition, postgresql_where=condition)

@@ -1,0 +1,39 @@
+"""A process holds a lock in its name while it lives, so the rows of a dead one are known at once."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from storage.database import StoreError
+
+GATEWAY = "gateway"
+
+
+class OwnerAlive(StoreError):
+    """Another process holds the lock."""
+
+
+@contextmanager
+def own(state_dir: Path, owner: str) -> Iterator[None]:
+    folder = state_dir / "locks"
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        lock = (folder / f"{owner}.lock").open("a")
+    except OSError as error:
+        raise StoreError(f"The state folder {state_dir} cannot be written: {error.strerror}.") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OwnerAlive(f"Another {owner} is already running on {state_dir}. Stop it first.") from None
+        yield
+
+
+def is_alive(state_dir: Path, owner: str) -> bool:
+    try:
+        with own(state_dir, owner):
+            return False
+    except OwnerAlive:
+        return True

@@ -1,0 +1,51 @@
+"""Forgets what ended long ago. Transcript files stay on disk."""
+
+from sqlalchemy import ColumnElement, Delete, bindparam, exists, select
+from sqlmodel import SQLModel
+
+from storage.tables import Mail, Post, Run, Session, Task, Transcript, TranscriptEntry, Tree
+from storage.transaction import Transaction, table_of
+
+ROWS_AT_ONCE = 200
+
+_CUTOFF = bindparam("cutoff", type_=table_of(Task).c.ended_at.type)
+_sessions, _tasks, _runs, _trees = table_of(Session), table_of(Task), table_of(Run), table_of(Tree)
+_transcripts, _entries, _mail = table_of(Transcript), table_of(TranscriptEntry), table_of(Mail)
+
+
+def _delete_some(model: type[SQLModel], *conditions: ColumnElement[bool]) -> Delete:
+    table = table_of(model)
+    (key,) = table.primary_key
+    return table.delete().where(key.in_(select(key).where(*conditions).limit(ROWS_AT_ONCE).correlate(None)))
+
+
+_OLD_TRANSCRIPTS = select(_transcripts.c.id).where(_transcripts.c.closed_at < _CUTOFF).limit(20)
+_FORGET_TRANSCRIPT = (
+    _entries.delete().where(_entries.c.transcript_id == bindparam("transcript")),
+    _tasks.delete().where(
+        _tasks.c.child_key.in_(select(_sessions.c.key).where(_sessions.c.id == bindparam("transcript")))
+    ),
+    _sessions.delete().where(_sessions.c.id == bindparam("transcript")),
+    _transcripts.delete().where(_transcripts.c.id == bindparam("transcript")),
+)
+_FORGET = (
+    _delete_some(Task, _tasks.c.ended_at < _CUTOFF, _tasks.c.delivery.not_in(["pending", "reading"])),
+    _delete_some(Run, _runs.c.ended_at < _CUTOFF),
+    _delete_some(Mail, _mail.c.read_at < _CUTOFF),
+    _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),
+    _delete_some(
+        Tree,
+        _trees.c.created_at < _CUTOFF,
+        ~exists().where(_runs.c.ended_at.is_(None), _runs.c.tree_id == _trees.c.id),
+        ~exists().where(_tasks.c.ended_at.is_(None), _tasks.c.tree_id == _trees.c.id),
+    ),
+)
+
+
+def forget_before(tx: Transaction, cutoff: float) -> bool:
+    """Deletes a little at a time, so that it never holds up a reply. Returns whether more may be left."""
+    old = tx.tuples(_OLD_TRANSCRIPTS, cutoff=cutoff)
+    for (transcript_id,) in old:
+        for statement in _FORGET_TRANSCRIPT:
+            tx.run(statement, transcript=transcript_id)
+    return max(tx.run(statement, cutoff=cutoff) for statement in _FORGET) == ROWS_AT_ONCE or bool(old)

@@ -1,0 +1,196 @@
+"""Runs: queueing them fairly, claiming them, and the fence that keeps a stale writer out."""
+
+from collections.abc import Sequence
+from typing import TypedDict, Unpack
+from uuid import uuid4
+
+from sqlalchemy import bindparam, func, select
+
+from storage.spend import Cost
+from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
+from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+
+
+class Fenced(Exception):
+    """The run was stopped, or given to another attempt, so this one may write no more."""
+
+
+class Progress(TypedDict, total=False):
+    steps: int
+    begun_calls: list[str] | None
+    yielded: bool
+    interrupted: bool
+    resumes: int
+    asked: bool
+    hands_over: bool
+    shown: bool
+    model_calls: int
+
+
+_runs = table_of(Run)
+_LIVE = _runs.c.ended_at.is_(None)
+_IN_LANE = _LIVE & (_runs.c.lane == bindparam("lane"))
+_QUEUED, _RUNNING = _runs.c.state == "queued", _runs.c.state == "running"
+_OWN = _runs.c.owner == bindparam("process")
+
+_OF_SESSION = rows_of(Run).where(_LIVE, _runs.c.session_key == bindparam("session"))
+_ALL_LIVE = rows_of(Run).where(_LIVE)
+_TURNS = select(
+    select(func.min(_runs.c.turn)).where(_IN_LANE, _QUEUED).scalar_subquery(),
+    select(func.max(_runs.c.turn)).where(_IN_LANE, _runs.c.root_key == bindparam("root")).scalar_subquery(),
+)
+_COUNT_RUNNING = select(func.count()).where(_IN_LANE, _RUNNING)
+_NEXT_IN_LANE = (
+    rows_of(Run)
+    .where(_IN_LANE, _QUEUED, _OWN, _runs.c.due_at.is_(None))
+    .order_by(_runs.c.turn)
+    .limit(bindparam("most"))
+)
+_LOAD = select(_runs.c.lane, _runs.c.state, func.count()).where(_LIVE).group_by(_runs.c.lane, _runs.c.state)
+_ATTEMPTS = select(_runs.c.id, _runs.c.attempt).where(_LIVE, _RUNNING, _OWN)
+_HEARTBEAT = _runs.update().where(_LIVE, _OWN)
+_DUE = rows_of(Run).where(_runs.c.due_at <= bindparam("now"))
+_NEXT_DUE = select(func.min(_runs.c.due_at)).where(_runs.c.due_at.is_not(None))
+_LIMITED = (
+    rows_of(Run)
+    .where(_runs.c.ended_at >= bindparam("since"), _runs.c.tree_id == bindparam("tree"))
+    .where(_runs.c.state == "limited")
+    .order_by(_runs.c.ended_at)
+)
+_TOMBSTONES = rows_of(Run).where(_runs.c.state == "tombstoned")
+_SESSION_COST = select(*(func.coalesce(func.sum(_runs.c[name]), 0) for name in Cost._fields)).where(
+    _runs.c.session_key == bindparam("session")
+)
+_TASK_COST = _SESSION_COST.where(_runs.c.task_id == bindparam("task"))
+
+
+def enqueue(
+    tx: Transaction, session: Session, origin: Origin, task_id: str | None = None, purpose: Purpose = "turn"
+) -> None:
+    """A conversation's runs take one turn after another, and a newcomer joins the turn now being served."""
+    lane = "subagent" if session.depth else "chat"
+    ((serving, own_last),) = tx.tuples(_TURNS, lane=lane, root=session.root_key)
+    turn = max(serving or 0, 0 if own_last is None else own_last + 1)
+    row = {"session_key": session.key, "root_key": session.root_key, "task_id": task_id, "purpose": purpose}
+    tx.insert(
+        Run,
+        {
+            "id": str(uuid4()),
+            "lane": lane,
+            "turn": turn,
+            "active_at": tx.now,
+            **origin_columns(origin),
+            **row,
+        },
+    )
+    tx.wake(Topic.QUEUE)
+
+
+def claim(tx: Transaction, owner: str, lane: Lane, slots: int, timeout_seconds: float = 0) -> list[Run]:
+    """Starts as many queued runs as the lane has room for."""
+    free = slots - tx.scalar(_COUNT_RUNNING, lane=lane)
+    queued = tx.all(_NEXT_IN_LANE, lane=lane, process=owner, most=free) if free > 0 else ()
+    due_at = tx.now + timeout_seconds if timeout_seconds else None
+    for run in queued:
+        tx.update(Run, run.id, state="running", attempt=run.attempt + 1, due_at=due_at, active_at=tx.now)
+        if due_at:
+            tx.wake(Topic.DEADLINES)
+    return [tx.get(Run, run.id) for run in queued]
+
+
+def current(tx: Transaction, claimed: Run) -> Run:
+    """The run as it is now. Every write for a run begins here."""
+    run = tx.get(Run, claimed.id)
+    if run.attempt != claimed.attempt:
+        raise Fenced
+    return run
+
+
+def note(tx: Transaction, run: Run, **progress: Unpack[Progress]) -> None:
+    tx.update(Run, run.id, active_at=tx.now, **progress)
+
+
+def add_cost(tx: Transaction, run: Run, cost: Cost) -> None:
+    tx.update(Run, run.id, **{name: getattr(run, name) + more for name, more in cost._asdict().items()})
+
+
+def end(tx: Transaction, run: Run, state: RunEnd) -> None:
+    """For a run that has stopped working by itself. `stop` is for one that may not have."""
+    tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now)
+    tx.wake(Topic.QUEUE)
+
+
+def stop(tx: Transaction, run: Run, state: RunEnd) -> None:
+    end(tx, run, state)
+    tx.wake(Topic.FENCES)
+
+
+def retry_later(tx: Transaction, run: Run, seconds: float) -> None:
+    _requeue(tx, run, retries=run.retries + 1, due_at=tx.now + seconds)
+    tx.wake(Topic.DEADLINES)
+
+
+def resume_later(tx: Transaction, run: Run, *, crashed: bool) -> None:
+    _requeue(tx, run, interrupted=run.steps > 0, resumes=run.resumes + crashed, due_at=None)
+    tx.wake(Topic.FENCES)
+
+
+def _requeue(tx: Transaction, run: Run, **changes: object) -> None:
+    tx.update(Run, run.id, state="queued", attempt=run.attempt + 1, active_at=tx.now, **changes)
+    tx.wake(Topic.QUEUE)
+
+
+def release(tx: Transaction, run: Run) -> None:
+    """Ends the pause before a retry."""
+    tx.update(Run, run.id, due_at=None)
+    tx.wake(Topic.QUEUE)
+
+
+def relabel(tx: Transaction, ended: Run, state: RunEnd) -> None:
+    tx.update(Run, ended.id, state=state)
+
+
+def live(tx: Transaction, session_key: str) -> Run | None:
+    return tx.first(_OF_SESSION, session=session_key)
+
+
+def all_live(tx: Transaction) -> Sequence[Run]:
+    return tx.all(_ALL_LIVE)
+
+
+def load(tx: Transaction) -> dict[tuple[str, str], int]:
+    """The number of live runs by lane and state."""
+    return {(lane, state): number for lane, state, number in tx.tuples(_LOAD)}
+
+
+def running_attempts(tx: Transaction, owner: str) -> set[tuple[str, int]]:
+    return {(run_id, attempt) for run_id, attempt in tx.tuples(_ATTEMPTS, process=owner)}
+
+
+def heartbeat(tx: Transaction, owner: str) -> None:
+    tx.run(_HEARTBEAT, process=owner, active_at=tx.now)
+
+
+def due(tx: Transaction) -> Sequence[Run]:
+    return tx.all(_DUE, now=tx.now)
+
+
+def next_due(tx: Transaction) -> float | None:
+    due_at: float | None = tx.scalar(_NEXT_DUE)
+    return due_at
+
+
+def limited(tx: Transaction, tree_id: str, since: float) -> Sequence[Run]:
+    return tx.all(_LIMITED, tree=tree_id, since=since)
+
+
+def tombstones(tx: Transaction) -> Sequence[Run]:
+    return tx.all(_TOMBSTONES)
+
+
+def cost_of_session(tx: Transaction, session_key: str) -> Cost:
+    return Cost(*tx.tuples(_SESSION_COST, session=session_key)[0])
+
+
+def cost_of_task(tx: Transaction, task: Task) -> Cost:
+    return Cost(*tx.tuples(_TASK_COST, session=task.child_key, task=task.id)[0])

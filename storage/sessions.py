@@ -1,0 +1,112 @@
+"""Sessions: opening them, finding them, and putting them away."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict, Unpack
+
+from sqlalchemy import bindparam, exists, func, or_, select
+
+from storage import transcripts
+from storage.tables import Session, Task
+from storage.transaction import Topic, Transaction, rows_of, table_of
+
+
+class Traits(TypedDict, total=False):
+    can_spawn: bool
+    label: str
+    model: str | None
+    thinking: str | None
+    tools: list[str]
+    cleanup: Literal["keep", "delete"]
+    last_route: str
+
+
+_sessions, _tasks = table_of(Session), table_of(Task)
+_BY_ID = rows_of(Session).where(_sessions.c.id == bindparam("id"))
+_UNDER_ROOT = rows_of(Session).where(
+    _sessions.c.root_key == bindparam("root"), _sessions.c.archived_at.is_(None)
+)
+_RECENT = (
+    rows_of(Session)
+    .where(_sessions.c.archived_at.is_(None))
+    .where(or_(bindparam("any_agent"), _sessions.c.agent_id == bindparam("agent_id")))
+    .order_by(_sessions.c.active_at.desc())
+    .limit(bindparam("most"))
+)
+_ARCHIVABLE = (
+    _sessions.c.archive_after <= bindparam("until"),
+    ~exists().where(
+        _tasks.c.child_key == _sessions.c.key,
+        or_(_tasks.c.delivery == "pending", _tasks.c.delivery == "reading"),
+    ),
+    ~exists().where(_tasks.c.requester_key == _sessions.c.key, _tasks.c.ended_at.is_(None)),
+)
+_TO_ARCHIVE = rows_of(Session).where(*_ARCHIVABLE).limit(100)
+_NEXT_ARCHIVE = select(func.min(_sessions.c.archive_after)).where(*_ARCHIVABLE)
+
+
+def find(tx: Transaction, key: str) -> Session | None:
+    return tx.find(Session, key)
+
+
+def find_by_id(tx: Transaction, session_id: str) -> Session | None:
+    return tx.first(_BY_ID, id=session_id)
+
+
+def get(tx: Transaction, key: str) -> Session:
+    return tx.get(Session, key)
+
+
+def create(
+    tx: Transaction, key: str, agent_id: str, requester: Session | None = None, **traits: Unpack[Traits]
+) -> Session:
+    row = {
+        "key": key,
+        "id": transcripts.create(tx, key, agent_id),
+        "agent_id": agent_id,
+        "root_key": requester.root_key if requester else key,
+        "requester_key": requester.key if requester else None,
+        "depth": requester.depth + 1 if requester else 0,
+        "active_at": tx.now,
+    }
+    tx.insert(Session, {**row, **traits})
+    return get(tx, key)
+
+
+def change(tx: Transaction, session: Session, **traits: Unpack[Traits]) -> None:
+    tx.update(Session, session.key, active_at=tx.now, **traits)
+
+
+def start_afresh(tx: Transaction, session: Session) -> None:
+    transcripts.close(tx, session.id)
+    tx.update(Session, session.key, id=transcripts.create(tx, session.key, session.agent_id))
+
+
+def under_root(tx: Transaction, root_key: str) -> Sequence[Session]:
+    return tx.all(_UNDER_ROOT, root=root_key)
+
+
+def most_recent(tx: Transaction, agent_id: str | None, most: int) -> Sequence[Session]:
+    return tx.all(_RECENT, any_agent=agent_id is None, agent_id=agent_id, most=most)
+
+
+def rest(tx: Transaction, session: Session, archive_after: float | None) -> None:
+    tx.update(Session, session.key, active_at=tx.now, archive_after=archive_after)
+    tx.wake(Topic.DEADLINES)
+
+
+def rouse(tx: Transaction, session: Session) -> None:
+    """Keeps the session from being archived, or brings it back."""
+    tx.update(Session, session.key, active_at=tx.now, archive_after=None, archived_at=None)
+    if session.archived_at:
+        transcripts.restore(tx, session.id)
+
+
+def archive_due(tx: Transaction) -> None:
+    for session in tx.all(_TO_ARCHIVE, until=tx.now):
+        tx.update(Session, session.key, archive_after=None, archived_at=tx.now)
+        transcripts.archive(tx, session.id)
+
+
+def next_due(tx: Transaction, until: float) -> float | None:
+    due: float | None = tx.scalar(_NEXT_ARCHIVE, until=until)
+    return due

@@ -1,0 +1,256 @@
+"""The tables. Times are seconds since the epoch, and `<verb>_at` is null until that has happened.
+
+Rows that are read back are immutable views with these attributes, not ORM objects.
+"""
+
+from typing import Any, Literal
+
+from sqlalchemy import JSON, BigInteger, Index, Integer, String, text
+from sqlmodel import Field, SQLModel
+
+MailKind = Literal["message", "followup", "task", "steer", "completion"]
+Lane = Literal["chat", "subagent"]
+Purpose = Literal["turn", "compact"]
+RunEnd = Literal[
+    "succeeded", "failed", "limited", "continued", "timed_out", "cancelled", "lost", "tombstoned"
+]
+RunState = Literal["queued", "running"] | RunEnd
+TaskEnd = Literal["succeeded", "failed", "timed_out", "cancelled", "lost"]
+TaskStatus = Literal["queued", "running", "waiting"] | TaskEnd
+Awaited = Literal["no", "any", "all"]
+Delivery = Literal["pending", "reading", "delivered", "failed", "not_applicable"]
+
+TRANSCRIPT_IS_STALE = text("(copied_length != length OR copied_file != file)")
+
+
+def _index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    """An index over just the rows that are still to be acted on, so it stays small for ever."""
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+def _serial() -> Any:
+    # SQLite numbers rows itself only when the key's type is spelt INTEGER.
+    return Field(primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
+
+
+class Origin(SQLModel):
+    """Where work came from. Whatever the work causes carries the same origin."""
+
+    tree_id: str
+    asker: str  # whose rights apply
+    route: str  # where replies go
+    owner: str  # the process that may act on the row
+
+
+class Tree(SQLModel, table=True):
+    """One request from a person, and what it has used since it began or was last continued."""
+
+    __tablename__ = "trees"
+
+    id: str = Field(primary_key=True)
+    model_calls: int = 0
+    tasks: int = 0
+    usd: float = 0
+    continued: int = 0
+    created_at: float = Field(index=True)
+
+
+class Session(SQLModel, table=True):
+    __tablename__ = "sessions"
+    __table_args__ = (
+        _index("sessions_to_archive", "archive_after", where="archive_after IS NOT NULL"),
+        _index("sessions_archived", "archived_at", where="archived_at IS NOT NULL"),
+    )
+
+    key: str = Field(primary_key=True)
+    id: str = Field(unique=True)  # of its present transcript
+    agent_id: str
+    root_key: str = Field(index=True)
+    requester_key: str | None = None
+    depth: int = 0
+    can_spawn: bool = True
+    label: str = ""
+    model: str | None = None
+    thinking: str | None = None
+    tools: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))  # the most that it may use
+    cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
+    last_route: str = ""
+    active_at: float
+    archive_after: float | None = None
+    archived_at: float | None = None
+
+
+class Transcript(SQLModel, table=True):
+    __tablename__ = "transcripts"
+    __table_args__ = (
+        _index("transcripts_stale", "id", where=TRANSCRIPT_IS_STALE.text),
+        _index("transcripts_closed", "closed_at", where="closed_at IS NOT NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    session_key: str = Field(index=True)
+    length: int = 0
+    summary: str = ""  # stands in for the entries before `kept_from`
+    kept_from: int = 0
+    file: str  # where its JSONL copy belongs, below the state folder
+    copied_file: str
+    copied_length: int = 0
+    copied_bytes: int = Field(0, sa_type=BigInteger)
+    closed_at: float | None = None
+
+
+class TranscriptEntry(SQLModel, table=True):
+    __tablename__ = "entries"
+
+    transcript_id: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    body: str  # JSON
+    created_at: float
+
+
+class Mail(Origin, table=True):
+    """Input that waits for a session."""
+
+    __tablename__ = "mail"
+    __table_args__ = (_index("mail_unread", "session_key", "id", where="read_at IS NULL"),)
+
+    id: int = _serial()
+    key: str = Field(unique=True)
+    session_key: str
+    kind: MailKind = Field(sa_type=String)
+    text: str
+    task_id: str | None = None  # the task that it is for or, in a completion, the one that ended
+    wakes: bool = True  # whether it is reason enough for a run
+    held: bool = False  # until every task that is awaited with it has ended
+    read_at: float | None = Field(None, index=True)
+
+
+class Run(Origin, table=True):
+    __tablename__ = "runs"
+    __table_args__ = (
+        _index("runs_one_live_per_session", "session_key", where="ended_at IS NULL", unique=True),
+        _index("runs_in_lanes", "lane", "state", "turn", where="ended_at IS NULL"),
+        _index("runs_in_groups", "root_key", "lane", "turn", where="ended_at IS NULL"),
+        _index("runs_due", "due_at", where="due_at IS NOT NULL"),
+        _index("runs_ended", "ended_at", where="ended_at IS NOT NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    session_key: str = Field(index=True)
+    root_key: str
+    task_id: str | None = None
+    purpose: Purpose = Field("turn", sa_type=String)
+    lane: Lane = Field(sa_type=String)
+    turn: int  # its place in the lane's queue
+    state: RunState = Field("queued", sa_type=String)
+    attempt: int = 0  # the fence: only the holder of this number may write for the run
+    due_at: float | None = None  # while queued, its earliest start; while running, its timeout
+
+    steps: int = 0
+    begun_calls: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))
+    yielded: bool = False
+    interrupted: bool = False  # and the model has not been told yet
+    resumes: int = 0  # after crashes, since it last stored anything from the model or a tool
+    asked: bool = False  # it has read something that a person said
+    hands_over: bool = False  # it has read results, and owes an answer to them
+    shown: bool = False  # it has said something since it last read
+    retries: int = 0
+
+    model_calls: int = 0
+    input_tokens: int = Field(0, sa_type=BigInteger)
+    output_tokens: int = 0
+    usd: float = 0
+    unpriced_calls: int = 0
+
+    active_at: float
+    ended_at: float | None = None
+
+
+class Task(Origin, table=True):
+    __tablename__ = "tasks"
+    __table_args__ = (
+        Index("tasks_numbered", "requester_key", "number", unique=True),
+        Index("tasks_by_requester", "requester_key", "ended_at"),
+        _index("tasks_being_read", "recipient_key", where="delivery = 'reading'"),
+        _index("tasks_due", "due_at", where="due_at IS NOT NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    number: int  # among its requester's tasks, for good
+    source: Literal["subagent", "cron"] = Field("subagent", sa_type=String)
+    requester_key: str
+    child_key: str = Field(index=True)
+    text: str
+    label: str
+    name: str = ""
+    model: str
+    timeout_seconds: float = 0
+    output_schema: str = ""
+    reply_route: str = ""  # if set, the result is posted there instead of being retold
+
+    status: TaskStatus = Field("queued", sa_type=String)
+    awaited: Awaited = Field("no", sa_type=String)
+    first_position: int = 0  # where its part of the child's transcript begins
+    corrected: bool = False  # it has had its one chance to meet the schema
+    result: str = ""
+
+    recipient_key: str | None = None  # the requester or, if that was gone, who stood in for it
+    delivery: Delivery = Field("pending", sa_type=String)
+    told_by: str | None = None  # the `source` of the posts that carry its result
+
+    created_at: float
+    started_at: float | None = None
+    due_at: float | None = None
+    ended_at: float | None = Field(None, index=True)
+
+
+class Post(SQLModel, table=True):
+    """The outbox: one message that is to be posted, or was."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (
+        _index("outbox_pending", "owner", "place", "id", where="settled_at IS NULL"),
+        _index("outbox_sent", "place", "id", where="message_id IS NOT NULL"),
+    )
+
+    id: int = _serial()
+    key: str = Field(unique=True)
+    source: str = Field(index=True)  # the run or task that it speaks for
+    owner: str
+    route: str
+    place: str  # posts of one place go out in order
+    text: str
+    buttons: list[list[str]] | None = Field(None, sa_type=JSON(none_as_null=True))
+    nonce: str
+    doubtful: bool = False  # an earlier attempt may have got through
+    failing_since: float | None = None
+    message_id: str | None = None
+    error: str | None = None
+    created_at: float
+    settled_at: float | None = Field(None, index=True)
+
+
+class Spend(SQLModel, table=True):
+    """Model use, summed per day."""
+
+    __tablename__ = "spend"
+
+    day: str = Field(primary_key=True)  # YYYY-MM-DD, in UTC
+    agent_id: str = Field(primary_key=True)
+    asker: str = Field(primary_key=True)
+    root_key: str = Field(primary_key=True)
+    model: str = Field(primary_key=True)
+    calls: int
+    input_tokens: int = Field(sa_type=BigInteger)
+    output_tokens: int = Field(sa_type=BigInteger)
+    usd: float
+    unpriced_calls: int
+
+
+class Fact(SQLModel, table=True):
+    """Small things that are worth remembering across restarts."""
+
+    __tablename__ = "facts"
+
+    name: str = Field(primary_key=True)
+    value: str

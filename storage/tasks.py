@@ -1,0 +1,151 @@
+"""Tasks: pieces of delegated work, and how far each result has come."""
+
+from collections.abc import Sequence
+from typing import Required, TypedDict, Unpack
+from uuid import uuid4
+
+from sqlalchemy import bindparam, func, select, text
+
+from storage.tables import Awaited, Delivery, Origin, Task, TaskEnd
+from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+
+
+class Order(TypedDict, total=False):
+    text: Required[str]
+    label: Required[str]
+    model: Required[str]
+    name: str
+    timeout_seconds: float
+    output_schema: str
+    reply_route: str
+
+
+_tasks = table_of(Task)
+_UNFINISHED = _tasks.c.ended_at.is_(None)
+_REQUESTED = _tasks.c.requester_key == bindparam("session")
+_IN_CHILD = _tasks.c.child_key == bindparam("session")
+
+_LAST_NUMBER = select(func.coalesce(func.max(_tasks.c.number), 0)).where(_REQUESTED)
+_BY_NUMBER = rows_of(Task).where(_REQUESTED, _tasks.c.number == bindparam("number"))
+_UNFINISHED_CHILDREN = rows_of(Task).where(_REQUESTED, _UNFINISHED)
+_ENDED_CHILDREN = rows_of(Task).where(_REQUESTED, _tasks.c.ended_at >= bindparam("since"))
+_OF_CHILD = rows_of(Task).where(_IN_CHILD).order_by(_tasks.c.created_at, _tasks.c.number)
+_ALL_UNFINISHED = rows_of(Task).where(_UNFINISHED).order_by(_tasks.c.created_at)
+_ALL = rows_of(Task).order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc())
+_BEING_READ = rows_of(Task).where(
+    _tasks.c.recipient_key == bindparam("session"), text("delivery = 'reading'")
+)
+_UNDELIVERED = rows_of(Task).where(
+    _REQUESTED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "failed"
+)
+_DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.c.due_at)
+_NEXT_DUE = select(func.min(_tasks.c.due_at)).where(_tasks.c.due_at.is_not(None))
+
+
+def create(
+    tx: Transaction, requester_key: str, child_key: str, origin: Origin, **order: Unpack[Order]
+) -> Task:
+    row = {
+        "id": (task_id := str(uuid4())),
+        "number": tx.scalar(_LAST_NUMBER, session=requester_key) + 1,
+        "requester_key": requester_key,
+        "child_key": child_key,
+        "created_at": tx.now,
+    }
+    tx.insert(Task, {**row, **origin_columns(origin), **order})
+    return get(tx, task_id)
+
+
+def find(tx: Transaction, task_id: str) -> Task | None:
+    return tx.find(Task, task_id)
+
+
+def get(tx: Transaction, task_id: str) -> Task:
+    return tx.get(Task, task_id)
+
+
+def numbered(tx: Transaction, requester_key: str, number: int) -> Task | None:
+    return tx.first(_BY_NUMBER, session=requester_key, number=number)
+
+
+def unfinished_children(tx: Transaction, requester_key: str) -> list[Task]:
+    return sorted(tx.all(_UNFINISHED_CHILDREN, session=requester_key), key=lambda task: task.number)
+
+
+def children_ended_since(tx: Transaction, requester_key: str, since: float) -> list[Task]:
+    return sorted(tx.all(_ENDED_CHILDREN, session=requester_key, since=since), key=lambda task: task.number)
+
+
+def of_child(tx: Transaction, child_key: str) -> Sequence[Task]:
+    """A child session's tasks, in the order in which it works on them."""
+    return tx.all(_OF_CHILD, session=child_key)
+
+
+def in_hand(tx: Transaction, child_key: str) -> Task | None:
+    """The task that a child session is working on, or will work on next."""
+    unfinished = [task for task in of_child(tx, child_key) if task.ended_at is None]
+    return min(unfinished, key=lambda task: task.started_at is None, default=None)
+
+
+def all_unfinished(tx: Transaction) -> Sequence[Task]:
+    return tx.all(_ALL_UNFINISHED)
+
+
+def newest_first(tx: Transaction) -> Sequence[Task]:
+    return tx.all(_ALL)
+
+
+def start(tx: Transaction, task: Task, first_position: int) -> None:
+    if task.started_at is not None:
+        tx.update(Task, task.id, status="running")
+        return
+    due_at = tx.now + task.timeout_seconds if task.timeout_seconds else None
+    tx.update(
+        Task, task.id, status="running", started_at=tx.now, due_at=due_at, first_position=first_position
+    )
+    if due_at:
+        tx.wake(Topic.DEADLINES)
+
+
+def wait_for_children(tx: Transaction, task: Task) -> None:
+    tx.update(Task, task.id, status="waiting")
+
+
+def set_awaited(tx: Transaction, task: Task, awaited: Awaited) -> None:
+    tx.update(Task, task.id, awaited=awaited)
+
+
+def use_correction(tx: Transaction, task: Task) -> None:
+    tx.update(Task, task.id, corrected=True)
+
+
+def end(tx: Transaction, task: Task, status: TaskEnd, result: str) -> Task:
+    tx.update(Task, task.id, status=status, result=result, due_at=None, ended_at=tx.now)
+    return get(tx, task.id)
+
+
+def address(tx: Transaction, task_id: str, recipient_key: str, delivery: Delivery) -> None:
+    tx.update(Task, task_id, recipient_key=recipient_key, delivery=delivery)
+
+
+def set_delivery(tx: Transaction, task_id: str, delivery: Delivery, told_by: str | None = None) -> None:
+    tx.update(Task, task_id, delivery=delivery, told_by=told_by)
+    tx.wake(Topic.DEADLINES)  # a child that is owed to nobody may be due for the archive
+
+
+def being_read(tx: Transaction, recipient_key: str) -> Sequence[Task]:
+    """Results that a session has read, and not yet answered."""
+    return tx.all(_BEING_READ, session=recipient_key)
+
+
+def undelivered(tx: Transaction, requester_key: str, tree_id: str) -> Sequence[Task]:
+    return tx.all(_UNDELIVERED, session=requester_key, tree=tree_id)
+
+
+def due(tx: Transaction) -> Sequence[Task]:
+    return tx.all(_DUE, now=tx.now)
+
+
+def next_due(tx: Transaction) -> float | None:
+    due_at: float | None = tx.scalar(_NEXT_DUE)
+    return due_at

@@ -1,0 +1,93 @@
+"""What a transaction can do. Statements are built once, at import, and run many times."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from sqlalchemy import Connection, Executable, Insert, Select, Table, Update, bindparam, select
+from sqlmodel import SQLModel
+
+from storage.tables import Origin
+
+Row = TypeVar("Row", bound=SQLModel)
+
+
+class Topic(Enum):
+    """A kind of row that somebody acts on."""
+
+    QUEUE = auto()
+    FENCES = auto()
+    OUTBOX = auto()
+    DEADLINES = auto()
+    TRANSCRIPTS = auto()
+
+
+class Transaction:
+    def __init__(self, connection: Connection, now: float) -> None:
+        self._execute = connection.execute
+        self.now = now
+        self.woken: set[Topic] = set()
+
+    def wake(self, *topics: Topic) -> None:
+        self.woken.update(topics)
+
+    def run(self, statement: Executable, **values: object) -> int:
+        """Returns the number of rows that changed."""
+        return self._execute(statement, values).rowcount
+
+    def all(self, statement: Select[Row], **values: object) -> Sequence[Row]:
+        return cast("Sequence[Row]", self._execute(statement, values).all())
+
+    def first(self, statement: Select[Row], **values: object) -> Row | None:
+        return cast("Row | None", self._execute(statement, values).first())
+
+    def tuples(self, statement: Executable, **values: object) -> Sequence[Any]:
+        return self._execute(statement, values).all()
+
+    def scalar(self, statement: Executable, **values: object) -> Any:
+        return self._execute(statement, values).scalar()
+
+    def find(self, model: type[Row], key: object) -> Row | None:
+        return self.first(_select_by_key(model), row_key=key)
+
+    def get(self, model: type[Row], key: object) -> Row:
+        if (row := self.find(model, key)) is None:
+            raise LookupError(f"no {model.__name__} {key!r}")
+        return row
+
+    def insert(self, model: type[SQLModel], *rows: Mapping[str, object]) -> None:
+        self._execute(_insert(model), rows)
+
+    def update(self, model: type[SQLModel], key: object, /, **values: object) -> None:
+        self.run(_update_by_key(model), row_key=key, **values)
+
+
+def table_of(model: type[SQLModel]) -> Table:
+    return SQLModel.metadata.tables[cast("str", model.__tablename__)]
+
+
+def rows_of(model: type[Row]) -> Select[Row]:
+    """Selects plain rows, which cost a fraction of ORM objects and have the same attributes."""
+    return cast("Select[Row]", select(table_of(model)))
+
+
+def origin_columns(origin: Origin) -> dict[str, str]:
+    return {"tree_id": origin.tree_id, "asker": origin.asker, "route": origin.route, "owner": origin.owner}
+
+
+@cache
+def _select_by_key(model: type[Row]) -> Select[Row]:
+    (key,) = table_of(model).primary_key
+    return rows_of(model).where(key == bindparam("row_key"))
+
+
+@cache
+def _update_by_key(model: type[SQLModel]) -> Update:
+    (key,) = table_of(model).primary_key
+    return table_of(model).update().where(key == bindparam("row_key"))
+
+
+@cache
+def _insert(model: type[SQLModel]) -> Insert:
+    return table_of(model).insert()

@@ -1,0 +1,51 @@
+"""The JSONL files: a copy of each transcript, made from the store and mended from it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from storage import transcripts
+from storage.tables import TRANSCRIPT_IS_STALE, Transcript
+from storage.transaction import Transaction, rows_of
+
+_STALE = rows_of(Transcript).where(TRANSCRIPT_IS_STALE)
+
+
+class Copy(NamedTuple):
+    transcript: Transcript
+    size: int
+
+
+def stale(tx: Transaction) -> Sequence[Transcript]:
+    return tx.all(_STALE)
+
+
+def write(tx: Transaction, state_dir: Path, transcript: Transcript) -> Copy:
+    """Brings the file up to date. It can be cut short at any point, and run again."""
+    path, earlier = state_dir / transcript.file, state_dir / transcript.copied_file
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if earlier != path and earlier.exists():
+        earlier.replace(path)
+    with open(path, "ab", opener=_private) as file:
+        intact = file.tell() >= transcript.copied_bytes
+        start, size = (transcript.copied_length, transcript.copied_bytes) if intact else (0, 0)
+        file.truncate(size)
+        for entry in transcripts.entries(tx, transcript.id, start, transcript.length):
+            size += file.write(f'{{"at":{entry.created_at:.3f},"entry":{entry.body}}}\n'.encode())
+    return Copy(transcript, size)
+
+
+def note_copies(tx: Transaction, copies: Sequence[Copy]) -> None:
+    for transcript, size in copies:
+        tx.update(
+            Transcript,
+            transcript.id,
+            copied_file=transcript.file,
+            copied_length=transcript.length,
+            copied_bytes=size,
+        )
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,0 +1,37 @@
+"""Trees: a person's request, and the running totals that its budget is checked against."""
+
+from sqlalchemy import bindparam
+
+from storage.tables import Tree
+from storage.transaction import Transaction, table_of
+
+_trees = table_of(Tree)
+_CHARGE = (
+    _trees.update()
+    .where(_trees.c.id == bindparam("tree"))
+    .values(
+        model_calls=_trees.c.model_calls + bindparam("more_calls"),
+        tasks=_trees.c.tasks + bindparam("more_tasks"),
+        usd=_trees.c.usd + bindparam("more_usd"),
+    )
+)
+
+
+def plant(tx: Transaction, tree_id: str) -> bool:
+    """Returns False if this request was accepted before."""
+    if tx.find(Tree, tree_id):
+        return False
+    tx.insert(Tree, {"id": tree_id, "created_at": tx.now})
+    return True
+
+
+def get(tx: Transaction, tree_id: str) -> Tree:
+    return tx.get(Tree, tree_id)
+
+
+def charge(tx: Transaction, tree_id: str, *, model_calls: int = 0, tasks: int = 0, usd: float = 0) -> None:
+    tx.run(_CHARGE, tree=tree_id, more_calls=model_calls, more_tasks=tasks, more_usd=usd)
+
+
+def renew_allowance(tx: Transaction, tree: Tree) -> None:
+    tx.update(Tree, tree.id, model_calls=0, tasks=0, usd=0, continued=tree.continued + 1)
