@@ -1,0 +1,127 @@
+"""Discord's Markdown: where the code is in a text, and how to show a text literally."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_ZERO_WIDTH_SPACE = "\u200b"
+_JOINER = "\u200d"
+_LONGEST_FENCE = 8
+_LONGEST_GRAPHEME = 32
+
+_BACKTICKS_OR_ESCAPE = re.compile(r"``*|\\[\\`]")
+_INLINE_CODE = re.compile(r"(``?+)[^\n]*?(?<!`)\1(?!`)")
+_LANGUAGE_LINE = re.compile(r"([\w+#.-]{0,30}) ?\r?\n")
+_LINE_WITHOUT_BACKTICKS = re.compile(r"[^`\n]*+(?!`)")
+
+_CONTROL_OR_BIDI = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# The colon is for URLs: inside one that it links, Discord would show the other backslashes.
+_FORMATTING = re.compile(r"[\\*_~|`\[\]<]|^[#>+-]|:(?=//)")
+_LIST_NUMBER = re.compile(r"^(\d+)\.(?= )")
+_MENTION = re.compile(r"@(?=everyone|here|[!&]?\d)")
+_EMOJI_MODIFIER = re.compile(r"[\u200d\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]")
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
+
+
+class Code(NamedTuple):
+    """Inline code or a code block: `text[start:end]`, of which `text[body_start:body_end]` is shown."""
+
+    start: int
+    body_start: int
+    body_end: int
+    end: int
+    fence: str
+    language: str = ""
+
+    @property
+    def is_block(self) -> bool:
+        return len(self.fence) >= 3
+
+    @property
+    def is_closed(self) -> bool:
+        return self.body_end < self.end
+
+
+def find_code(text: str, start: int = 0, stop: int | None = None) -> Iterator[Code]:
+    """The code that opens between `start` and `stop`, in order. It may end after `stop`."""
+    while run := _BACKTICKS_OR_ESCAPE.search(text, start, len(text) if stop is None else stop):
+        start = run.end()
+        if run[0][0] == "\\" or len(run[0]) > _LONGEST_FENCE:
+            continue
+        read = _read_block if len(run[0]) >= 3 else _read_inline
+        if code := read(text, run.start(), run[0]):
+            yield code
+            start = code.end
+
+
+def _read_inline(text: str, start: int, fence: str) -> Code | None:
+    span = _INLINE_CODE.match(text, start)
+    return Code(start, start + len(fence), span.end() - len(fence), span.end(), fence) if span else None
+
+
+def _read_block(text: str, start: int, fence: str) -> Code | None:
+    after = start + len(fence)
+    line = _LANGUAGE_LINE.match(text, after)
+    body_start, language = (line.end(), line[1]) if line else (after, "")
+    if not language and not (_starts_line(text, start) and _LINE_WITHOUT_BACKTICKS.match(text, after)):
+        # Discord pairs fences in mid-line too, but shows a lone one as it is.
+        close = text.find("```", body_start)
+        return Code(start, body_start, close, close + 3, fence) if close >= 0 else None
+    for run in re.compile(fence + "`*").finditer(text, body_start):
+        # A fence that is part of the code, as in strip("```"), was not meant to close it.
+        closes = not text[run.end() : run.end() + 1].strip() or _starts_line(text, run.start())
+        if closes and len(run[0]) <= _LONGEST_FENCE:
+            return Code(start, body_start, run.start(), run.end(), fence, language)
+    return Code(start, body_start, len(text), len(text), fence, language)
+
+
+def _starts_line(text: str, index: int) -> bool:
+    return text[max(0, index - 40) : index].rstrip(" \t>")[-1:] in ("", "\n")
+
+
+def escape(text: str) -> str:
+    """Someone else's text on one line, with no formatting, link or mention in effect."""
+    text = _FORMATTING.sub(r"\\\g<0>", _one_line(text))
+    return _MENTION.sub("@" + _ZERO_WIDTH_SPACE, _LIST_NUMBER.sub(r"\1\\.", text))
+
+
+def inline_code(text: str) -> str:
+    """The text as inline code on one line, whatever backticks it holds."""
+    text = _CONTROL_OR_BIDI.sub(" ", text) or " "
+    return f"`` {_part_backticks(text)} ``" if "`" in text else f"`{text}`"
+
+
+def code_block(text: str, language: str = "") -> str:
+    """The text as a code block that nothing in it can close."""
+    body = _part_backticks(text) if "```" in text else text
+    return "\n".join(("```" + language, body.rstrip("\n") or " ", "```"))
+
+
+def _part_backticks(text: str) -> str:
+    # Discord has neither longer fences nor escapes inside code.
+    return re.sub("`(?=`)", "`" + _ZERO_WIDTH_SPACE, text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """The text on one line of at most `limit` characters, ending in an ellipsis if it was cut."""
+    text = _one_line(text)
+    if len(text) <= limit:
+        return text
+    return text[: grapheme_start(text, limit - 1)].rstrip() + "…" if limit > 0 else ""
+
+
+def _one_line(text: str) -> str:
+    return " ".join(_CONTROL_OR_BIDI.sub(" ", text).split())
+
+
+def grapheme_start(text: str, index: int) -> int:
+    """The nearest place at or before `index` where a cut spares accents, joined emoji and flags."""
+    if text[index] in _FLAG_LETTERS:
+        before = text[max(0, index - 4096) : index]
+        return index - (len(before) - len(before.rstrip(_FLAG_LETTERS))) % 2
+    for cut in range(index, max(-1, index - _LONGEST_GRAPHEME), -1):
+        continues = unicodedata.category(text[cut])[0] == "M" or _EMOJI_MODIFIER.match(text, cut)
+        if cut == 0 or not (continues or text[cut - 1] == _JOINER):
+            return cut
+    return index
