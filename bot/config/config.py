@@ -1,0 +1,46 @@
+"""The configuration as the rest of the bot reads it: checked, merged and resolved once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bot.config.agents import Agent
+from bot.config.model_names import ModelNames
+from bot.config.providers import Provider
+from bot.config.schema.agents import Agents
+from bot.config.schema.discord import Channels
+from bot.config.schema.models import Models
+from bot.config.schema.settings import Commands, Logging, Session
+from bot.config.schema.tools import Tools
+
+__all__ = ["Agent", "Config", "Provider"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Config:
+    agents: Agents
+    models: Models
+    session: Session
+    commands: Commands
+    logging: Logging
+    tools: Tools
+    channels: Channels
+
+    path: Path  # the file need not exist
+    state_dir: Path
+    warnings: list[str]
+    secrets: frozenset[str] = field(repr=False)
+    default_agent: Agent
+    agents_by_id: Mapping[str, Agent]
+    providers: Mapping[str, Provider]
+    known_models: list[str]
+
+    _names: ModelNames = field(repr=False)
+    _keys: Mapping[str, Mapping[str, str]] = field(repr=False)
+
+    def find_model(self, name: str) -> str | None:
+        """An alias, an id or "provider/id" as "provider/id"; None if it is unknown or not allowed."""
+        return self._names.find(name)
+
+    def api_key(self, agent_id: str, provider_id: str) -> str | None:
+        return self._keys.get(agent_id, {}).get(provider_id)

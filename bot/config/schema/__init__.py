@@ -1,0 +1,1 @@
+"""The shape of the config file. It holds only keys that are enforced."""

@@ -1,0 +1,74 @@
+"""`channels.discord`: the account, and who is heard where."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, StrictBool, model_validator
+
+from bot.config.schema.base import Positive, Range, Secret, Section, flattened, renamed, section
+from bot.config.schema.ids import ANY, ChannelId, DistinctKeys, GuildId, RoleId, UserId
+from bot.config.schema.tools import RulesBySender, ToolRules
+
+# An empty list on a channel must not lift its server's restriction.
+EmptyInherits = AfterValidator(lambda ids: ids or None)
+
+
+class GuildChannel(Section):
+    """None stands for the server's setting."""
+
+    enabled: StrictBool = True
+    require_mention: StrictBool | None = None
+    users: Annotated[tuple[UserId, ...] | None, EmptyInherits] = None
+    roles: Annotated[tuple[RoleId, ...] | None, EmptyInherits] = None
+    tools: ToolRules | None = None
+    tools_by_sender: RulesBySender | None = None
+    system_prompt: str | None = None
+
+    @classmethod
+    def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
+        return renamed(written, {"allow": "enabled"})
+
+
+class Guild(Section):
+    """Without `users` and `roles` every member is heard, and without `channels` in every channel."""
+
+    require_mention: StrictBool = True
+    users: tuple[UserId, ...] = ()
+    roles: tuple[RoleId, ...] = ()
+    tools: ToolRules = section()
+    tools_by_sender: RulesBySender = Field(default_factory=dict)
+    channels: Annotated[dict[ChannelId, GuildChannel], DistinctKeys] = Field(default_factory=dict)
+
+
+class Discord(Section):
+    enabled: StrictBool = True
+    token: Secret = None
+    dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
+    allow_from: tuple[UserId, ...] = ()
+    group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
+    allow_bots: Literal[False, True, "mentions"] = False
+    text_chunk_limit: Annotated[int, Range(100, 2000)] = 2000
+    max_lines_per_message: Positive | None = None
+    guilds: Annotated[dict[GuildId, Guild], DistinctKeys] = Field(default_factory=dict)
+
+    @classmethod
+    def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
+        current = renamed(flattened(written, "dm"), {"dm.policy": "dmPolicy", "dm.allowFrom": "allowFrom"})
+        match current.pop("dm.enabled", True):
+            case True:
+                return current
+            case False:
+                return current | {"dmPolicy": "disabled"}
+        raise ValueError("dm.enabled must be true or false")
+
+    @model_validator(mode="after")
+    def _open_to_all(self) -> Self:
+        if self.dm_policy == "open" and self.allow_from and ANY not in self.allow_from:
+            raise ValueError(
+                'dmPolicy "open" hears everyone, but allowFrom names only some; '
+                'add "*" to allowFrom, or use dmPolicy "allowlist"'
+            )
+        return self
+
+
+class Channels(Section):
+    discord: Discord = section()

@@ -1,0 +1,61 @@
+"""Discord ids, however they are written, as strings of digits."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ValidatorFunctionWrapHandler, WrapValidator
+
+ANY = "*"
+
+_OTHER_SERVICE = re.compile(
+    r"\+\d+$|(channel:)?(telegram|tg|slack|whatsapp|signal|imessage|matrix|msteams|googlechat|irc|e164):"
+)
+
+
+def _id_of(kind: str, *, prefix: str, mention: str = "", wildcard: bool = True) -> BeforeValidator:
+    or_any = f' or "{ANY}"' if wildcard else ""
+
+    def digits(written: object) -> str:
+        text = str(written).strip().lower() if isinstance(written, str | int) else ""
+        if wildcard and text == ANY:
+            return ANY
+        if mention and (mentioned := re.fullmatch(f"<{mention}(.*)>", text)):
+            text = mentioned[1]
+        if found := re.fullmatch(f"(?:discord:)?(?:{prefix})?([0-9]{{1,20}})", text):
+            return found[1]
+        raise ValueError(
+            f"must be a {kind} id{or_any}, as names cannot be matched safely; "
+            f"turn on Developer Mode in Discord, right-click the {kind} and copy its id"
+        )
+
+    return BeforeValidator(digits)
+
+
+def _is_elsewhere(written: object) -> bool:
+    return isinstance(written, str) and _OTHER_SERVICE.match(written) is not None
+
+
+def _on_discord(written: object) -> object:
+    """Leaves out people on other chat services, who share some lists with those on Discord."""
+    if isinstance(written, dict):
+        return {key: value for key, value in written.items() if not _is_elsewhere(key)}
+    if isinstance(written, list):
+        return [item for item in written if not _is_elsewhere(item)]
+    return written
+
+
+def _distinct(written: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    if len(by_id := validate(written)) < len(written):
+        raise ValueError("names the same id twice, in different spellings; keep one")
+    return by_id
+
+
+OnDiscord = BeforeValidator(_on_discord)
+DistinctKeys = WrapValidator(_distinct)
+
+_USER = "user:|id:|channel:discord:|@"
+UserId = Annotated[str, _id_of("user", prefix=_USER, mention="@!?")]
+OwnerId = Annotated[str, _id_of("user", prefix=_USER, mention="@!?", wildcard=False)]
+RoleId = Annotated[str, _id_of("role", prefix="role:", mention="@&")]
+ChannelId = Annotated[str, _id_of("channel", prefix="channel:", mention="#")]
+GuildId = Annotated[str, _id_of("server", prefix="guild:")]

@@ -1,0 +1,49 @@
+"""`tools`, and the tool rules that agents, servers and channels repeat."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bot.config.schema.base import LowerName, Name, Section, section
+from bot.config.schema.ids import DistinctKeys, OnDiscord, UserId
+
+Profile = Literal["minimal", "messaging", "coding", "full"]
+
+
+class ToolRules(Section):
+    allow: tuple[Name, ...] = ()  # empty allows all
+    also_allow: tuple[Name, ...] = ()
+    deny: tuple[Name, ...] = ()
+
+    @model_validator(mode="after")
+    def _narrows_or_widens(self) -> Self:
+        if self.allow and self.also_allow:
+            raise ValueError("cannot have both allow and alsoAllow; put all the tools in one of them")
+        return self
+
+
+RulesBySender = Annotated[dict[UserId, ToolRules], DistinctKeys, OnDiscord]
+
+
+class ProfileRules(ToolRules):
+    profile: Profile | None = None
+
+
+class AgentTools(ProfileRules):
+    # Keyed by "provider" or "provider/id".
+    by_provider: Annotated[dict[LowerName, ProfileRules], DistinctKeys] = Field(default_factory=dict)
+    tools_by_sender: RulesBySender = Field(default_factory=dict)
+
+
+class SubagentTools(Section):
+    tools: ToolRules = section()
+
+
+class SessionTools(Section):
+    visibility: Literal["self", "tree", "agent", "all"] = "tree"
+
+
+class Tools(AgentTools):
+    profile: Profile = "full"
+    subagents: SubagentTools = section()
+    sessions: SessionTools = section()

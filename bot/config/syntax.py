@@ -1,0 +1,105 @@
+"""Reads a JSON5 file into plain data."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from bot.config.problems import KeyPath, Problems
+from bot.core.errors import ConfigError
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 20
+
+_COMMENT = r"//[^\n\u2028\u2029]*+|/\*.*?\*/"
+_NOT_JSON = re.compile(
+    rf"""  '(?P<quoted>[^'"\\\n]*+)'
+        | (?P<string>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')
+        | (?P<comment>{_COMMENT})
+        | (?<![\w$\\])(?P<key>[\w$]++)(?=\s*+:)
+        | (?P<last_comma>,)(?=(?:\s|{_COMMENT})*+[\]}}])""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def read_text(file: Path) -> str:
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise _not_utf8(file) from None
+    if "\0" in text:
+        raise _not_utf8(file)
+    if len(text.encode()) > MAX_BYTES:
+        raise ConfigError(f"{file} is larger than the limit of {MAX_BYTES // 1024**2} MiB.")
+    return text
+
+
+def read_object(file: Path, problems: Problems) -> dict[str, Any]:
+    """Raises if nothing can be read. Duplicate keys only go to `problems`."""
+    text = _NOT_JSON.sub(_as_json, read_text(file))
+    if not text.strip():
+        return {}
+    try:
+        document = _without_duplicates(_parse(text, file), (), problems)
+    except RecursionError:
+        raise ConfigError(f"{file} is nested deeper than the limit of {MAX_DEPTH} levels.") from None
+    if not isinstance(document, dict):
+        raise ConfigError(f"{file} must hold one object: put its keys between {{ and }}.")
+    return document
+
+
+def _not_utf8(file: Path) -> ConfigError:
+    return ConfigError(f"{file} is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8.")
+
+
+def _as_json(found: re.Match[str]) -> str:
+    """Rewrites everyday JSON5, and ids used as bare keys, as JSON. Every line keeps its number."""
+    match found.lastgroup:
+        case "quoted" | "key" as group:
+            return f'"{found[group]}"'
+        case "string":
+            return found[0]
+    return "\n" * found[0].count("\n") or " "
+
+
+def _parse(text: str, file: Path) -> Any:
+    """Objects come back as tuples of pairs, which keep duplicate keys."""
+    try:
+        return json.loads(text, object_pairs_hook=tuple)
+    except ValueError:
+        # Far slower, so it gets only the rarer syntax and the mistakes.
+        import json5
+
+    document, error, position = json5.parse(text, object_pairs_hook=tuple)
+    if error:
+        line = text.count("\n", 0, position) + 1
+        raise ConfigError(f"{file}, line {line}: {_unexpected(text[position : position + 1])}.")
+    return document
+
+
+def _unexpected(character: str) -> str:
+    if not character:
+        return "the file ends too early; check for a missing }, ] or quote"
+    if character == "\n":
+        return "the line ends too early; check for a missing quote"
+    # A letter or a digit may be part of a secret that lacks its quotes.
+    shown = "text" if character.isalnum() else repr(character)
+    return f"unexpected {shown}; check for a missing comma or bracket, and put text in straight quotes"
+
+
+def _without_duplicates(parsed: Any, path: KeyPath, problems: Problems) -> Any:
+    if not isinstance(parsed, list | tuple):
+        return parsed
+    if len(path) >= MAX_DEPTH:
+        raise RecursionError
+    if isinstance(parsed, list):
+        return [_without_duplicates(item, (*path, index), problems) for index, item in enumerate(parsed)]
+    members = {}
+    for key, value in parsed:
+        if key in members:
+            problems.error((*path, key), "is a duplicate key; keep one")
+        members[key] = _without_duplicates(value, (*path, key), problems)
+    return members

@@ -1,0 +1,71 @@
+"""Tells the keys that are safe to ignore from slips of the finger and from restrictions."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from bot.config.problems import KeyPath
+
+# Wherever one of these stands in a section that we read, someone meant to close something.
+_RESTRICTIONS = frozenset({
+    "accounts", "allow", "allowAgents", "allowFrom", "byProvider", "deny", "dmPolicy", "groupAllowFrom",
+    "groupPolicy", "guilds", "ignoreOtherMentions", "modelPolicy", "models", "ownerAllowFrom", "profile",
+    "requireMention", "roles", "sendPolicy", "tools", "toolsBySender", "users",
+})  # fmt: skip
+
+# OpenClaw keys that happen to be one letter away from ours.
+_NO_SLIPS = {("compaction", "mode")}
+
+
+def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
+    """Whether ignoring this key would let in more people, tools or models than it does."""
+    match path, value:
+        case ("bindings",), list():
+            return not all(map(_binds_another_service, value))
+        case ("bindings",) | ("commands", "allowFrom"), _:
+            return True
+        case ("agents", "ownership"), "explicit":
+            return True
+        case ("channels", "defaults"), {"groupPolicy": "disabled"}:
+            return True
+        case ("channels", "discord", "channels"), _:
+            return bool(value)
+        case ("tools", "agentToAgent"), {"enabled": False} | {"allow": [_, *_]}:
+            return _sees_other_agents(document)
+        case ("tools", "subagents" | "sessions", "enabled") | ("channels", "discord", *_, "enabled"), False:
+            return True
+        case ("agents", _, _, "tools", "subagents" | "sessions"), _:
+            return bool(value)
+    return path[-1] in _RESTRICTIONS and bool(value)
+
+
+def intended_key(path: KeyPath, known: Iterable[str]) -> str | None:
+    if path[-2:] in _NO_SLIPS:
+        return None
+    written = str(path[-1]).lower().replace("_", "").replace("-", "").strip()
+    return next((key for key in known if _within(written, key.lower(), 1 if len(key) < 8 else 2)), None)
+
+
+def _binds_another_service(binding: object) -> bool:
+    match binding:
+        case {"match": {"channel": str(service)}}:
+            return service.strip().lower() not in ("discord", "*")
+    return False
+
+
+def _sees_other_agents(document: dict[str, Any]) -> bool:
+    match document:
+        case {"tools": {"sessions": {"visibility": "all"}}}:
+            return True
+    return False
+
+
+def _within(a: str, b: str, slips: int) -> bool:
+    """Whether so many added, dropped, changed or swapped letters turn `a` into `b`."""
+    if abs(len(a) - len(b)) > slips:
+        return False
+    while a and b and a[0] == b[0]:
+        a, b = a[1:], b[1:]
+    if a == b:
+        return True
+    repairs = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), (a[:2][::-1] + a[2:], b)]
+    return any(_within(*repair, slips - 1) for repair in repairs)
