@@ -15,6 +15,7 @@ _WORDING = {
     "model_type": "must be an object in { }",
     "string_too_short": "must not be empty",
     "string_type": "must be text in quotes",
+    "string_unicode": "has a \\u escape that is only half of a character",
     "tuple_type": "must be a list in [ ]",
 }
 
@@ -55,5 +56,7 @@ def _without(value: Any, bad: set[KeyPath], path: KeyPath) -> Any:
             key: _without(item, bad, (*path, key)) for key, item in value.items() if (*path, key) not in bad
         }
     if isinstance(value, list):
-        return [_without(item, bad, (*path, n)) for n, item in enumerate(value) if (*path, n) not in bad]
+        # Closing the gap of a bad item would give those after it the wrong index in later errors.
+        end = next((n for n in range(len(value)) if (*path, n) in bad), None)
+        return [_without(item, bad, (*path, n)) for n, item in enumerate(value[:end])]
     return value

@@ -39,7 +39,9 @@ def read_dotenv(file: Path) -> dict[str, str]:
     variables = {}
     for binding in parse_stream(StringIO(read_text(file))):
         if binding.error:
-            raise ConfigError(f"{file}, line {binding.original.line}: expected NAME=value.")
+            text, first_line = binding.original  # with the blank lines before it
+            line = first_line + text.removesuffix(text.lstrip()).count("\n")
+            raise ConfigError(f"{file}, line {line}: expected NAME=value.")
         if binding.key and binding.value:
             variables[binding.key] = binding.value
     return variables

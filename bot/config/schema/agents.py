@@ -28,6 +28,12 @@ def _safe_in_keys_and_paths(agent_id: str) -> str:
     return agent_id
 
 
+def _without_control_characters(folder: str) -> str:
+    if re.search(r"[\x00-\x1f]", folder):
+        raise ValueError("has a control character; separate folders with /, not with a backslash")
+    return folder
+
+
 def _as_choice(written: object) -> object:
     if isinstance(written, str):
         return {"primary": written}
@@ -36,6 +42,7 @@ def _as_choice(written: object) -> object:
     return written
 
 
+Folder = Annotated[Name, AfterValidator(_without_control_characters)]
 AgentId = Annotated[LowerName, AfterValidator(_safe_in_keys_and_paths)]
 
 
@@ -94,7 +101,7 @@ class Defaults(Section):
     model: Annotated[ModelChoice, BeforeValidator(_as_choice)] = section()
     models: dict[Name, ModelAlias] = Field(default_factory=dict)
     model_policy: ModelPolicy = section()
-    workspace: Name | None = None
+    workspace: Folder | None = None
     timeout_seconds: Amount | None = None  # chat turns and the command line have different defaults
     max_concurrent: Positive = 8
     thinking_default: Thinking | None = None
@@ -117,8 +124,8 @@ class AgentEntry(Section):
     default: StrictBool = False
     name: Name | None = None
     identity: Identity = section()
-    workspace: Name | None = None
-    agent_dir: Name | None = None
+    workspace: Folder | None = None
+    agent_dir: Folder | None = None
     model: Annotated[ModelChoice, BeforeValidator(_as_choice)] = section()
     thinking_default: Thinking | None = None
     budget: Budget = section()
