@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bot.core.entries import Entry
+from bot.core.entries import Entry, Reply
 from bot.core.errors import UserError
 from bot.core.thinking import Thinking
 
@@ -37,3 +37,10 @@ class ModelError(UserError):
 
 class ContextOverflow(ModelError):
     """The provider says that the request is too long for the model."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    reply: Reply
+    usd: float | None  # None if the price, or the number of tokens, is unknown
+    switched: str = ""  # a sentence for people, if a fallback answered

@@ -1,0 +1,60 @@
+"""The three wire formats, and the SDK that carries each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bot.config.config import Provider
+from bot.config.schema.models import Api
+from bot.models import completions, messages, responses
+from bot.models.catalogue import Model
+from bot.models.failures import Failure
+from bot.models.interface import Request
+from bot.models.reader import Reader
+
+if TYPE_CHECKING:
+    from bot.models.connection import Connection
+
+
+@dataclass(frozen=True, slots=True)
+class Adapter:
+    sdk_module: str
+    path: str
+    encode: Callable[[Model, Request], object]
+    reader: Callable[[], Reader]
+
+    def connect(self, base_url: str) -> Connection:
+        """Imports the SDK, so call it off the event loop. Nothing is sent."""
+        connection: Connection = import_module(self.sdk_module).SdkConnection(base_url)
+        return connection
+
+
+ADAPTERS: dict[Api, Adapter] = {
+    "openai-completions": Adapter(
+        "bot.models.openai_sdk", "/chat/completions", completions.encode, completions.CompletionsReader
+    ),
+    "openai-responses": Adapter(
+        "bot.models.openai_sdk", "/responses", responses.encode, responses.ResponsesReader
+    ),
+    "anthropic-messages": Adapter(
+        "bot.models.anthropic_sdk", "/v1/messages", messages.encode, messages.MessagesReader
+    ),
+}
+
+
+def request_headers(provider: Provider, key: str | None) -> dict[str, str]:
+    if provider.needs_key and not key:
+        raise Failure("no_key")
+    headers = {}
+    if key and provider.api == "anthropic-messages" and not provider.auth_header:
+        headers["x-api-key"] = key  # compatible servers all take this one
+    elif key and provider.auth_header is not False:
+        headers["Authorization"] = f"Bearer {key}"
+    headers |= provider.headers
+    # The HTTP library's own complaint about a badly pasted key would quote it.
+    if not all(value.isascii() and value.isprintable() for value in headers.values()):
+        raise Failure("no_key")
+    return headers

@@ -1,0 +1,212 @@
+"""The `openai-completions` adapter: OpenAI's older format, and every server that imitates it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, cast
+
+from bot.core.entries import Input, Reply, ToolResult
+from bot.models.catalogue import Model
+from bot.models.failures import reported
+from bot.models.families import nearest_effort
+from bot.models.history import parsed_arguments, portable_arguments, portable_id, portable_name, reasoning_for
+from bot.models.interface import Request
+from bot.models.reader import Ending, PartialCall, Reader, split_usage
+from bot.models.wire import Json, to_json
+
+if TYPE_CHECKING:
+    from openai.types.chat import (
+        ChatCompletionAssistantMessageParam,
+        ChatCompletionMessageFunctionToolCallParam,
+        ChatCompletionMessageParam,
+    )
+    from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+
+_ENDINGS: dict[str, Ending] = {"length": "cut_short", "content_filter": "refused"}
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def encode(model: Model, request: Request) -> CompletionCreateParamsStreaming:
+    body: CompletionCreateParamsStreaming = {
+        "model": model.id,
+        "messages": list(_messages(model, request)),
+        "stream": True,
+    }
+    if model.compat.usage_in_stream:
+        body["stream_options"] = {"include_usage": True}
+    if model.compat.max_completion_tokens:
+        body["max_completion_tokens"] = model.max_tokens
+    else:
+        body["max_tokens"] = model.max_tokens
+    if request.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
+                },
+            }
+            for tool in request.tools
+        ]
+    if effort := nearest_effort(request.thinking, model.efforts):
+        body["reasoning_effort"] = effort
+    if request.cache_key and model.compat.cache_key:
+        body["prompt_cache_key"] = portable_id(request.cache_key)
+    if model.compat.cache_control:
+        _extend(body, {"cache_control": {"type": "ephemeral"}})
+    return body
+
+
+def _extend(params: object, fields: Json) -> None:
+    """Adds another vendor's fields, which OpenAI's types do not know."""
+    cast(Json, params).update(fields)
+
+
+def _messages(model: Model, request: Request) -> Iterator[ChatCompletionMessageParam]:
+    if request.system:
+        yield {"role": "system", "content": request.system}
+    # A server that writes `reasoning_content` may insist on it in every reply, other models' too.
+    needs_reasoning = model.compat.reasoning_content or any(
+        "reasoning_content" in _kept(entry)["message"]
+        for entry in request.entries
+        if entry.role == "assistant" and entry.reasoning
+    )
+    for kind, entries in groupby(request.entries, type):
+        if kind is Input:  # many chat templates refuse two user messages in a row
+            yield {"role": "user", "content": "\n\n".join([entry.text for entry in entries])}
+            continue
+        for entry in entries:
+            if isinstance(entry, Reply):
+                yield _assistant_message(model, entry, needs_reasoning)
+            elif isinstance(entry, ToolResult):
+                yield {"role": "tool", "tool_call_id": portable_id(entry.call_id), "content": entry.text}
+
+
+def _kept(reply: Reply) -> Json:
+    return reasoning_for("openai-completions", reply) or {"message": {}, "signatures": []}
+
+
+def _assistant_message(
+    model: Model, reply: Reply, needs_reasoning: bool
+) -> ChatCompletionAssistantMessageParam:
+    message: ChatCompletionAssistantMessageParam = {"role": "assistant", "content": reply.text or None}
+    if reply.calls:
+        message["tool_calls"] = _tool_calls(model, reply)
+    if needs_reasoning:
+        _extend(message, {"reasoning_content": ""})
+    if reply.reasoning:
+        _extend(message, _kept(reply)["message"])
+    return message
+
+
+def _tool_calls(model: Model, reply: Reply) -> list[ChatCompletionMessageFunctionToolCallParam]:
+    calls: list[ChatCompletionMessageFunctionToolCallParam] = [
+        {
+            "id": portable_id(call.id),
+            "type": "function",
+            "function": {"name": portable_name(call), "arguments": portable_arguments(call)},
+        }
+        for call in reply.calls
+    ]
+    if model.compat.thought_signatures:  # Gemini signs, and checks, only the first of parallel calls
+        _extend(calls[0], {"extra_content": _UNSIGNED})
+    if reply.reasoning:
+        for call, signature in zip(calls, _kept(reply)["signatures"], strict=False):
+            if signature:
+                _extend(call, {"extra_content": signature})
+    return calls
+
+
+class CompletionsReader(Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._position_by_index: dict[int | None, int] = {}
+        self._signatures: dict[int, Json] = {}
+        self._thoughts: dict[str, list[str]] = {}
+        self._details: list[Json] = []
+
+    def read(self, event: Json) -> None:
+        if event.get("error"):
+            raise reported(event)
+        if usage := event.get("usage"):
+            prompt = usage.get("prompt_tokens") or 0
+            # Gemini's thinking is billed as output, but shows only in the total.
+            output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
+            self.usage = split_usage(prompt, output, usage.get("prompt_tokens_details"))
+        for choice in event.get("choices") or ():
+            if delta := choice.get("delta"):
+                self._read_delta(delta)
+            if reason := choice.get("finish_reason"):
+                if reason in ("error", "insufficient_system_resource"):
+                    raise reported(choice.get("error") or reason)
+                self.ending = _ENDINGS.get(reason.partition(":")[0], "complete")  # Gemini adds ": <why>"
+
+    def done(self) -> None:
+        if self.ending is None and (self.text or self.calls):  # some servers give no reason for finishing
+            self.ending = "complete"
+
+    def _read_delta(self, delta: Json) -> None:
+        if text := delta.get("content") or delta.get("refusal"):
+            self.text.append(text)
+        for field in ("reasoning_content", "reasoning"):
+            if thought := delta.get(field):
+                self._thoughts.setdefault(field, []).append(thought)
+        self._details += delta.get("reasoning_details") or ()
+        for fragment in delta.get("tool_calls") or ():
+            self._read_call(fragment)
+
+    def _read_call(self, fragment: Json) -> None:
+        function = fragment.get("function") or {}
+        index, call_id, name = fragment.get("index"), fragment.get("id") or "", function.get("name") or ""
+        arguments = function.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = to_json(arguments).decode()
+        position = self._continued_call(index, call_id, name, arguments)
+        if position is None:
+            position = len(self.calls)
+            self.calls.append(PartialCall())
+        self._position_by_index[index] = self._position_by_index[None] = position
+        call = self.calls[position]
+        call.id, call.name = call.id or call_id, call.name or name
+        call.arguments.append(arguments)
+        if signature := fragment.get("extra_content"):
+            self._signatures[position] = signature
+
+    def _continued_call(self, index: int | None, call_id: str, name: str, arguments: str) -> int | None:
+        """Servers leave out indexes and ids, repeat them on every fragment, or use one for all calls."""
+        position = self._position_by_index.get(index)
+        if index is None and call_id:
+            position = next((at for at, call in enumerate(self.calls) if call.id == call_id), position)
+        if position is None:
+            return None
+        call = self.calls[position]
+        if not (name and call.name):
+            return position
+        if name != call.name or (call_id and call.id and call_id != call.id):
+            return None
+        begins_anew = arguments[:1] in ("", "{") and parsed_arguments("".join(call.arguments)) is not None
+        return None if begins_anew and (arguments or index is None) else position
+
+    def reasoning(self) -> Json | None:
+        message: Json = {field: "".join(pieces) for field, pieces in self._thoughts.items()}
+        if self._details:
+            message = {"reasoning_details": _joined(self._details)}
+        if not message and not self._signatures:
+            return None
+        return {"message": message, "signatures": [self._signatures.get(at) for at in range(len(self.calls))]}
+
+
+def _joined(fragments: list[Json]) -> list[Json]:
+    """OpenRouter streams each block of reasoning in fragments, and wants it back whole."""
+    blocks = []
+    for (kind, _), group in groupby(fragments, lambda part: (part.get("type"), part.get("index"))):
+        parts = list(group)
+        if kind in ("reasoning.text", "reasoning.summary"):
+            field = kind.removeprefix("reasoning.")
+            block = {key: value for part in parts for key, value in part.items() if value not in (None, "")}
+            parts = [block | {field: "".join(part.get(field) or "" for part in parts)}]
+        blocks += parts
+    return blocks

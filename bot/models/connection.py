@@ -1,0 +1,141 @@
+"""A pool of connections to one address, and the life of a streamed request on it.
+
+The SDK sends the request and maps errors. We give it bytes and read bytes, because its walk over the
+parameters and its model for each event cost several times as much as all the rest.
+"""
+
+import asyncio
+import ssl
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any, ClassVar
+
+import aiohttp
+import httpx2
+
+from bot.models.failures import Failure
+from bot.models.interface import OnText
+from bot.models.reader import Reader
+from bot.models.silence import SilenceLimit
+from bot.models.wire import EventSplitter, Json, from_json, to_json, well_formed
+
+Headers = Mapping[str, str]
+
+_CONNECT_SECONDS = 5
+_SECONDS_FOR_USAGE = 2  # it follows the end of the text, and then the server should end the response
+_HARMLESS_DEFAULTS = ("accept", "content-type", "user-agent", "anthropic-version")
+
+TIMEOUT = httpx2.Timeout(None, connect=_CONNECT_SECONDS, pool=_CONNECT_SECONDS)  # `pool` covers DNS too
+
+
+class Connection(ABC):
+    """Making one takes a while, and is safe on another thread."""
+
+    sdk_error: ClassVar[type[Exception]]
+
+    @abstractmethod
+    def __init__(self, base_url: str) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def _send(self, path: str, content: bytes | None, headers: Headers) -> httpx2.Response:
+        """A POST, or without content a GET. The body is left unread; an error status is a `Failure`."""
+
+    async def stream(
+        self, path: str, body: bytes, headers: Headers, reader: Reader, on_text: OnText, patience: float
+    ) -> None:
+        """Feeds `reader` up to its final event, or raises `Failure`."""
+        try:
+            async with self._exchange(patience) as silence:
+                response = await self._send(path, body, headers)
+                try:
+                    await _read_events(response, reader, on_text, silence)
+                finally:
+                    await response.aclose()
+        except Failure as failure:
+            if not (reader.ending and failure.kind in ("dropped", "silent")):
+                raise
+
+    async def fetch(self, headers: Headers, patience: float, url: str, body: Json | None) -> Any:
+        """A plain JSON request, which is a POST if it has a body."""
+        async with self._exchange(patience):
+            response = await self._send(url, to_json(body) if body else None, headers)
+            try:
+                return from_json(await response.aread())
+            except ValueError:
+                raise Failure("not_a_stream") from None
+            finally:
+                await response.aclose()
+
+    @asynccontextmanager
+    async def _exchange(self, patience: float) -> AsyncIterator[SilenceLimit]:
+        try:
+            async with asyncio.timeout(None) as timeout:
+                with SilenceLimit(patience, timeout) as silence:
+                    yield silence
+        except (self.sdk_error, httpx2.HTTPError, aiohttp.ClientError, TimeoutError) as error:
+            raise (Failure("silent") if timeout.expired() else _network_failure(error)) from None
+
+
+def pool_options(base_url: str) -> dict[str, Any]:
+    secure = base_url.startswith("https:")
+    return {
+        "verify": _tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        "limits": httpx2.Limits(max_connections=0, keepalive_expiry=60),  # 0 is no limit; None would be 100
+        "follow_redirects": False,  # the key must not follow
+    }
+
+
+def unwanted_headers(defaults: Mapping[str, object]) -> list[str]:
+    """The SDKs fill their default headers from the environment, which was not meant for this provider."""
+    return [name for name in (*defaults, "Authorization") if name.lower() not in _HARMLESS_DEFAULTS]
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def _network_failure(error: BaseException | None) -> Failure:
+    """The transport calls a lost connection a connect timeout, so only aiohttp's own error tells."""
+    while error:
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
+            return Failure("not_accepting")
+        if isinstance(
+            error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError | aiohttp.InvalidURL
+        ):
+            return Failure("unreachable")
+        error = error.__cause__
+    return Failure("dropped")
+
+
+async def _read_events(
+    response: httpx2.Response, reader: Reader, on_text: OnText, silence: SilenceLimit
+) -> None:
+    """Reads past the final event, as only a response that was read in full leaves its connection open."""
+    splitter = EventSplitter()
+    shown = 0
+    async for chunk in response.aiter_bytes():
+        if reader.ending is None:
+            silence.heard()
+        try:
+            for data in splitter.feed(chunk):
+                if data == b"[DONE]":
+                    reader.done()
+                else:
+                    reader.read(from_json(data))
+            text = "".join(reader.text[shown:])
+        except (AttributeError, LookupError, TypeError, ValueError):  # not the JSON that the format promises
+            raise Failure("dropped") from None
+        if text:
+            shown = len(reader.text)
+            on_text(well_formed(text))
+        if reader.ending:
+            silence.shorten(_SECONDS_FOR_USAGE)
+    if reader.ending is None:
+        is_page = response.headers.get("content-type", "").startswith(("text/html", "application/json"))
+        raise Failure("not_a_stream" if is_page and not reader.text else "dropped")

@@ -1,0 +1,206 @@
+"""The `anthropic-messages` adapter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from bot.core.entries import Entry, Input, Reply, ToolCall, Usage
+from bot.models.catalogue import Model
+from bot.models.failures import reported
+from bot.models.families import nearest_effort
+from bot.models.history import in_original_order, parsed_arguments, portable_id, portable_name
+from bot.models.interface import Request
+from bot.models.reader import Ending, PartialCall, Reader
+from bot.models.wire import Json, to_json
+
+if TYPE_CHECKING:
+    from anthropic.types import CacheControlEphemeralParam, ContentBlockParam, MessageParam, ToolParam
+    from anthropic.types.message_create_params import MessageCreateParamsStreaming
+
+_BREAKPOINT: CacheControlEphemeralParam = {"type": "ephemeral"}
+_BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 8_192, "high": 16_384, "xhigh": 24_000, "max": 48_000}
+_ENDINGS: dict[str, Ending] = {
+    "max_tokens": "cut_short",
+    "model_context_window_exceeded": "cut_short",
+    "refusal": "refused",
+}
+
+
+def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
+    body: MessageCreateParamsStreaming = {
+        "model": model.id,
+        "messages": _messages(request.entries),
+        "max_tokens": model.max_tokens,
+        "stream": True,
+    }
+    if request.system.strip():
+        body["system"] = [{"type": "text", "text": request.system, "cache_control": _BREAKPOINT}]
+    if tools := _tools(request):
+        tools[-1]["cache_control"] = _BREAKPOINT
+        body["tools"] = tools
+        if not request.tools:
+            body["tool_choice"] = {"type": "none"}
+    if request.thinking and model.efforts:
+        _set_thinking(body, model, request)
+    return body
+
+
+def _tools(request: Request) -> list[ToolParam]:
+    if request.tools:
+        return [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+    # Some hosts refuse a history with calls unless tools are declared.
+    called = (call for entry in request.entries if entry.role == "assistant" for call in entry.calls)
+    return [
+        {"name": name, "input_schema": {"type": "object"}} for name in sorted(set(map(portable_name, called)))
+    ]
+
+
+def _set_thinking(body: MessageCreateParamsStreaming, model: Model, request: Request) -> None:
+    effort = nearest_effort(request.thinking, model.efforts)
+    if effort == "none":
+        body["thinking"] = {"type": "disabled"}
+    elif model.adaptive:
+        body["thinking"] = {"type": "adaptive"}
+        if effort:
+            body["output_config"] = {"effort": "low" if effort == "minimal" else effort}
+    elif request.thinking != "off" and not _turn_began_without_thinking(request.entries):
+        budget = min(_BUDGETS[effort or "medium"], model.max_tokens * 3 // 4)  # the answer needs room too
+        if budget >= _BUDGETS["minimal"]:
+            body["thinking"] = {"type": "enabled", "budget_tokens": budget}
+
+
+def _turn_began_without_thinking(entries: Sequence[Entry]) -> bool:
+    """Thinking with a budget cannot be switched on between a call and the answer that follows it."""
+    first = None
+    for entry in reversed(entries):
+        if isinstance(entry, Reply):
+            if not entry.calls:
+                break
+            first = entry
+    return first is not None and first.reasoning is None
+
+
+def _messages(entries: Sequence[Entry]) -> list[MessageParam]:
+    messages: list[MessageParam] = []
+    user_contents = []
+    content: list[ContentBlockParam] = []
+    was_reply = None
+    for entry in entries:
+        is_reply = entry.role == "assistant"
+        for block in _blocks(entry):
+            if is_reply != was_reply:
+                was_reply, content = is_reply, []
+                if is_reply:
+                    messages.append({"role": "assistant", "content": content})
+                else:
+                    messages.append({"role": "user", "content": content})
+                    user_contents.append(content)
+            content.append(block)
+    # The last breakpoint writes the cache. The one before it is where the previous request wrote,
+    # which the provider would not find by itself from more than 20 blocks away.
+    for content in user_contents[-2:]:
+        cast(Json, content[-1])["cache_control"] = _BREAKPOINT
+    return messages
+
+
+def _blocks(entry: Entry) -> Iterator[ContentBlockParam]:
+    if isinstance(entry, Input):
+        if entry.text.strip():
+            yield {"type": "text", "text": entry.text}
+    elif isinstance(entry, Reply):
+        for notes, content in in_original_order("anthropic-messages", entry):
+            if content is None:
+                yield notes["reasoning"]
+            elif isinstance(content, ToolCall):
+                yield {
+                    "type": "tool_use",
+                    "id": portable_id(content.id),
+                    "name": portable_name(content),
+                    "input": parsed_arguments(content.arguments) or {},
+                }
+            elif content.strip():
+                yield {"type": "text", "text": content}
+    else:
+        yield {
+            "type": "tool_result",
+            "tool_use_id": portable_id(entry.call_id),
+            "content": entry.text if entry.text.strip() else "(no output)",
+            "is_error": entry.is_error,
+        }
+
+
+class MessagesReader(Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._layout: list[Json] = []
+        self._block: Json = {}
+        self._pieces: list[str] = []  # of the block's thinking, or of its call's input
+        self._block_start = 0  # in `text`
+        self._counts: dict[str, Any] = {}
+        self._stop_reason = ""
+
+    def read(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._read_delta(event["delta"])
+            case "content_block_start":
+                self._start_block(event["content_block"])
+            case "content_block_stop":
+                self._finish_block(self._block)
+            case "message_start":
+                self._count(event["message"])
+            case "message_delta":
+                self._count(event)
+                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+            case "message_stop":
+                self.ending = _ENDINGS.get(self._stop_reason, "complete")
+            case "error":
+                raise reported(event)
+
+    def _start_block(self, block: Json) -> None:
+        self._block, self._pieces, self._block_start = block, [], len(self.text)
+        if block.get("text"):
+            self.text.append(block["text"])
+
+    def _read_delta(self, delta: Json) -> None:
+        match delta["type"]:
+            case "text_delta":
+                self.text.append(delta["text"])
+            case "input_json_delta":
+                self._pieces.append(delta["partial_json"])
+            case "thinking_delta":
+                self._pieces.append(delta["thinking"])
+            case "signature_delta":
+                self._block["signature"] = delta["signature"]
+
+    def _finish_block(self, block: Json) -> None:
+        match block["type"]:
+            case "text":
+                self._layout.append({"text": sum(map(len, self.text[self._block_start :]))})
+            case "tool_use":
+                arguments = [to_json(block["input"]).decode()] if block.get("input") else self._pieces
+                self.calls.append(PartialCall(block.get("id") or "", block["name"], arguments))
+                self._layout.append({"call": True})
+            case "thinking":
+                block["thinking"] = block.get("thinking", "") + "".join(self._pieces)
+                self._layout.append({"reasoning": block})
+            case "redacted_thinking":
+                self._layout.append({"reasoning": block})
+
+    def _count(self, holder: Json) -> None:
+        """Counts are running totals, and an event may leave out those that have not changed."""
+        counts = self._counts
+        counts.update((name, count) for name, count in (holder.get("usage") or {}).items() if count)
+        self.usage = Usage(
+            input=counts.get("input_tokens", 0),
+            output=counts.get("output_tokens", 0),
+            cache_read=counts.get("cache_read_input_tokens", 0),
+            cache_write=counts.get("cache_creation_input_tokens", 0),
+        )
+
+    def reasoning(self) -> list[Json] | None:
+        return self._layout if any("reasoning" in part for part in self._layout) else None

@@ -1,0 +1,55 @@
+"""What a reply cost: by the config's prices, else by those that genai-prices bundles."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from bot.config.schema.models import Cost
+from bot.core.entries import Usage
+from bot.models.catalogue import Model
+
+Price = Callable[[Usage], float]
+
+
+def by_config(cost: Cost, usage: Usage) -> float:
+    """Cached tokens without a price of their own cost as much as other input."""
+    cache_read = cost.cache_read if "cache_read" in cost.model_fields_set else cost.input
+    cache_write = cost.cache_write if "cache_write" in cost.model_fields_set else cost.input
+    return (
+        usage.input * cost.input
+        + usage.output * cost.output
+        + usage.cache_read * cache_read
+        + usage.cache_write * cache_write
+    ) / 1_000_000
+
+
+def may_be_listed(model: Model, base_url: str) -> bool:
+    """genai-prices knows only https addresses, so a model on this machine never makes us load it."""
+    return bool(model.vendor) or base_url.startswith("https:")
+
+
+def listed_price(model: Model, base_url: str) -> Price | None:
+    """Slow: call it once for each model, off the event loop."""
+    import genai_prices
+
+    snapshot = genai_prices.data_snapshot.get_snapshot()
+    lookups: list[tuple[str, str | None, str | None]] = [(model.id, None, base_url)]
+    if model.vendor:  # behind a proxy, the maker's price is the best estimate
+        lookups += [(model.id, model.vendor, None), (model.id.rpartition("/")[2], model.vendor, None)]
+    for model_id, vendor, url in lookups:
+        with suppress(LookupError):
+            provider, listing = snapshot.find_provider_model(model_id, None, vendor, url)
+            break
+    else:
+        return None
+
+    def price(usage: Usage) -> float:
+        tokens = genai_prices.Usage(
+            input_tokens=usage.prompt,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+        )
+        return float(listing.calc_price(tokens, provider).total_price)
+
+    price(Usage(1, 1))  # the first sum imports more modules
+    return price
