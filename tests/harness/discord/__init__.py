@@ -1,0 +1,1 @@
+"""A Discord on loopback, faithful enough for the real discord.py."""
