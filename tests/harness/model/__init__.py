@@ -1,0 +1,1 @@
+"""A scripted model behind OpenAI's chat-completions API."""
