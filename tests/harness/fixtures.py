@@ -1,0 +1,45 @@
+"""The harness as a pytest plugin: `pytest_plugins = ["tests.harness.fixtures"]`."""
+
+import pytest
+
+from tests.harness import NeverHappened, World, loopback_discord, open_world, scripted_model
+
+
+@pytest.fixture
+async def world():
+    """Discord, the model and a bot that the test starts. Sending an invalid history fails the test."""
+    async with open_world() as world:
+        yield world
+        assert not world.model.rejected, "The bot sent a history that a provider would refuse"
+
+
+@pytest.fixture
+async def discord_server():
+    async with loopback_discord() as discord:
+        yield discord
+
+
+@pytest.fixture
+async def model_server():
+    async with scripted_model() as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    # Imported here because its dependency group is optional.
+    from tests.harness.real_model import serve_real_model
+
+    with serve_real_model() as model:
+        yield model
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Show what happened in the world under any failure, not only under a wait that ran out."""
+    report = yield
+    world = (getattr(item, "funcargs", None) or {}).get("world")
+    unexplained = call.when == "call" and call.excinfo and not call.excinfo.errisinstance(NeverHappened)
+    if unexplained and isinstance(world, World):
+        report.sections.append(("The world", world.report()))
+    return report

@@ -1,0 +1,40 @@
+"""A Discord, a model and a bot, wired together."""
+
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.harness.bot_process import ENTRY_POINT, BotProcess
+from tests.harness.config import default_config
+from tests.harness.discord.server import LoopbackDiscord, loopback_discord
+from tests.harness.model.server import ScriptedModel, scripted_model
+from tests.harness.waiting import PATIENCE, eventually
+
+
+@dataclass(repr=False)
+class World:
+    discord: LoopbackDiscord
+    model: ScriptedModel
+    bot: BotProcess
+
+    async def eventually(self, probe, what="the condition", *, within=PATIENCE):
+        """Poll for a truthy `probe()`. For Discord or the model, their own `until` is quicker."""
+        return await eventually(probe, what, within=within, report=self.report)
+
+    def report(self):
+        return self.discord.report() + self.model.report() + self.bot.report()
+
+
+@asynccontextmanager
+async def open_world(entry_point=ENTRY_POINT):
+    """Yield a World whose bot is configured but not yet started."""
+    async with loopback_discord() as discord, scripted_model() as model:
+        with TemporaryDirectory(prefix="threadwright-") as home:
+            bot = BotProcess(Path(home), discord, default_config(discord, model), entry_point)
+            world = World(discord, model, bot)
+            discord.changes.report = model.changes.report = world.report
+            try:
+                yield world
+            finally:
+                await bot.close()
