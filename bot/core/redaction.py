@@ -36,7 +36,7 @@ _SHAPES = (
     ("://", r"""://[^\s/:@"\\]*+:(?![$%{*])(?P<secret>[^\s/?#"`<>\\]+)(?=@)"""),
     ("webhooks", r"discord(?:app)?\.com/api/(?:v\d+/)?webhooks/\d+/(?P<secret>[\w-]{20,})"),
     ("hooks.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/(?P<secret>[\w/]{20,})"),
-    (".", r"(?P<secret>[MNO][\w-]{22,27}\.[\w-]{6,7}\.[\w-]{27,})"),  # a Discord bot's token
+    (".", r"(?P<suspect>[MNO][\w-]{22,27}\.[\w-]{6,7}\.[\w-]{27,})"),  # a Discord bot's token
     ("eyj", _token(r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]{3,}+\.[\w-]*+(?:\.[\w-]{16,}+)*+")),  # JWT
     ("sk-", _WORD_START + r"(?P<suspect>sk-[\w-]{16,})"),  # OpenAI, Anthropic, OpenRouter, DeepSeek
     ("sk_", _token(r"gsk_[A-Za-z0-9]{32,}")),  # Groq

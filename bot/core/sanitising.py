@@ -26,6 +26,7 @@ _MARKUP = re.compile(
       <(?i: \ ?(?P<closing>/)?\ ?{_VENDOR}(?P<name>{"|".join(_NAMES)}){_ATTRIBUTES}\ ?/?> )
     | <(?P<calls> {_TOOL_TOKEN} )begin[|｜]>
     | <(?P<analysis> \|channel\|>analysis<\|message\|> )
+    | <(?P<header> \|start\|>assistant | \|channel\|>(?:final|commentary) )(?=<\|)
     | <(?P<token> \|[^\s|<>]{{1,80}}\|> | /?｜[^\n<>]{{1,80}}｜> )
     | <(?P<cut_off> [^<>\n]{{2,300}}+\Z )
     | \[(?P<marker> Tool\ Call: | Tool\ Result(?:\ for\ ID|:) | Historical\ context: )(?![^\[\]\n]*+\]\()

@@ -29,6 +29,8 @@ def split_message(text: str, *, limit: int = 2000, max_lines: int | None = None)
 
 
 class _Splitter:
+    """Works on positions in a text whose fences are all closed, and copies only the parts."""
+
     def __init__(self, text: str, code: list[Code], limit: int, max_lines: int | None) -> None:
         self._text = text
         self._code = code
@@ -42,12 +44,11 @@ class _Splitter:
             block = self._block_around(start)
             opening = f"{block.fence}{block.language}\n" if block else ""
             cut = self._cut(start, opening)
-            content = text[start:cut]
-            if block := self._block_around(cut):
-                if content.strip():
-                    yield opening + content.removesuffix("\n") + "\n" + block.fence
-            elif content.strip():
-                yield opening + content.rstrip()
+            block = self._block_around(cut)
+            if block and _VISIBLE.search(text, max(start, block.body_start), cut):
+                yield opening + text[start:cut].removesuffix("\n") + "\n" + block.fence
+            elif content := text[start : block.start if block else cut].rstrip():
+                yield opening + content
             start = cut
 
     def _skip_blank(self, start: int) -> int:
@@ -76,20 +77,20 @@ class _Splitter:
             return self._best_break(self._masked, start, end, _PROSE_BREAKS, self._limit)
         body_start = max(start, block.body_start)
         closing = "\n" + block.fence
-        end = min(self._reach(body_start, opening + self._text[start:body_start] + closing), block.body_end)
-        if _VISIBLE.search(self._text, start, block.start) and self._starts_afresh(block, start, end):
+        taken = opening + self._text[start:body_start] + closing
+        end = min(self._reach(body_start, taken), block.body_end)
+        if _VISIBLE.search(self._text, start, block.start) and self._starts_afresh(block, taken, end):
             return block.start
         room = self._limit - len(block.fence + block.language + "\n" + closing)
         return self._best_break(self._text, body_start, end, _CODE_BREAKS, room)
 
-    def _starts_afresh(self, block: Code, start: int, end: int) -> bool:
+    def _starts_afresh(self, block: Code, taken: str, end: int) -> bool:
         """Whether a block that overflows this part had better begin in the next."""
-        lines_so_far = self._text.count("\n", start, block.body_start)
         return (
             self._reach(block.start, "") >= block.end
-            or block.start - start > self._limit // 2
+            or len(taken) > self._limit // 2
             or self._text.find("\n", block.body_start + 1, end + 1) < 0
-            or (self._max_lines is not None and lines_so_far + 2 > self._max_lines)
+            or (self._max_lines is not None and taken.count("\n") >= self._max_lines)
         )
 
     def _reach(self, start: int, taken: str) -> int:
@@ -104,6 +105,7 @@ class _Splitter:
         return newline
 
     def _best_break(self, text: str, start: int, end: int, breaks: tuple[str, ...], room: int) -> int:
+        """The last cut up to `end` at the best kind of break, given the `room` in the next part."""
         for separator in breaks:
             # A line break at the cut is dropped, so it may lie just past the end.
             found = text.rfind(separator, start, end + separator.count("\n"))
@@ -118,7 +120,8 @@ class _Splitter:
             return start + 1  # a blank line of code used up the lines
         if text[end] == _MASK and (before_mask := len(text[start:end].rstrip(_MASK))):
             return start + before_mask
-        return cut if (cut := grapheme_start(self._text, end)) > start else end
+        cut = grapheme_start(text, end)
+        return cut if cut > start and text[cut] != _MASK else end
 
     def _block_around(self, index: int) -> Code | None:
         found = bisect_left(self._blocks, (index,)) - 1
