@@ -28,6 +28,9 @@ class Adapter:
 
     def connect(self, base_url: str) -> Connection:
         """Imports the SDK, so call it off the event loop. Nothing is sent."""
+        from bot.models.connection import preload
+
+        preload()
         connection: Connection = import_module(self.sdk_module).SdkConnection(base_url)
         return connection
 

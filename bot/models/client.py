@@ -100,8 +100,8 @@ class Models:
             try:
                 reply = await self._ask_with_retries(model, provider, question)
             except Failure as failure:
-                secrets = (*self._config.secrets, self._config.api_key(agent_id, provider.id) or "")
-                explanation = failure.explain(model, provider, secrets)
+                key = self._config.api_key(agent_id, provider.id)
+                explanation = failure.explain(model, provider, key, self._config.secrets)
                 if failure.kind == "overflow":
                     raise ContextOverflow(_sentence(*explanation)) from None
                 logger.warning("No reply from {}: {}", ref, explanation[0])

@@ -5,6 +5,7 @@ parameters and its model for each event cost several times as much as all the re
 """
 
 import asyncio
+import codecs
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
@@ -13,6 +14,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 import aiohttp
+import anyio
 import httpx2
 
 from bot.models.failures import Failure
@@ -79,6 +81,12 @@ class Connection(ABC):
                     yield silence
         except (self.sdk_error, httpx2.HTTPError, aiohttp.ClientError, TimeoutError) as error:
             raise (Failure("silent") if timeout.expired() else _network_failure(error)) from None
+
+
+def preload() -> None:
+    """Imports what the first request would otherwise import on the event loop. Needs a thread of its own."""
+    codecs.lookup("idna")
+    anyio.run(anyio.sleep, 0)
 
 
 def pool_options(base_url: str) -> dict[str, Any]:

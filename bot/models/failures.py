@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
+from bot.config import credentials
 from bot.config.config import Provider
 from bot.config.providers import BUILT_IN
 from bot.models.catalogue import Model, host_of
@@ -73,17 +74,21 @@ class Failure(Exception):
     def __str__(self) -> str:
         return self.kind
 
-    def explain(self, model: Model, provider: Provider, secrets: Iterable[str]) -> tuple[str, str]:
+    def explain(
+        self, model: Model, provider: Provider, key: str | None, secrets: Iterable[str]
+    ) -> tuple[str, str]:
         """The problem and the next step, as two clauses."""
         facts = {
             "ref": model.ref,
             "id": model.id,
             "provider": provider.id,
             "host": host_of(provider),
-            "key_place": _key_place(provider),
-            "quote": _quote(self.message, secrets),
+            "key_place": _key_place(provider, key),
+            "quote": _quote(self.message, (key or "", *secrets)),
         }
         problem, advice = _WORDING[self.kind]
+        if self.kind == "unknown_model" and provider.dialect == "ollama":
+            advice = "check its name, or run `ollama pull {id}`"
         return problem.format_map(facts), advice.format_map(facts)
 
 
@@ -126,7 +131,9 @@ def _retry_after(headers: Mapping[str, str], text: str) -> float:
         return 0
 
 
-def _key_place(provider: Provider) -> str:
+def _key_place(provider: Provider, key: str | None) -> str:
+    if key and key != (provider.api_key and provider.api_key.get_secret_value()):
+        return f"the agent's {credentials.FILE_NAME}"
     setting = f"models.providers.{provider.id}.apiKey"
     variable = BUILT_IN[provider.id].key_variable if provider.id in BUILT_IN else ""
     return f"{variable} or {setting}" if variable else setting

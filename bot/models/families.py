@@ -31,7 +31,7 @@ _FAMILIES = {
     ),
     r"claude-\w+-4": Family("anthropic", 200_000, 32_000, _EFFORTS),
     r"claude-": Family("anthropic", 1_000_000, 64_000, _UP_TO_MAX, True),
-    r"gpt-4o|gpt-[\d.]+-chat": Family("openai", 128_000, 16_384),
+    r"gpt-4o|gpt-[\d.]+-chat|gpt-5\.3$": Family("openai", 128_000, 16_384),
     r"gpt-4\.1": Family("openai", 1_000_000, 32_000),
     r"gpt-4-turbo": Family("openai", 128_000, 4_096),
     r"gpt-(3|4)": Family("openai", 8_192, 2_048),

@@ -1,0 +1,98 @@
+import asyncio
+import sys
+
+import pytest
+from genai_prices.data_snapshot import get_snapshot
+
+from bot.models.families import family_of
+from tests.models.formats import chunk
+
+
+@pytest.mark.parametrize(
+    ("entry", "limits"),
+    [
+        ({"id": "small"}, (128_000, 8_192)),
+        ({"id": "small", "contextWindow": 8_000}, (8_000, 2_000)),
+        ({"id": "small", "contextWindow": 8_000, "maxTokens": 8_000}, (8_000, 4_000)),
+        ({"id": "claude-haiku-4-5"}, (200_000, 32_000)),
+        ({"id": "anthropic/claude-opus-4.6"}, (1_000_000, 64_000)),
+    ],
+)
+async def test_the_output_limit_leaves_room_for_input(bench, entry, limits):
+    bench.configure(ref=f"acme/{entry['id']}", models=[entry])
+    model = bench.models.model(bench.ref)
+    assert (model.context_window, model.max_tokens) == limits
+
+
+def test_no_window_is_larger_than_the_price_list_says():
+    chat_models = (
+        "claude-opus",
+        "claude-sonnet",
+        "claude-haiku",
+        "claude-fable",
+        "gpt-5",
+        "gpt-6",
+        "gemini-3.5",
+    )
+    too_large = [
+        model.id
+        for provider in get_snapshot().providers
+        if provider.id in ("anthropic", "openai", "google")
+        for model in provider.models
+        if model.id.startswith(chat_models) and model.context_window
+        if family_of(model.id).context_window > model.context_window
+    ]
+    assert too_large == []
+
+
+@pytest.mark.parametrize(
+    ("cost", "millionths"),
+    [
+        ({"input": 2, "output": 10, "cacheRead": 0.2, "cacheWrite": 2.5}, 200 + 100 + 6 + 50),
+        ({"input": 2, "output": 10}, 300 + 100),
+        ({"input": 0, "output": 0}, 0),
+    ],
+)
+async def test_configured_prices_come_first(bench, cost, millionths):
+    bench.configure(ref="acme/gpt-5.5", models=[{"id": "gpt-5.5", "cost": cost}])
+    assert (await bench.ask()).usd == pytest.approx(millionths / 1e6)
+
+
+async def test_a_known_model_has_its_list_price(bench):
+    bench.configure("anthropic-messages", "acme/claude-haiku-4-5")
+    assert (await bench.ask()).usd == pytest.approx((100 * 1 + 10 * 5 + 30 * 0.1 + 20 * 1.25) / 1e6)
+
+
+async def test_cost_is_unknown_without_a_price_or_without_usage(bench, server):
+    bench.configure(ref="acme/claude-unheard-of")
+    assert (await bench.ask()).usd is None
+    bench.configure(ref="acme/gpt-5.5")
+    server.script = [[chunk("stop", content="Hi")]]
+    assert (await bench.ask()).usd is None
+
+
+WARM_UP = """
+import asyncio, pathlib, sys
+from bot.config.loading import config_from
+from bot.models.client import Models
+
+async def main():
+    document = {"models": {"providers": {"acme": {"baseUrl": sys.argv[1]}}}}
+    document["agents"] = {"defaults": {"model": "acme/small"}}
+    models = Models(config_from(document, state_dir=pathlib.Path(sys.argv[2])))
+    heavy = {"openai", "anthropic", "genai_prices"}
+    print(sorted(heavy & sys.modules.keys()))
+    await models.warm_up()
+    print(sorted(heavy & sys.modules.keys()))
+    await models.close()
+
+asyncio.run(main())
+"""
+
+
+async def test_warming_up_imports_only_what_is_used_and_sends_nothing(bench, server, tmp_path):
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", WARM_UP, f"{bench.url}/v1", tmp_path, stdout=asyncio.subprocess.PIPE
+    )
+    output, _ = await process.communicate()
+    assert (output.decode().splitlines(), server.bodies) == (["[]", "['openai']"], [])
