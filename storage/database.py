@@ -1,12 +1,18 @@
 """Opens the SQLite file, and brings its schema up to date."""
 
 import sqlite3
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
 
+from storage.errors import StoreError
+from storage.transaction import Transaction
+
+FILE_NAME = "store.sqlite3"
 REVISION = "0001"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -18,10 +24,6 @@ _PASSING_FAULTS = {
     sqlite3.SQLITE_LOCKED,
     sqlite3.SQLITE_READONLY,
 }
-
-
-class StoreError(Exception):
-    """The store cannot be used. The text says why."""
 
 
 def connect(path: Path) -> Connection:
@@ -52,6 +54,17 @@ def open_database(path: Path) -> Connection:
         cause = error.orig if isinstance(error, DBAPIError) else error.strerror
         raise StoreError(f"The store {path} cannot be opened: {cause}.") from error
     return connection
+
+
+@contextmanager
+def snapshot(state_dir: Path) -> Iterator[Transaction | None]:
+    """For a command that only looks. None if the bot has never run."""
+    if not (path := state_dir / FILE_NAME).exists():
+        yield None
+        return
+    with open_database(path) as connection:
+        connection.exec_driver_sql("BEGIN")
+        yield Transaction(connection, time.time())
 
 
 def may_pass(error: BaseException) -> bool:

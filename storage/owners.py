@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from storage.database import StoreError
+from storage.errors import StoreError
 
 GATEWAY = "gateway"
 

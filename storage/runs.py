@@ -98,6 +98,10 @@ def claim(tx: Transaction, owner: str, lane: Lane, slots: int, timeout_seconds: 
     return [tx.get(Run, run.id) for run in queued]
 
 
+def find(tx: Transaction, run_id: str) -> Run | None:
+    return tx.find(Run, run_id)
+
+
 def current(tx: Transaction, claimed: Run) -> Run:
     """The run as it is now. Every write for a run begins here."""
     run = tx.get(Run, claimed.id)

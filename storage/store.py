@@ -9,7 +9,8 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from sqlalchemy import Connection
 
-from storage.database import StoreError, connect, open_database
+from storage.database import FILE_NAME, connect, open_database
+from storage.errors import StoreError
 from storage.transaction import Topic, Transaction
 from storage.writer import Clock, Follower, Job, Writer
 
@@ -21,7 +22,7 @@ class Store:
     def __init__(self, state_dir: Path, clock: Clock = time.time) -> None:
         self.state_dir = state_dir
         self.clock = clock
-        self._path = state_dir / "store.sqlite3"
+        self._path = state_dir / FILE_NAME
         self._writer = Writer(open_database(self._path), clock)
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="store-reader")
         self._reading: Connection | None = None

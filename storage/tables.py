@@ -8,7 +8,7 @@ from typing import Any, Literal
 from sqlalchemy import JSON, BigInteger, Index, Integer, String, text
 from sqlmodel import Field, SQLModel
 
-MailKind = Literal["message", "followup", "task", "steer", "completion"]
+MailKind = Literal["message", "task", "steer", "completion"]
 Lane = Literal["chat", "subagent"]
 Purpose = Literal["turn", "compact"]
 RunEnd = Literal[
@@ -52,6 +52,7 @@ class Tree(SQLModel, table=True):
     tasks: int = 0
     usd: float = 0
     continued: int = 0
+    may_exceed_day: bool = False  # an owner let it go on past a daily limit
     created_at: float = Field(index=True)
 
 

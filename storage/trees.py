@@ -33,5 +33,6 @@ def charge(tx: Transaction, tree_id: str, *, model_calls: int = 0, tasks: int = 
     tx.run(_CHARGE, tree=tree_id, more_calls=model_calls, more_tasks=tasks, more_usd=usd)
 
 
-def renew_allowance(tx: Transaction, tree: Tree) -> None:
-    tx.update(Tree, tree.id, model_calls=0, tasks=0, usd=0, continued=tree.continued + 1)
+def renew_allowance(tx: Transaction, tree: Tree, *, may_exceed_day: bool) -> None:
+    unused = {"model_calls": 0, "tasks": 0, "usd": 0}
+    tx.update(Tree, tree.id, **unused, continued=tree.continued + 1, may_exceed_day=may_exceed_day)

@@ -13,7 +13,8 @@ from typing import Any, cast
 from loguru import logger
 from sqlalchemy import Connection
 
-from storage.database import StoreError, may_pass
+from storage.database import may_pass
+from storage.errors import StoreError
 from storage.transaction import Topic, Transaction
 
 Clock = Callable[[], float]

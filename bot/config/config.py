@@ -12,6 +12,7 @@ from bot.config.schema.discord import Channels
 from bot.config.schema.models import Models
 from bot.config.schema.settings import Commands, Logging, Session
 from bot.config.schema.tools import Tools
+from bot.core.redaction import Redactor
 
 __all__ = ["Agent", "Config", "Provider"]
 
@@ -30,6 +31,8 @@ class Config:
     state_dir: Path
     warnings: list[str]
     secrets: frozenset[str] = field(repr=False)
+    redact: Redactor = field(repr=False)
+    owners: frozenset[str]  # as askers; without `ownerAllowFrom`, the Discord client fills them in
     default_agent: Agent
     agents_by_id: Mapping[str, Agent]
     providers: Mapping[str, Provider]

@@ -21,6 +21,8 @@ from bot.config.secrets import secrets_in
 from bot.config.syntax import read_object
 from bot.config.validation import validate
 from bot.config.variables import declared_variables, read_dotenv
+from bot.core.redaction import Redactor
+from bot.core.routes import asker_on
 
 
 def load_config(path: Path | None = None, environ: Mapping[str, str] | None = None) -> Config:
@@ -85,6 +87,8 @@ def _build(
         state_dir=state_dir,
         warnings=[redacted(warning, secrets) for warning in problems.warnings],
         secrets=frozenset(secrets),
+        redact=Redactor(secrets),
+        owners=frozenset(asker_on("discord", owner) for owner in settings.commands.owner_allow_from),
         default_agent=agents[declared[0].id],
         agents_by_id=agents,
         providers=providers,

@@ -1,9 +1,10 @@
 """Reads a JSON5 file into plain data."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
+
+import json5
 
 from bot.config.problems import KeyPath, Problems
 from bot.core.errors import ConfigError
@@ -11,15 +12,14 @@ from bot.core.errors import ConfigError
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 20
 
-_COMMENT = r"//[^\n\u2028\u2029]*+|/\*.*?\*/"
-_NOT_JSON = re.compile(
-    rf"""  '(?P<quoted>[^'"\\\n]*+)'
-        | (?P<string>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')
-        | (?P<comment>{_COMMENT})
-        | (?<![\w$\\])(?P<key>[\w$]++)(?=\s*+:)
-        | (?P<last_comma>,)(?=(?:\s|{_COMMENT})*+[\]}}])""",
+# An id that is used as a bare key, which JSON5 does not allow. Strings and comments are stepped over.
+_BARE_ID = re.compile(
+    r"""  "(?:[^"\\\n]|\\.)*+" | '(?:[^'\\\n]|\\.)*+'
+        | //[^\n\u2028\u2029]*+ | /\*.*?(?:\*/|$)
+        | (?<![\w$])(?P<id>[0-9]++)(?=\s*+:)""",
     re.VERBOSE | re.DOTALL,
 )
+_ONLY_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 
 
 def read_text(file: Path) -> str:
@@ -39,8 +39,8 @@ def read_text(file: Path) -> str:
 
 def read_object(file: Path, problems: Problems) -> dict[str, Any]:
     """Raises if nothing can be read. Duplicate keys only go to `problems`."""
-    text = _NOT_JSON.sub(_as_json, read_text(file))
-    if not text.strip():
+    text = _BARE_ID.sub(lambda found: f'"{found[0]}"' if found["id"] else found[0], read_text(file))
+    if _ONLY_COMMENTS.fullmatch(text):
         return {}
     try:
         document = _without_duplicates(_parse(text, file), (), problems)
@@ -55,24 +55,8 @@ def _not_utf8(file: Path) -> ConfigError:
     return ConfigError(f"{file} is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8.")
 
 
-def _as_json(found: re.Match[str]) -> str:
-    """Rewrites everyday JSON5, and ids used as bare keys, as JSON. Every line keeps its number."""
-    match found.lastgroup:
-        case "quoted" | "key" as group:
-            return f'"{found[group]}"'
-        case "string":
-            return found[0]
-    return "\n" * found[0].count("\n") or " "
-
-
 def _parse(text: str, file: Path) -> Any:
     """Objects come back as tuples of pairs, which keep duplicate keys."""
-    try:
-        return json.loads(text, object_pairs_hook=tuple)
-    except ValueError:
-        # Far slower, so it gets only the rarer syntax and the mistakes.
-        import json5
-
     document, error, position = json5.parse(text, object_pairs_hook=tuple)
     if error:
         line = text.count("\n", 0, position) + 1

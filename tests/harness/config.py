@@ -1,7 +1,5 @@
 """The config that a bot under test starts with."""
 
-from tests.harness.loopback import unused_port
-
 REMOVE = object()  # as an override's value, leaves the key out
 
 
@@ -19,7 +17,6 @@ def default_config(discord, model):
         "models": {"providers": {"scripted": provider}},
         "agents": {"defaults": {"model": "scripted/main"}},
         "channels": {"discord": {"token": discord.token, "allowFrom": heard, "guilds": guilds}},
-        "gateway": {"port": unused_port()},
     }
 
 

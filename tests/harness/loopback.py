@@ -1,7 +1,6 @@
 """Serving on 127.0.0.1, on ports that the system picks."""
 
 import json
-import socket
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -20,13 +19,6 @@ async def serve(app, *, cancel_on_hangup=False):
         yield f"http://{HOST}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
-
-
-def unused_port():
-    """A port for a child process that has to be told its own in advance."""
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return probe.getsockname()[1]
 
 
 def json_response(body, status=200, headers=None):

@@ -17,7 +17,7 @@ from bot.config.schema.base import (
     renamed,
     section,
 )
-from bot.config.schema.ids import DistinctKeys
+from bot.config.schema.ids import DistinctKeys, OneChannelId
 from bot.config.schema.tools import AgentTools
 from bot.core.thinking import Thinking
 
@@ -95,6 +95,7 @@ class Subagents(AgentSubagents):
     archive_after_minutes: Amount = 60
     run_timeout_seconds: Amount = 0
     announce_timeout_ms: Positive = 120_000
+    announce_to: OneChannelId | None = None
 
 
 class Defaults(Section):

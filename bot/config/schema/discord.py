@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, StrictBool, model_validator
 from bot.config.schema.base import Positive, Range, Secret, Section, flattened, renamed, section
 from bot.config.schema.ids import ANY, ChannelId, DistinctKeys, GuildId, RoleId, UserId
 from bot.config.schema.tools import RulesBySender, ToolRules
+from bot.core.routes import Route
 
 # An empty list on a channel must not lift its server's restriction.
 EmptyInherits = AfterValidator(lambda ids: ids or None)
@@ -59,6 +60,12 @@ class Discord(Section):
             case False:
                 return current | {"dmPolicy": "disabled"}
         raise ValueError("dm.enabled must be true or false")
+
+    def rules_for(self, route: Route) -> tuple[Guild | None, GuildChannel | None]:
+        """The entries of a place's server and channel. A thread without its own follows its channel."""
+        guild = None if route.is_direct else self.guilds.get(route.guild) or self.guilds.get(ANY)
+        listed = guild.channels if guild else {}
+        return guild, listed.get(route.target) or listed.get(route.parent) or listed.get(ANY)
 
     @model_validator(mode="after")
     def _open_to_all(self) -> Self:

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool
 
@@ -15,6 +16,13 @@ WrittenApi = Literal[Api, "ollama", "google-generative-ai"]
 def _web_address(written: str) -> str:
     if not re.fullmatch(r"https?://[^\s/]\S*", written):
         raise ValueError("must be an address that starts with http:// or https://")
+    address = urlsplit(written)
+    if "@" in address.netloc:
+        raise ValueError("must not hold a user or a password; use apiKey or headers")
+    try:
+        _ = address.port
+    except ValueError:
+        raise ValueError("has a port that is not a number from 0 to 65535") from None
     return written.rstrip("/")
 
 

@@ -1,0 +1,57 @@
+"""Arguments that a model writes: their schema, and a check that tells it how to do better."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from bot.core.errors import UserError
+from bot.core.markdown import shorten
+
+# Checked all the same, but not worth their tokens on every call.
+_UNSPOKEN = {"title", "default", "maxLength", "minimum", "maximum", "additionalProperties"}
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @classmethod
+    def parse(cls, written: str | dict[str, Any]) -> Self:
+        try:
+            if isinstance(written, dict):
+                return cls.model_validate(written)
+            return cls.model_validate_json(written.strip() or "{}")
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, it['loc'])) or 'arguments'}: {it['msg']}" for it in error.errors()[:5]
+            )
+            known = ", ".join(field.alias or name for name, field in cls.model_fields.items()) or "none"
+            raise UserError(f"{shorten('; '.join(faults), 600)}. The parameters are: {known}.") from None
+
+    @classmethod
+    def schema_for_model(cls) -> dict[str, Any]:
+        schema = cls.model_json_schema()
+        properties = {name: _compact(part) for name, part in schema["properties"].items()}
+        required = {"required": schema["required"]} if "required" in schema else {}
+        return {"type": "object", "properties": properties, **required}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_unset(cls, written: Any) -> Any:
+        """Some models fill in every parameter, with null or "" for those that they do not mean."""
+        if not isinstance(written, dict):
+            return written
+        return {
+            name: value
+            for name, value in written.items()
+            if value is not None and not (isinstance(value, str) and not value.strip())
+        }
+
+
+def _compact(part: dict[str, Any]) -> dict[str, Any]:
+    present: dict[str, Any] = next(
+        (option for option in part.get("anyOf", ()) if option != {"type": "null"}), {}
+    )
+    return {key: value for key, value in (present | part).items() if key not in {*_UNSPOKEN, "anyOf"}}

@@ -1,0 +1,22 @@
+"""Session keys. They only name a session: its depth and its requester are stored beside them."""
+
+from uuid import uuid4
+
+from bot.core.routes import Route
+
+
+def conversation_key(agent_id: str, route: Route, user_id: str, dm_scope: str) -> str:
+    if not route.is_direct:
+        return f"agent:{agent_id}:{route.channel}:channel:{route.target}"
+    rest = {
+        "main": "main",
+        "per-peer": f"direct:{user_id}",
+        "per-channel-peer": f"{route.channel}:direct:{user_id}",
+        "per-account-channel-peer": f"{route.channel}:{route.account}:direct:{user_id}",
+    }[dm_scope]
+    return f"agent:{agent_id}:{rest}"
+
+
+def child_key(agent_id: str, requester_key: str, requester_depth: int) -> str:
+    lineage = requester_key.split(":")[-2 * requester_depth :] if requester_depth else []
+    return ":".join(["agent", agent_id, *lineage, "subagent", str(uuid4())])

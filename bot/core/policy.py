@@ -1,0 +1,75 @@
+"""The tool policy: a row of stages, each of which can only take tools away."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+MCP_TOOLS = "*__*"
+ORCHESTRATOR_TOOLS = ("sessions_spawn", "sessions_yield", "subagents", "sessions_list", "sessions_history")
+REQUESTER_ONLY_TOOLS = (
+    "sessions_send",
+    "sessions_search",
+    "session_status",
+    "agents_list",
+    "cron",
+    "message",
+)
+OWNER_ONLY_TOOLS = ("cron", "browser", MCP_TOOLS)
+
+_SESSION_TOOLS = (*ORCHESTRATOR_TOOLS, "sessions_send", "sessions_search", "session_status")
+_FILE_TOOLS = ("read", "write", "edit", "grep", "glob")
+
+# OpenClaw's names for groups and tools, so that its policies mean the same here.
+_NAMES = {
+    "group:fs": _FILE_TOOLS,
+    "group:runtime": ("exec", "process"),
+    "group:sessions": _SESSION_TOOLS,
+    "group:web": ("web_search", "web_fetch"),
+    "group:memory": ("memory",),
+    "group:ui": ("browser",),
+    "group:messaging": ("message",),
+    "group:automation": ("cron",),
+    "group:agents": ("agents_list",),
+    "group:openclaw": (*_SESSION_TOOLS, *REQUESTER_ONLY_TOOLS, "web_*", "memory", "browser"),
+    "bundle-mcp": (MCP_TOOLS,),
+    "bash": ("exec",),
+    "automations": ("cron",),
+    "memory_search": ("memory",),
+    "memory_get": ("memory",),
+}
+
+PROFILES = {
+    "minimal": ("session_status",),
+    "messaging": (
+        "message",
+        "sessions_list",
+        "sessions_history",
+        "sessions_send",
+        "session_status",
+        MCP_TOOLS,
+    ),
+    "coding": ("group:fs", "group:runtime", "group:web", "group:memory", "group:sessions", "cron", MCP_TOOLS),
+    "full": ("*",),
+}
+
+
+class Stage(NamedTuple):
+    name: str  # how an admin finds the rule
+    allow: Sequence[str] | None = None  # None allows all
+    deny: Sequence[str] = ()
+
+
+def matches(tool: str, patterns: Iterable[str]) -> bool:
+    return any(
+        fnmatchcase(tool.lower(), name)
+        for pattern in patterns
+        for name in _NAMES.get(pattern.lower(), (pattern.lower(),))
+    )
+
+
+def removed_by(tool: str, stages: Iterable[Stage]) -> str | None:
+    """The name of the first stage that takes the tool away."""
+    for name, allow, deny in stages:
+        if matches(tool, deny) or (allow is not None and not matches(tool, allow)):
+            return name
+    return None

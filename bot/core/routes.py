@@ -1,0 +1,51 @@
+"""Who asked, and where the answer goes."""
+
+from dataclasses import astuple, dataclass, replace
+from functools import lru_cache
+from typing import Self
+
+import orjson
+
+DEFAULT_ACCOUNT = "default"
+PERSON = "user:"
+
+
+def asker_on(channel: str, user_id: str | int) -> str:
+    return f"{channel}:{user_id}"
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    channel: str  # the kind of place, such as "discord"
+    account: str
+    target: str  # a channel or thread id, or "user:<id>"
+    guild: str = ""
+    parent: str = ""  # a thread's channel
+    private: bool = False  # a DM or a private thread
+    reports: str = ""  # the channel that takes this one's finished work, if any
+
+    @classmethod
+    def to_person(cls, asker: str) -> Self:
+        channel, _, user_id = asker.partition(":")
+        return cls(channel, DEFAULT_ACCOUNT, PERSON + user_id, private=True)
+
+    @property
+    def is_direct(self) -> bool:
+        return not self.guild
+
+    @property
+    def place(self) -> str:
+        return f"{self.channel}:{self.account}:{self.target}"
+
+    @property
+    def fallback(self) -> Self | None:
+        """Where a message goes if this place refuses it: never to more people than could read it here."""
+        return replace(self, target=self.parent, parent="") if self.parent and not self.private else None
+
+    def encode(self) -> str:
+        return orjson.dumps(astuple(self)).decode()
+
+
+@lru_cache(maxsize=1024)
+def decode_route(stored: str) -> Route:
+    return Route(*orjson.loads(stored))
