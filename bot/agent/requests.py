@@ -1,0 +1,93 @@
+"""The one function that turns a history, however it was left, into a request that a model accepts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+
+import orjson
+
+from bot.core.entries import Entry, Input, Reply, ToolResult, encode
+from bot.core.thinking import Thinking
+from bot.models.catalogue import Model
+from bot.models.interface import Request, ToolSpec
+
+BYTES_PER_TOKEN = 3  # a little under the truth for English, and about right for code and CJK
+LARGEST_TOOL_RESULT = 20_000  # tokens
+NO_RESULT = "The run was stopped before this call gave a result."
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """The part of a request that stays the same from step to step, so that providers can cache it."""
+
+    system: str
+    tools: Sequence[ToolSpec] = ()
+    thinking: Thinking | None = None
+    cache_key: str = ""
+
+    def room(self, model: Model) -> int:
+        """The tokens that are left for history."""
+        fixed = tokens_in(self.system) + len(orjson.dumps(self.tools)) // BYTES_PER_TOKEN
+        for_reply = min(model.max_tokens, model.context_window // 2)
+        return max(model.context_window - for_reply - fixed, model.context_window // 8)
+
+
+def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: int) -> Request:
+    prefix = blake2b(digest_size=12)
+    if model.binds_reasoning:
+        prefix.update(orjson.dumps([prompt.system, prompt.tools]))
+    sendable = []
+    for entry in _paired(entries):
+        if isinstance(entry, Reply) and (reasoning := entry.reasoning):
+            still_valid = entry.model == model.ref and reasoning.prefix in ("", prefix.hexdigest())
+            entry = entry if still_valid else replace(entry, reasoning=None)
+        sendable.append(entry := fitted(entry, room))
+        if model.binds_reasoning:
+            prefix.update(encode(entry).encode())
+    return Request(
+        prompt.system, sendable, prompt.tools, prompt.thinking, prompt.cache_key, prefix.hexdigest()
+    )
+
+
+def fitted(entry: Entry, room: int) -> Entry:
+    """Cuts an entry that would crowd out the rest. It is cut alike each time, which keeps caches valid."""
+    if isinstance(entry, Reply):
+        return entry
+    most = room * 2 // 3 if isinstance(entry, Input) else min(room // 4, LARGEST_TOOL_RESULT)
+    return entry if tokens_in(entry.text) <= most else replace(entry, text=cut_middle(entry.text, most))
+
+
+def cut_middle(text: str, most_tokens: int) -> str:
+    if (size := tokens_in(text)) <= most_tokens:
+        return text
+    half = len(text) * most_tokens // size // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut to fit …]\n{text[len(text) - half :]}"
+
+
+def size_of(entry: Entry, room: int) -> int:
+    calls = entry.calls if isinstance(entry, Reply) else ()
+    return 4 + tokens_in(fitted(entry, room).text) + sum(8 + tokens_in(call.arguments) for call in calls)
+
+
+def tokens_in(text: str) -> int:
+    return (len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN
+
+
+def _paired(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Each call gets exactly one result, right after it. Stray results and empty messages go."""
+    for index, entry in enumerate(entries):
+        if isinstance(entry, Reply) and entry.calls:
+            results = _results_after(entries, index)
+            yield entry
+            for call in entry.calls:
+                yield results.get(call.id) or ToolResult(call.id, call.name, NO_RESULT, is_error=True)
+        elif not isinstance(entry, ToolResult) and entry.text and not entry.text.isspace():
+            yield entry
+
+
+def _results_after(entries: Sequence[Entry], index: int) -> dict[str, ToolResult]:
+    results = {}
+    while (index := index + 1) < len(entries) and not isinstance(entry := entries[index], Reply):
+        if isinstance(entry, ToolResult):
+            results[entry.call_id] = entry
+    return results
