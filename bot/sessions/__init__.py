@@ -1,0 +1,1 @@
+"""A session's history, mailbox and posts, as parts of a transaction."""

@@ -1,0 +1,75 @@
+"""Which of a session's mail is read by which run, and when."""
+
+from collections.abc import Sequence
+
+from storage import mail, tasks
+from storage.tables import Mail, Origin, Run, Session, Task
+from storage.transaction import Transaction
+
+
+def same_audience(session: Session, one: Origin, other: Origin) -> bool:
+    """A run acts for one person in one place. A sub-agent's audience is always its requester."""
+    return session.depth > 0 or (one.asker, one.route, one.owner) == (other.asker, other.route, other.owner)
+
+
+def ready(tx: Transaction, session: Session, task_id: str | None) -> list[Mail]:
+    """Unread mail, less what is meant for a later task, and results that wait for their fellows."""
+    letters = [
+        letter
+        for letter in mail.unread(tx, session.key)
+        if letter.kind == "completion" or letter.task_id == task_id
+    ]
+    if not any(letter.held for letter in letters):
+        return letters
+    awaited = [task for task in tasks.unfinished_children(tx, session.key) if task.awaited == "all"]
+    return [
+        letter
+        for letter in letters
+        if not (letter.held and any(same_audience(session, letter, task) for task in awaited))
+    ]
+
+
+def is_steered(tx: Transaction, session: Session, run: Run) -> bool:
+    return any(letter.kind != "completion" for letter in _for_run(tx, session, run))
+
+
+def take(tx: Transaction, session: Session, run: Run) -> list[Mail]:
+    """The input of a run's next step.
+
+    Words come before results and never with them: a model that gets both tends to answer only one.
+    """
+    letters = _for_run(tx, session, run)
+    if any(letter.kind != "completion" for letter in letters):
+        letters = [letter for letter in letters if not is_result(letter)]
+    mail.remove(tx, letters)
+    if results := [letter for letter in letters if is_result(letter)]:
+        _note_read(tx, session, run, results)
+    return letters
+
+
+def is_result(letter: Mail) -> bool:
+    """A completion that is owed an answer, unlike one that is only for the record."""
+    return letter.kind == "completion" and letter.wakes
+
+
+def owed(tx: Transaction, session: Session, origin: Origin) -> list[Task]:
+    return [task for task in tasks.being_read(tx, session.key) if same_audience(session, task, origin)]
+
+
+def mute(tx: Transaction, letter: Mail) -> None:
+    """Keeps a completion for the record, but lets it start no run."""
+    mail.set_urgency(tx, letter, wakes=False)
+    tasks.set_delivery(tx, str(letter.task_id), "not_applicable")
+
+
+def _for_run(tx: Transaction, session: Session, run: Run) -> list[Mail]:
+    letters = ready(tx, session, run.task_id)
+    return [letter for letter in letters if letter.kind == "steer" or same_audience(session, letter, run)]
+
+
+def _note_read(tx: Transaction, session: Session, run: Run, results: Sequence[Mail]) -> None:
+    for letter in results:
+        tasks.set_delivery(tx, str(letter.task_id), "delivered" if session.depth else "reading")
+    for task in tasks.unfinished_children(tx, session.key):
+        if task.awaited == "any" and same_audience(session, task, run):
+            tasks.set_awaited(tx, task, "no")

@@ -1,0 +1,94 @@
+"""The words in which tasks are reported: to a requester's model, and to people."""
+
+from collections.abc import Iterable, Sequence
+
+import orjson
+
+from bot.config.config import Config
+from bot.core.amounts import dollars, duration
+from bot.core.markdown import escape, shorten
+from bot.core.quoting import ACTIVE_SUBAGENTS, RUNTIME, SUBAGENT_RESULT, as_data, defuse
+from storage import transcripts
+from storage.spend import Cost
+from storage.tables import Session, Task
+
+LONGEST_RESULT = 16_000
+
+_FOR_MODEL = {
+    "succeeded": "completed; ready for parent review",
+    "failed": "failed",
+    "timed_out": "timed out",
+    "cancelled": "cancelled",
+    "lost": "unknown",
+}
+_FOR_PEOPLE = {
+    "succeeded": "finished",
+    "failed": "failed",
+    "timed_out": "timed out",
+    "cancelled": "was stopped",
+    "lost": "was lost in a restart",
+}
+_TELL_USER = (
+    f"{RUNTIME} Check each result. If work remains, carry on. Otherwise tell the user in your normal voice, "
+    "without this metadata, or answer exactly NO_REPLY if they need no update."
+)
+_FINISH_TASK = (
+    f"{RUNTIME} Check each result. If work remains, carry on. Otherwise give your own complete result."
+)
+
+
+def for_model(config: Config, task: Task, child: Session, cost: Cost) -> str:
+    lines = [
+        f"{SUBAGENT_RESULT} source: {task.source}, label: {_quoted(task.label)}, "
+        f"status: {_FOR_MODEL[task.status]}"
+    ]
+    if task.text != task.label:
+        lines.append(f"Task: {_quoted(shorten(task.text, 200))}")
+    lines.append(as_data(task.result[:LONGEST_RESULT]))
+    if len(task.result) > LONGEST_RESULT:
+        lines.append(f"Cut short. Read the rest with sessions_history, skipChars {LONGEST_RESULT}.")
+    total = cost.input_tokens + cost.output_tokens
+    lines.append(
+        f"Stats: runtime {duration(runtime(task, 0))}, "
+        f"tokens {cost.input_tokens} in / {cost.output_tokens} out / {total} total, "
+        f"est. cost {dollars(cost.usd, cost.unpriced_calls)}, sessionKey {child.key}, sessionId {child.id}, "
+        f"transcript {config.state_dir}/{transcripts.file_of(child.agent_id, child.id)}"
+    )
+    return "\n".join(lines)
+
+
+def with_instructions(texts: Iterable[str], requester: Session) -> str:
+    return "\n\n".join([*texts, _FINISH_TASK if requester.depth else _TELL_USER])
+
+
+def active_block(children: Sequence[Task]) -> str:
+    rows = (
+        {
+            "sessionKey": task.child_key,
+            "runId": task.id,
+            "status": task.status,
+            "label": task.label,
+            **({"task": shorten(task.text, 120)} if task.text != task.label else {}),
+            **({"taskName": task.name} if task.name else {}),
+        }
+        for task in children
+    )
+    return f"{ACTIVE_SUBAGENTS}\n" + as_data("\n".join(orjson.dumps(row).decode() for row in rows))
+
+
+def headline(task: Task) -> str:
+    return f"**{escape(task.label)}** {_FOR_PEOPLE[task.status]}"
+
+
+def for_people(task: Task) -> str:
+    if task.status == "succeeded":
+        return f"**{escape(task.label)}**\n{task.result}"
+    return f"{headline(task)}. {task.result}"
+
+
+def runtime(task: Task, now: float) -> float:
+    return (task.ended_at or now) - task.started_at if task.started_at is not None else 0
+
+
+def _quoted(text: str) -> str:
+    return defuse(orjson.dumps(text).decode())

@@ -1,0 +1,195 @@
+"""Starting a sub-agent. It only writes rows, so it never blocks and never half happens."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, Field
+
+from bot.config.config import Agent, Config
+from bot.core import keys
+from bot.core.arguments import Arguments
+from bot.core.entries import Reply
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import shorten
+from bot.core.policy import matches
+from bot.core.quoting import SUBAGENT_TASK, defuse
+from bot.core.thinking import Thinking
+from bot.sessions import history
+from bot.sessions.choices import models_of, thinking_of
+from bot.subagents import lifecycle, output_schema
+from bot.subagents.caller import Caller
+from bot.subagents.targets import check_task_name
+from storage import mail, sessions, tasks, transcripts, trees
+from storage.tables import Session, Task
+from storage.transaction import Transaction
+
+LONGEST_TASK = 200_000
+LONGEST_TIMEOUT = 365 * 24 * 3600
+
+
+class SpawnRequest(Arguments):
+    task: str = Field(max_length=LONGEST_TASK, description="Complete instructions: it sees nothing else.")
+    label: str | None = Field(None, description="Short name for people.")
+    task_name: Annotated[str, AfterValidator(check_task_name)] | None = Field(
+        None, description="Handle for targeting, like review_docs."
+    )
+    agent_id: str | None = None
+    model: str | None = None
+    thinking: Thinking | None = None
+    run_timeout_seconds: float | None = Field(None, ge=0, le=LONGEST_TIMEOUT)
+    context: Literal["isolated", "fork"] = Field(
+        "isolated", description="fork: it also gets this conversation."
+    )
+    cleanup: Literal["keep", "delete"] = "keep"
+    tools: list[str] | None = Field(None, description="Limits it to these tools.")
+    output_schema: dict[str, Any] | None = Field(None, description="JSON Schema for its result.")
+
+
+class Spawned(NamedTuple):
+    task: Task
+    warning: str
+
+
+def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
+    config, requester = caller.config, caller.session
+    if "sessions_spawn" not in caller.tools:
+        raise Refused("Starting sub-agents is turned off here. /tools names the rule.")
+    agent = _target_agent(caller, request.agent_id)
+    if request.context == "fork" and agent.id != requester.agent_id:
+        raise UserError(
+            'Only the same agent can be forked. Use context "isolated", and put the facts in the task.'
+        )
+    model, warning = _model(caller, agent, request.model)
+    child = sessions.create(
+        tx,
+        keys.child_key(agent.id, requester.key, requester.depth),
+        agent.id,
+        requester,
+        can_spawn=requester.depth + 1 < config.agents.defaults.subagents.max_spawn_depth,
+        label=shorten(config.redact(request.label or request.task), 60),
+        model=model,
+        thinking=request.thinking or agent.subagents.thinking or _own_thinking(caller, agent),
+        tools=[name for name in caller.tools if request.tools is None or matches(name, request.tools)],
+        cleanup=request.cleanup,
+    )
+    if request.context == "fork":
+        _fork(tx, caller, child)
+    task = assign(
+        tx,
+        caller,
+        child,
+        request.task,
+        name=request.task_name or "",
+        timeout_seconds=request.run_timeout_seconds,
+        schema=output_schema.checked(request.output_schema) if request.output_schema else "",
+    )
+    return Spawned(task, warning)
+
+
+def assign(
+    tx: Transaction,
+    caller: Caller,
+    child: Session,
+    text: str,
+    *,
+    name: str = "",
+    timeout_seconds: float | None = None,
+    schema: str = "",
+    reply_route: str = "",
+) -> Task:
+    """Gives a child session a task, which it begins once it has finished those that it has."""
+    config = caller.config
+    _check_limits(tx, caller)
+    if timeout_seconds is None:
+        timeout_seconds = config.agents.defaults.subagents.run_timeout_seconds
+    task = tasks.create(
+        tx,
+        caller.session.key,
+        child.key,
+        caller.origin,
+        text=config.redact.known(text),
+        label=child.label,
+        name=name,
+        model=models_of(config, child)[0],
+        timeout_seconds=timeout_seconds,
+        output_schema=schema,
+        reply_route=reply_route,
+    )
+    trees.charge(tx, task.tree_id, tasks=1)
+    message = f"{SUBAGENT_TASK}\n{defuse(task.text)}"
+    if schema:
+        message += f"\n\nAnswer with only JSON that meets this schema: {defuse(schema)}"
+    mail.put(tx, child.key, task, "task", message, key=f"task:{task.id}", task_id=task.id)
+    lifecycle.advance(tx, config, child)
+    return task
+
+
+def spawnable_agents(config: Config, requester: Agent) -> list[Agent]:
+    allowed = (
+        (requester.id,) if requester.subagents.allow_agents is None else requester.subagents.allow_agents
+    )
+    return [agent for agent in config.agents_by_id.values() if "*" in allowed or agent.id in allowed]
+
+
+def default_model(caller: Caller, agent: Agent) -> str:
+    if agent.subagents.model:
+        return agent.subagents.model
+    return (
+        models_of(caller.config, caller.session)[0]
+        if agent.id == caller.session.agent_id
+        else agent.models[0]
+    )
+
+
+def _target_agent(caller: Caller, agent_id: str | None) -> Agent:
+    own = caller.agent
+    if agent_id is None and not own.subagents.require_agent_id:
+        return own
+    allowed = {agent.id: agent for agent in spawnable_agents(caller.config, own)}
+    choices = (
+        f"Use one of: {', '.join(allowed)}." if allowed else "No agent is allowed (subagents.allowAgents)."
+    )
+    if agent_id is None:
+        raise Refused(f"An agentId is required. {choices}")
+    if agent := allowed.get(agent_id.lower()):
+        return agent
+    raise Refused(f"The agent {shorten(agent_id, 64)!r} cannot be spawned from here. {choices}")
+
+
+def _model(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, str]:
+    if wanted and (found := caller.config.find_model(wanted)):
+        return found, ""
+    model = default_model(caller, agent)
+    return (
+        model,
+        f"The model {shorten(wanted, 80)!r} is unknown or not allowed, so {model} is used." if wanted else "",
+    )
+
+
+def _own_thinking(caller: Caller, agent: Agent) -> Thinking | None:
+    return (
+        thinking_of(caller.config, caller.session) if agent.id == caller.session.agent_id else agent.thinking
+    )
+
+
+def _check_limits(tx: Transaction, caller: Caller) -> None:
+    most = caller.config.agents.defaults.subagents.max_children_per_agent
+    if len(tasks.unfinished_children(tx, caller.session.key)) >= most:
+        raise Refused(
+            f"There are already {most} unfinished sub-agents here (maxChildrenPerAgent). "
+            "Wait for one, or kill one."
+        )
+    most = caller.agent.budget.tasks_per_tree
+    if most and trees.get(tx, caller.origin.tree_id).tasks >= most:
+        raise Refused(
+            f"This request has started its {most} tasks (budget.tasksPerTree). Do the rest yourself."
+        )
+
+
+def _fork(tx: Transaction, caller: Caller, child: Session) -> None:
+    """Copies the requester's history, up to the step that is spawning."""
+    original = transcripts.get(tx, caller.session.id)
+    stop = original.length
+    if caller.run:
+        newest = enumerate(history.newest_first(tx, original.id), start=1)
+        stop -= next(back for back, entry in newest if isinstance(entry, Reply))
+    transcripts.fork(tx, original, stop, child.id)

@@ -1,0 +1,85 @@
+"""Finding the task that somebody means. Where it could be either of two, it is never guessed."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from bot.core.errors import UserError
+from bot.core.markdown import escape, shorten
+from storage import sessions, tasks
+from storage.tables import Session, Task
+from storage.transaction import Transaction
+
+RECENT_SECONDS = 30 * 60
+ALL = ("all", "*")
+
+_TASK_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
+_NUMBER = re.compile(r"#?([0-9]{1,9})\.?")
+
+
+def check_task_name(name: str) -> str:
+    if not _TASK_NAME.fullmatch(name) or name in ("last", "all"):
+        raise ValueError("must match [a-z][a-z0-9_-]{0,63}, and not be last or all")
+    return name
+
+
+def listed(tx: Transaction, requester_key: str) -> list[Task]:
+    """The unfinished tasks, then the recent ones."""
+    recent = tasks.children_ended_since(tx, requester_key, tx.now - RECENT_SECONDS)
+    return tasks.unfinished_children(tx, requester_key) + recent[::-1]
+
+
+def is_below(tx: Transaction, key: str | None, ancestor: Session) -> bool:
+    """Whether the session is `ancestor` itself, or descends from it."""
+    while key and key != ancestor.key:
+        key = session.requester_key if (session := sessions.find(tx, key)) else None
+    return bool(key)
+
+
+def resolve(tx: Transaction, requester: Session, target: str) -> Task:
+    target = target.strip()
+    if task := _exactly(tx, requester, target):
+        return task
+    candidates = _one_per_child(listed(tx, requester.key))
+    if not candidates:
+        raise UserError("No sub-agent is running here, and none ended in the last 30 minutes.")
+    if target.lower() == "last":
+        return max(candidates, key=lambda task: task.number)
+    for fits in _readings(target.casefold()):
+        if len(found := list(filter(fits, candidates))) == 1:
+            return found[0]
+        if found:
+            raise UserError(f"{_shown(target)} could be {_choices(found)}. Use its number.")
+    raise UserError(f"No sub-agent here is called {_shown(target)}. Use {_choices(candidates)}.")
+
+
+def _exactly(tx: Transaction, requester: Session, target: str) -> Task | None:
+    if (number := _NUMBER.fullmatch(target)) and (task := tasks.numbered(tx, requester.key, int(number[1]))):
+        return task
+    found = [task] if (task := tasks.find(tx, target)) else _one_per_child(tasks.of_child(tx, target))
+    return next((task for task in found if is_below(tx, task.requester_key, requester)), None)
+
+
+def _one_per_child(candidates: Sequence[Task]) -> list[Task]:
+    """Follow-ups share their child's name. It means the task in hand, else the one that ended last."""
+    chosen: dict[str, Task] = {}
+    for task in sorted(candidates, key=lambda task: (task.ended_at is not None, -(task.ended_at or 0))):
+        chosen.setdefault(task.child_key, task)
+    return list(chosen.values())
+
+
+def _readings(target: str) -> Iterator[Callable[[Task], bool]]:
+    yield lambda task: bool(target) and task.name == target
+    yield lambda task: task.label.casefold() == target
+    # A mistyped list number must not land on a task whose id or label happens to start with it.
+    if target and not (_NUMBER.fullmatch(target) and len(target) < 6):
+        yield lambda task: any(
+            name.casefold().startswith(target) for name in (task.name, task.label, task.id)
+        )
+
+
+def _choices(candidates: Sequence[Task]) -> str:
+    return " or ".join(f"#{task.number} ({_shown(task.label)})" for task in candidates[:10])
+
+
+def _shown(text: str) -> str:
+    return f"“{escape(shorten(text, 40))}”"

@@ -1,0 +1,112 @@
+"""Tools for handing work to sub-agents, and for keeping it in hand."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from bot.core.amounts import duration
+from bot.core.arguments import Arguments
+from bot.core.errors import UserError
+from bot.core.markdown import shorten
+from bot.core.sanitising import sanitise
+from bot.sessions import speech
+from bot.subagents import control, spawning, targets
+from bot.subagents.caller import Caller
+from bot.subagents.completions import runtime
+from bot.tools.tool import Output, StoreTool
+from storage import runs
+from storage.tables import Task
+from storage.transaction import Transaction
+
+LONGEST_STEER = 4000
+MOST_LISTED = 40
+
+
+def sessions_spawn(tx: Transaction, caller: Caller, arguments: spawning.SpawnRequest) -> Output:
+    """Start a background sub-agent. Returns at once; its result arrives later as a message."""
+    task, warning = spawning.spawn(tx, caller, arguments)
+    return accepted(task) | ({"warning": warning} if warning else {})
+
+
+def accepted(task: Task) -> dict[str, Any]:
+    return {"status": "accepted", "runId": task.id, "childSessionKey": task.child_key}
+
+
+class Yield(Arguments):
+    message: str | None = Field(None, description="Shown to the user meanwhile.")
+    wait_for: Literal["any", "all"] = "any"
+
+
+def sessions_yield(tx: Transaction, caller: Caller, arguments: Yield) -> Output:
+    """End your turn until any, or all, of your sub-agents have finished."""
+    assert caller.run
+    waiting_for = control.wait(tx, caller, arguments.wait_for)
+    speech.say(
+        tx, caller.config, caller.session, caller.run, sanitise(arguments.message or "", caller.config.redact)
+    )
+    runs.note(tx, caller.run, yielded=True)
+    return {"status": "yielded", "waitingFor": waiting_for}
+
+
+class Control(Arguments):
+    action: Literal["list", "kill", "steer"] = "list"
+    target: str | None = Field(None, description="taskName, label, number, runId, last, or all.")
+    message: str | None = Field(None, max_length=LONGEST_STEER)
+
+
+def subagents(tx: Transaction, caller: Caller, arguments: Control) -> Output:
+    """List, kill or steer your sub-agents."""
+    if arguments.action == "list":
+        listed = targets.listed(tx, caller.session.key)
+        return {
+            "status": "ok",
+            "total": len(listed),
+            "tasks": [_row(tx, task) for task in listed[:MOST_LISTED]],
+        }
+    if not arguments.target:
+        raise UserError(f"To {arguments.action}, give a target: a taskName, label, number or runId, or last.")
+    if arguments.action == "kill":
+        killed, ended = control.kill(tx, caller, arguments.target)
+        return {"status": "ok", "killed": ended, "labels": [task.label for task in killed]}
+    if not arguments.message:
+        raise UserError("To steer, give a message.")
+    control.steer(
+        tx, caller, task := targets.resolve(tx, caller.session, arguments.target), arguments.message
+    )
+    return accepted(task)
+
+
+def agents_list(tx: Transaction, caller: Caller, arguments: Arguments) -> Output:
+    """List the agents that you may spawn."""
+    agents = [
+        {
+            "id": agent.id,
+            "name": agent.name,
+            "model": spawning.default_model(caller, agent),
+            "runtime": "subagent",
+        }
+        for agent in spawning.spawnable_agents(caller.config, caller.agent)
+    ]
+    return {"requester": caller.agent.id, "agents": agents}
+
+
+def _row(tx: Transaction, task: Task) -> dict[str, Any]:
+    return {
+        "index": task.number,
+        "runId": task.id,
+        "sessionKey": task.child_key,
+        **({"taskName": task.name} if task.name else {}),
+        "label": task.label,
+        "task": shorten(task.text, 120),
+        "status": task.status,
+        "runtime": duration(runtime(task, tx.now)),
+        "model": task.model,
+    }
+
+
+TOOLS = (
+    StoreTool(sessions_spawn),
+    StoreTool(sessions_yield, goes_last=True),
+    StoreTool(subagents),
+    StoreTool(agents_list),
+)

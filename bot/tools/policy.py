@@ -1,0 +1,93 @@
+"""Gathers the stages of the tool policy that apply to one session, asker and place."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from bot.config.config import Config
+from bot.config.schema.tools import AgentTools, ToolRules
+from bot.core.policy import (
+    ORCHESTRATOR_TOOLS,
+    OWNER_ONLY_TOOLS,
+    PROFILES,
+    REQUESTER_ONLY_TOOLS,
+    Stage,
+    matches,
+    removed_by,
+)
+from bot.core.routes import Route, decode_route
+from bot.sessions.choices import agent_of, models_of
+from storage.tables import Origin, Session
+
+
+def removals(config: Config, session: Session, origin: Origin, names: Iterable[str]) -> dict[str, str | None]:
+    """For each tool, the rule that removes it, or None if it may be used."""
+    stages = [stage for stage in _stages(config, session, origin) if stage.allow is not None or stage.deny]
+    sender_rules = [rules for _, rules in _sender_rules(config, session, origin)]
+    granted = [name for rules in sender_rules for name in (*rules.allow, *rules.also_allow)]
+    is_owner = origin.asker in config.owners
+
+    def removal(name: str) -> str | None:
+        owner_only = not is_owner and matches(name, OWNER_ONLY_TOOLS) and not matches(name, granted)
+        return removed_by(name, stages) or ("only owners have it" if owner_only else None)
+
+    return {name: removal(name) for name in names}
+
+
+def allowed(config: Config, session: Session, origin: Origin, names: Iterable[str]) -> list[str]:
+    return [name for name, rule in removals(config, session, origin, names).items() if rule is None]
+
+
+def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:
+    agent, models = agent_of(config, session), models_of(config, session)
+    profile = agent.tools.profile or config.tools.profile
+    if profile != "full":
+        yield Stage(
+            f"the {profile} profile", (*PROFILES[profile], *config.tools.also_allow, *agent.tools.also_allow)
+        )
+    yield from _scope("tools", config.tools, models)
+    yield from _scope(f"the tools of the agent {agent.id}", agent.tools, models)
+    for name, rules in (
+        *_place_rules(config, decode_route(origin.route)),
+        *_sender_rules(config, session, origin),
+    ):
+        yield _stage(name, rules)
+    if session.depth:
+        yield Stage("sub-agents do not get it", deny=REQUESTER_ONLY_TOOLS)
+        if not session.can_spawn:
+            yield Stage("maxSpawnDepth", deny=ORCHESTRATOR_TOOLS)
+        yield _stage("tools.subagents.tools", config.tools.subagents.tools)
+        yield Stage("its requester did not pass it on", session.tools)
+
+
+def _scope(name: str, tools: AgentTools, models: Iterable[str]) -> Iterator[Stage]:
+    yield _stage(name, tools)
+    # Any of the fallbacks may answer, so the rules of all of them hold.
+    for key in dict.fromkeys(key for model in models for key in (model.partition("/")[0], model.lower())):
+        if rules := tools.by_provider.get(key):
+            if rules.profile:
+                yield Stage(f"{name}, byProvider {key}", (*PROFILES[rules.profile], *rules.also_allow))
+            yield _stage(f"{name}, byProvider {key}", rules)
+
+
+def _place_rules(config: Config, route: Route) -> Iterator[tuple[str, ToolRules]]:
+    guild, channel = config.channels.discord.rules_for(route)
+    if guild:
+        yield "this server's tools", guild.tools
+    if channel and channel.tools:
+        yield "this channel's tools", channel.tools
+
+
+def _sender_rules(config: Config, session: Session, origin: Origin) -> Iterator[tuple[str, ToolRules]]:
+    user_id = origin.asker.partition(":")[2]
+    scopes = (
+        config.tools,
+        agent_of(config, session).tools,
+        *config.channels.discord.rules_for(decode_route(origin.route)),
+    )
+    for scope in scopes:
+        by_sender: Mapping[str, ToolRules] = (scope and scope.tools_by_sender) or {}
+        if rules := by_sender.get(user_id) or by_sender.get("*"):
+            yield "toolsBySender", rules
+
+
+def _stage(name: str, rules: ToolRules) -> Stage:
+    return Stage(name, rules.allow or None, rules.deny)

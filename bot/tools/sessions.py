@@ -1,0 +1,144 @@
+"""Tools for looking into sessions and writing to them, as far as `tools.sessions.visibility` reaches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from bot.core.amounts import dollars, duration
+from bot.core.arguments import Arguments
+from bot.core.errors import Refused, UserError
+from bot.core.quoting import RUNTIME, as_data, defuse
+from bot.sessions.choices import models_of, thinking_of
+from bot.subagents import control, lifecycle, logs, spawning, targets
+from bot.subagents.caller import Caller
+from bot.tools.delegation import accepted
+from bot.tools.tool import Output, StoreTool
+from storage import mail, runs, sessions, tasks
+from storage.tables import Origin, Session
+from storage.transaction import Transaction, origin_columns
+
+
+class Listing(Arguments):
+    limit: int = Field(30, ge=1, le=200)
+
+
+def sessions_list(tx: Transaction, caller: Caller, arguments: Listing) -> Output:
+    """List the sessions that you can read, newest first."""
+    found = sorted(_visible_sessions(tx, caller, arguments.limit), key=lambda session: -session.active_at)
+    return {"count": len(found), "sessions": [_row(tx, session) for session in found[: arguments.limit]]}
+
+
+class Reading(Arguments):
+    session_key: str
+    limit: int = Field(20, ge=1, le=1000)
+    offset: int = Field(0, ge=0, le=1_000_000, description="nextOffset, for older messages.")
+    skip_chars: int = Field(0, ge=0, description="Reads on in messages that were cut.")
+    include_tools: bool = False
+
+
+def sessions_history(tx: Transaction, caller: Caller, arguments: Reading) -> Output:
+    """Read a session's latest messages."""
+    session = _find(tx, caller, arguments.session_key)
+    page = logs.read_log(
+        tx,
+        caller.config,
+        session,
+        limit=arguments.limit,
+        tools=arguments.include_tools,
+        offset=arguments.offset,
+        skip=arguments.skip_chars,
+    )
+    messages = [{"role": row.role, "text": defuse(row.text)} for row in page.rows]
+    return {"sessionKey": session.key, "messages": messages, "nextOffset": page.next_offset}
+
+
+class Sending(Arguments):
+    session_key: str
+    message: str = Field(max_length=spawning.LONGEST_TASK)
+
+
+def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
+    """Send a follow-up to a sub-agent, also a finished one. Its answer arrives later as a message."""
+    session = _find(tx, caller, arguments.session_key)
+    if session.key == caller.session.key:
+        raise UserError("That is your own session. Just carry on.")
+    if session.root_key != caller.session.root_key and not caller.is_owner:
+        raise Refused("Only an owner's request can write to another conversation.")
+    if session.depth:
+        return accepted(control.send(tx, caller, tasks.of_child(tx, session.key)[-1], arguments.message))
+    if not session.last_route:
+        raise UserError("That conversation has nowhere to answer yet.")
+    origin = Origin(**origin_columns(caller.origin) | {"route": session.last_route})
+    text = f"{RUNTIME} A message from {caller.session.key}:\n{as_data(arguments.message)}"
+    mail.put(tx, session.key, origin, "message", caller.config.redact.known(text))
+    lifecycle.advance(tx, caller.config, session)
+    return {"status": "accepted", "note": "It answers in its own conversation."}
+
+
+class Status(Arguments):
+    session_key: str = "current"
+
+
+def session_status(tx: Transaction, caller: Caller, arguments: Status) -> Output:
+    """Model, token use and cost of this session, or another."""
+    session = _find(tx, caller, arguments.session_key)
+    cost = runs.cost_of_session(tx, session.key)
+    return {
+        "sessionKey": session.key,
+        "model": models_of(caller.config, session)[0],
+        "thinking": thinking_of(caller.config, session),
+        "inputTokens": cost.input_tokens,
+        "outputTokens": cost.output_tokens,
+        "cost": dollars(cost.usd, cost.unpriced_calls),
+    }
+
+
+def _find(tx: Transaction, caller: Caller, name: str) -> Session:
+    if name == "current":
+        return caller.session
+    session = sessions.find(tx, name) or sessions.find_by_id(tx, name)
+    if not session and not name.startswith("agent:"):
+        session = sessions.get(tx, targets.resolve(tx, caller.session, name).child_key)
+    # One answer for both, so that nobody learns which sessions exist.
+    if not session or not _is_visible(tx, caller, session):
+        raise Refused("No such session is visible from here. sessions_list gives those that are.")
+    return session
+
+
+def _is_visible(tx: Transaction, caller: Caller, session: Session) -> bool:
+    match caller.config.tools.sessions.visibility:
+        case "self":
+            return session.key == caller.session.key
+        case "all":
+            return True
+        case "agent" if session.agent_id == caller.session.agent_id:
+            return True
+        case _:
+            return targets.is_below(tx, session.key, caller.session)
+
+
+def _visible_sessions(tx: Transaction, caller: Caller, most: int) -> Sequence[Session]:
+    near = list(sessions.under_root(tx, caller.session.root_key))
+    if (visibility := caller.config.tools.sessions.visibility) in ("agent", "all"):
+        near += sessions.most_recent(tx, caller.session.agent_id if visibility == "agent" else None, most)
+    return [session for session in {it.key: it for it in near}.values() if _is_visible(tx, caller, session)]
+
+
+def _row(tx: Transaction, session: Session) -> dict[str, Any]:
+    lineage = {"label": session.label, "spawnedBy": session.requester_key} if session.depth else {}
+    return {
+        "key": session.key,
+        "sessionId": session.id,
+        **lineage,
+        "running": runs.live(tx, session.key) is not None,
+        "lastActive": f"{duration(tx.now - session.active_at)} ago",
+    }
+
+
+TOOLS = (
+    StoreTool(sessions_list),
+    StoreTool(sessions_history),
+    StoreTool(sessions_send),
+    StoreTool(session_status),
+)

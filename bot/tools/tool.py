@@ -1,0 +1,52 @@
+"""A tool is a typed function. Its docstring and its arguments' types are all that the model is told."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_type_hints
+
+from bot.core.arguments import Arguments
+from bot.models.interface import ToolSpec
+from bot.subagents.caller import Caller
+from storage.transaction import Transaction
+
+Output = str | dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Described:
+    function: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def arguments(self) -> type[Arguments]:
+        declared: type[Arguments] = get_type_hints(self.function)["arguments"]
+        return declared
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        description = " ".join((inspect.getdoc(self.function) or "").split())
+        return ToolSpec(self.name, description, self.arguments.schema_for_model())
+
+
+@dataclass(frozen=True)
+class StoreTool(_Described):
+    """Acts only on the store, in the transaction that records its result, so it happens exactly once."""
+
+    function: Callable[[Transaction, Caller, Any], Output]
+    goes_last: bool = False  # it must see what the step's other calls did
+
+
+@dataclass(frozen=True)
+class OutsideTool(_Described):
+    """Acts on the world. After a crash it is run again only if it changes nothing."""
+
+    function: Callable[[Caller, Any], Awaitable[Output]]
+    read_only: bool = False
+
+
+Tool = StoreTool | OutsideTool
