@@ -1,0 +1,65 @@
+"""Counting model calls and their cost against the budget."""
+
+from bot.agent.budget import LimitReached, Used, first_exceeded
+from bot.config.config import Config
+from bot.core.amounts import dollars
+from bot.core.routes import Route
+from bot.models.client import Answer
+from bot.sessions import posts
+from bot.sessions.choices import agent_of
+from storage import runs, spend, trees
+from storage.spend import Cost
+from storage.tables import Run, Session
+from storage.transaction import Transaction
+
+WARN_AT = 0.8
+
+
+def admit_call(tx: Transaction, config: Config, run: Run, session: Session) -> LimitReached | None:
+    """A call is counted before it is made, so runs that work side by side cannot overshoot together."""
+    tree = trees.get(tx, run.tree_id)
+    today = (0.0, 0.0) if tree.may_exceed_day else spend.usd_today(tx, session.agent_id, run.asker)
+    used = Used(run.model_calls, tree.model_calls, tree.usd, *today)
+    if limit := first_exceeded(agent_of(config, session).budget, used):
+        return limit
+    trees.charge(tx, tree.id, model_calls=1)
+    runs.note(tx, run, model_calls=run.model_calls + 1)
+    return None
+
+
+def is_over_daily_limit(tx: Transaction, config: Config, run: Run, session: Session) -> bool:
+    used = Used(0, 0, 0, *spend.usd_today(tx, session.agent_id, run.asker))
+    return first_exceeded(agent_of(config, session).budget, used) is not None
+
+
+def record_answer(tx: Transaction, config: Config, run: Run, session: Session, answer: Answer) -> None:
+    usage = answer.reply.usage
+    cost = Cost(usage.prompt, usage.output, answer.usd or 0, unpriced_calls=int(answer.usd is None))
+    runs.add_cost(tx, run, cost)
+    spend.record(tx, run, session.agent_id, answer.reply.model, cost)
+    if cost.usd:
+        trees.charge(tx, run.tree_id, usd=cost.usd)
+        _warn_owners(tx, config, run, session)
+    if answer.switched:
+        posts.post(
+            tx, config, run, f"-# {answer.switched}", once=f"switch:{run.tree_id}:{answer.reply.model}"
+        )
+
+
+def _warn_owners(tx: Transaction, config: Config, run: Run, session: Session) -> None:
+    agent = agent_of(config, session)
+    total, share = spend.usd_today(tx, agent.id, run.asker)
+    for key, spender, spent, limit in (
+        ("usdPerDay", agent.name, total, agent.budget.usd_per_day),
+        (
+            "usdPerPersonPerDay",
+            f"<@{run.asker.partition(':')[2]}>",
+            share,
+            agent.budget.usd_per_person_per_day,
+        ),
+    ):
+        if limit and spent >= limit * WARN_AT:
+            warning = f"{spender} has used {dollars(spent)} of today's {dollars(limit)} (`budget.{key}`)."
+            for owner in config.owners:
+                once = f"warning:{spend.today(tx)}:{agent.id}:{spender}:{owner}"
+                posts.post(tx, config, run, warning, once=once, route=Route.to_person(owner).encode())

@@ -1,0 +1,28 @@
+"""Starts and stops everything that acts on the store."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from bot.runtime import recovery
+from bot.runtime.copier import TranscriptCopier
+from bot.runtime.dispatcher import Dispatcher
+from bot.runtime.scheduler import Scheduler, fire_due
+from bot.runtime.sender import Sender
+from bot.runtime.services import Services
+
+
+@asynccontextmanager
+async def running(services: Services) -> AsyncIterator[None]:
+    """Each part begins by looking for work, so a start after a crash is like any other."""
+    await services.store.write(recovery.recover, services.config, services.owner)
+    await services.store.write(fire_due, services.config)
+    async with AsyncExitStack() as stack:
+        for part in (
+            TranscriptCopier(services.store),
+            Sender(services),
+            Scheduler(services),
+            Dispatcher(services),
+        ):
+            part.start()
+            stack.push_async_callback(part.close)
+        yield

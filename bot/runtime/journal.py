@@ -1,0 +1,57 @@
+"""A run's journal in the store, with the history kept in step with it."""
+
+from dataclasses import replace
+
+from bot.agent.history import History
+from bot.core.sanitising import is_silent, sanitise
+from bot.models.client import Answer
+from bot.runtime import steps
+from bot.runtime.services import Services
+from storage.tables import Run, Session
+
+_CUT_SHORT = "\n-# Cut off at the model's output limit."
+
+
+class StoredJournal:
+    def __init__(self, services: Services, run: Run, session: Session, history: History) -> None:
+        self.run = run
+        self.session = session
+        self.history = history
+        self.steps = run.steps
+        self.hands_over = run.hands_over
+        self._services = services
+        self._write = services.store.write
+
+    async def begin_step(self, warning: str) -> bool:
+        step = await self._write(steps.begin, self._services.config, self.run, self.session, warning)
+        self.history.entries += step.entries
+        self.steps += 1
+        self.hands_over = step.hands_over
+        if step.limit:
+            raise step.limit
+        return step.goes_on
+
+    async def record(self, answer: Answer) -> bool:
+        config, reply = self._services.config, answer.reply
+        calls = tuple(replace(call, arguments=config.redact.known(call.arguments)) for call in reply.calls)
+        answer = replace(answer, reply=replace(reply, text=config.redact.known(reply.text), calls=calls))
+        text = sanitise(reply.text, config.redact)
+        if text and reply.cut_short and not is_silent(text):
+            text += _CUT_SHORT
+        step = await self._write(steps.record_reply, config, self.run, self.session, answer, text)
+        self.history.entries += step.entries
+        return step.goes_on
+
+    async def allow_call(self) -> None:
+        await self._write(steps.allow_call, self._services.config, self.run, self.session)
+
+    async def summarise(self, count: int, summary: str, answer: Answer | None) -> None:
+        history = self.history
+        # A sub-agent must keep its task word for word, however its work is summarised.
+        orders = [entry.text for entry in history.entries[:count] if getattr(entry, "source", "") == "task"]
+        summary = "\n\n".join([*(order[:4000] for order in orders[-1:]), summary])
+        kept_from = history.start + count
+        await self._write(
+            steps.record_summary, self._services.config, self.run, self.session, summary, kept_from, answer
+        )
+        history.summary, history.start, history.entries = summary, kept_from, history.entries[count:]

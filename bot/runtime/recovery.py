@@ -1,0 +1,75 @@
+"""Picks up the work of a process that stopped or died."""
+
+from bot.config.config import Config
+from bot.runtime import outcomes
+from bot.sessions import mailbox
+from bot.subagents import lifecycle
+from storage import mail, outbox, owners, runs, sessions, tasks
+from storage.tables import Run
+from storage.transaction import Transaction
+
+STALE_SECONDS = 2 * 3600
+MOST_RESUMES = 3
+
+_STALE = "The bot was down for over two hours, so this was not resumed. Please ask again if it still matters."
+_TOMBSTONE = "The bot crashed each time it worked on this, so it will not be tried again."
+_ORPHANED = "The process that was running it has ended."
+
+
+def recover(tx: Transaction, config: Config, owner: str) -> None:
+    """For a process that has just taken the lock in `owner`'s name, and so knows that nothing is running."""
+    outbox.doubt_unconfirmed(tx, owner)
+    live = [run for run in runs.all_live(tx) if run.owner == owner]
+    if live and tx.now - max(run.active_at for run in live) > STALE_SECONDS:
+        _lose(tx, config, owner, live)
+    for run in runs.all_live(tx):
+        if run.owner == owner and run.state == "running":
+            resume_attempt(tx, config, run)
+
+
+def suspend(tx: Transaction, owner: str) -> None:
+    for run in runs.all_live(tx):
+        if run.owner == owner and run.state == "running":
+            runs.resume_later(tx, run, crashed=False)
+
+
+def resume_attempt(tx: Transaction, config: Config, crashed: Run) -> None:
+    run = runs.find(tx, crashed.id)
+    if not run or run.attempt != crashed.attempt:
+        return
+    if run.resumes < MOST_RESUMES:
+        runs.resume_later(tx, run, crashed=True)
+    else:
+        outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "tombstoned", _TOMBSTONE)
+
+
+def sweep(tx: Transaction, config: Config, owner: str) -> None:
+    """Cancels what other processes left behind: nobody is there to take its results.
+
+    A gateway's work is the exception, since the next gateway resumes it.
+    """
+    runs.heartbeat(tx, owner)
+    live = runs.all_live(tx)
+    others = {run.owner for run in live} - {owner, owners.GATEWAY}
+    if not (dead := {name for name in others if not owners.is_alive(config.state_dir, name)}):
+        return
+    for task in tasks.all_unfinished(tx):
+        if task.owner in dead:
+            lifecycle.end_task(tx, config, task, "cancelled", _ORPHANED, "never")
+    for root_key in {run.root_key for run in live if run.owner in dead}:
+        if (run := runs.live(tx, root_key)) and run.owner in dead:
+            runs.stop(tx, run, "cancelled")
+        left = [letter for letter in mail.unread(tx, root_key) if letter.owner in dead]
+        for letter in filter(mailbox.is_result, left):
+            mailbox.mute(tx, letter)
+        mail.remove(tx, [letter for letter in left if letter.kind != "completion"])
+        lifecycle.advance(tx, config, sessions.get(tx, root_key))
+
+
+def _lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:
+    for run in live:
+        if not run.task_id and (run.steps or run.state == "running"):
+            outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "lost", _STALE)
+    for task in tasks.all_unfinished(tx):
+        if task.owner == owner:
+            lifecycle.end_task(tx, config, task, "lost", _STALE)

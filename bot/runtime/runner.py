@@ -1,0 +1,95 @@
+"""Carries out one attempt at a run, and commits how it ended."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from loguru import logger
+
+from bot.agent import prompts
+from bot.agent.budget import LimitReached
+from bot.agent.loop import run_loop
+from bot.agent.mind import Mind
+from bot.agent.requests import Prompt
+from bot.config.config import Config
+from bot.core.errors import UserError
+from bot.core.events import RunEnded, RunStarted
+from bot.core.routes import decode_route
+from bot.models.client import Answer
+from bot.runtime import outcomes
+from bot.runtime.journal import StoredJournal
+from bot.runtime.services import Services
+from bot.runtime.toolbox import Toolbox
+from bot.sessions import history, posts
+from bot.sessions.choices import agent_of, models_of, thinking_of
+from storage import runs
+from storage.runs import Fenced
+from storage.tables import Run, Session
+from storage.transaction import Transaction
+
+SILENCE_SECONDS = 300
+
+_BUG = "Something went wrong on my side. Please ask again; the details are in the bot's log."
+
+
+class Claim(NamedTuple):
+    run: Run
+    session: Session
+
+
+async def carry_out(services: Services, claim: Claim) -> None:
+    run, session = claim
+    write = services.store.write
+    services.emit(RunStarted(run.id, None if session.depth else decode_route(run.route)))
+    with suppress(Fenced):
+        try:
+            await _work(
+                services, StoredJournal(services, run, session, await write(history.load, session.id))
+            )
+        except Fenced:
+            raise
+        except LimitReached as reached:
+            await write(outcomes.halt_at_limit, services.config, run, session, reached)
+        except UserError as error:
+            logger.warning("A run of {} failed: {}", session.key, error)
+            await write(outcomes.fail, services.config, run, session, str(error))
+        except Exception:
+            logger.exception("A run of {} failed", session.key)
+            await write(outcomes.fail, services.config, run, session, _BUG)
+        finally:
+            services.emit(RunEnded(run.id))
+
+
+async def _work(services: Services, journal: StoredJournal) -> None:
+    config, run, session = services.config, journal.run, journal.session
+    mind = Mind(config, services.models, journal, session.agent_id, models_of(config, session))
+    if run.purpose == "compact":
+        if count := len(journal.history.entries):
+            await mind.summarise(count)
+        await services.store.write(_finish_compaction, config, run, session)
+        return
+    toolbox = Toolbox(services, journal)
+    system = _system_prompt(config, run, session, toolbox.offered())
+
+    async def think() -> Answer:
+        tools = [services.tools[name].spec for name in toolbox.offered()]
+        prompt = Prompt(system, tools, thinking_of(config, session), cache_key=session.id)
+        hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
+        return await mind.reply(prompt, hand_over_seconds if journal.hands_over else SILENCE_SECONDS)
+
+    await run_loop(journal, think, toolbox.use)
+
+
+def _system_prompt(config: Config, run: Run, session: Session, tools: list[str]) -> str:
+    agent, route = agent_of(config, session), decode_route(run.route)
+    if session.requester_key:
+        return prompts.subagent_prompt(config, agent, tools, session.requester_key)
+    _, channel = config.channels.discord.rules_for(route)
+    notes = (channel and channel.system_prompt) or ""
+    with_memory = route.is_direct and run.asker in config.owners
+    return prompts.chat_prompt(config, agent, tools, place_notes=notes, with_memory=with_memory)
+
+
+def _finish_compaction(tx: Transaction, config: Config, claimed: Run, session: Session) -> None:
+    run = runs.current(tx, claimed)
+    posts.post(tx, config, run, "This conversation has been summarised.")
+    outcomes.finish(tx, config, run, session)

@@ -1,0 +1,82 @@
+"""Keeps the stored deadlines. APScheduler holds a single job, and that job asks the store what is due."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from bot.config.config import Config
+from bot.core.amounts import duration
+from bot.runtime import outcomes, recovery
+from bot.runtime.services import Services
+from bot.subagents import lifecycle, results
+from storage import retention, runs, sessions, tasks
+from storage.transaction import Topic, Transaction
+
+SWEEP_SECONDS = 60
+
+
+def fire_due(tx: Transaction, config: Config) -> None:
+    for task in tasks.due(tx):
+        progress = results.progress_at_timeout(tx, config, sessions.get(tx, task.child_key), task)
+        lifecycle.end_task(tx, config, task, "timed_out", progress)
+    for run in runs.due(tx):
+        if run.state == "queued":
+            runs.release(tx, run)
+        else:
+            limit = duration(config.agents.defaults.timeout_seconds or 0)
+            reason = f"This took too long, and was stopped after {limit} (`timeoutSeconds`)."
+            outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "timed_out", reason)
+    sessions.archive_due(tx)
+    tx.wake(Topic.DEADLINES)
+
+
+class Scheduler:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._timers = AsyncIOScheduler(
+            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 8}
+        )
+        self._set_for = float("inf")
+
+    def start(self) -> None:
+        self._timers.start()
+        self._timers.add_job(self.sweep, "interval", seconds=SWEEP_SECONDS)
+        self._services.store.follow(Topic.DEADLINES, _next_due, self._set_timer)
+
+    async def close(self) -> None:
+        self._services.store.unfollow(Topic.DEADLINES)
+        self._timers.shutdown(wait=False)
+        await asyncio.sleep(0)  # APScheduler stops on the loop's next turn
+
+    async def sweep(self) -> None:
+        """Also makes up for a timer that a sleeping laptop or a changed clock has thrown off."""
+        services = self._services
+        await services.store.write(recovery.sweep, services.config, services.owner)
+        await self._fire()
+        if days := services.config.session.retention_days:
+            while await services.store.write(retention.forget_before, services.store.clock() - days * 86_400):
+                pass
+
+    async def _fire(self) -> None:
+        self._set_for = float("inf")
+        await self._services.store.write(fire_due, self._services.config)
+
+    def _set_timer(self, due_at: float | None) -> None:
+        if due_at is not None and due_at < self._set_for and self._timers.running:
+            self._set_for = due_at
+            when = datetime.now(UTC).timestamp() + due_at - self._services.store.clock()
+            self._timers.add_job(
+                self._fire,
+                "date",
+                run_date=datetime.fromtimestamp(when, UTC),
+                id="due",
+                replace_existing=True,
+            )
+
+
+def _next_due(tx: Transaction) -> float | None:
+    """Later deadlines are left to a later sweep."""
+    until = tx.now + 2 * SWEEP_SECONDS
+    deadlines = (tasks.next_due(tx), runs.next_due(tx), sessions.next_due(tx, until))
+    return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)

@@ -1,0 +1,31 @@
+"""What the running parts share. They read `config` at each use, so replacing it takes effect at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from loguru import logger
+
+from bot.config.config import Config
+from bot.core.channel import Channel
+from bot.core.events import Event, Listener
+from bot.models.client import Models
+from bot.tools.tool import Tool
+from storage.store import Store
+
+
+@dataclass(slots=True)
+class Services:
+    config: Config
+    store: Store
+    models: Models
+    tools: Mapping[str, Tool]
+    owner: str  # this process's name in the store
+    channels: dict[str, Channel] = field(default_factory=dict)
+    listeners: list[Listener] = field(default_factory=list)
+
+    def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            try:
+                listener(event)
+            except Exception:
+                logger.exception("A listener failed")

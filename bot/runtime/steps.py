@@ -1,0 +1,125 @@
+"""The transactions of a run's steps. Each begins at the fence, and returns what it added to the history."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bot.agent.budget import LimitReached
+from bot.config.config import Config
+from bot.core.entries import Entry, Input, ToolResult
+from bot.core.quoting import RUNTIME
+from bot.models.client import Answer
+from bot.runtime import accounting, outcomes
+from bot.sessions import history, mailbox, posts, speech
+from bot.subagents import completions
+from storage import runs, tasks, transcripts
+from storage.tables import Mail, Run, Session
+from storage.transaction import Transaction
+
+_RESUMED = "The bot was restarted, and this run has been resumed. Carry on from where you were."
+_SKIPPED = "Skipped: new input arrived before this call began."
+_CUT = "-# This conversation outgrew the model and could not be summarised, so its oldest part was cut."
+
+
+class Step(NamedTuple):
+    entries: Sequence[Entry] = ()
+    goes_on: bool = True
+    hands_over: bool = False
+    limit: LimitReached | None = None
+
+
+def begin(tx: Transaction, config: Config, claimed: Run, session: Session, warning: str) -> Step:
+    run = runs.current(tx, claimed)
+    letters = [] if run.yielded else mailbox.take(tx, session, run)
+    if run.yielded or not (letters or run.steps):
+        outcomes.finish(tx, config, run, session)
+        return Step(goes_on=False)
+    entries = [
+        Input(f"{RUNTIME} {note}", "runtime") for note in (run.interrupted and _RESUMED, warning) if note
+    ]
+    if not run.steps and (children := tasks.unfinished_children(tx, session.key)):
+        entries.append(Input(completions.active_block(children), "runtime"))
+    entries += _inputs(letters, session)
+    position = history.append(tx, session.id, *entries) if entries else 0
+    if run.task_id and not run.steps:
+        tasks.start(tx, tasks.get(tx, run.task_id), position)
+    hands_over = run.hands_over or any(map(mailbox.is_result, letters))
+    limit = accounting.admit_call(tx, config, run, session)
+    runs.note(
+        tx,
+        run,
+        steps=run.steps + 1,
+        interrupted=False,
+        hands_over=hands_over,
+        asked=run.asked or any(letter.kind != "completion" for letter in letters),
+        shown=run.shown and not any(letter.wakes for letter in letters),
+    )
+    return Step(entries, hands_over=hands_over, limit=limit)
+
+
+def record_reply(
+    tx: Transaction, config: Config, claimed: Run, session: Session, answer: Answer, text: str
+) -> Step:
+    """`text` is what people may see of the reply."""
+    run, reply = runs.current(tx, claimed), answer.reply
+    entries: list[Entry] = [reply]
+    if steered := mailbox.is_steered(tx, session, run):
+        entries += [ToolResult(call.id, call.name, _SKIPPED, is_error=True) for call in reply.calls]
+    history.append(tx, session.id, *entries)
+    speech.say(tx, config, session, run, text)
+    accounting.record_answer(tx, config, run, session, answer)
+    if reply.calls or steered:
+        runs.note(tx, run, resumes=0, begun_calls=None)
+        return Step(entries)
+    if text or run.shown:
+        outcomes.finish(tx, config, run, session)
+    else:
+        outcomes.finish_speechless(tx, config, run, session)
+    return Step(entries, goes_on=False)
+
+
+def begin_call(tx: Transaction, claimed: Run, call_id: str) -> bool:
+    """Marks a call with side effects as begun. False if it was begun before."""
+    run = runs.current(tx, claimed)
+    begun = run.begun_calls or []
+    if call_id not in begun:
+        runs.note(tx, run, begun_calls=[*begun, call_id])
+    return call_id not in begun
+
+
+def record_result(tx: Transaction, claimed: Run, session: Session, result: ToolResult) -> ToolResult:
+    runs.note(tx, runs.current(tx, claimed), resumes=0)
+    history.append(tx, session.id, result)
+    return result
+
+
+def allow_call(tx: Transaction, config: Config, claimed: Run, session: Session) -> None:
+    if limit := accounting.admit_call(tx, config, runs.current(tx, claimed), session):
+        raise limit
+
+
+def record_summary(
+    tx: Transaction,
+    config: Config,
+    claimed: Run,
+    session: Session,
+    summary: str,
+    kept_from: int,
+    answer: Answer | None,
+) -> None:
+    run = runs.current(tx, claimed)
+    transcripts.summarise(tx, session.id, summary, kept_from)
+    if answer:
+        accounting.record_answer(tx, config, run, session, answer)
+    else:
+        posts.post(tx, config, run, _CUT, once=f"cut:{run.tree_id}")
+
+
+def _inputs(letters: Sequence[Mail], session: Session) -> list[Input]:
+    ended = [letter.text for letter in letters if letter.kind == "completion"]
+    if any(map(mailbox.is_result, letters)):
+        return [Input(completions.with_instructions(ended, session), "completion")]
+    return [Input(text, "completion") for text in ended] + [
+        Input(letter.text, "task" if letter.kind == "task" else "person")
+        for letter in letters
+        if letter.kind != "completion"
+    ]

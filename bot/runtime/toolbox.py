@@ -1,0 +1,99 @@
+"""Runs a step's tool calls side by side. Whatever goes wrong goes back to the model as that call's result."""
+
+import asyncio
+from collections.abc import Sequence
+
+import orjson
+from loguru import logger
+
+from bot.core.arguments import Arguments
+from bot.core.entries import ToolCall, ToolResult
+from bot.core.errors import Refused, UserError
+from bot.runtime import steps
+from bot.runtime.journal import StoredJournal
+from bot.runtime.services import Services
+from bot.subagents.caller import Caller
+from bot.tools import policy
+from bot.tools.tool import Output, OutsideTool, StoreTool
+from storage import runs
+from storage.errors import StoreError
+from storage.runs import Fenced
+from storage.transaction import Transaction
+
+MOST_CALLS_PER_STEP = 64
+
+_OUTCOME_UNKNOWN = "The bot was restarted during this call, so its outcome is unknown. It was not run again."
+
+
+class Toolbox:
+    def __init__(self, services: Services, journal: StoredJournal) -> None:
+        self._services = services
+        self._journal = journal
+        self._write = services.store.write
+
+    def offered(self) -> list[str]:
+        return policy.allowed(
+            self._services.config, self._journal.session, self._journal.run, self._services.tools
+        )
+
+    async def use(self, calls: Sequence[ToolCall]) -> None:
+        offered = self.offered()
+        # Transactions run in the order in which they are submitted.
+        ordered = sorted(
+            calls, key=lambda call: getattr(self._services.tools.get(call.name), "goes_last", False)
+        )
+        try:
+            async with asyncio.TaskGroup() as group:
+                for number, call in enumerate(ordered):
+                    group.create_task(self._answer(call, offered, number))
+        except* (Fenced, StoreError) as errors:
+            raise errors.exceptions[0] from None
+
+    async def _answer(self, call: ToolCall, offered: Sequence[str], number: int) -> None:
+        try:
+            if number >= MOST_CALLS_PER_STEP:
+                raise Refused(f"Only {MOST_CALLS_PER_STEP} calls of one step are run. Make this one again.")
+            result = await self._call(call, offered)
+        except (Fenced, StoreError):
+            raise
+        except Exception as error:
+            if not isinstance(error, UserError):
+                logger.exception("The tool {} failed", call.name)
+            reason = (
+                str(error) if isinstance(error, UserError) else f"The tool failed: {type(error).__name__}."
+            )
+            failure = {"status": "forbidden" if isinstance(error, Refused) else "error", "error": reason}
+            result = await self._record(self._result(call, failure, is_error=True))
+        self._journal.history.entries.append(result)
+
+    async def _call(self, call: ToolCall, offered: Sequence[str]) -> ToolResult:
+        if call.name not in offered:
+            raise Refused(f"You have no tool of that name. Yours are: {', '.join(offered) or 'none'}.")
+        tool = self._services.tools[call.name]
+        arguments = tool.arguments.parse(call.arguments)
+        if isinstance(tool, StoreTool):
+            return await self._write(self._call_in_store, tool, call, arguments, offered)
+        return await self._call_outside(tool, call, arguments, offered)
+
+    def _call_in_store(
+        self, tx: Transaction, tool: StoreTool, call: ToolCall, arguments: Arguments, offered: Sequence[str]
+    ) -> ToolResult:
+        run, session = runs.current(tx, self._journal.run), self._journal.session
+        output = tool.function(tx, Caller(self._services.config, session, run, offered, run), arguments)
+        return steps.record_result(tx, run, session, self._result(call, output))
+
+    async def _call_outside(
+        self, tool: OutsideTool, call: ToolCall, arguments: Arguments, offered: Sequence[str]
+    ) -> ToolResult:
+        run = self._journal.run
+        if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
+            raise UserError(_OUTCOME_UNKNOWN)
+        caller = Caller(self._services.config, self._journal.session, run, offered, run)
+        return await self._record(self._result(call, await tool.function(caller, arguments)))
+
+    async def _record(self, result: ToolResult) -> ToolResult:
+        return await self._write(steps.record_result, self._journal.run, self._journal.session, result)
+
+    def _result(self, call: ToolCall, output: Output, *, is_error: bool = False) -> ToolResult:
+        text = output if isinstance(output, str) else orjson.dumps(output).decode()
+        return ToolResult(call.id, call.name, self._services.config.redact(text), is_error)
