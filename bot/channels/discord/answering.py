@@ -1,0 +1,47 @@
+"""Answers an interaction in private, and in time whatever the store is doing."""
+
+import asyncio
+import io
+from collections.abc import Mapping
+
+import discord
+
+from bot.channels.discord.buttons import view_of
+from bot.channels.discord.client import Client
+from bot.commands.command import Answer, Handler
+from bot.core.splitting import split_message
+
+PATIENCE_SECONDS = 0.05  # most answers are ready by then, which saves a round trip to Discord
+MOST_PARTS = 3
+
+_NOT_HEARD = "You cannot use this bot here. Its admin can change that."
+
+
+async def answer(
+    client: Client, interaction: discord.Interaction, handler: Handler, values: Mapping[str, object]
+) -> None:
+    if not (approach := client.reception.of_interaction(interaction)):
+        await interaction.response.send_message(_NOT_HEARD, ephemeral=True)
+        return
+    # Someone who has asked for a stop gets it, even if Discord then fails to take our answer.
+    work = client.background.start(client.desk.command(approach, handler, values))
+    await asyncio.wait([work], timeout=PATIENCE_SECONDS)
+    if not work.done():
+        await interaction.response.defer(ephemeral=True, thinking=True)
+    await _show(interaction, await work)
+
+
+async def _show(interaction: discord.Interaction, answer: Answer) -> None:
+    first, *rest = split_message(answer.text)
+    files, view = [], view_of(answer.buttons)
+    if len(rest) >= MOST_PARTS:
+        first = split_message(answer.text, limit=1000)[0] + "\n-# The whole is in the file."
+        files, rest = [discord.File(io.BytesIO(answer.text.encode()), "answer.md")], []
+    if interaction.response.is_done():
+        await interaction.edit_original_response(content=first, attachments=files, view=view)
+    else:
+        await interaction.response.send_message(
+            first, files=files, view=view, ephemeral=True, suppress_embeds=True
+        )
+    for part in rest:
+        await interaction.followup.send(part, ephemeral=True, suppress_embeds=True)

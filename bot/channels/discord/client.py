@@ -1,0 +1,135 @@
+"""The discord.py client: logging in, loading the cogs, and staying connected."""
+
+import asyncio
+import hashlib
+from dataclasses import replace
+
+import aiohttp
+import discord
+import orjson
+from discord.ext import commands
+from loguru import logger
+
+from bot.channels.discord.posting import Poster
+from bot.channels.discord.reception import Reception
+from bot.channels.discord.typing_indicator import TypingIndicator
+from bot.commands.desk import Desk
+from bot.core.background import Background
+from bot.core.errors import ConfigError
+from bot.core.routes import asker_on
+from bot.runtime.services import Services
+from storage import facts
+
+COGS = ("cogs.messages", "cogs.commands", "cogs.buttons")
+OWNERS_FACT = "discord owners"
+LONGEST_PAUSE = 120  # reconnecting faster all day would use up Discord's 1,000 logins and reset the token
+
+_PORTAL = "https://discord.com/developers/applications"
+_AUTHENTICATION_FAILED = 4004
+_BAD_TOKEN = (
+    f"Discord refused the bot token; get a new one under Bot at {_PORTAL}, "
+    "and put it in DISCORD_BOT_TOKEN or channels.discord.token."
+)
+_NETWORK_FAULTS = (discord.HTTPException, aiohttp.ClientError, OSError)
+
+
+class Client(commands.Bot):
+    def __init__(self, services: Services) -> None:
+        super().__init__(
+            command_prefix=(),
+            help_command=None,
+            intents=discord.Intents(guilds=True, messages=True, message_content=True),
+            allowed_mentions=discord.AllowedMentions.none(),
+            chunk_guilds_at_startup=False,
+            max_messages=None,
+        )
+        self.services = services
+        self.desk = Desk(services)
+        self.reception = Reception(self, services)
+        self.background = Background()
+        self._logged_in = asyncio.Event()
+        services.channels["discord"] = poster = Poster(self, self._logged_in)
+        services.listeners.append(TypingIndicator(poster, self.background).on_event)
+
+    async def recall_owners(self) -> None:
+        """Runs that resume before the login must already know whose rights they have."""
+        self._set_owners((await self.services.store.read(facts.recall, OWNERS_FACT) or "").split())
+
+    async def serve(self, token: str) -> None:
+        """Raises `ConfigError` if only an admin can help. A network fault is waited out."""
+        try:
+            await self._log_in(token)
+            await self._stay_connected()
+        except discord.LoginFailure:
+            raise ConfigError(_BAD_TOKEN) from None
+        except discord.PrivilegedIntentsRequired:
+            page = f"{_PORTAL}/{self.application_id}/bot"
+            raise ConfigError(f"The bot lacks the Message Content intent; switch it on at {page}.") from None
+        except discord.ConnectionClosed as closed:
+            refusal = f"Discord closed the connection for good, with code {closed.code}."
+            raise ConfigError(_BAD_TOKEN if closed.code == _AUTHENTICATION_FAILED else refusal) from None
+
+    async def setup_hook(self) -> None:
+        for name in COGS:
+            await self.load_extension(name)
+        self._logged_in.set()
+        self.background.start(self._learn_owners())
+        self.background.start(self._sync_commands())
+
+    async def on_message(self, message: discord.Message, /) -> None:
+        """There are no prefix commands to look for."""
+
+    async def on_connect(self) -> None:
+        logger.info("Connected to Discord as {}.", self.user)
+
+    async def _log_in(self, token: str) -> None:
+        pause = 1
+        while True:
+            try:
+                return await self.login(token)
+            except _NETWORK_FAULTS as error:
+                logger.warning("Discord cannot be reached ({}); trying again in {} s.", error, pause)
+                await self.http.close()
+                self.http.connector = discord.utils.MISSING  # it was closed with the session
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, LONGEST_PAUSE)
+
+    async def _stay_connected(self) -> None:
+        pause = 1
+        while not self.is_closed():
+            try:
+                await self.connect()
+            except AttributeError:
+                # discord.py reconnects by itself, but trips if it has never had a socket to resume.
+                if self.ws is not None:
+                    raise
+                await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
+
+    async def _learn_owners(self) -> None:
+        assert self.application
+        members = self.application.team.members if self.application.team else []
+        joined = [it.id for it in members if it.membership_state == discord.TeamMembershipState.accepted]
+        owners = [str(user_id) for user_id in joined or [self.application.owner.id]]
+        self._set_owners(owners)
+        await self.services.store.write(facts.remember, OWNERS_FACT, " ".join(owners))
+
+    def _set_owners(self, of_application: list[str]) -> None:
+        config = self.services.config
+        ids = config.commands.owner_allow_from or of_application
+        self.services.config = replace(config, owners=frozenset(asker_on("discord", it) for it in ids))
+
+    async def _sync_commands(self) -> None:
+        """Only when they changed: Discord limits how often commands may be made."""
+        store, name = self.services.store, f"discord commands of {self.application_id}"
+        payload = orjson.dumps([command.to_dict(self.tree) for command in self.tree.get_commands()])
+        digest, pause = hashlib.sha256(payload).hexdigest(), 2
+        while await store.read(facts.recall, name) != digest:
+            try:
+                await self.tree.sync()
+                await store.write(facts.remember, name, digest)
+            except (*_NETWORK_FAULTS, discord.app_commands.CommandSyncFailure) as error:
+                logger.warning(
+                    "Slash commands are not registered yet ({}); trying again in {} s.", error, pause
+                )
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, 3600)

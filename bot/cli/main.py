@@ -1,0 +1,49 @@
+"""`threadwright`: reads the arguments, runs one command, and turns a failure into a line and an exit code."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from bot.cli import gateway, tasks
+from bot.core.errors import ConfigError, UserError
+from storage.errors import StoreError
+
+FAILED = 1
+BAD_CONFIG = 78  # service managers are told not to restart on it
+INTERRUPTED = 130
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    try:
+        arguments.run(arguments)
+    except (UserError, StoreError) as error:
+        print(error, file=sys.stderr)
+        if getattr(arguments, "json", False):
+            print(json.dumps({"ok": False, "error": {"message": str(error)}}))
+        sys.exit(BAD_CONFIG if isinstance(error, ConfigError) else FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _parser() -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument(
+        "--config",
+        type=Path,
+        default=argparse.SUPPRESS,
+        metavar="FILE",
+        help="the config (default: THREADWRIGHT_CONFIG, else ~/.threadwright/config.json5)",
+    )
+    parser = argparse.ArgumentParser(
+        prog="threadwright",
+        parents=[common],
+        description="A Discord agent bot that delegates slow work to sub-agents.",
+        epilog="With no command, runs the bot.",
+    )
+    parser.set_defaults(run=gateway.run_for_newcomer)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    gateway.declare(commands.add_parser("gateway", parents=[common], help="run the bot"))
+    tasks.declare(commands.add_parser("tasks", parents=[common], help="list sub-agent tasks"))
+    return parser

@@ -1,0 +1,88 @@
+"""A command is a typed function that runs as one transaction. Its signature gives its options."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, get_args, get_origin
+
+from bot.config.config import Config
+from bot.core.channel import Button
+from bot.core.markdown import escape
+from bot.runtime.inbox import Approach
+from bot.runtime.services import Services
+from bot.subagents.caller import Caller
+from storage.transaction import Transaction
+
+
+class Choice(NamedTuple):
+    shown: str
+    value: str
+
+
+Suggest = Callable[[Transaction, Config, str], Sequence[Choice]]  # the string is the session's key
+
+
+@dataclass(frozen=True, slots=True)
+class About:
+    """Goes into an option's `Annotated`."""
+
+    description: str
+    suggest: Suggest | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    name: str
+    type: type[str] | type[int] | type[bool]
+    required: bool
+    about: About
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    services: Services
+    approach: Approach
+    caller: Caller
+
+    @property
+    def person(self) -> str:
+        return f"**{escape(self.approach.user_name)}**"
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str  # for the caller
+    notice: str = ""  # for the others, when something that they share has changed
+    buttons: Sequence[Button] = ()
+
+
+Handler = Callable[..., Answer]
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str  # such as "subagents kill"
+    description: str
+    handler: Handler
+    options: Sequence[Option]
+    positional: Sequence[str]  # the options that are typed without a `--name`, in that order
+
+    @classmethod
+    def of(cls, name: str, handler: Handler, positional: Sequence[str] | None = None) -> "Command":
+        options = []
+        for parameter in list(inspect.signature(handler).parameters.values())[2:]:
+            kind, about = get_args(parameter.annotation)
+            kind = get_args(kind)[0] if get_origin(kind) else kind
+            options.append(Option(parameter.name, kind, parameter.default is parameter.empty, about))
+        in_order = [option.name for option in options] if positional is None else positional
+        return cls(name, inspect.getdoc(handler) or "", handler, options, in_order)
+
+    @property
+    def usage(self) -> str:
+        required = {option.name for option in self.options if option.required}
+        words = [
+            f"<{name}>" if name in required or name != self.positional[-1] else f"[{name}]"
+            for name in self.positional
+        ]
+        flags = [f"[--{option.name} …]" for option in self.options if option.name not in self.positional]
+        return " ".join([f"/{self.name}", *words, *flags])

@@ -1,0 +1,90 @@
+"""Commands that act on the conversation itself."""
+
+from bot.commands.command import Answer, Call, Command
+from bot.commands.options import Message, ModelName
+from bot.core.amounts import counted
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import escape, shorten
+from bot.sessions.choices import models_of
+from bot.subagents import control
+from storage import mail, runs, sessions, transcripts
+from storage.transaction import Transaction
+
+
+def stop(tx: Transaction, call: Call) -> Answer:
+    """Stop the reply in progress and all sub-agents"""
+    stopped = control.stop(tx, call.caller)
+    spared = " Other people's work goes on; an owner can stop it." if stopped.spared else ""
+    if what := _in_words(stopped):
+        return Answer(f"Stopped {what}.{spared}", f"{call.person} stopped {what}.")
+    return Answer(f"Nothing of yours was running.{spared}" if spared else "Nothing was running.")
+
+
+def steer(tx: Transaction, call: Call, message: Message) -> Answer:
+    """Redirect the reply in progress"""
+    control.steer_own_run(tx, call.caller, message)
+    return Answer(
+        "I will read that at my next step.", f"{call.person} added: {escape(shorten(message, 200))}"
+    )
+
+
+def new(tx: Transaction, call: Call) -> Answer:
+    """Start this conversation afresh"""
+    session = call.caller.session
+    stopped = control.stop(tx, call.caller)
+    if stopped.spared:
+        raise Refused("Someone else has work running here. Wait for it to end, or ask an owner.")
+    mail.remove(tx, mail.unread(tx, session.key))
+    sessions.start_afresh(tx, session)
+    also = f", and stopped {what}" if (what := _in_words(stopped)) else ""
+    return Answer(f"Started afresh{also}.", f"{call.person} started this conversation afresh{also}.")
+
+
+def compact(tx: Transaction, call: Call) -> Answer:
+    """Summarise this conversation, to make it cheaper"""
+    session = call.caller.session
+    if runs.live(tx, session.key):
+        raise UserError("I am in the middle of a reply. Try again when it is done.")
+    transcript = transcripts.get(tx, session.id)
+    if transcript.length == transcript.kept_from:
+        raise UserError("There is nothing to summarise yet.")
+    runs.enqueue(tx, session, call.caller.origin, purpose="compact")
+    return Answer("Summarising this conversation.")
+
+
+def model(tx: Transaction, call: Call, model: ModelName = None) -> Answer:
+    """Show or switch this conversation's model"""
+    caller, config = call.caller, call.caller.config
+    if not model:
+        current, *fallbacks = models_of(config, caller.session)
+        more = f"\n-# Falls back to {escape(', '.join(fallbacks))}" if fallbacks else ""
+        return Answer(f"The model here is **{escape(current)}**.{more}")
+    if not (caller.is_owner or call.approach.route.is_direct):
+        raise Refused("Only an owner can switch the model in a server.")
+    chosen = None
+    if model.lower() != "default" and not (chosen := config.find_model(model)):
+        known = escape(", ".join([*config.known_models[:12], "default"]))
+        raise UserError(f"“{escape(shorten(model, 80))}” is not a model that I may use. Try {known}.")
+    sessions.change(tx, caller.session, model=chosen)
+    name = f"**{escape(chosen or caller.agent.models[0])}**"
+    return Answer(f"The model here is now {name}.", f"{call.person} switched the model to {name}.")
+
+
+def _in_words(stopped: control.Stopped) -> str:
+    parts = [
+        "the reply in progress" if stopped.reply else "",
+        counted(stopped.tasks, "sub-agent") if stopped.tasks else "",
+        counted(stopped.messages, "waiting message") if stopped.messages else "",
+    ]
+    *first, last = list(filter(None, parts)) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+COMMANDS = (
+    Command.of("stop", stop),
+    Command.of("steer", steer),
+    Command.of("new", new),
+    Command.of("reset", new),
+    Command.of("compact", compact),
+    Command.of("model", model),
+)

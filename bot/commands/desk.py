@@ -1,0 +1,82 @@
+"""The one way in for messages, commands and presses from people who are heard."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from loguru import logger
+
+from bot.commands import typed
+from bot.commands.command import Answer, Call, Choice, Handler, Suggest
+from bot.core.errors import UserError
+from bot.runtime import inbox
+from bot.runtime.inbox import Approach
+from bot.runtime.services import Services
+from bot.sessions import posts
+from bot.subagents.caller import Caller
+from bot.tools import policy
+from storage import trees
+from storage.errors import StoreError
+from storage.transaction import Transaction
+
+
+class Desk:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._store = services.store
+
+    async def message(self, approach: Approach, text: str) -> None:
+        if not typed.is_command(text):
+            await self._store.write(inbox.accept, self._services.config, self._services.owner, approach, text)
+            return
+        try:
+            command, values = typed.parse(text)
+            await self._store.write(self._answer_in_public, approach, command.handler, values)
+        except Exception as error:
+            failure = self._explain(error)
+            await self._store.write(self._answer_in_public, approach, lambda *_: failure, {})
+
+    async def command(self, approach: Approach, handler: Handler, values: Mapping[str, object]) -> Answer:
+        """The answer is for the caller alone, and it says why if the command changed nothing."""
+        try:
+            return await self._store.write(self._answer_in_private, approach, handler, values)
+        except Exception as error:
+            return self._explain(error)
+
+    async def suggest(self, approach: Approach, suggest: Suggest, typed_so_far: str) -> list[Choice]:
+        config = self._services.config
+        choices = await self._store.read(suggest, config, approach.session_key(config))
+        return [choice for choice in choices if typed_so_far.casefold() in choice.shown.casefold()]
+
+    def _answer_in_public(
+        self, tx: Transaction, approach: Approach, handler: Handler, values: Mapping[str, object]
+    ) -> None:
+        if call := self._accept(tx, approach):
+            answer = handler(tx, call, **values)
+            posts.post(tx, call.caller.config, call.caller.origin, answer.text, buttons=answer.buttons)
+
+    def _answer_in_private(
+        self, tx: Transaction, approach: Approach, handler: Handler, values: Mapping[str, object]
+    ) -> Answer:
+        if not (call := self._accept(tx, approach)):
+            raise UserError("That has been done already.")
+        answer, config = handler(tx, call, **values), call.caller.config
+        if answer.notice and not approach.route.is_direct:
+            posts.post(tx, config, call.caller.origin, answer.notice)
+        return replace(answer, text=config.redact(answer.text))
+
+    def _accept(self, tx: Transaction, approach: Approach) -> Call | None:
+        """None for something that has been seen before."""
+        config, origin = self._services.config, approach.origin(self._services.owner)
+        if not trees.plant(tx, origin.tree_id):
+            return None
+        session = inbox.open_session(tx, config, approach, origin)
+        tools = policy.allowed(config, session, origin, self._services.tools)
+        return Call(self._services, approach, Caller(config, session, origin, tools))
+
+    def _explain(self, error: Exception) -> Answer:
+        if isinstance(error, UserError | StoreError):
+            return Answer(self._services.config.redact(str(error)))
+        logger.opt(exception=error).error("A command failed")
+        return Answer(
+            "That went wrong on my side, and nothing was changed. The details are in the bot's log."
+        )

@@ -1,0 +1,43 @@
+"""Options that several commands have, and what is suggested for them."""
+
+from typing import Annotated
+
+from bot.commands.command import About, Choice
+from bot.config.config import Config
+from bot.core.thinking import THINKING_LEVELS
+from bot.subagents import spawning, targets
+from storage import sessions
+from storage.transaction import Transaction
+
+
+def _tasks(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+    return [
+        Choice(f"#{task.number} {task.label} ({task.status.replace('_', ' ')})", task.id)
+        for task in targets.listed(tx, session_key)
+    ]
+
+
+def _tasks_or_all(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+    return [*_tasks(tx, config, session_key), Choice("all", "all")]
+
+
+def _agents(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+    session = sessions.find(tx, session_key)
+    own = config.agents_by_id.get(session.agent_id if session else "", config.default_agent)
+    return [Choice(agent.id, agent.id) for agent in spawning.spawnable_agents(config, own)]
+
+
+def _models(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+    return [Choice(model, model) for model in config.known_models]
+
+
+def _levels(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+    return [Choice(level, level) for level in THINKING_LEVELS]
+
+
+Target = Annotated[str, About("Its number, name or label, or last", _tasks)]
+TargetOrAll = Annotated[str, About("Its number, name or label, or last, or all", _tasks_or_all)]
+Message = Annotated[str, About("What to tell it")]
+AgentId = Annotated[str | None, About("The agent that does the work", _agents)]
+ModelName = Annotated[str | None, About("A model's name or alias", _models)]
+ThinkingLevel = Annotated[str | None, About("How hard the model thinks", _levels)]

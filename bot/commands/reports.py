@@ -1,0 +1,58 @@
+"""Commands that only tell how things stand."""
+
+from collections import defaultdict
+
+from bot.commands import task_views
+from bot.commands.command import Answer, Call, Command
+from bot.core.amounts import counted, dollars, tokens
+from bot.core.entries import Reply
+from bot.core.markdown import escape
+from bot.sessions import history
+from bot.sessions.choices import models_of, thinking_of
+from bot.tools import policy
+from storage import mail, runs, spend, tasks, transcripts
+from storage.transaction import Transaction
+
+
+def status(tx: Transaction, call: Call) -> Answer:
+    """Show the model, context use, spend and queue"""
+    caller = call.caller
+    config, session, agent = caller.config, caller.session, caller.agent
+    model, thinking = call.services.models.model(models_of(config, session)[0]), thinking_of(config, session)
+    kept = history.newest_first(tx, session.id, transcripts.get(tx, session.id).kept_from)
+    context = next((entry.usage.prompt + entry.usage.output for entry in kept if isinstance(entry, Reply)), 0)
+    window = model.context_window
+    today, limit = spend.usd_today(tx, agent.id, caller.origin.asker)[0], agent.budget.usd_per_day
+    waiting = sum(letter.kind == "message" for letter in mail.unread(tx, session.key))
+    here = (
+        "replying" if runs.live(tx, session.key) else "idle",
+        counted(len(tasks.unfinished_children(tx, session.key)), "sub-agent"),
+        counted(waiting, "waiting message"),
+    )
+    load, slots = runs.load(tx), config.agents.defaults.subagents.max_concurrent
+    lines = (
+        f"**{escape(agent.name)}** · {escape(model.ref)}" + (f" · thinking {thinking}" if thinking else ""),
+        f"Context: {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})",
+        f"This conversation: {task_views.usage(runs.cost_of_session(tx, session.key))}",
+        f"Today, at known prices: {dollars(today)}" + (f" of {dollars(limit)}" if limit else ""),
+        f"Here: {', '.join(here)}",
+        f"Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
+        f"{load.get(('subagent', 'queued'), 0)} queued",
+    )
+    return Answer("\n".join(lines))
+
+
+def tools(tx: Transaction, call: Call) -> Answer:
+    """Show which tools the agent has here, and why not the others"""
+    caller = call.caller
+    by_rule = defaultdict(list)
+    for name, rule in policy.removals(
+        caller.config, caller.session, caller.origin, call.services.tools
+    ).items():
+        by_rule[rule].append(f"`{name}`")
+    lines = [f"**Available:** {', '.join(by_rule.pop(None, ['none']))}"]
+    lines += [f"**Removed** ({escape(str(rule))}): {', '.join(names)}" for rule, names in by_rule.items()]
+    return Answer("\n".join(lines))
+
+
+COMMANDS = (Command.of("status", status), Command.of("tools", tools))

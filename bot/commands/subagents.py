@@ -1,0 +1,123 @@
+"""`/subagents`."""
+
+from typing import Annotated
+
+from bot.commands import task_views
+from bot.commands.command import About, Answer, Call, Command
+from bot.commands.options import AgentId, Message, ModelName, Target, TargetOrAll, ThinkingLevel
+from bot.commands.task_views import title
+from bot.core.amounts import counted
+from bot.core.channel import Button
+from bot.core.errors import UserError
+from bot.core.markdown import code_block, escape, shorten
+from bot.core.thinking import THINKING_LEVELS
+from bot.subagents import control, logs, spawning, targets
+from bot.subagents.records import delivery_of
+from storage import sessions
+from storage.transaction import Transaction
+
+MOST_LOG_ROWS = 200
+
+_SPEAKERS = {"user": "Input", "assistant": "Sub-agent", "tool": "Tool"}
+
+
+def list_tasks(tx: Transaction, call: Call) -> Answer:
+    """List this conversation's sub-agents"""
+    lines = "\n".join(task_views.tree(tx, call.caller.session.key))
+    return Answer(lines or "No sub-agent is running here, and none ended in the last 30 minutes.")
+
+
+def spawn(
+    tx: Transaction,
+    call: Call,
+    task: Annotated[str, About("What it should do")],
+    agent: AgentId = None,
+    model: ModelName = None,
+    thinking: ThinkingLevel = None,
+    label: Annotated[str | None, About("A short name for it")] = None,
+) -> Answer:
+    """Start a sub-agent on a task"""
+    if not task.strip():
+        raise UserError("Say what the sub-agent should do.")
+    if thinking and thinking.lower() not in THINKING_LEVELS:
+        raise UserError(f"Thinking can be {', '.join(THINKING_LEVELS)}.")
+    order = {
+        "task": task,
+        "agentId": agent,
+        "model": model,
+        "thinking": thinking and thinking.lower(),
+        "label": label,
+    }
+    started, warning = spawning.spawn(tx, call.caller, spawning.SpawnRequest.parse(order))
+    lines = (
+        f"Started {title(started)}. The result will come here.",
+        escape(warning),
+        f"-# Run id `{started.id}`",
+    )
+    return Answer("\n".join(filter(None, lines)), f"{call.person} started {title(started)}.")
+
+
+def kill(tx: Transaction, call: Call, target: TargetOrAll) -> Answer:
+    """Stop a sub-agent, and all that it started"""
+    killed, ended = control.kill(tx, call.caller, target)
+    what = title(killed[0]) if len(killed) == 1 else counted(len(killed), "sub-agent")
+    if below := ended - len(killed):
+        what += f", and {below} more below"
+    return Answer(f"Stopped {what}.", f"{call.person} stopped {what}.")
+
+
+def log(
+    tx: Transaction,
+    call: Call,
+    target: Target,
+    limit: Annotated[int, About("How many messages to show")] = 20,
+    tools: Annotated[bool, About("Also show tool calls")] = False,
+) -> Answer:
+    """Show a sub-agent's latest messages"""
+    if not 1 <= limit <= MOST_LOG_ROWS:
+        raise UserError(f"The limit can be 1 to {MOST_LOG_ROWS}.")
+    task = targets.resolve(tx, call.caller.session, target)
+    page = logs.read_log(tx, call.caller.config, sessions.get(tx, task.child_key), limit=limit, tools=tools)
+    rows = [f"**{_SPEAKERS[row.role]}**\n{code_block(row.text)}" for row in page.rows] or ["Nothing yet."]
+    older = ["-# Older messages are left out."] if page.next_offset else []
+    return Answer("\n".join([f"{title(task)} · {task_views.state(task)}", *older, *rows]))
+
+
+def info(tx: Transaction, call: Call, target: Target) -> Answer:
+    """Show a sub-agent's state, usage and ids"""
+    task = targets.resolve(tx, call.caller.session, target)
+    failed = delivery_of(tx, task)[0] == "failed"
+    buttons = [Button("Show result", "result", task.id), Button("Retry", "retry", task.id)] if failed else []
+    return Answer(task_views.details(tx, call.caller.config, task), buttons=buttons)
+
+
+def send(tx: Transaction, call: Call, target: Target, message: Message) -> Answer:
+    """Send a sub-agent a follow-up, also after it has ended"""
+    task = targets.resolve(tx, call.caller.session, target)
+    follow_up = control.send(tx, call.caller, task, message, reply_route=call.caller.origin.route)
+    when = "" if task.ended_at else ", once it has finished its present task"
+    return Answer(
+        f"Sent to {title(follow_up)}. It will answer here{when}.",
+        f"{call.person} asked {title(follow_up)}: {escape(shorten(message, 200))}",
+    )
+
+
+def steer(tx: Transaction, call: Call, target: Target, message: Message) -> Answer:
+    """Redirect a sub-agent while it works"""
+    task = targets.resolve(tx, call.caller.session, target)
+    control.steer(tx, call.caller, task, message)
+    return Answer(
+        f"{title(task)} will read that at its next step.",
+        f"{call.person} steered {title(task)}: {escape(shorten(message, 200))}",
+    )
+
+
+COMMANDS = (
+    Command.of("subagents list", list_tasks),
+    Command.of("subagents spawn", spawn, positional=("agent", "task")),
+    Command.of("subagents kill", kill),
+    Command.of("subagents log", log, positional=("target",)),
+    Command.of("subagents info", info),
+    Command.of("subagents send", send),
+    Command.of("subagents steer", steer),
+)

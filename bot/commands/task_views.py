@@ -1,0 +1,81 @@
+"""Tasks, laid out for a small screen."""
+
+from collections.abc import Iterator
+
+from bot.config.config import Config
+from bot.core.amounts import dollars, duration, tokens
+from bot.core.markdown import escape, inline_code, shorten
+from bot.subagents import targets
+from bot.subagents.completions import runtime
+from bot.subagents.records import delivery_of
+from storage import runs, sessions, transcripts
+from storage.spend import Cost
+from storage.tables import Task
+from storage.transaction import Transaction
+
+_MARKS = {
+    "queued": "⏳",
+    "running": "🔄",
+    "waiting": "⏸️",
+    "succeeded": "✅",
+    "failed": "❌",
+    "timed_out": "⌛",
+    "cancelled": "⏹️",
+    "lost": "❔",
+}
+_DELIVERY = {
+    "pending": "not delivered yet",
+    "delivered": "delivered",
+    "failed": "could not be delivered",
+    "not_applicable": "nothing to deliver",
+}
+
+
+def title(task: Task) -> str:
+    return f"`#{task.number}` **{escape(task.label)}**"
+
+
+def state(task: Task) -> str:
+    return f"{_MARKS[task.status]} {task.status.replace('_', ' ')}"
+
+
+def usage(cost: Cost) -> str:
+    price = dollars(cost.usd, cost.unpriced_calls)
+    used = tokens(cost.input_tokens + cost.output_tokens)
+    return f"{used} tokens · {'cost unknown' if price == 'unknown' else price}"
+
+
+def tree(tx: Transaction, requester_key: str, depth: int = 0) -> Iterator[str]:
+    """A requester's tasks, each followed by its descendants."""
+    indent = "\u2003" * depth  # Discord drops ordinary spaces at the start of a line
+    expanded = set()
+    for task in targets.listed(tx, requester_key):
+        yield f"{indent}└ {escape(task.label)} · {state(task)}" if depth else f"{title(task)} · {state(task)}"
+        figures = f"{duration(runtime(task, tx.now))} · {usage(runs.cost_of_task(tx, task))}"
+        yield f"-# {indent}{escape(task.model)} · {figures}"
+        if task.child_key not in expanded:
+            expanded.add(task.child_key)
+            yield from tree(tx, task.child_key, depth + 1)
+
+
+def details(tx: Transaction, config: Config, task: Task) -> str:
+    child = sessions.get(tx, task.child_key)
+    delivery, refusal = delivery_of(tx, task)
+    moments = (("Asked", task.created_at), ("started", task.started_at), ("ended", task.ended_at))
+    lines = [
+        f"{title(task)} · {state(task)}",
+        f"> {escape(shorten(task.text, 300))}",
+        ", ".join(f"{what} <t:{int(when)}:T>" for what, when in moments if when is not None),
+        f"{escape(task.model)} · {duration(runtime(task, tx.now))} · {usage(runs.cost_of_task(tx, task))}",
+        f"Result: {_DELIVERY[delivery]}. {refusal}".strip(),
+    ]
+    if task.ended_at is not None and task.status != "succeeded":
+        lines.append(f"Why it ended: {escape(shorten(task.result, 300))}")
+    references = {
+        "Run id": task.id,
+        "Session": child.key,
+        "Session id": child.id,
+        "Transcript": f"{config.state_dir}/{transcripts.get(tx, child.id).file}",
+        "Cleanup": f"{child.cleanup} (archived)" if child.archived_at else child.cleanup,
+    }
+    return "\n".join([*lines, *(f"-# {name} {inline_code(value)}" for name, value in references.items())])

@@ -1,0 +1,71 @@
+"""Reads a command that was typed as a message."""
+
+import re
+
+from bot.commands.catalogue import COMMANDS, GROUPS
+from bot.commands.command import Command, Option
+from bot.core.errors import UserError
+
+Values = dict[str, str | int | bool]
+
+_NAME = re.compile(r"/([a-zA-Z]+):?(?:\s+|$)")
+_WORD = re.compile(r"""["“]([^"”]*)["”](?:\s+|$)|(\S*)\s*""")
+# Phones turn a double hyphen into a dash.
+_LAST_FLAG = re.compile(r"""(?:^|\s)(?:--|—)([a-z]+)(?:[= ] *(?:["“]([^"”]*)["”]|([^\s"“—-]\S*)))?$""")
+_FLAG_REACH = 300
+_TRUTHS = {"": True, "true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def is_command(text: str) -> bool:
+    """`/etc/hosts is odd` is not."""
+    name = _NAME.match(text)
+    return bool(name and (name[1].lower() in COMMANDS or name[1].lower() in GROUPS))
+
+
+def parse(text: str) -> tuple[Command, Values]:
+    command, rest = _command(text.strip())
+    options = {option.name: option for option in command.options}
+    written: dict[str, str] = {}
+    # Flags count only at the end, so a task can speak of `--model` without losing those words.
+    while (flag := _LAST_FLAG.search(rest, max(0, len(rest) - _FLAG_REACH))) and flag[
+        1
+    ] in options.keys() - written:
+        written[flag[1]], rest = flag[2] or flag[3] or "", rest[: flag.start()].rstrip()
+    names = [name for name in command.positional if name not in written]
+    for name in names[:-1]:
+        written[name], rest = _first_word(rest)
+    if names and rest:
+        word, more = _first_word(rest)
+        written[names[-1]], rest = rest if more else word, ""
+    if rest or any(option.required and not written.get(option.name) for option in command.options):
+        raise UserError(f"Type it like this: `{command.usage}`")
+    return command, {name: _value(options[name], value) for name, value in written.items()}
+
+
+def _command(text: str) -> tuple[Command, str]:
+    word, rest = _first_word(text)
+    name = word.lower().strip("/:")
+    if name not in GROUPS:
+        return COMMANDS[name], rest
+    action, rest = _first_word(rest)
+    if command := COMMANDS.get(f"{name} {action.lower() or 'list'}"):
+        return command, rest
+    actions = (full.partition(" ")[2] for full in COMMANDS if full.startswith(f"{name} "))
+    raise UserError(f"`/{name}` goes on with one of: {', '.join(actions)}.")
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    word = _WORD.match(text)
+    assert word
+    return word[1] or word[2] or "", text[word.end() :]
+
+
+def _value(option: Option, text: str) -> str | int | bool:
+    if option.type is str and text:
+        return text
+    if option.type is int and text.isdecimal() and len(text) < 10:
+        return int(text)
+    if option.type is bool and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    wanted = {str: "a value", int: "a number", bool: "true or false"}[option.type]
+    raise UserError(f"`--{option.name}` needs {wanted}.")
