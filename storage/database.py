@@ -32,7 +32,7 @@ def connect(path: Path) -> Connection:
         URL.create("sqlite", database=str(path)),
         poolclass=NullPool,
         isolation_level="AUTOCOMMIT",
-        hide_parameters=True,
+        paramstyle="named",
         connect_args={"check_same_thread": False, "timeout": 2, "cached_statements": 256},
     )
     connection = engine.connect()
@@ -69,10 +69,7 @@ def snapshot(state_dir: Path) -> Iterator[Transaction | None]:
 
 def may_pass(error: BaseException) -> bool:
     """Whether the machine is at fault, as with a full disk, so that the same work may succeed later."""
-    cause = error.orig if isinstance(error, DBAPIError) else error
-    return (
-        isinstance(cause, sqlite3.Error) and getattr(cause, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
-    )
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
 
 
 def _revision(connection: Connection) -> str | None:

@@ -29,7 +29,9 @@ _FORGET_TRANSCRIPT = (
     _transcripts.delete().where(_transcripts.c.id == bindparam("transcript")),
 )
 _FORGET = (
-    _delete_some(Task, _tasks.c.ended_at < _CUTOFF, _tasks.c.delivery.not_in(["pending", "reading"])),
+    _delete_some(
+        Task, _tasks.c.ended_at < _CUTOFF, _tasks.c.delivery != "pending", _tasks.c.delivery != "reading"
+    ),
     _delete_some(Run, _runs.c.ended_at < _CUTOFF),
     _delete_some(Mail, _mail.c.read_at < _CUTOFF),
     _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),

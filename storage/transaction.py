@@ -5,9 +5,10 @@ from enum import Enum, auto
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import Connection, Executable, Insert, Select, Table, Update, bindparam, select
+from sqlalchemy import Connection, Insert, Select, Table, Update, bindparam, select
 from sqlmodel import SQLModel
 
+from storage.compiling import Statement, compiled
 from storage.tables import Origin
 
 Row = TypeVar("Row", bound=SQLModel)
@@ -25,28 +26,33 @@ class Topic(Enum):
 
 class Transaction:
     def __init__(self, connection: Connection, now: float) -> None:
-        self._execute = connection.execute
+        self._dialect = connection.dialect
+        self._cursor = connection.connection.cursor()
         self.now = now
         self.woken: set[Topic] = set()
 
     def wake(self, *topics: Topic) -> None:
         self.woken.update(topics)
 
-    def run(self, statement: Executable, **values: object) -> int:
+    def run(self, statement: Statement, **values: object) -> int:
         """Returns the number of rows that changed."""
-        return self._execute(statement, values).rowcount
+        prepared = compiled(statement, self._dialect, tuple(values))
+        self._cursor.execute(prepared.sql, prepared.parameters(values))
+        return self._cursor.rowcount
+
+    def tuples(self, statement: Statement, **values: object) -> list[Any]:
+        prepared = compiled(statement, self._dialect, tuple(values))
+        self._cursor.execute(prepared.sql, prepared.parameters(values))
+        return [prepared.row(fetched) for fetched in self._cursor.fetchall()]
 
     def all(self, statement: Select[Row], **values: object) -> Sequence[Row]:
-        return cast("Sequence[Row]", self._execute(statement, values).all())
+        return self.tuples(statement, **values)
 
     def first(self, statement: Select[Row], **values: object) -> Row | None:
-        return cast("Row | None", self._execute(statement, values).first())
+        return next(iter(self.all(statement, **values)), None)
 
-    def tuples(self, statement: Executable, **values: object) -> Sequence[Any]:
-        return self._execute(statement, values).all()
-
-    def scalar(self, statement: Executable, **values: object) -> Any:
-        return self._execute(statement, values).scalar()
+    def scalar(self, statement: Statement, **values: object) -> Any:
+        return next((row[0] for row in self.tuples(statement, **values)), None)
 
     def find(self, model: type[Row], key: object) -> Row | None:
         return self.first(_select_by_key(model), row_key=key)
@@ -57,7 +63,8 @@ class Transaction:
         return row
 
     def insert(self, model: type[SQLModel], *rows: Mapping[str, object]) -> None:
-        self._execute(_insert(model), rows)
+        for row in rows:
+            self.run(_insert(model), **row)
 
     def update(self, model: type[SQLModel], key: object, /, **values: object) -> None:
         self.run(_update_by_key(model), row_key=key, **values)
@@ -90,4 +97,4 @@ def _update_by_key(model: type[SQLModel]) -> Update:
 
 @cache
 def _insert(model: type[SQLModel]) -> Insert:
-    return table_of(model).insert()
+    return table_of(model).insert().inline()

@@ -92,13 +92,12 @@ class Writer(threading.Thread):
                 return self._commit(group, woken)
             except Exception as error:
                 self._driver.rollback()
-                cause = getattr(error, "orig", error)
                 if not may_pass(error) or self._stopping.is_set():
                     logger.opt(exception=error).error("A commit failed")
-                    failure = StoreError(f"The store cannot be written: {cause}.")
+                    failure = StoreError(f"The store cannot be written: {error}.")
                     return [partial(_reject, job.future, failure) for job in group]
                 if not warned:
-                    logger.error("The store cannot be written: {}. Work waits until it can.", cause)
+                    logger.error("The store cannot be written: {}. Work waits until it can.", error)
                 warned = True
                 self._stopping.wait(RETRY_SECONDS)
 
