@@ -24,7 +24,7 @@ from tests.harness.discord.traffic import (
 from tests.harness.model.server import scripted_model
 from tests.harness.model.steps import attempts, call, fail, relay, say, spawn, together
 from tests.harness.waiting import NeverHappened, eventually
-from tests.harness.world import World, open_world
+from tests.harness.world import World, open_scene, open_world
 
 __all__ = [
     "ALWAYS",
@@ -44,6 +44,7 @@ __all__ = [
     "eventually",
     "fail",
     "loopback_discord",
+    "open_scene",
     "open_world",
     "relay",
     "say",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import NeverHappened, World, loopback_discord, open_world, scripted_model
+from tests.harness import NeverHappened, World, loopback_discord, open_scene, open_world, scripted_model
 
 
 @pytest.fixture
@@ -11,6 +11,14 @@ async def world():
     async with open_world() as world:
         yield world
         assert not world.model.rejected, "The bot sent a history that a provider would refuse"
+
+
+@pytest.fixture
+async def scene():
+    """The same with the bot in this process, for all that needs no signal, exit code or crash."""
+    async with open_scene() as scene:
+        yield scene
+        assert not scene.model.rejected, "The bot sent a history that a provider would refuse"
 
 
 @pytest.fixture
@@ -38,7 +46,8 @@ def real_model():
 def pytest_runtest_makereport(item, call):
     """Show what happened in the world under any failure, not only under a wait that ran out."""
     report = yield
-    world = (getattr(item, "funcargs", None) or {}).get("world")
+    fixtures = getattr(item, "funcargs", None) or {}
+    world = fixtures.get("world") or fixtures.get("scene")
     unexplained = call.when == "call" and call.excinfo and not call.excinfo.errisinstance(NeverHappened)
     if unexplained and isinstance(world, World):
         report.sections.append(("The world", world.report()))

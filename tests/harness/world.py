@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from tests.harness.bot_process import ENTRY_POINT, BotProcess
 from tests.harness.config import default_config
 from tests.harness.discord.server import LoopbackDiscord, loopback_discord
+from tests.harness.in_process import InProcessBot
 from tests.harness.model.server import ScriptedModel, scripted_model
 from tests.harness.waiting import PATIENCE, eventually
 
@@ -16,7 +17,7 @@ from tests.harness.waiting import PATIENCE, eventually
 class World:
     discord: LoopbackDiscord
     model: ScriptedModel
-    bot: BotProcess
+    bot: BotProcess | InProcessBot
 
     async def eventually(self, probe, what="the condition", *, within=PATIENCE):
         """Poll for a truthy `probe()`. For Discord or the model, their own `until` is quicker."""
@@ -38,3 +39,17 @@ async def open_world(entry_point=ENTRY_POINT):
                 yield world
             finally:
                 await bot.close()
+
+
+@asynccontextmanager
+async def open_scene():
+    """Like `open_world`, with the bot inside this process."""
+    async with loopback_discord() as discord, scripted_model() as model:
+        with TemporaryDirectory(prefix="threadwright-") as state_dir:
+            bot = InProcessBot(Path(state_dir), discord, default_config(discord, model))
+            scene = World(discord, model, bot)
+            discord.changes.report = model.changes.report = scene.report
+            try:
+                yield scene
+            finally:
+                await bot.stop()

@@ -1,0 +1,73 @@
+"""The whole gateway inside the test's own process: it starts in milliseconds, and its clock can be moved."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack
+
+from bot.config.loading import config_from
+from bot.gateway.wiring import open_gateway
+from bot.runtime.scheduler import Scheduler
+from bot.tools.builtin import TOOLS
+from storage import outbox, runs, tasks
+from storage.owners import GATEWAY
+from tests.harness.config import merged
+from tests.harness.waiting import PATIENCE, NeverHappened
+
+
+class InProcessBot:
+    def __init__(self, state_dir, discord, config):
+        self.state_dir = state_dir
+        self.workspace = state_dir / "workspace"
+        self.config = config
+        self.tools = dict(TOOLS)
+        self.services = None
+        self._discord = discord
+        self._skipped_seconds = 0.0
+        self._stack = AsyncExitStack()
+
+    async def start(self, overrides=None):
+        self.config = merged(self.config, overrides or {})
+        config, gateway = config_from(self.config, state_dir=self.state_dir), self._discord.gateway
+        earlier = set(gateway.sessions)
+        self.services = await self._stack.enter_async_context(
+            open_gateway(config, on_fatal=lambda: None, clock=self.now, tools=self.tools)
+        )
+        await self._discord.until(lambda: set(gateway.sessions) - earlier, "the bot to identify")
+
+    async def stop(self):
+        """A clean stop. Only a process of its own can crash."""
+        await self._stack.aclose()
+        self.services = None
+
+    def now(self):
+        return time.time() + self._skipped_seconds
+
+    async def skip(self, seconds):
+        """Move the clock and, if the bot is running, let it do what has become due."""
+        self._skipped_seconds += seconds
+        if self.services:
+            await Scheduler(self.services).sweep()
+
+    async def tasks(self):
+        """Every task, oldest first."""
+        return (await self.services.store.read(tasks.newest_first))[::-1]
+
+    async def settle(self, within=PATIENCE):
+        """Wait until no run is live and all is posted. After that, nothing more happens by itself."""
+
+        def busy(tx):
+            return runs.all_live(tx) or outbox.next_in_each_place(tx, GATEWAY)
+
+        await self.until(lambda tx: not busy(tx), "the bot to have nothing left to do", within)
+
+    async def until(self, probe, what="the condition", within=PATIENCE):
+        """Return the first truthy `probe(tx)` on the store."""
+        deadline = time.monotonic() + within
+        while not (found := await self.services.store.write(probe)):
+            if time.monotonic() > deadline:
+                raise NeverHappened(f"Waited {within:g} s for {what}.\n\n{self._discord.changes.report()}")
+            await asyncio.sleep(0.005)
+        return found
+
+    def report(self):
+        return ""  # pytest shows the log
