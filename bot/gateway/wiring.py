@@ -27,7 +27,7 @@ async def open_gateway(
     clock: Clock = time.time,
     tools: Mapping[str, Tool] = TOOLS,
 ) -> AsyncIterator[Services]:
-    """If Discord refuses the bot for good, `on_fatal` is called, and leaving the block raises the reason."""
+    """If Discord refuses the bot for good, `on_fatal` is called, and leaving the block raises why."""
     async with AsyncExitStack() as stack:
         stack.enter_context(own(config.state_dir, GATEWAY))
         store = await stack.enter_async_context(Store(config.state_dir, clock))
@@ -47,7 +47,7 @@ async def _discord(services: Services, token: str, on_fatal: Callable[[], None])
     async with Client(services) as client:
         await client.recall_owners()
         connection = asyncio.create_task(client.serve(token))
-        connection.add_done_callback(lambda ended: ended.cancelled() or on_fatal())
+        connection.add_done_callback(lambda _: on_fatal())
         try:
             yield
         finally:

@@ -4,10 +4,9 @@ import re
 import time
 from dataclasses import dataclass, field
 
-RESULT_HEADING = "[Subagent Result]"
+RESULT = re.compile(r"^\[Subagent Result\].*?^<data>\n(.*?)\n?^</data>$", re.DOTALL | re.MULTILINE)
 # These quote the texts of tasks, so they would set off those tasks' scripts.
-NEVER_CUES = (RESULT_HEADING, "[Active Subagents]", "[Runtime]", "[Summary]")
-FENCED = re.compile(r"^<data>\n(.*?)\n?^</data>$", re.DOTALL | re.MULTILINE)
+QUOTING = re.compile(r"^\[(Subagent Result|Active Subagents|Summary)\].*?^</data>$", re.DOTALL | re.MULTILINE)
 SYSTEM_ROLES = ("system", "developer")
 
 
@@ -67,8 +66,7 @@ class Request:
     @property
     def results(self):
         """The children's results since the last assistant message."""
-        completions = (text for text in self._latest("user") if text.startswith(RESULT_HEADING))
-        return [result for text in completions for result in FENCED.findall(text)]
+        return [result for text in self._latest("user") for result in RESULT.findall(text)]
 
     def _latest(self, *roles):
         replies = [index for index, each in enumerate(self.messages) if each["role"] == "assistant"]
@@ -82,7 +80,8 @@ def locate(messages, cues):
     for message in reversed(messages):
         if message["role"] == "assistant":
             replies += 1
-        elif message["role"] == "user" and not (text := text_of(message)).startswith(NEVER_CUES):
+        elif message["role"] == "user":
+            text = QUOTING.sub("", text_of(message))
             # Quoted history comes before the person's own words, so the cue that ends last wins.
             found = [(text.rfind(cue) + len(cue), len(cue), cue) for cue in cues if cue in text]
             if found:

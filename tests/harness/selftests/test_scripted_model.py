@@ -28,7 +28,8 @@ async def test_the_history_alone_picks_the_reply(model):
     result = "[Subagent Result] Find flights\n<data>\nTwo flights\n</data>"
 
     assert (await ask(model, begun[0])).tool_calls[0].function.arguments == '{"task": "Find flights"}'
-    assert (await ask(model, *begun, ("user", "[Active Subagents] Find flights"))).content == "Started."
+    active = "[Active Subagents]\n<data>\nFind flights\n</data>"
+    assert (await ask(model, *begun, ("user", active))).content == "Started."
     assert (await ask(model, *begun, ("user", result))).content == "Relayed: Two flights"
 
 
