@@ -1,0 +1,1 @@
+"""Times the real bot process against the loopback Discord and the scripted model of the tests."""
