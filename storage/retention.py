@@ -11,6 +11,8 @@ ROWS_AT_ONCE = 200
 _CUTOFF = bindparam("cutoff", type_=table_of(Task).c.ended_at.type)
 _sessions, _tasks, _runs, _trees = table_of(Session), table_of(Task), table_of(Run), table_of(Tree)
 _transcripts, _entries, _mail = table_of(Transcript), table_of(TranscriptEntry), table_of(Mail)
+_later = _tasks.alias("later")
+_UNREAD = _mail.c.read_at.is_(None)
 
 
 def _delete_some(model: type[SQLModel], *conditions: ColumnElement[bool]) -> Delete:
@@ -20,26 +22,32 @@ def _delete_some(model: type[SQLModel], *conditions: ColumnElement[bool]) -> Del
 
 
 _OLD_TRANSCRIPTS = select(_transcripts.c.id).where(_transcripts.c.closed_at < _CUTOFF).limit(20)
+_ITS_SESSION = select(_sessions.c.key).where(_sessions.c.id == bindparam("transcript"))
 _FORGET_TRANSCRIPT = (
     _entries.delete().where(_entries.c.transcript_id == bindparam("transcript")),
-    _tasks.delete().where(
-        _tasks.c.child_key.in_(select(_sessions.c.key).where(_sessions.c.id == bindparam("transcript")))
-    ),
+    _tasks.delete().where(_tasks.c.child_key.in_(_ITS_SESSION)),
     _sessions.delete().where(_sessions.c.id == bindparam("transcript")),
     _transcripts.delete().where(_transcripts.c.id == bindparam("transcript")),
 )
 _FORGET = (
+    # A session's last task stays as long as the session, since a follow-up starts from it.
     _delete_some(
-        Task, _tasks.c.ended_at < _CUTOFF, _tasks.c.delivery != "pending", _tasks.c.delivery != "reading"
+        Task,
+        _tasks.c.ended_at < _CUTOFF,
+        _tasks.c.delivery != "pending",
+        _tasks.c.delivery != "reading",
+        exists().where(_later.c.child_key == _tasks.c.child_key, _later.c.created_at > _tasks.c.created_at),
     ),
     _delete_some(Run, _runs.c.ended_at < _CUTOFF),
     _delete_some(Mail, _mail.c.read_at < _CUTOFF),
+    _delete_some(Mail, _UNREAD, ~_mail.c.wakes, ~exists().where(_tasks.c.id == _mail.c.task_id)),
     _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),
     _delete_some(
         Tree,
         _trees.c.created_at < _CUTOFF,
-        ~exists().where(_runs.c.ended_at.is_(None), _runs.c.tree_id == _trees.c.id),
-        ~exists().where(_tasks.c.ended_at.is_(None), _tasks.c.tree_id == _trees.c.id),
+        ~exists().where(_runs.c.tree_id == _trees.c.id),
+        ~exists().where(_tasks.c.tree_id == _trees.c.id),
+        _trees.c.id.not_in(select(_mail.c.tree_id).where(_UNREAD)),
     ),
 )
 

@@ -36,7 +36,8 @@ _OWN = _runs.c.owner == bindparam("process")
 _OF_SESSION = rows_of(Run).where(_LIVE, _runs.c.session_key == bindparam("session"))
 _ALL_LIVE = rows_of(Run).where(_LIVE)
 _TURNS = select(
-    select(func.min(_runs.c.turn)).where(_IN_LANE, _QUEUED).scalar_subquery(),
+    select(func.max(_runs.c.turn)).where(_IN_LANE, _RUNNING).scalar_subquery(),
+    select(func.min(_runs.c.turn) - 1).where(_IN_LANE, _QUEUED).scalar_subquery(),
     select(func.max(_runs.c.turn)).where(_IN_LANE, _runs.c.root_key == bindparam("root")).scalar_subquery(),
 )
 _COUNT_RUNNING = select(func.count()).where(_IN_LANE, _RUNNING)
@@ -53,11 +54,9 @@ _DUE = rows_of(Run).where(_runs.c.due_at <= bindparam("now"))
 _NEXT_DUE = select(func.min(_runs.c.due_at)).where(_runs.c.due_at.is_not(None))
 _LIMITED = (
     rows_of(Run)
-    .where(_runs.c.ended_at >= bindparam("since"), _runs.c.tree_id == bindparam("tree"))
-    .where(_runs.c.state == "limited")
+    .where(_runs.c.tree_id == bindparam("tree"), _runs.c.state == "limited")
     .order_by(_runs.c.ended_at)
 )
-_TOMBSTONES = rows_of(Run).where(_runs.c.state == "tombstoned")
 _SESSION_COST = select(*(func.coalesce(func.sum(_runs.c[name]), 0) for name in Cost._fields)).where(
     _runs.c.session_key == bindparam("session")
 )
@@ -67,10 +66,10 @@ _TASK_COST = _SESSION_COST.where(_runs.c.task_id == bindparam("task"))
 def enqueue(
     tx: Transaction, session: Session, origin: Origin, task_id: str | None = None, purpose: Purpose = "turn"
 ) -> None:
-    """A conversation's runs take one turn after another, and a newcomer joins the turn now being served."""
+    """A conversation's runs take one turn after another, and a newcomer joins the next to be served."""
     lane = "subagent" if session.depth else "chat"
-    ((serving, own_last),) = tx.tuples(_TURNS, lane=lane, root=session.root_key)
-    turn = max(serving or 0, 0 if own_last is None else own_last + 1)
+    (turns_taken,) = tx.tuples(_TURNS, lane=lane, root=session.root_key)
+    turn = max(taken or 0 for taken in turns_taken) + 1
     row = {"session_key": session.key, "root_key": session.root_key, "task_id": task_id, "purpose": purpose}
     tx.insert(
         Run,
@@ -184,12 +183,8 @@ def next_due(tx: Transaction) -> float | None:
     return due_at
 
 
-def limited(tx: Transaction, tree_id: str, since: float) -> Sequence[Run]:
-    return tx.all(_LIMITED, tree=tree_id, since=since)
-
-
-def tombstones(tx: Transaction) -> Sequence[Run]:
-    return tx.all(_TOMBSTONES)
+def limited(tx: Transaction, tree_id: str) -> Sequence[Run]:
+    return tx.all(_LIMITED, tree=tree_id)
 
 
 def cost_of_session(tx: Transaction, session_key: str) -> Cost:

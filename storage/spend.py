@@ -3,9 +3,9 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, case, func, select
+from sqlalchemy import bindparam
 
-from storage.tables import Run, Spend
+from storage.tables import DailyTotal, Run, Spend
 from storage.transaction import Transaction, table_of
 
 
@@ -23,10 +23,6 @@ _ADD = (
     .values(calls=_spend.c.calls + 1)
     .values({name: _spend.c[name] + bindparam(f"more_{name}") for name in Cost._fields})
 )
-_TODAY = select(
-    func.coalesce(func.sum(_spend.c.usd), 0),
-    func.coalesce(func.sum(case((_spend.c.asker == bindparam("asker"), _spend.c.usd))), 0),
-).where(_spend.c.day == bindparam("day"), _spend.c.agent_id == bindparam("agent_id"))
 
 
 def today(tx: Transaction) -> str:
@@ -45,9 +41,19 @@ def record(tx: Transaction, run: Run, agent_id: str, model: str, cost: Cost) -> 
     more = {f"more_{name}": value for name, value in cost._asdict().items()}
     if not tx.run(_ADD, **where, **more):
         tx.insert(Spend, key | cost._asdict() | {"calls": 1})
+    for total_key in _total_keys(tx, agent_id, run.asker):
+        if total := tx.find(DailyTotal, total_key):
+            tx.update(DailyTotal, total_key, usd=total.usd + cost.usd)
+        else:
+            tx.insert(DailyTotal, {"key": total_key, "usd": cost.usd})
 
 
 def usd_today(tx: Transaction, agent_id: str, asker: str) -> tuple[float, float]:
     """The agent's spend, and the asker's share of it."""
-    ((total, share),) = tx.tuples(_TODAY, day=today(tx), agent_id=agent_id, asker=asker)
-    return total, share
+    total, share = (tx.find(DailyTotal, key) for key in _total_keys(tx, agent_id, asker))
+    return total.usd if total else 0, share.usd if share else 0
+
+
+def _total_keys(tx: Transaction, agent_id: str, asker: str) -> tuple[str, str]:
+    of_agent = f"{today(tx)} {agent_id}"
+    return of_agent, f"{of_agent} {asker}"

@@ -132,6 +132,7 @@ class Run(Origin, table=True):
         _index("runs_one_live_per_session", "session_key", where="ended_at IS NULL", unique=True),
         _index("runs_in_lanes", "lane", "state", "turn", where="ended_at IS NULL"),
         _index("runs_in_groups", "root_key", "lane", "turn", where="ended_at IS NULL"),
+        Index("runs_by_tree", "tree_id"),
         _index("runs_due", "due_at", where="due_at IS NOT NULL"),
         _index("runs_ended", "ended_at", where="ended_at IS NOT NULL"),
     )
@@ -172,6 +173,7 @@ class Task(Origin, table=True):
     __table_args__ = (
         Index("tasks_numbered", "requester_key", "number", unique=True),
         Index("tasks_by_requester", "requester_key", "ended_at"),
+        Index("tasks_by_tree", "tree_id"),
         _index("tasks_being_read", "recipient_key", where="delivery = 'reading'"),
         _index("tasks_due", "due_at", where="due_at IS NOT NULL"),
     )
@@ -246,6 +248,15 @@ class Spend(SQLModel, table=True):
     output_tokens: int = Field(sa_type=BigInteger)
     usd: float
     unpriced_calls: int
+
+
+class DailyTotal(SQLModel, table=True):
+    """What the daily limits are checked against before every model call, so it is never summed."""
+
+    __tablename__ = "daily_totals"
+
+    key: str = Field(primary_key=True)  # the day, the agent and, for a person's share, the asker
+    usd: float
 
 
 class Fact(SQLModel, table=True):

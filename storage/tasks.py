@@ -23,6 +23,7 @@ class Order(TypedDict, total=False):
 _tasks = table_of(Task)
 _UNFINISHED = _tasks.c.ended_at.is_(None)
 _REQUESTED = _tasks.c.requester_key == bindparam("session")
+_ADDRESSED = _tasks.c.recipient_key == bindparam("session")
 _IN_CHILD = _tasks.c.child_key == bindparam("session")
 
 _LAST_NUMBER = select(func.coalesce(func.max(_tasks.c.number), 0)).where(_REQUESTED)
@@ -30,13 +31,12 @@ _BY_NUMBER = rows_of(Task).where(_REQUESTED, _tasks.c.number == bindparam("numbe
 _UNFINISHED_CHILDREN = rows_of(Task).where(_REQUESTED, _UNFINISHED)
 _ENDED_CHILDREN = rows_of(Task).where(_REQUESTED, _tasks.c.ended_at >= bindparam("since"))
 _OF_CHILD = rows_of(Task).where(_IN_CHILD).order_by(_tasks.c.created_at, _tasks.c.number)
+_UNFINISHED_OF_CHILD = _OF_CHILD.where(_UNFINISHED)
 _ALL_UNFINISHED = rows_of(Task).where(_UNFINISHED).order_by(_tasks.c.created_at)
 _ALL = rows_of(Task).order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc())
-_BEING_READ = rows_of(Task).where(
-    _tasks.c.recipient_key == bindparam("session"), text("delivery = 'reading'")
-)
+_BEING_READ = rows_of(Task).where(_ADDRESSED, text("delivery = 'reading'"))
 _UNDELIVERED = rows_of(Task).where(
-    _REQUESTED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "failed"
+    _ADDRESSED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "failed"
 )
 _DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.c.due_at)
 _NEXT_DUE = select(func.min(_tasks.c.due_at)).where(_tasks.c.due_at.is_not(None))
@@ -83,7 +83,7 @@ def of_child(tx: Transaction, child_key: str) -> Sequence[Task]:
 
 def in_hand(tx: Transaction, child_key: str) -> Task | None:
     """The task that a child session is working on, or will work on next."""
-    unfinished = [task for task in of_child(tx, child_key) if task.ended_at is None]
+    unfinished = tx.all(_UNFINISHED_OF_CHILD, session=child_key)
     return min(unfinished, key=lambda task: task.started_at is None, default=None)
 
 
@@ -138,8 +138,8 @@ def being_read(tx: Transaction, recipient_key: str) -> Sequence[Task]:
     return tx.all(_BEING_READ, session=recipient_key)
 
 
-def undelivered(tx: Transaction, requester_key: str, tree_id: str) -> Sequence[Task]:
-    return tx.all(_UNDELIVERED, session=requester_key, tree=tree_id)
+def undelivered(tx: Transaction, recipient_key: str, tree_id: str) -> Sequence[Task]:
+    return tx.all(_UNDELIVERED, session=recipient_key, tree=tree_id)
 
 
 def due(tx: Transaction) -> Sequence[Task]:

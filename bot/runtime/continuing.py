@@ -8,7 +8,7 @@ from bot.runtime import accounting
 from bot.subagents import control, lifecycle
 from bot.subagents.caller import Caller
 from storage import mail, runs, sessions, tasks, trees
-from storage.tables import Run
+from storage.tables import Run, Session
 from storage.transaction import Transaction
 
 _GO_ON = "A limit stopped you, and an owner has lifted it. Carry on from where you were."
@@ -21,13 +21,12 @@ def continue_tree(tx: Transaction, caller: Caller, run_id: str) -> None:
     pressed = runs.find(tx, run_id)
     if not pressed or pressed.state != "limited":
         raise UserError("This has already been continued.")
-    trees.plant(tx, pressed.tree_id)
     tree = trees.get(tx, pressed.tree_id)
     over_day = accounting.is_over_daily_limit(
         tx, caller.config, pressed, sessions.get(tx, pressed.session_key)
     )
     trees.renew_allowance(tx, tree, may_exceed_day=over_day)
-    stopped = runs.limited(tx, tree.id, min(tree.created_at, pressed.ended_at or 0))
+    stopped = runs.limited(tx, tree.id)
     for run in stopped:
         runs.relabel(tx, run, "continued")
     # An orchestrator must be at work again before its children report to it.
@@ -38,7 +37,7 @@ def continue_tree(tx: Transaction, caller: Caller, run_id: str) -> None:
 def _take_up(tx: Transaction, owner: Caller, run: Run) -> None:
     if run.task_id:
         task = tasks.get(tx, run.task_id)
-        requester = replace(owner, session=sessions.get(tx, task.requester_key), origin=task)
+        requester = replace(owner, session=_nearest_at_work(tx, task.requester_key), origin=task)
         control.resume(tx, requester, task, _GO_ON)
         return
     session = sessions.get(tx, run.session_key)
@@ -47,6 +46,14 @@ def _take_up(tx: Transaction, owner: Caller, run: Run) -> None:
     for task in tasks.undelivered(tx, session.key, run.tree_id):
         control.retry_delivery(tx, owner, task)
     lifecycle.advance(tx, owner.config, session)
+
+
+def _nearest_at_work(tx: Transaction, key: str) -> Session:
+    """A sub-agent whose own task is over would neither pass a result on nor be reached by a stop."""
+    session = sessions.get(tx, key)
+    while session.requester_key and not tasks.in_hand(tx, session.key):
+        session = sessions.get(tx, session.requester_key)
+    return session
 
 
 def _depth(tx: Transaction, run: Run) -> int:

@@ -2,16 +2,23 @@
 
 import asyncio
 
+from bot.config.config import Config
 from bot.core.background import Background
 from bot.runtime import recovery
 from bot.runtime.runner import Claim, carry_out
+from bot.runtime.scheduler import chat_timeout
 from bot.runtime.services import Services
 from storage import runs, sessions
 from storage.transaction import Topic, Transaction
 
-CHAT_TIMEOUT_SECONDS = 48 * 3600
-
 Attempt = tuple[str, int]
+
+
+def claim_runs(tx: Transaction, config: Config, owner: str) -> list[Claim]:
+    defaults = config.agents.defaults
+    claimed = runs.claim(tx, owner, "chat", defaults.max_concurrent, chat_timeout(config))
+    claimed += runs.claim(tx, owner, "subagent", defaults.subagents.max_concurrent)
+    return [Claim(run, sessions.get(tx, run.session_key)) for run in claimed]
 
 
 class Dispatcher:
@@ -23,7 +30,7 @@ class Dispatcher:
 
     def start(self) -> None:
         store, owner = self._services.store, self._services.owner
-        store.follow(Topic.QUEUE, self._claim, self._launch)
+        store.follow(Topic.QUEUE, lambda tx: claim_runs(tx, self._services.config, owner), self._launch)
         store.follow(Topic.FENCES, lambda tx: runs.running_attempts(tx, owner), self._stop_others)
 
     async def close(self) -> None:
@@ -32,13 +39,6 @@ class Dispatcher:
         self._services.store.unfollow(Topic.QUEUE)
         await self._background.close()
         await self._services.store.write(recovery.suspend, self._services.owner)
-
-    def _claim(self, tx: Transaction) -> list[Claim]:
-        defaults, owner = self._services.config.agents.defaults, self._services.owner
-        timeout = CHAT_TIMEOUT_SECONDS if defaults.timeout_seconds is None else defaults.timeout_seconds
-        claimed = runs.claim(tx, owner, "chat", defaults.max_concurrent, timeout)
-        claimed += runs.claim(tx, owner, "subagent", defaults.subagents.max_concurrent)
-        return [Claim(run, sessions.get(tx, run.session_key)) for run in claimed]
 
     def _launch(self, claims: list[Claim]) -> None:
         if not self._closing:

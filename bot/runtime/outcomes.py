@@ -22,10 +22,17 @@ _TASK_ENDS: dict[RunEnd, TaskEnd] = {"timed_out": "timed_out", "lost": "lost", "
 def finish(tx: Transaction, config: Config, run: Run, session: Session) -> None:
     runs.end(tx, run, "succeeded")
     # A requester that yields still owes its answer, and gives it when it is woken.
-    if run.hands_over and not run.yielded:
+    if not run.yielded:
+        note_answered(tx, run, session)
+    lifecycle.advance(tx, config, session)
+
+
+def note_answered(tx: Transaction, run: Run, session: Session) -> None:
+    """The results that the run has read are delivered, whatever becomes of it now."""
+    if run.hands_over:
         for task in mailbox.owed(tx, session, run):
             tasks.set_delivery(tx, task.id, "delivered", told_by=run.id)
-    lifecycle.advance(tx, config, session)
+        runs.note(tx, run, hands_over=False)
 
 
 def finish_speechless(tx: Transaction, config: Config, run: Run, session: Session) -> None:

@@ -2,9 +2,8 @@
 
 from bot.config.config import Config
 from bot.runtime import outcomes
-from bot.sessions import mailbox
 from bot.subagents import lifecycle
-from storage import mail, outbox, owners, runs, sessions, tasks
+from storage import outbox, owners, runs, sessions, tasks
 from storage.tables import Run
 from storage.transaction import Transaction
 
@@ -57,13 +56,7 @@ def sweep(tx: Transaction, config: Config, owner: str) -> None:
         if task.owner in dead:
             lifecycle.end_task(tx, config, task, "cancelled", _ORPHANED, "never")
     for root_key in {run.root_key for run in live if run.owner in dead}:
-        if (run := runs.live(tx, root_key)) and run.owner in dead:
-            runs.stop(tx, run, "cancelled")
-        left = [letter for letter in mail.unread(tx, root_key) if letter.owner in dead]
-        for letter in filter(mailbox.is_result, left):
-            mailbox.mute(tx, letter)
-        mail.remove(tx, [letter for letter in left if letter.kind != "completion"])
-        lifecycle.advance(tx, config, sessions.get(tx, root_key))
+        lifecycle.halt(tx, config, sessions.get(tx, root_key), lambda work: work.owner in dead, _ORPHANED)
 
 
 def _lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:

@@ -14,6 +14,12 @@ from storage import retention, runs, sessions, tasks
 from storage.transaction import Topic, Transaction
 
 SWEEP_SECONDS = 60
+CHAT_TIMEOUT_SECONDS = 48 * 3600
+
+
+def chat_timeout(config: Config) -> float:
+    configured = config.agents.defaults.timeout_seconds
+    return CHAT_TIMEOUT_SECONDS if configured is None else configured
 
 
 def fire_due(tx: Transaction, config: Config) -> None:
@@ -24,7 +30,7 @@ def fire_due(tx: Transaction, config: Config) -> None:
         if run.state == "queued":
             runs.release(tx, run)
         else:
-            limit = duration(config.agents.defaults.timeout_seconds or 0)
+            limit = duration(chat_timeout(config))
             reason = f"This took too long, and was stopped after {limit} (`timeoutSeconds`)."
             outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "timed_out", reason)
     sessions.archive_due(tx)
@@ -63,9 +69,11 @@ class Scheduler:
         await self._services.store.write(fire_due, self._services.config)
 
     def _set_timer(self, due_at: float | None) -> None:
-        if due_at is not None and due_at < self._set_for and self._timers.running:
+        now = self._services.store.clock()
+        # A timer that should have fired by now was thrown off by a change of the clock.
+        if due_at is not None and not now < self._set_for <= due_at and self._timers.running:
             self._set_for = due_at
-            when = datetime.now(UTC).timestamp() + due_at - self._services.store.clock()
+            when = datetime.now(UTC).timestamp() + due_at - now
             self._timers.add_job(
                 self._fire,
                 "date",

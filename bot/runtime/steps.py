@@ -68,6 +68,8 @@ def record_reply(
     speech.say(tx, config, session, run, text)
     accounting.record_answer(tx, config, run, session, answer)
     if reply.calls or steered:
+        if text and not reply.calls:
+            outcomes.note_answered(tx, run, session)
         runs.note(tx, run, resumes=0, begun_calls=None)
         return Step(entries)
     if text or run.shown:

@@ -62,9 +62,14 @@ def mute(tx: Transaction, letter: Mail) -> None:
     tasks.set_delivery(tx, str(letter.task_id), "not_applicable")
 
 
+def expect(tx: Transaction, letter: Mail, *, held: bool) -> None:
+    """Makes a completion one that is owed an answer."""
+    mail.set_urgency(tx, letter, wakes=True, held=held)
+    tasks.set_delivery(tx, str(letter.task_id), "pending")
+
+
 def _for_run(tx: Transaction, session: Session, run: Run) -> list[Mail]:
-    letters = ready(tx, session, run.task_id)
-    return [letter for letter in letters if letter.kind == "steer" or same_audience(session, letter, run)]
+    return [letter for letter in ready(tx, session, run.task_id) if same_audience(session, letter, run)]
 
 
 def _note_read(tx: Transaction, session: Session, run: Run, results: Sequence[Mail]) -> None:

@@ -1,8 +1,5 @@
 """Steering, messaging and stopping work. Tools and commands both come here."""
 
-from typing import NamedTuple
-from uuid import uuid4
-
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape
 from bot.core.quoting import STEERING, defuse
@@ -14,14 +11,9 @@ from storage import mail, outbox, runs, sessions, tasks
 from storage.tables import Awaited, Task
 from storage.transaction import Transaction
 
+Stopped = lifecycle.Stopped
+
 _STOPPED = "It was stopped on request."
-
-
-class Stopped(NamedTuple):
-    reply: bool
-    tasks: int
-    messages: int
-    spared: bool  # other people's work goes on
 
 
 def steer(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
@@ -83,29 +75,7 @@ def kill(tx: Transaction, caller: Caller, target: str) -> tuple[list[Task], int]
 
 
 def stop(tx: Transaction, caller: Caller) -> Stopped:
-    """Ends all that the caller may end in this session, and leaves nothing that would start it again."""
-    config, session = caller.config, caller.session
-    run = runs.live(tx, session.key)
-    if run and caller.may_control(run):
-        runs.stop(tx, run, "cancelled")
-    children = tasks.unfinished_children(tx, session.key)
-    ended = sum(
-        lifecycle.close_task(tx, config, task, "cancelled", _STOPPED, session, "never")
-        for task in reversed(children)
-        if caller.may_control(task) and tasks.get(tx, task.id).ended_at is None
-    )
-    unread = mail.unread(tx, session.key)
-    letters = list(filter(caller.may_control, unread))
-    mail.remove(tx, queued := [letter for letter in letters if letter.kind != "completion"])
-    for letter in filter(mailbox.is_result, letters):
-        mailbox.mute(tx, letter)
-    for task in filter(caller.may_control, tasks.being_read(tx, session.key)):
-        tasks.set_delivery(tx, task.id, "not_applicable")
-    lifecycle.advance(tx, config, session)
-    spared = not all(
-        map(caller.may_control, [*children, *(it for it in unread if it.wakes), *filter(None, [run])])
-    )
-    return Stopped(bool(run and caller.may_control(run)), ended, len(queued), spared)
+    return lifecycle.halt(tx, caller.config, caller.session, caller.may_control, _STOPPED)
 
 
 def wait(tx: Transaction, caller: Caller, wait_for: Awaited) -> int:
@@ -124,7 +94,7 @@ def wait(tx: Transaction, caller: Caller, wait_for: Awaited) -> int:
     for task in children:
         tasks.set_awaited(tx, task, wait_for)
     for letter in unread:
-        mail.set_urgency(tx, letter, wakes=True, held=wait_for == "all")
+        mailbox.expect(tx, letter, held=wait_for == "all")
     return len(children) + len(unread)
 
 
@@ -136,9 +106,7 @@ def retry_delivery(tx: Transaction, caller: Caller, task: Task) -> None:
             if post.error:
                 outbox.send_again(tx, post, post.route, post.place)
         return
-    recipient, child = sessions.get(tx, str(task.recipient_key)), sessions.get(tx, task.child_key)
-    lifecycle.hand_over(tx, caller.config, task, child, recipient, "always", key=f"retry:{uuid4()}")
-    lifecycle.advance(tx, caller.config, recipient)
+    lifecycle.hand_over_again(tx, caller.config, task)
 
 
 def _wakes(tx: Transaction, caller: Caller, killed: Task) -> lifecycle.Wakes:

@@ -1,6 +1,7 @@
 """How sessions and tasks move on. Whatever changes a mailbox or ends a run calls `advance` afterwards."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 from bot.config.config import Config
 from bot.core.quoting import RUNTIME
@@ -8,10 +9,17 @@ from bot.core.sanitising import is_silent
 from bot.sessions import mailbox, posts
 from bot.subagents import completions, output_schema, results
 from storage import mail, runs, sessions, tasks
-from storage.tables import Session, Task, TaskEnd
+from storage.tables import Origin, Session, Task, TaskEnd
 from storage.transaction import Transaction
 
 Wakes = Literal["always", "if_awaited", "never"]
+
+
+class Stopped(NamedTuple):
+    reply: bool
+    tasks: int
+    messages: int
+    spared: bool  # other people's work goes on
 
 
 def advance(tx: Transaction, config: Config, session: Session) -> None:
@@ -35,50 +43,69 @@ def end_task(
     tx: Transaction, config: Config, task: Task, status: TaskEnd, result: str, wakes: Wakes = "always"
 ) -> int:
     """Ends the task and all below it, and tells its requester. Returns how many tasks that ended."""
-    if tasks.get(tx, task.id).ended_at is not None:
-        return 0
-    recipient = _recipient(tx, task.requester_key)
-    ended = close_task(tx, config, task, status, result, recipient, wakes)
-    advance(tx, config, recipient)
+    requester = sessions.get(tx, task.requester_key)
+    if ended := _close(tx, config, task, status, result, requester, wakes):
+        advance(tx, config, requester)
     return ended
 
 
-def close_task(
+def halt(
+    tx: Transaction, config: Config, session: Session, is_meant: Callable[[Origin], bool], reason: str
+) -> Stopped:
+    """Ends the work that is meant in this session and below, and leaves nothing that would start it again."""
+    run, children = runs.live(tx, session.key), tasks.unfinished_children(tx, session.key)
+    if run and is_meant(run):
+        runs.stop(tx, run, "cancelled")
+    ended = sum(
+        _close(tx, config, task, "cancelled", reason, session, "never")
+        for task in filter(is_meant, reversed(children))
+    )
+    waking = [letter for letter in mail.unread(tx, session.key) if letter.wakes]
+    mail.remove(tx, queued := [it for it in waking if is_meant(it) and not mailbox.is_result(it)])
+    for letter in filter(mailbox.is_result, filter(is_meant, waking)):
+        mailbox.mute(tx, letter)
+    for task in filter(is_meant, tasks.being_read(tx, session.key)):
+        tasks.set_delivery(tx, task.id, "not_applicable")
+    advance(tx, config, session)
+    spared = not all(map(is_meant, [*children, *waking, *filter(None, [run])]))
+    return Stopped(bool(run and is_meant(run)), ended, len(queued), spared)
+
+
+def hand_over_again(tx: Transaction, config: Config, task: Task) -> None:
+    recipient = sessions.get(tx, str(task.recipient_key))
+    _put_completion(tx, config, task, recipient, key="", wakes=True, held=False)
+    advance(tx, config, recipient)
+
+
+def _close(
     tx: Transaction,
     config: Config,
     task: Task,
     status: TaskEnd,
     result: str,
-    recipient: Session,
+    requester: Session,
     wakes: Wakes,
 ) -> int:
-    """`end_task` for a caller that has more to do before the recipient may be advanced."""
-    child = sessions.get(tx, task.child_key)
+    """Leaves it to the caller to advance the requester."""
+    if tasks.get(tx, task.id).ended_at is not None:
+        return 0
+    child, in_hand = sessions.get(tx, task.child_key), tasks.in_hand(tx, task.child_key)
     task = tasks.end(tx, task, status, result)
     if (run := runs.live(tx, child.key)) and run.task_id == task.id:
         runs.stop(tx, run, status)
     mail.remove(
         tx, [it for it in mail.unread(tx, child.key) if it.kind != "completion" and it.task_id == task.id]
     )
-    hand_over(tx, config, task, child, recipient, wakes)
+    _hand_over(tx, config, task, requester, wakes)
     below = 0
-    if task.started_at is not None and status != "succeeded":
+    if in_hand and in_hand.id == task.id and status != "succeeded":
         below = _close_children(tx, config, child, "lost" if status == "lost" else "cancelled")
-        _pass_on_results(tx, child, None if status == "cancelled" else recipient)
+        _pass_on_results(tx, child, None if status == "cancelled" else requester)
     advance(tx, config, child)
     return 1 + below
 
 
-def hand_over(
-    tx: Transaction,
-    config: Config,
-    task: Task,
-    child: Session,
-    recipient: Session,
-    wakes: Wakes,
-    key: str = "",
-) -> None:
-    """Puts the completion into the recipient's mailbox. Its key keeps a task from being handed over twice."""
+def _hand_over(tx: Transaction, config: Config, task: Task, requester: Session, wakes: Wakes) -> None:
     silent = task.status == "succeeded" and is_silent(task.result)
     posted = bool(task.reply_route) and wakes != "never" and not silent
     if posted:
@@ -86,21 +113,19 @@ def hand_over(
     if wakes == "always" and (silent or posted):
         wakes = "if_awaited"
     waking = wakes == "always" or (wakes == "if_awaited" and task.awaited != "no")
-    text = completions.for_model(config, task, child, runs.cost_of_task(tx, task))
-    mail.put(
-        tx,
-        recipient.key,
-        task,
-        "completion",
-        text,
-        key=key or f"completion:{task.id}",
-        task_id=task.id,
-        wakes=waking,
-        held=waking and task.awaited == "all",
-    )
-    tasks.address(tx, task.id, recipient.key, "pending" if waking else "not_applicable")
+    held = waking and task.awaited == "all"
+    # The key keeps a task from being handed over twice.
+    _put_completion(tx, config, task, requester, key=f"completion:{task.id}", wakes=waking, held=held)
     if posted and not waking:
         tasks.set_delivery(tx, task.id, "delivered", told_by=task.id)
+
+
+def _put_completion(
+    tx: Transaction, config: Config, task: Task, recipient: Session, *, key: str, wakes: bool, held: bool
+) -> None:
+    text = completions.for_model(config, task, sessions.get(tx, task.child_key), runs.cost_of_task(tx, task))
+    mail.put(tx, recipient.key, task, "completion", text, key=key, task_id=task.id, wakes=wakes, held=held)
+    tasks.address(tx, task.id, recipient.key, "pending" if wakes else "not_applicable")
 
 
 def _conclude(tx: Transaction, config: Config, child: Session, task: Task) -> None:
@@ -119,7 +144,7 @@ def _conclude(tx: Transaction, config: Config, child: Session, task: Task) -> No
 
 def _close_children(tx: Transaction, config: Config, parent: Session, status: TaskEnd) -> int:
     return sum(
-        close_task(tx, config, task, status, "Its requester's task ended.", parent, "never")
+        _close(tx, config, task, status, "Its requester's task ended.", parent, "never")
         for task in reversed(tasks.unfinished_children(tx, parent.key))
     )
 
@@ -131,14 +156,6 @@ def _pass_on_results(tx: Transaction, gone: Session, heir: Session | None) -> No
             tasks.address(tx, str(letter.task_id), heir.key, "pending")
         else:
             mailbox.mute(tx, letter)
-
-
-def _recipient(tx: Transaction, requester_key: str) -> Session:
-    """The requester or, if that is a sub-agent whose own task is over, the nearest live one above it."""
-    session = sessions.get(tx, requester_key)
-    while session.requester_key and not tasks.in_hand(tx, session.key):
-        session = sessions.get(tx, session.requester_key)
-    return session
 
 
 def _rest(tx: Transaction, config: Config, child: Session) -> None:

@@ -9,6 +9,12 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "daily_totals",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("usd", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
         "entries",
         sa.Column("transcript_id", sa.String(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
@@ -101,6 +107,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_runs_session_key", "runs", ["session_key"])
+    op.create_index("runs_by_tree", "runs", ["tree_id"])
     _partial_index("runs_due", "runs", ["due_at"], where="due_at IS NOT NULL")
     _partial_index("runs_ended", "runs", ["ended_at"], where="ended_at IS NOT NULL")
     _partial_index("runs_in_groups", "runs", ["root_key", "lane", "turn"], where="ended_at IS NULL")
@@ -182,6 +189,7 @@ def upgrade() -> None:
     op.create_index("ix_tasks_ended_at", "tasks", ["ended_at"])
     _partial_index("tasks_being_read", "tasks", ["recipient_key"], where="delivery = 'reading'")
     op.create_index("tasks_by_requester", "tasks", ["requester_key", "ended_at"])
+    op.create_index("tasks_by_tree", "tasks", ["tree_id"])
     _partial_index("tasks_due", "tasks", ["due_at"], where="due_at IS NOT NULL")
     op.create_index("tasks_numbered", "tasks", ["requester_key", "number"], unique=True)
     op.create_table(
