@@ -40,7 +40,12 @@ _FORGET = (
     ),
     _delete_some(Run, _runs.c.ended_at < _CUTOFF),
     _delete_some(Mail, _mail.c.read_at < _CUTOFF),
-    _delete_some(Mail, _UNREAD, ~_mail.c.wakes, ~exists().where(_tasks.c.id == _mail.c.task_id)),
+    _delete_some(
+        Mail,
+        _UNREAD,
+        ~_mail.c.wakes,
+        ~exists().where(_tasks.c.id == _mail.c.task_id, _tasks.c.ended_at >= _CUTOFF),
+    ),
     _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),
     _delete_some(
         Tree,
