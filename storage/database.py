@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
@@ -46,10 +46,12 @@ def open_database(path: Path) -> Connection:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             path.touch(mode=0o600)
-        connection = connect(path)
-        # Alembic is slow to import, and hardly ever needed.
-        if (found := _revision(connection)) != REVISION:
-            _migrate(connection, path, found)
+        with ExitStack() as on_failure:
+            connection = on_failure.enter_context(connect(path))
+            # Alembic is slow to import, and hardly ever needed.
+            if (found := _revision(connection)) != REVISION:
+                _migrate(connection, path, found)
+            on_failure.pop_all()
     except (OSError, DBAPIError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error.strerror
         raise StoreError(f"The store {path} cannot be opened: {cause}.") from error
@@ -64,12 +66,28 @@ def snapshot(state_dir: Path) -> Iterator[Transaction | None]:
         return
     with open_database(path) as connection:
         connection.exec_driver_sql("BEGIN")
-        yield Transaction(connection, time.time())
+        try:
+            yield Transaction(connection, time.time())
+        except sqlite3.Error as error:
+            raise explained(error) or error from None
 
 
 def may_pass(error: BaseException) -> bool:
     """Whether the machine is at fault, as with a full disk, so that the same work may succeed later."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
+    return _code(error) in _PASSING_FAULTS
+
+
+def explained(error: Exception) -> StoreError | None:
+    """Damage may lie in any page, so it can come to light long after the file was opened."""
+    if _code(error) != sqlite3.SQLITE_CORRUPT:
+        return None
+    return StoreError(
+        f"The store is damaged. Restore {FILE_NAME} from a backup, or move it away to start anew."
+    )
+
+
+def _code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _revision(connection: Connection) -> str | None:

@@ -19,7 +19,7 @@ def own(state_dir: Path, owner: str) -> Iterator[None]:
     folder = state_dir / "locks"
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
         lock = (folder / f"{owner}.lock").open("a")
     except OSError as error:
         raise StoreError(f"The state folder {state_dir} cannot be written: {error.strerror}.") from error

@@ -13,7 +13,7 @@ from typing import Any, cast
 from loguru import logger
 from sqlalchemy import Connection
 
-from storage.database import may_pass
+from storage.database import explained, may_pass
 from storage.errors import StoreError
 from storage.transaction import Topic, Transaction
 
@@ -66,7 +66,7 @@ class Writer(threading.Thread):
 
     def _next_group(self) -> list[Job]:
         try:
-            group = [self.jobs.get(timeout=POLL_SECONDS)]
+            group = [self.jobs.get(timeout=max(0, self._next_poll - time.monotonic()))]
         except queue.Empty:
             return []
         while len(group) < LARGEST_GROUP and not self.jobs.empty():
@@ -94,7 +94,7 @@ class Writer(threading.Thread):
                 self._driver.rollback()
                 if not may_pass(error) or self._stopping.is_set():
                     logger.opt(exception=error).error("A commit failed")
-                    failure = StoreError(f"The store cannot be written: {error}.")
+                    failure = explained(error) or StoreError(f"The store cannot be written: {error}.")
                     return [partial(_reject, job.future, failure) for job in group]
                 if not warned:
                     logger.error("The store cannot be written: {}. Work waits until it can.", error)
@@ -130,7 +130,7 @@ class Writer(threading.Thread):
             if may_pass(error):
                 raise
             self._driver.execute("ROLLBACK TO job")
-            report = partial(fail, error)
+            report = partial(fail, explained(error) or error)
         self._driver.execute("RELEASE job")
         return report
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import NeverHappened, World, loopback_discord, open_scene, open_world, scripted_model
+from tests.harness.logs import captured_log
 
 
 @pytest.fixture
@@ -31,6 +32,12 @@ async def discord_server():
 async def model_server():
     async with scripted_model() as model:
         yield model
+
+
+@pytest.fixture
+def logged():
+    with captured_log() as lines:
+        yield lines
 
 
 @pytest.fixture(scope="session")

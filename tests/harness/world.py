@@ -23,6 +23,12 @@ class World:
         """Poll for a truthy `probe()`. For Discord or the model, their own `until` is quicker."""
         return await eventually(probe, what, within=within, report=self.report)
 
+    async def drain(self):
+        """In a scene: wait until the bot has dealt with all that was said so far, heard or not."""
+        # Events are handled in order, and even a refused command is acknowledged.
+        await self.discord.slash("help", by=self.discord.stranger)
+        await self.bot.settle()
+
     def report(self):
         return self.discord.report() + self.model.report() + self.bot.report()
 

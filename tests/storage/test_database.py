@@ -1,0 +1,106 @@
+"""Opening the file."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import create_engine
+from sqlmodel import SQLModel
+
+from storage import facts, owners
+from storage.database import FILE_NAME, MIGRATIONS, REVISION, open_database, snapshot
+from storage.errors import StoreError
+from storage.store import Store
+
+
+@pytest.fixture
+def path(tmp_path):
+    open_database(tmp_path / FILE_NAME).close()
+    return tmp_path / FILE_NAME
+
+
+def test_the_migrations_make_exactly_the_tables(path):
+    indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
+    with open_database(path) as migrated, create_engine("sqlite://").connect() as declared:
+        SQLModel.metadata.create_all(declared)
+
+        assert compare_metadata(MigrationContext.configure(migrated), SQLModel.metadata) == []
+        # Alembic does not compare the conditions of partial indexes.
+        assert set(migrated.exec_driver_sql(indexes)) == set(declared.exec_driver_sql(indexes))
+    assert ScriptDirectory(MIGRATIONS).get_current_head() == REVISION
+
+
+def test_commits_are_flushed_to_disk(path):
+    with open_database(path) as connection:
+        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+
+def test_a_newer_store_is_refused_and_left_alone(path):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    before = path.read_bytes()
+
+    with pytest.raises(StoreError, match="newer Threadwright"):
+        open_database(path)
+    assert path.read_bytes() == before
+
+
+def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
+    (path := tmp_path / FILE_NAME).write_text("my notes " * 100)
+
+    with pytest.raises(StoreError, match="cannot be opened: file is not a database"):
+        open_database(path)
+    assert path.read_text() == "my notes " * 100
+
+
+async def test_damage_deep_in_the_file_is_explained(path):
+    with closing(sqlite3.connect(path)) as connection:
+        pages = connection.execute("SELECT rootpage FROM sqlite_master WHERE tbl_name = 'facts'").fetchall()
+        (size,) = connection.execute("PRAGMA page_size").fetchone()
+    with path.open("r+b") as file:
+        for (page,) in pages:
+            file.seek((page - 1) * size)
+            file.write(b"\xff" * size)
+
+    with pytest.raises(StoreError, match="damaged"), snapshot(path.parent) as tx:
+        facts.recall(tx, "a")
+    async with Store(path.parent) as store:
+        with pytest.raises(StoreError, match="damaged"):
+            await store.write(facts.remember, "a", "b")
+
+
+@pytest.mark.parametrize("folder_exists", [False, True])
+async def test_nobody_else_can_read_the_state(tmp_path, folder_exists):
+    state = tmp_path / "state"
+    if folder_exists:
+        state.mkdir(mode=0o755)
+
+    with owners.own(state, owners.GATEWAY):
+        async with Store(state) as store:
+            await store.write(facts.remember, "a", "b")
+            made = [*state.iterdir(), *([] if folder_exists else [state])]
+            assert {path.name: path.stat().st_mode & 0o077 for path in made} == {
+                path.name: 0 for path in made
+            }
+            assert state / f"{FILE_NAME}-wal" in made
+
+
+def test_an_owner_is_alive_just_while_it_holds_its_lock(tmp_path):
+    with owners.own(tmp_path, "worker"):
+        assert owners.is_alive(tmp_path, "worker")
+        assert not owners.is_alive(tmp_path, "other")
+    assert not owners.is_alive(tmp_path, "worker")
+
+
+def test_a_state_folder_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+
+    with (
+        pytest.raises(StoreError, match="file/state cannot be written"),
+        owners.own(tmp_path / "file/state", "a"),
+    ):
+        pass

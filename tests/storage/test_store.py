@@ -1,0 +1,144 @@
+"""The writer: groups, faults of the machine, and other processes."""
+
+import asyncio
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from storage import facts
+from storage.database import FILE_NAME
+from storage.errors import StoreError
+from storage.store import Store
+from storage.transaction import Topic
+from tests.harness import eventually
+
+
+async def occupy_writer(store):
+    """Until the returned event is set, transactions wait, and so end up in one group."""
+    entered, release = threading.Event(), threading.Event()
+    store.write(lambda tx: (entered.set(), release.wait()))
+    await asyncio.to_thread(entered.wait)
+    return release
+
+
+def remember(tx, name):
+    facts.remember(tx, name, "yes")
+    return tx
+
+
+def remember_then_fail(tx, name):
+    remember(tx, name)
+    raise ValueError(name)
+
+
+async def known(store, *names):
+    return [name for name in names if await store.read(facts.recall, name)]
+
+
+async def test_a_failing_transaction_changes_nothing_and_the_rest_of_its_group_stands(store):
+    release = await occupy_writer(store)
+    writes = [store.write(remember, "a"), store.write(remember_then_fail, "b"), store.write(remember, "c")]
+    release.set()
+    first, failure, last = await asyncio.gather(*writes, return_exceptions=True)
+
+    assert first is last, "They were not committed together"
+    assert isinstance(failure, ValueError)
+    assert await known(store, "a", "b", "c") == ["a", "c"]
+
+
+async def test_a_transaction_commits_although_its_caller_was_cancelled(store, logged):
+    release = await occupy_writer(store)
+    store.write(remember, "a").cancel()
+    store.write(remember_then_fail, "b").cancel()
+    release.set()
+    await store.write(remember, "c")
+
+    assert await known(store, "a", "b", "c") == ["a", "c"]
+    assert not logged
+
+
+async def test_transactions_run_in_order_across_groups(store):
+    def append(tx, number):
+        facts.remember(tx, "all", f"{facts.recall(tx, 'all') or ''} {number}")
+
+    await asyncio.gather(*(store.write(append, number) for number in range(200)))
+
+    assert (await store.read(facts.recall, "all")).split() == [str(number) for number in range(200)]
+
+
+async def test_a_read_neither_waits_for_the_writer_nor_can_write(store):
+    release = await occupy_writer(store)
+    store.write(remember, "a")
+    try:
+        assert await known(store, "a") == []
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            await store.read(remember, "b")
+    finally:
+        release.set()
+
+
+async def test_closing_commits_what_was_submitted_and_takes_no_more(tmp_path):
+    async with Store(tmp_path) as store:
+        store.write(remember, "a")
+    with pytest.raises(StoreError, match="shutting down"):
+        store.write(remember, "b")
+
+    async with Store(tmp_path) as store:
+        assert await known(store, "a", "b") == ["a"]
+
+
+async def test_work_waits_through_a_lock(store, logged):
+    await store.write(lambda tx: tx._cursor.execute("PRAGMA busy_timeout = 10").fetchall())
+    with closing(sqlite3.connect(store.state_dir / FILE_NAME)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        write = store.write(remember, "a")
+        await eventually(lambda: logged)
+        assert not write.done()
+    await write
+
+    assert await known(store, "a") == ["a"]
+    assert logged == ["The store cannot be written: database is locked. Work waits until it can."]
+
+
+async def test_a_group_waits_through_a_full_disk_and_then_takes_effect_once(store, logged):
+    most_pages = 1
+
+    def count(tx):
+        tx._cursor.execute(f"PRAGMA max_page_count = {most_pages}").fetchall()
+        facts.remember(tx, "count", (facts.recall(tx, "count") or "") + "I")
+
+    release = await occupy_writer(store)
+    writes = asyncio.gather(store.write(count), store.write(facts.remember, "big", "x" * 1_000_000))
+    release.set()
+    await eventually(lambda: logged)
+    most_pages = 1_000_000
+    await writes
+
+    assert "disk is full" in logged[0]
+    assert await store.read(facts.recall, "count") == "I"
+    assert await known(store, "big") == ["big"]
+
+
+async def test_a_commit_on_another_connection_wakes_the_followers(store):
+    seen = []
+    store.follow(Topic.OUTBOX, lambda tx: facts.recall(tx, "news"), seen.append)
+    await eventually(lambda: seen)
+
+    async with Store(store.state_dir) as other:
+        await other.write(remember, "news")
+
+    assert await eventually(lambda: seen[-1]) == "yes"
+
+
+async def test_a_failing_follower_harms_neither_the_commit_nor_other_followers(store, logged):
+    seen = []
+    store.follow(Topic.QUEUE, lambda tx: 1 / 0, seen.append)
+    store.follow(Topic.FENCES, lambda tx: 0, lambda zero: 1 / zero)
+    store.follow(Topic.OUTBOX, lambda tx: facts.recall(tx, "a"), seen.append)
+
+    await store.write(lambda tx: remember(tx, "a").wake(*Topic))
+
+    assert seen[-1] == "yes"
+    assert any("ZeroDivisionError" in line for line in logged)
