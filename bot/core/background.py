@@ -36,3 +36,15 @@ class Background:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             logger.opt(exception=error).error("A background task failed")
+
+
+async def first_of(*rivals: Coroutine[Any, Any, T]) -> T:
+    """Returns or raises as the first to end does, once the others have been cancelled."""
+    tasks = [asyncio.create_task(rival) for rival in rivals]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return ended.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,7 +1,8 @@
 """Sends the outbox: in order within a place, each post once, and no place waiting for another."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
 from loguru import logger
 
@@ -15,17 +16,17 @@ from storage.tables import Post
 from storage.transaction import Topic, Transaction
 
 GIVE_UP_SECONDS = 24 * 3600
-LONGEST_PAUSE = 60
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
 DRAIN_SECONDS = 4
 
 
 class Sender:
-    def __init__(self, services: Services, sleep: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
+    def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._sleep = sleep
         self._background = Background()
         self._sending: set[int] = set()
+        self._closing = asyncio.Event()
         self._closed = False
 
     def start(self) -> None:
@@ -34,6 +35,8 @@ class Sender:
         )
 
     async def close(self) -> None:
+        """Sends what can be sent at once. The rest stays in the outbox for the next start."""
+        self._closing.set()
         await self._background.close(DRAIN_SECONDS)
         self._closed = True
         self._store.unfollow(Topic.OUTBOX)
@@ -46,7 +49,7 @@ class Sender:
                 self._background.start(self._deliver(channel, post))
 
     async def _deliver(self, channel: Channel, post: Post) -> None:
-        pause = 0.5
+        pause = FIRST_PAUSE
         while True:
             try:
                 await self._store.write(outbox.confirm, post, await self._send(channel, post))
@@ -64,7 +67,9 @@ class Sender:
                 logger.warning(
                     "A message for {} will be sent again in {:g} s: {!r}", post.place, pause, error
                 )
-            await self._sleep(pause)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), pause)
+                return
             pause = min(pause * 2, LONGEST_PAUSE)
         self._sending.discard(post.id)
 

@@ -50,7 +50,7 @@ def _server_refusal(settings: Discord, route: Route, speaker: Speaker, is_owner:
             return None
         return f'the server is not listed; add "{route.guild}": {{users: ["{speaker.id}"]}} to {_KEY}.guilds'
     key = f"{_KEY}.guilds.{route.guild if route.guild in settings.guilds else ANY}"
-    channel_id = route.parent or route.target
+    channel_id = route.target if route.target in guild.channels else route.parent or route.target
     if guild.channels and not (channel and channel.enabled):
         return f'the channel is not enabled; add "{channel_id}": {{enabled: true}} to {key}.channels'
     users, roles = guild.users, guild.roles

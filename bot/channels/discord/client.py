@@ -13,8 +13,9 @@ from loguru import logger
 from bot.channels.discord.posting import Poster
 from bot.channels.discord.reception import Reception
 from bot.channels.discord.typing_indicator import TypingIndicator
+from bot.channels.discord.watchdog import Watchdog
 from bot.commands.desk import Desk
-from bot.core.background import Background
+from bot.core.background import Background, first_of
 from bot.core.errors import ConfigError
 from bot.core.routes import asker_on
 from bot.runtime.services import Services
@@ -40,6 +41,9 @@ class Client(commands.Bot):
             help_command=None,
             intents=discord.Intents(guilds=True, messages=True, message_content=True),
             allowed_mentions=discord.AllowedMentions.none(),
+            # Installed for a person, commands would appear in places where the bot cannot post.
+            allowed_installs=discord.app_commands.AppInstallationType(guild=True),
+            allowed_contexts=discord.app_commands.AppCommandContext(guild=True, dm_channel=True),
             chunk_guilds_at_startup=False,
             max_messages=None,
         )
@@ -48,8 +52,9 @@ class Client(commands.Bot):
         self.reception = Reception(self, services)
         self.background = Background()
         self._logged_in = asyncio.Event()
-        services.channels["discord"] = poster = Poster(self, self._logged_in)
-        services.listeners.append(TypingIndicator(poster, self.background).on_event)
+        self._watchdog = Watchdog(self, self.background)
+        services.channels["discord"] = self._poster = Poster(self, self._logged_in)
+        services.listeners.append(TypingIndicator(self._poster, self.background).on_event)
 
     async def recall_owners(self) -> None:
         """Runs that resume before the login must already know whose rights they have."""
@@ -59,7 +64,7 @@ class Client(commands.Bot):
         """Raises `ConfigError` if only an admin can help. A network fault is waited out."""
         try:
             await self._log_in(token)
-            await self._stay_connected()
+            await first_of(self._stay_connected(), self._fail_once_revoked())
         except discord.LoginFailure:
             raise ConfigError(_BAD_TOKEN) from None
         except discord.PrivilegedIntentsRequired:
@@ -80,7 +85,18 @@ class Client(commands.Bot):
         """There are no prefix commands to look for."""
 
     async def on_connect(self) -> None:
+        self._watchdog.rest()
         logger.info("Connected to Discord as {}.", self.user)
+
+    async def on_resumed(self) -> None:
+        self._watchdog.rest()
+
+    async def on_disconnect(self) -> None:
+        self._watchdog.watch()
+
+    async def close(self) -> None:
+        await super().close()
+        self._watchdog.rest()
 
     async def _log_in(self, token: str) -> None:
         pause = 1
@@ -104,6 +120,11 @@ class Client(commands.Bot):
                 if self.ws is not None:
                     raise
                 await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
+
+    async def _fail_once_revoked(self) -> None:
+        """The socket can outlive its token, and repeating refused requests gets an address banned."""
+        await self._poster.token_refused.wait()
+        raise discord.LoginFailure
 
     async def _learn_owners(self) -> None:
         assert self.application

@@ -25,6 +25,7 @@ class Poster:
     def __init__(self, client: discord.Client, logged_in: asyncio.Event) -> None:
         self._client = client
         self._logged_in = logged_in
+        self.token_refused = asyncio.Event()
 
     async def send(self, message: Message) -> str | None:
         try:
@@ -39,7 +40,7 @@ class Poster:
         except discord.HTTPException as error:
             if error.code == _UNKNOWN_MESSAGE:  # the nonce's first message, which someone has deleted
                 return None
-            if _is_final(error):
+            if self._is_final(error):
                 raise Undeliverable(_REASONS.get(error.code, f"Discord refused it: {error.text}.")) from error
             raise
         return str(sent.id)
@@ -54,7 +55,7 @@ class Poster:
                 if is_ours and _visible(posted.content) == _visible(message.text):
                     return str(posted.id)
         except discord.HTTPException as error:
-            if not _is_final(error):
+            if not self._is_final(error):
                 raise
         return None
 
@@ -64,10 +65,11 @@ class Poster:
             return await self._client.create_dm(discord.Object(route.target.removeprefix(PERSON)))
         return self._client.get_partial_messageable(int(route.target))
 
-
-def _is_final(error: discord.HTTPException) -> bool:
-    """A revoked token (401) ends the process, and the message then waits for a good one."""
-    return error.status < 500 and error.status not in (401, 408, 429) and error.code != 0
+    def _is_final(self, error: discord.HTTPException) -> bool:
+        """A revoked token ends the process, and the message then waits for a good one."""
+        if error.status == 401:
+            self.token_refused.set()
+        return error.status < 500 and error.status not in (401, 408, 429) and error.code != 0
 
 
 def _visible(text: str) -> str:

@@ -34,8 +34,8 @@ class Reception:
         if isinstance(channel, discord.PartialMessageable):  # such as a thread that was archived
             channel = await self._client.fetch_channel(channel.id)
         route = self._route(channel)
-        if not author.bot:
-            self._rounds_with_bots.pop(message.channel.id, None)
+        if message.channel.id in self._rounds_with_bots and not (author.bot or self._refusal(route, author)):
+            del self._rounds_with_bots[message.channel.id]
         needs_mention = access.needs_mention(config, route) or (author.bot and allow_bots == "mentions")
         if needs_mention and not self._addresses_me(message):
             return None
@@ -49,11 +49,14 @@ class Reception:
         return self._admit(interaction.id, self._route(interaction.channel), interaction.user)
 
     def _admit(self, event_id: int, route: Route, user: discord.User | discord.Member) -> Approach | None:
-        roles = [str(role.id) for role in user.roles] if isinstance(user, discord.Member) else []
-        if reason := access.refusal(self._services.config, route, Speaker(str(user.id), roles)):
+        if reason := self._refusal(route, user):
             logger.info("Not hearing {} ({}): {}.", user.name, user.id, reason)
             return None
         return Approach(str(event_id), route, str(user.id), user.display_name)
+
+    def _refusal(self, route: Route, user: discord.User | discord.Member) -> str | None:
+        roles = [str(role.id) for role in user.roles] if isinstance(user, discord.Member) else []
+        return access.refusal(self._services.config, route, Speaker(str(user.id), roles))
 
     def _route(self, place: object) -> Route:
         if not isinstance(place, discord.Thread | discord.abc.GuildChannel):
@@ -95,9 +98,12 @@ class Reception:
         )
 
     def _is_endless(self, message: discord.Message) -> bool:
-        if message.author.bot:
-            self._rounds_with_bots[message.channel.id] += 1
-        return self._rounds_with_bots[message.channel.id] > MOST_ROUNDS_WITH_BOTS
+        if not message.author.bot:
+            return False
+        self._rounds_with_bots[message.channel.id] += 1
+        if (rounds := self._rounds_with_bots[message.channel.id]) == MOST_ROUNDS_WITH_BOTS + 1:
+            logger.info("Not hearing bots in {} until a person speaks there.", message.channel.id)
+        return rounds > MOST_ROUNDS_WITH_BOTS
 
     def _text(self, message: discord.Message) -> str:
         own_role = message.guild.self_role if message.guild else None
