@@ -2,22 +2,33 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from bot.cli import gateway, tasks
 from bot.core.errors import ConfigError, UserError
 from storage.errors import StoreError
 
 FAILED = 1
+WRONG_USAGE = 2
 BAD_CONFIG = 78  # service managers are told not to restart on it
 INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(WRONG_USAGE, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
 def main() -> None:
     arguments = _parser().parse_args()
     try:
         arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os._exit(0)  # a normal exit would try to write the rest again
     except (UserError, StoreError) as error:
         print(error, file=sys.stderr)
         if getattr(arguments, "json", False):
@@ -28,7 +39,7 @@ def main() -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    common = argparse.ArgumentParser(add_help=False)
+    common = _Parser(add_help=False)
     common.add_argument(
         "--config",
         type=Path,
@@ -36,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="the config (default: THREADWRIGHT_CONFIG, else ~/.threadwright/config.json5)",
     )
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="threadwright",
         parents=[common],
         description="A Discord agent bot that delegates slow work to sub-agents.",

@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import os
 import resource
 import signal
+import threading
 
 from loguru import logger
 
@@ -11,6 +13,7 @@ from bot.config.config import Config
 from bot.gateway.logs import start_logging
 from bot.gateway.wiring import open_gateway
 
+STOP_SECONDS = 9.0
 MOST_OPEN_FILES = 10_240  # each model stream is one, and macOS refuses more
 
 
@@ -22,7 +25,7 @@ async def serve(config: Config) -> None:
     _raise_open_file_limit()
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        asyncio.get_running_loop().add_signal_handler(number, _stop, stopping, number)
     async with open_gateway(config, on_fatal=stopping.set) as services:
         await services.models.warm_up()
         # What has been loaded by now stays for good, so the collector need never walk it.
@@ -30,6 +33,19 @@ async def serve(config: Config) -> None:
         gc.set_threshold(20_000, 20, 20)
         gc.enable()
         await stopping.wait()
+
+
+def _stop(stopping: asyncio.Event, signal_number: int) -> None:
+    """A locked store or a dead network may delay a stop, but not past a deadline or a second signal."""
+    deadline = threading.Timer(0 if stopping.is_set() else STOP_SECONDS, _quit, [signal_number])
+    deadline.daemon = True
+    deadline.start()
+    stopping.set()
+
+
+def _quit(signal_number: int) -> None:
+    logger.warning("Stopping without waiting any longer. Unfinished work goes on at the next start.")
+    os._exit(128 + signal_number)
 
 
 def _raise_open_file_limit() -> None:

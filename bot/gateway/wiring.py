@@ -37,7 +37,8 @@ async def open_gateway(
         if discord.enabled and discord.token:
             await stack.enter_async_context(_discord(services, discord.token.get_secret_value(), on_fatal))
         else:
-            logger.warning("Running without Discord. To connect, set DISCORD_BOT_TOKEN.")
+            missing = "DISCORD_BOT_TOKEN" if discord.enabled else "channels.discord.enabled to true"
+            logger.warning("Running without Discord. To connect, set {}.", missing)
         await stack.enter_async_context(engine.running(services))
         yield services
 
