@@ -1,0 +1,164 @@
+"""The product's transactions on a real store, one at a time, with the caller as the model and the clock."""
+
+import itertools
+import json
+from contextlib import contextmanager
+from functools import cache
+
+from bot.agent.budget import LimitReached
+from bot.config.loading import config_from
+from bot.core.entries import Reply, ToolCall, ToolResult, Usage
+from bot.core.errors import UserError
+from bot.core.routes import Route
+from bot.models.interface import Answer
+from bot.runtime import inbox, outcomes, recovery, steps
+from bot.runtime.dispatcher import claim_runs
+from bot.runtime.scheduler import fire_due
+from bot.subagents.caller import Caller
+from bot.tools import policy
+from bot.tools.builtin import TOOLS
+from storage import runs, tasks, trees
+from storage.database import FILE_NAME, open_database
+from storage.owners import GATEWAY
+from storage.transaction import Transaction, rows_of
+from tests.harness.config import merged
+
+OWNER, MEMBER = "100000000000000001", "100000000000000002"
+
+_PROVIDER = {"baseUrl": "http://127.0.0.1:9/v1", "api": "openai-completions", "models": [{"id": "main"}]}
+_CONFIG = {
+    "models": {"providers": {"scripted": _PROVIDER}},
+    "agents": {"defaults": {"model": "scripted/main"}},
+    "commands": {"ownerAllowFrom": [OWNER]},
+}
+_all_of = cache(rows_of)
+
+
+@contextmanager
+def open_bench(state_dir, **defaults):
+    """Nothing is committed, so one folder serves any number of benches in turn."""
+    config = config_from(merged(_CONFIG, {"agents": {"defaults": defaults}}), state_dir=state_dir)
+    with open_database(state_dir / FILE_NAME) as connection:
+        connection.exec_driver_sql("BEGIN")
+        yield Bench(connection, config)
+        connection.exec_driver_sql("ROLLBACK")
+
+
+class Bench:
+    def __init__(self, connection, config):
+        self.config = config
+        self.driver = connection.connection.driver_connection
+        self.tx = Transaction(connection, 1_800_000_000.0)
+        self._ids = itertools.count(1)
+
+    def write(self, work, *args, **kwargs):
+        self.tx.now += 0.001
+        self.driver.execute("SAVEPOINT job")
+        try:
+            return work(self.tx, *args, **kwargs)
+        except Exception:
+            self.driver.execute("ROLLBACK TO job")
+            raise
+        finally:
+            self.driver.execute("RELEASE job")
+
+    def rows(self, table):
+        return self.tx.all(_all_of(table))
+
+    def task(self, text):
+        (found,) = (task for task in tasks.newest_first(self.tx) if task.text == text)
+        return found
+
+    def skip(self, seconds):
+        self.tx.now += seconds
+        self.write(recovery.sweep, self.config, GATEWAY)
+        self.write(fire_due, self.config)
+
+    def crash(self, down_for=1):
+        self.tx.now += down_for
+        self.write(recovery.recover, self.config, GATEWAY)
+        self.write(fire_due, self.config)
+
+    # As a person
+
+    def ask(self, text="Hello", *, by=OWNER, channel="1", process=GATEWAY):
+        self.write(inbox.accept, self.config, process, self._approach(by, channel), text)
+
+    def command(self, work, *args, by=OWNER, channel="1", **kwargs):
+        def act(tx):
+            origin = (approach := self._approach(by, channel)).origin(GATEWAY)
+            trees.plant(tx, origin.tree_id)
+            session = inbox.open_session(tx, self.config, approach, origin)
+            return work(tx, Caller(self.config, session, origin, list(TOOLS)), *args, **kwargs)
+
+        return self.write(act)
+
+    # As the dispatcher and the model
+
+    def claim(self, process=GATEWAY):
+        return self.write(claim_runs, self.config, process)
+
+    def begin(self, claim):
+        """The step, or None if the run has ended instead."""
+        step = self.write(steps.begin, self.config, *claim, "")
+        if step.limit:
+            self.write(outcomes.halt_at_limit, self.config, *claim, step.limit)
+        return step if step.goes_on and not step.limit else None
+
+    def start(self, process=GATEWAY):
+        """Claims the one queued run, and begins its step."""
+        (claim,) = self.claim(process)
+        assert self.begin(claim)
+        return claim
+
+    def reply(self, claim, text="", calls=(), usd=0.001):
+        """Returns the calls that are to be made, or None if the run goes no further."""
+        calls = tuple(ToolCall(f"call{next(self._ids)}", name, json.dumps(given)) for name, given in calls)
+        answer = Answer(Reply(text, calls, model="scripted/main", usage=Usage(10, 5)), usd)
+        step = self.write(steps.record_reply, self.config, *claim, answer, text)
+        skipped = len(step.entries) > 1
+        return (() if skipped else calls) if step.goes_on else None
+
+    def use(self, claim, call):
+        def act(tx):
+            run, tool = runs.current(tx, claim.run), TOOLS[call.name]
+            offered = policy.allowed(self.config, claim.session, run, TOOLS)
+            caller = Caller(self.config, claim.session, run, offered, run)
+            return str(tool.function(tx, caller, tool.arguments.parse(call.arguments)))
+
+        try:
+            output = self.write(act)
+        except UserError as refusal:
+            output = str(refusal)
+        self.write(steps.record_result, *claim, ToolResult(call.id, call.name, output))
+
+    def call(self, claim, *calls):
+        """One step of tool calls, and the beginning of the next."""
+        for call in self.reply(claim, calls=calls):
+            self.use(claim, call)
+        return self.begin(claim)
+
+    def delegate(self, claim, *texts, **arguments):
+        """Spawns a task for each text, and ends the run."""
+        self.call(claim, *(spawning(text, **arguments) for text in texts))
+        self.reply(claim, "Started.")
+
+    def fail(self, claim):
+        self.write(outcomes.fail, self.config, *claim, "The provider is down.")
+
+    def get_stuck(self, claim):
+        self.write(
+            outcomes.halt_at_limit, self.config, *claim, LimitReached("repeats", "Stuck.", shared=False)
+        )
+
+    def _approach(self, user_id, channel):
+        route = Route("discord", "default", channel, guild="9")
+        return inbox.Approach(str(next(self._ids)), route, user_id, "Somebody")
+
+
+def spawning(text, **arguments):
+    return "sessions_spawn", {"task": text, "label": "helper", **arguments}
+
+
+def yielding(wait_for="any"):
+    return "sessions_yield", {"waitFor": wait_for}

@@ -1,0 +1,136 @@
+"""What becomes of work whose process stopped or died."""
+
+import asyncio
+
+import pytest
+
+from bot.runtime import recovery, steps
+from storage import owners, runs
+from storage.owners import GATEWAY
+from storage.tables import Post, Run
+from tests.harness import say, spawn
+from tests.runtime.bench import open_bench, spawning, yielding
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with open_bench(tmp_path, subagents={"maxSpawnDepth": 2}) as bench:
+        yield bench
+
+
+@pytest.fixture
+def child(bench):
+    bench.ask()
+    bench.delegate(bench.start(), "a")
+    return bench.start()
+
+
+def crash_and_resume(bench, times):
+    for _ in range(times):
+        bench.crash()
+        claim = bench.start()
+    return claim
+
+
+def test_the_fourth_crash_without_a_step_leaves_a_tombstone_and_tells_the_requester(bench, child):
+    assert crash_and_resume(bench, 3).run.id == child.run.id
+    bench.crash()
+
+    assert (runs.find(bench.tx, child.run.id).state, bench.task("a").status) == ("tombstoned", "lost")
+    (requester,) = bench.claim()
+    assert "status: unknown" in bench.begin(requester).entries[0].text
+
+
+def test_a_stored_step_starts_the_count_again(bench, child):
+    bench.call(crash_and_resume(bench, 3), ("subagents", {}))
+    crash_and_resume(bench, 3)
+
+    assert bench.task("a").status == "running"
+
+
+def test_a_call_that_had_begun_is_not_begun_again(bench, child):
+    assert bench.write(steps.begin_call, child.run, "call")
+
+    assert not bench.write(steps.begin_call, crash_and_resume(bench, 1).run, "call")
+
+
+def test_two_hours_are_counted_from_the_crash_and_not_from_the_last_step(bench, child):
+    bench.skip(3 * 3600)
+    bench.crash(down_for=2 * 3600 - 1)
+
+    assert bench.start().run.id == child.run.id
+
+
+@pytest.mark.parametrize("clean", [False, True])
+def test_after_two_hours_a_whole_tree_is_lost_and_only_its_requester_runs(bench, child, clean):
+    bench.delegate(child, "worker")
+    bench.start()
+    if clean:
+        bench.write(recovery.suspend, GATEWAY)
+    bench.crash(down_for=2 * 3600 + 1)
+
+    assert (bench.task("a").status, bench.task("worker").status) == ("lost", "lost")
+    (requester,) = bench.claim()
+    assert "status: unknown" in bench.begin(requester).entries[0].text
+
+
+def test_a_person_is_told_that_their_interrupted_turn_was_lost(bench):
+    bench.ask()
+    bench.start()
+    bench.crash(down_for=3 * 86_400)
+
+    assert not runs.all_live(bench.tx)
+    assert "down for over two hours" in bench.rows(Post)[0].text
+
+
+def test_the_sweep_cancels_the_tree_of_a_process_once_it_has_died(bench, tmp_path):
+    with owners.own(tmp_path, "cli"):
+        bench.ask(process="cli")
+        bench.call(bench.start("cli"), spawning("quick"), spawning("slow"), yielding())
+        quick, _ = bench.claim("cli")
+        bench.begin(quick)
+        bench.reply(quick, "Two flights")
+        bench.start("cli")
+        bench.ask()
+        bench.skip(60)
+        assert [run.owner for run in runs.all_live(bench.tx)] == ["cli", "cli"]
+    bench.skip(60)
+
+    assert bench.task("slow").status == "cancelled"
+    assert bench.task("quick").delivery == "not_applicable"
+    assert [run.owner for run in bench.rows(Run) if not run.ended_at] == [GATEWAY]
+
+
+async def test_clean_stops_never_count_as_failed_resumes(scene):
+    finish = asyncio.Event()
+    scene.model.script("Plan the trip", spawn("Find flights"), say("Started."))
+    scene.model.script("Find flights", say("Two flights", gate=finish))
+    await scene.bot.start()
+    scene.discord.mention("Plan the trip")
+    await scene.discord.wait_for_post("Started.")
+    for tries in range(1, 6):
+        await scene.model.until(lambda n=tries: len(scene.model.requests_for("Find flights")) == n)
+        await scene.bot.stop()
+        await scene.bot.start()
+    finish.set()
+    await scene.bot.settle()
+
+    assert [post.text for post in scene.discord.posts()] == ["Started.", "Relayed: Two flights"]
+
+
+async def test_a_task_is_resumed_after_kill_9_and_its_result_is_posted_once(world):
+    finish = asyncio.Event()
+    world.model.script("Plan the trip", spawn("Find flights"), say("Started."))
+    world.model.script("Find flights", say("Two flights", gate=finish))
+    await world.bot.start()
+    world.discord.mention("Plan the trip")
+    await world.discord.wait_for_post("Started.")
+    await world.model.wait_for("Find flights")
+    await world.bot.kill()
+    finish.set()
+    await world.bot.start()
+    await world.discord.wait_for_post("Relayed")
+    await world.bot.stop()
+
+    assert "has been resumed" in world.model.requests_for("Find flights")[1].latest
+    assert [post.text for post in world.discord.posts()] == ["Started.", "Relayed: Two flights"]

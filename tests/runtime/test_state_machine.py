@@ -1,0 +1,265 @@
+"""Whatever people, models and crashes do, in whatever order, the lifecycle keeps its promises."""
+
+import itertools
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from bot.core.entries import decode
+from bot.core.errors import UserError
+from bot.runtime import recovery
+from bot.runtime.continuing import continue_tree
+from bot.sessions import mailbox
+from bot.subagents import control
+from storage import runs, sessions, tasks
+from storage.owners import GATEWAY
+from storage.runs import Fenced
+from storage.tables import Mail, Post, Run, Session, Task, TranscriptEntry, Tree
+from tests.runtime.bench import MEMBER, OWNER, open_bench, spawning, yielding
+
+CHILDREN, DEPTH, TASKS_PER_TREE = 3, 3, 8
+
+PEOPLE = st.sampled_from([OWNER, MEMBER])
+PICKS = st.integers(0, 11)
+MOVES = st.sampled_from(
+    [
+        *("spawn", "spawn, yield any", "spawn, yield all", "spawn with a timeout", "answer") * 2,
+        *("yield any", "yield all", "keep silent", "say nothing", "fail", "get stuck", "kill"),
+    ]
+)
+
+
+class Lifecycle(RuleBasedStateMachine):
+    def __init__(self, state_dir):
+        super().__init__()
+        self.state_dir, self.stack, self.bench = state_dir, ExitStack(), None
+        self.numbers = itertools.count()
+        self.attempts = []  # that the dispatcher would be carrying out
+        self.thinking = set()  # the ids of runs that wait for the model
+        self.open_calls = {}  # by run id; like the transcript's, they outlast a crash
+        self.given_up = set()  # the ids of tasks whose result a person has said to drop
+        self.retries = Counter()
+
+    @initialize(slots=st.integers(1, 3), calls=st.sampled_from([1000, 1000, 12, 5]))
+    def configure(self, slots, calls):
+        self.slots, self.calls = {"chat": 1, "subagent": slots}, calls
+        subagents = {"maxConcurrent": slots, "maxChildrenPerAgent": CHILDREN, "maxSpawnDepth": DEPTH}
+        budget = {"modelCallsPerTree": calls, "tasksPerTree": TASKS_PER_TREE}
+        self.bench = self.stack.enter_context(
+            open_bench(self.state_dir, maxConcurrent=1, subagents=subagents, budget=budget)
+        )
+        self.ask(OWNER)
+        self.move(0, "spawn", pause=False)
+
+    # Models
+
+    @rule(moves=st.lists(st.tuples(PICKS, MOVES), min_size=2, max_size=6))
+    def work(self, moves):
+        for pick, move in moves:
+            self.move(pick, move, pause=False)
+
+    @rule(pick=PICKS, move=MOVES, pause=st.booleans())
+    def move(self, pick, move, pause):
+        """With `pause`, other things may happen between the reply and its tool calls."""
+        self.dispatch()
+        if not self.attempts:
+            return
+        claim = self.attempts[pick % len(self.attempts)]
+        if self.reach_the_model(claim):
+            self.thinking.remove(claim.run.id)
+            if self.answer(claim, move) and not pause:
+                self.reach_the_model(claim)
+        self.dispatch()
+
+    def reach_the_model(self, claim):
+        if claim.run.id not in self.thinking:
+            for call in self.open_calls.pop(claim.run.id, ()):
+                self.bench.use(claim, call)
+            if step := self.bench.begin(claim):
+                self.thinking.add(claim.run.id)
+                others = f"steered by {MEMBER if claim.run.asker.endswith(OWNER) else OWNER}"
+                assert not any(others in entry.text for entry in step.entries)
+        return claim.run.id in self.thinking
+
+    def answer(self, claim, move):
+        if move in ("fail", "get stuck"):
+            return (self.bench.fail if move == "fail" else self.bench.get_stuck)(claim)
+        calls = []
+        if "spawn" in move:
+            extras = {"runTimeoutSeconds": 30, "cleanup": "delete"} if "timeout" in move else {}
+            calls += [spawning(self.job(), **extras), spawning(self.job())]
+        if "yield" in move:
+            calls.append(yielding(move.split()[-1]))
+        if move == "kill":
+            calls.append(("subagents", {"action": "kill", "target": "last"}))
+        text = {"answer": "Done.", "keep silent": "NO_REPLY"}.get(move, "")
+        to_make = self.bench.reply(claim, text, calls)
+        self.open_calls[claim.run.id] = to_make or ()
+        return to_make is not None
+
+    def dispatch(self):
+        self.attempts += self.bench.claim()
+        running = runs.running_attempts(self.bench.tx, GATEWAY)
+        for stale in [it for it in self.attempts if (it.run.id, it.run.attempt) not in running]:
+            with pytest.raises(Fenced):
+                self.bench.reply(stale, "Too late.")
+            self.attempts.remove(stale)
+            self.thinking.discard(stale.run.id)
+
+    # People
+
+    @rule(by=PEOPLE)
+    def ask(self, by):
+        self.bench.ask(by=by)
+
+    @rule(by=PEOPLE, pick=PICKS, action=st.sampled_from(["steer", "send", "send for the model", "kill"]))
+    def control_a_task(self, by, pick, action):
+        if not (known := self.bench.rows(Task)):
+            return
+        task = known[-1 - pick % len(known)]
+        with suppress(UserError):
+            if action == "steer":
+                self.bench.command(control.steer, task, "Faster.", by=by)
+            elif action == "kill":
+                self.bench.command(control.kill, task.id, by=by)
+            else:
+                route = task.route if action == "send" else ""
+                self.bench.command(control.send, task, self.job(), reply_route=route, by=by)
+
+    @rule(by=PEOPLE)
+    def steer_the_reply(self, by):
+        for run in runs.all_live(self.bench.tx):
+            if run.lane == "chat":
+                with suppress(UserError):
+                    self.bench.command(control.steer_own_run, f"steered by {run.asker[-18:]}", by=by)
+
+    @rule(by=PEOPLE)
+    def stop(self, by):
+        def theirs(rows):
+            return [row for row in rows if by == OWNER or row.asker.endswith(by)]
+
+        self.given_up |= {task.id for task in theirs(self.bench.rows(Task))}
+        self.bench.command(control.stop, by=by)
+        assert not theirs(runs.all_live(self.bench.tx))
+        assert not theirs(tasks.all_unfinished(self.bench.tx))
+
+    @rule()
+    def press_retry_or_continue(self):
+        failed = [task for task in self.bench.rows(Task) if task.delivery == "failed"]
+        with suppress(UserError):
+            if limited := [run for run in self.bench.rows(Run) if run.state == "limited"]:
+                self.bench.command(continue_tree, limited[0].id)
+            elif failed:
+                self.bench.command(control.retry_delivery, failed[0])
+        self.retries.update(it.id for it in failed if tasks.get(self.bench.tx, it.id).delivery != "failed")
+
+    # Time and the machine
+
+    @rule(seconds=st.sampled_from([3, 31, 3601]))
+    def let_time_pass(self, seconds):
+        self.bench.skip(seconds)
+
+    @rule(
+        times=st.sampled_from([1, 1, 4]), down_for=st.sampled_from([1, 1, 40, 3 * 3600]), clean=st.booleans()
+    )
+    def restart(self, times, down_for, clean):
+        for _ in range(times):
+            if clean:
+                self.bench.write(recovery.suspend, GATEWAY)
+            self.bench.crash(down_for)
+            self.dispatch()
+
+    # What always holds
+
+    @invariant()
+    def no_cap_is_exceeded(self):
+        self.dispatch()
+        tx, load = self.bench.tx, runs.load(self.bench.tx)
+        assert all(load.get((lane, "running"), 0) <= slots for lane, slots in self.slots.items())
+        assert all(
+            n <= CHILDREN for n in Counter(it.requester_key for it in tasks.all_unfinished(tx)).values()
+        )
+        assert all(session.depth <= DEPTH for session in self.bench.rows(Session))
+        for tree in self.bench.rows(Tree):
+            calls = sum(run.model_calls for run in self.bench.rows(Run) if run.tree_id == tree.id)
+            assert calls <= self.calls * (tree.continued + 1)
+            assert tree.tasks <= TASKS_PER_TREE
+
+    @invariant()
+    def every_ended_task_has_one_completion(self):
+        put = Counter(letter.task_id for letter in self.bench.rows(Mail) if letter.kind == "completion")
+        assert put == Counter(task.id for task in self.bench.rows(Task) if task.ended_at) + self.retries
+
+    @invariant()
+    def whoever_waits_has_something_to_wait_for(self):
+        tx = self.bench.tx
+        for task in tasks.all_unfinished(tx):
+            assert runs.live(tx, task.child_key) or tasks.unfinished_children(tx, task.child_key)
+            assert not sessions.get(tx, task.requester_key).depth or tasks.in_hand(tx, task.requester_key)
+        for task in self.bench.rows(Task):
+            if task.ended_at and task.delivery in ("pending", "reading"):
+                recipient = sessions.get(tx, task.recipient_key)
+                assert runs.live(tx, recipient.key) or any(
+                    other.awaited != "no" and mailbox.same_audience(recipient, task, other)
+                    for other in tasks.unfinished_children(tx, recipient.key)
+                )
+
+    @invariant()
+    def nothing_that_is_needed_is_archived(self):
+        for task in self.bench.rows(Task):
+            if task.delivery in ("pending", "reading") and not self.retries[task.id]:
+                assert not sessions.get(self.bench.tx, task.child_key).archived_at
+
+    # What holds once the models have had their say
+
+    def teardown(self):
+        with self.stack:
+            if self.bench:
+                self.finish_everything()
+                self.check_every_result()
+
+    def finish_everything(self):
+        for _ in range(500):
+            if not runs.all_live(self.bench.tx):
+                break
+            self.bench.skip(2)
+            self.move(0, "answer", pause=False)
+        assert not runs.all_live(self.bench.tx)
+        assert not tasks.all_unfinished(self.bench.tx)
+        assert not [letter for letter in self.bench.rows(Mail) if letter.wakes and not letter.read_at]
+
+    def check_every_result(self):
+        known, posts = self.bench.rows(Task), self.bench.rows(Post)
+        entries = (decode(row.body) for row in self.bench.rows(TranscriptEntry))
+        read = "".join(it.text for it in entries if getattr(it, "source", "") == "completion")
+        cancelled = {task.child_key for task in known if task.status == "cancelled"}
+        for task in filter(lambda it: it.text.startswith("job"), known):
+            times = read.count(f'Task: "{task.text}"')
+            assert times <= 1 + self.retries[task.id]
+            if task.delivery == "delivered":
+                assert times or sum(post.source == task.id for post in posts) == 1
+            elif task.delivery == "failed":
+                assert any(["Show result", "result", task.id] in (post.buttons or ()) for post in posts)
+            else:
+                assert task.delivery == "not_applicable"
+                unwanted = task.id in self.given_up or task.recipient_key in cancelled
+                assert unwanted or task.status != "succeeded" or task.result == "NO_REPLY"
+
+    def job(self):
+        return f"job {next(self.numbers)}"
+
+
+def test_every_result_arrives_once_nobody_waits_for_ever_and_no_cap_is_exceeded(tmp_path):
+    limits = settings(
+        max_examples=100,
+        stateful_step_count=40,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(lambda: Lifecycle(tmp_path), settings=limits)
