@@ -43,6 +43,7 @@ class Lifecycle(RuleBasedStateMachine):
         self.open_calls = {}  # by run id; like the transcript's, they outlast a crash
         self.given_up = set()  # the ids of tasks whose result a person has said to drop
         self.retries = Counter()
+        self.archived = set()
 
     @initialize(slots=st.integers(1, 3), calls=st.sampled_from([1000, 1000, 12, 5]))
     def configure(self, slots, calls):
@@ -210,9 +211,11 @@ class Lifecycle(RuleBasedStateMachine):
 
     @invariant()
     def nothing_that_is_needed_is_archived(self):
-        for task in self.bench.rows(Task):
-            if task.delivery in ("pending", "reading") and not self.retries[task.id]:
-                assert not sessions.get(self.bench.tx, task.child_key).archived_at
+        """A result can become owed again later, by a yield or by Retry. Its text needs no session."""
+        before, self.archived = self.archived, {it.key for it in self.bench.rows(Session) if it.archived_at}
+        owed = {task.child_key for task in self.bench.rows(Task) if task.delivery in ("pending", "reading")}
+        assert not owed & (self.archived - before)
+        assert not self.archived & {task.child_key for task in tasks.all_unfinished(self.bench.tx)}
 
     # What holds once the models have had their say
 
