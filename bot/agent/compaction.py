@@ -19,11 +19,12 @@ _LOST = "(Part of the conversation was cut here, without a summary.)"
 
 def count_old(entries: Sequence[Entry], room: int) -> int:
     """How many entries to give up, so that the rest takes a quarter of the room and begins a step."""
-    old, kept = len(entries), 0
+    old, kept, unanswered = len(entries), 0, True
     for index in reversed(range(len(entries))):
         kept += size_of(entry := entries[index], room)
-        is_unanswered = index == len(entries) - 1 and isinstance(entry, Input)
-        if kept > room // 4 and not is_unanswered:
+        # What the model has not seen yet gets more room, and the very last input is always kept.
+        unanswered = unanswered and isinstance(entry, Input)
+        if kept > room // (2 if unanswered else 4) and not (unanswered and old == len(entries)):
             break
         if not isinstance(entry, ToolResult):
             old = index

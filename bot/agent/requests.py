@@ -12,7 +12,7 @@ from bot.models.catalogue import Model
 from bot.models.interface import Request, ToolSpec
 
 BYTES_PER_TOKEN = 3  # a little under the truth for English, and about right for code and CJK
-LARGEST_TOOL_RESULT = 20_000  # tokens
+LARGEST_TOOL_RESULT = 28_000  # tokens: a full page of sessions_history fits
 NO_RESULT = "The run was stopped before this call gave a result."
 
 
@@ -53,15 +53,21 @@ def fitted(entry: Entry, room: int) -> Entry:
     """Cuts an entry that would crowd out the rest. It is cut alike each time, which keeps caches valid."""
     if isinstance(entry, Reply):
         return entry
-    most = room * 2 // 3 if isinstance(entry, Input) else min(room // 4, LARGEST_TOOL_RESULT)
+    if isinstance(entry, Input):
+        # What stands in for old history is never given up, so it must leave room to work in.
+        most = room // 4 if entry.source == "summary" else room * 2 // 3
+    else:
+        most = min(room // 4, LARGEST_TOOL_RESULT)
     return entry if tokens_in(entry.text) <= most else replace(entry, text=cut_middle(entry.text, most))
 
 
 def cut_middle(text: str, most_tokens: int) -> str:
-    if (size := tokens_in(text)) <= most_tokens:
+    if tokens_in(text) <= most_tokens:
         return text
-    half = len(text) * most_tokens // size // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut to fit …]\n{text[len(text) - half :]}"
+    # Counted in bytes, since the ends may be in a denser script than the middle.
+    encoded, half = text.encode(), most_tokens * BYTES_PER_TOKEN // 2
+    start, end = (part.decode(errors="ignore") for part in (encoded[:half], encoded[len(encoded) - half :]))
+    return f"{start}\n[… {len(text) - len(start) - len(end)} characters cut to fit …]\n{end}"
 
 
 def size_of(entry: Entry, room: int) -> int:

@@ -13,7 +13,8 @@ def help_(tx: Transaction, call: Call) -> Answer:
     """Show what I can do"""
     opening = "Mention me, or send me a DM. I hand slow work to sub-agents, and report back when they finish."
     lines = [f"`/{command.name}` {command.description}" for command in COMMANDS.values()]
-    return Answer("\n".join([opening, "", *lines]))
+    closing = f"-# They also work typed after a mention: `{COMMANDS['subagents spawn'].usage}`"
+    return Answer("\n".join([opening, "", *lines, closing]))
 
 
 COMMANDS: Mapping[str, Command] = {

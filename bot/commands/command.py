@@ -80,9 +80,10 @@ class Command:
     @property
     def usage(self) -> str:
         required = {option.name for option in self.options if option.required}
+        # A word cannot be left out if one that is required comes after it.
         words = [
-            f"<{name}>" if name in required or name != self.positional[-1] else f"[{name}]"
-            for name in self.positional
+            f"<{name}>" if required.intersection(self.positional[index:]) else f"[{name}]"
+            for index, name in enumerate(self.positional)
         ]
         flags = [f"[--{option.name} …]" for option in self.options if option.name not in self.positional]
         return " ".join([f"/{self.name}", *words, *flags])

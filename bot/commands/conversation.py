@@ -1,12 +1,13 @@
 """Commands that act on the conversation itself."""
 
 from bot.commands.command import Answer, Call, Command
-from bot.commands.options import Message, ModelName
+from bot.commands.options import Message, ModelOrDefault
 from bot.core.amounts import counted
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape, shorten
 from bot.sessions.choices import models_of
 from bot.subagents import control
+from bot.subagents.spawning import MOST_NAMED_MODELS
 from storage import mail, runs, sessions, transcripts
 from storage.transaction import Transaction
 
@@ -52,18 +53,18 @@ def compact(tx: Transaction, call: Call) -> Answer:
     return Answer("Summarising this conversation.")
 
 
-def model(tx: Transaction, call: Call, model: ModelName = None) -> Answer:
+def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
     """Show or switch this conversation's model"""
     caller, config = call.caller, call.caller.config
     if not model:
         current, *fallbacks = models_of(config, caller.session)
         more = f"\n-# Falls back to {escape(', '.join(fallbacks))}" if fallbacks else ""
-        return Answer(f"The model here is **{escape(current)}**.{more}")
+        return Answer(f"The model here is **{escape(current)}**. Switch with `/model <name>`.{more}")
     if not (caller.is_owner or call.approach.route.is_direct):
         raise Refused("Only an owner can switch the model in a server.")
     chosen = None
     if model.lower() != "default" and not (chosen := config.find_model(model)):
-        known = escape(", ".join([*config.known_models[:12], "default"]))
+        known = escape(", ".join([*config.known_models[:MOST_NAMED_MODELS], "default"]))
         raise UserError(f"“{escape(shorten(model, 80))}” is not a model that I may use. Try {known}.")
     sessions.change(tx, caller.session, model=chosen)
     name = f"**{escape(chosen or caller.agent.models[0])}**"

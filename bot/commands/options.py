@@ -12,7 +12,12 @@ from storage.transaction import Transaction
 
 def _tasks(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
     return [
-        Choice(f"#{task.number} {task.label} ({task.status.replace('_', ' ')})", task.id)
+        Choice(
+            " · ".join(
+                filter(None, (f"#{task.number} {task.label}", task.name, task.status.replace("_", " ")))
+            ),
+            task.id,
+        )
         for task in targets.listed(tx, session_key)
     ]
 
@@ -31,6 +36,10 @@ def _models(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
     return [Choice(model, model) for model in config.known_models]
 
 
+def _models_or_default(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+    return [Choice("default", "default"), *_models(tx, config, session_key)]
+
+
 def _levels(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
     return [Choice(level, level) for level in THINKING_LEVELS]
 
@@ -40,4 +49,5 @@ TargetOrAll = Annotated[str, About("Its number, name or label, or last, or all",
 Message = Annotated[str, About("What to tell it")]
 AgentId = Annotated[str | None, About("The agent that does the work", _agents)]
 ModelName = Annotated[str | None, About("A model's name or alias", _models)]
+ModelOrDefault = Annotated[str | None, About("A model's name or alias, or default", _models_or_default)]
 ThinkingLevel = Annotated[str | None, About("How hard the model thinks", _levels)]

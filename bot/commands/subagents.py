@@ -24,7 +24,7 @@ _SPEAKERS = {"user": "Input", "assistant": "Sub-agent", "tool": "Tool"}
 def list_tasks(tx: Transaction, call: Call) -> Answer:
     """List this conversation's sub-agents"""
     lines = "\n".join(task_views.tree(tx, call.caller.session.key))
-    return Answer(lines or "No sub-agent is running here, and none ended in the last 30 minutes.")
+    return Answer(lines or f"{targets.NONE_HERE} Start one with `/subagents spawn`.")
 
 
 def spawn(
@@ -79,7 +79,7 @@ def log(
     task = targets.resolve(tx, call.caller.session, target)
     page = logs.read_log(tx, call.caller.config, sessions.get(tx, task.child_key), limit=limit, tools=tools)
     rows = [f"**{_SPEAKERS[row.role]}**\n{code_block(row.text)}" for row in page.rows] or ["Nothing yet."]
-    older = ["-# Older messages are left out."] if page.next_offset else []
+    older = [f"-# Only the last {counted(len(page.rows), 'message')}."] if page.next_offset else []
     return Answer("\n".join([f"{title(task)} · {task_views.state(task)}", *older, *rows]))
 
 
@@ -116,7 +116,7 @@ COMMANDS = (
     Command.of("subagents list", list_tasks),
     Command.of("subagents spawn", spawn, positional=("agent", "task")),
     Command.of("subagents kill", kill),
-    Command.of("subagents log", log, positional=("target",)),
+    Command.of("subagents log", log),
     Command.of("subagents info", info),
     Command.of("subagents send", send),
     Command.of("subagents steer", steer),

@@ -13,6 +13,9 @@ from storage.spend import Cost
 from storage.tables import Task
 from storage.transaction import Transaction
 
+MOST_LISTED = 20  # as many as can be unfinished
+MOST_NESTED = 5
+
 _MARKS = {
     "queued": "⏳",
     "running": "🔄",
@@ -49,13 +52,16 @@ def tree(tx: Transaction, requester_key: str, depth: int = 0) -> Iterator[str]:
     """A requester's tasks, each followed by its descendants."""
     indent = "\u2003" * depth  # Discord drops ordinary spaces at the start of a line
     expanded = set()
-    for task in targets.listed(tx, requester_key):
+    listed, most = targets.listed(tx, requester_key), MOST_NESTED if depth else MOST_LISTED
+    for task in listed[:most]:
         yield f"{indent}└ {escape(task.label)} · {state(task)}" if depth else f"{title(task)} · {state(task)}"
         figures = f"{duration(runtime(task, tx.now))} · {usage(runs.cost_of_task(tx, task))}"
         yield f"-# {indent}{escape(task.model)} · {figures}"
         if task.child_key not in expanded:
             expanded.add(task.child_key)
             yield from tree(tx, task.child_key, depth + 1)
+    if len(listed) > most:
+        yield f"-# {indent}… and {len(listed) - most} more"
 
 
 def details(tx: Transaction, config: Config, task: Task) -> str:
@@ -72,6 +78,7 @@ def details(tx: Transaction, config: Config, task: Task) -> str:
     if task.ended_at is not None and task.status != "succeeded":
         lines.append(f"Why it ended: {escape(shorten(task.result, 300))}")
     references = {
+        **({"Name": task.name} if task.name else {}),
         "Run id": task.id,
         "Session": child.key,
         "Session id": child.id,

@@ -11,7 +11,9 @@ Values = dict[str, str | int | bool]
 _NAME = re.compile(r"/([a-zA-Z]+):?(?:\s+|$)")
 _WORD = re.compile(r"""["“]([^"”]*)["”](?:\s+|$)|(\S*)\s*""")
 # Phones turn a double hyphen into a dash.
-_LAST_FLAG = re.compile(r"""(?:^|\s)(?:--|—)([a-z]+)(?:[= ] *(?:["“]([^"”]*)["”]|([^\s"“—-]\S*)))?$""")
+_FLAG = r"""(?:--|—)([a-z]+)(?:[= ] *(?:["“]([^"”]*)["”]|([^\s"“—-]\S*)))?"""
+_FIRST_FLAG = re.compile(rf"{_FLAG}\s+")
+_LAST_FLAG = re.compile(rf"(?:^|\s){_FLAG}$")
 _FLAG_REACH = 300
 _TRUTHS = {"": True, "true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -25,21 +27,40 @@ def is_command(text: str) -> bool:
 def parse(text: str) -> tuple[Command, Values]:
     command, rest = _command(text.strip())
     options = {option.name: option for option in command.options}
+    words = [name for name in command.positional if options[name].type is str]
     written: dict[str, str] = {}
-    # Flags count only at the end, so a task can speak of `--model` without losing those words.
-    while (flag := _LAST_FLAG.search(rest, max(0, len(rest) - _FLAG_REACH))) and flag[
-        1
-    ] in options.keys() - written:
-        written[flag[1]], rest = flag[2] or flag[3] or "", rest[: flag.start()].rstrip()
-    names = [name for name in command.positional if name not in written]
-    for name in names[:-1]:
+    for name in words[:-1]:
         written[name], rest = _first_word(rest)
-    if names and rest:
+    rest = _take_flags(rest, options.keys() - words, written)
+    for name in reversed(command.positional[len(words) :]):
+        rest = _take_last_word(rest, options[name], written)
+    if words and rest:
         word, more = _first_word(rest)
-        written[names[-1]], rest = rest if more else word, ""
+        written[words[-1]], rest = rest if more else word, ""
     if rest or any(option.required and not written.get(option.name) for option in command.options):
         raise UserError(f"Type it like this: `{command.usage}`")
     return command, {name: _value(options[name], value) for name, value in written.items()}
+
+
+def _take_flags(text: str, names: set[str], written: dict[str, str]) -> str:
+    """Flags count only at either end, so a task can speak of `--model` without losing those words."""
+    while (flag := _LAST_FLAG.search(text, max(0, len(text) - _FLAG_REACH))) and flag[1] in names - {
+        *written
+    }:
+        written[flag[1]], text = flag[2] or flag[3] or "", text[: flag.start()].rstrip()
+    while (flag := _FIRST_FLAG.match(text)) and flag[1] in names - {*written}:
+        written[flag[1]], text = flag[2] or flag[3] or "", text[flag.end() :]
+    return text
+
+
+def _take_last_word(text: str, option: Option, written: dict[str, str]) -> str:
+    """A number stands for itself, and a switch is turned on by its name: `/subagents log 2 50 tools`."""
+    before, _, word = text.rpartition(" ")
+    fits = word.isdecimal() if option.type is int else word.lower() == option.name
+    if not before or not fits or option.name in written:
+        return text
+    written[option.name] = word if option.type is int else "true"
+    return before.rstrip()
 
 
 def _command(text: str) -> tuple[Command, str]:

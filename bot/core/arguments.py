@@ -1,6 +1,6 @@
 """Arguments that a model writes: their schema, and a check that tells it how to do better."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
@@ -14,8 +14,15 @@ _UNSPOKEN = {"title", "default", "maxLength", "minimum", "maximum", "additionalP
 
 class Arguments(BaseModel):
     model_config = ConfigDict(
-        alias_generator=to_camel, extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True
+        alias_generator=to_camel,
+        validate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
     )
+    # Parameters that prompts written for OpenClaw ask for, and that nothing is lost without.
+    ignored: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def parse(cls, written: str | dict[str, Any]) -> Self:
@@ -27,7 +34,7 @@ class Arguments(BaseModel):
             faults = (
                 f"{'.'.join(map(str, it['loc'])) or 'arguments'}: {it['msg']}" for it in error.errors()[:5]
             )
-            known = ", ".join(field.alias or name for name, field in cls.model_fields.items()) or "none"
+            known = ", ".join(cls.schema_for_model()["properties"]) or "none"
             raise UserError(f"{shorten('; '.join(faults), 600)}. The parameters are: {known}.") from None
 
     @classmethod
@@ -46,7 +53,7 @@ class Arguments(BaseModel):
         return {
             name: value
             for name, value in written.items()
-            if value is not None and not (isinstance(value, str) and not value.strip())
+            if name not in cls.ignored and value is not None and (not isinstance(value, str) or value.strip())
         }
 
 

@@ -46,12 +46,8 @@ class StoredJournal:
         await self._write(steps.allow_call, self._services.config, self.run, self.session)
 
     async def summarise(self, count: int, summary: str, answer: Answer | None) -> None:
-        history = self.history
-        # A sub-agent must keep its task word for word, however its work is summarised.
-        orders = [entry.text for entry in history.entries[:count] if getattr(entry, "source", "") == "task"]
-        summary = "\n\n".join([*(order[:4000] for order in orders[-1:]), summary])
-        kept_from = history.start + count
+        kept_from = self.history.start + count
         await self._write(
             steps.record_summary, self._services.config, self.run, self.session, summary, kept_from, answer
         )
-        history.summary, history.start, history.entries = summary, kept_from, history.entries[count:]
+        self.history.summarise(count, summary)

@@ -42,9 +42,7 @@ async def carry_out(services: Services, claim: Claim) -> None:
     services.emit(RunStarted(run.id, None if session.depth else decode_route(run.route)))
     with suppress(Fenced):
         try:
-            await _work(
-                services, StoredJournal(services, run, session, await write(history.load, session.id))
-            )
+            await _work(services, StoredJournal(services, run, session, await write(history.load, session)))
         except Fenced:
             raise
         except LimitReached as reached:

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+import orjson
+
 from bot.config.config import Config
 from bot.core.entries import Entry, Reply, ToolResult
+from bot.core.quoting import defuse
 from bot.core.sanitising import sanitise
 from bot.sessions import history
 from storage.tables import Session
@@ -15,7 +18,8 @@ LONGEST_BLOCK = 4000
 LARGEST_PAGE = 80 * 1024
 TOO_LARGE = "[sessions_history omitted: message too large]"
 
-_ROW_OVERHEAD = 64
+_ROW_OVERHEAD = 32
+_PAGE_OVERHEAD = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +46,7 @@ def read_log(
 ) -> Page:
     """The newest `limit` rows before `offset`. `skip` reads on in blocks that were cut."""
     rows: list[Row] = []
-    size = 0
+    size = _PAGE_OVERHEAD
     for row in islice(_rows(tx, config, session, tools, skip), offset, None):
         size += _size(row)
         if len(rows) == limit or size > LARGEST_PAGE:
@@ -56,7 +60,7 @@ def _rows(tx: Transaction, config: Config, session: Session, tools: bool, skip: 
         blocks = filter(None, (sanitise(block, config.redact) for block in _blocks(entry, tools)))
         if text := "\n".join(_cut(block, skip) for block in blocks):
             row = Row(entry.role, text)
-            yield row if _size(row) <= LARGEST_PAGE else Row(entry.role, TOO_LARGE)
+            yield row if _PAGE_OVERHEAD + _size(row) <= LARGEST_PAGE else Row(entry.role, TOO_LARGE)
 
 
 def _blocks(entry: Entry, tools: bool) -> list[str]:
@@ -70,8 +74,11 @@ def _cut(block: str, skip: int) -> str:
     if len(block) <= LONGEST_BLOCK:
         return block
     stop = skip + LONGEST_BLOCK
-    return block[skip:stop] + (f"\n[… cut at {stop} of {len(block)} characters]" if len(block) > stop else "")
+    if len(block) > stop:
+        return f"{block[skip:stop]}\n[… cut at {stop} of {len(block)} characters]"
+    return block[skip:] or f"[… all {len(block)} characters skipped]"
 
 
 def _size(row: Row) -> int:
-    return len(row.text.encode()) + _ROW_OVERHEAD
+    """As it reaches a model, where escapes can multiply it."""
+    return len(orjson.dumps(defuse(row.text))) + _ROW_OVERHEAD

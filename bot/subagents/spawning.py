@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, AliasChoices, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from bot.config.config import Agent, Config
 from bot.core import keys
+from bot.core.amounts import counted
 from bot.core.arguments import Arguments
 from bot.core.entries import Reply
 from bot.core.errors import Refused, UserError
@@ -17,16 +19,19 @@ from bot.sessions import history
 from bot.sessions.choices import models_of, thinking_of
 from bot.subagents import lifecycle, output_schema
 from bot.subagents.caller import Caller
-from bot.subagents.targets import check_task_name
+from bot.subagents.targets import LONGEST_LABEL, check_task_name
 from storage import mail, sessions, tasks, transcripts, trees
 from storage.tables import Session, Task
 from storage.transaction import Transaction
 
 LONGEST_TASK = 200_000
 LONGEST_TIMEOUT = 365 * 24 * 3600
+MOST_NAMED_MODELS = 12
 
 
 class SpawnRequest(Arguments):
+    ignored = ("resumeSessionId", "streamTo", "lightContext")
+
     task: str = Field(max_length=LONGEST_TASK, description="Complete instructions: it sees nothing else.")
     label: str | None = Field(None, description="Short name for people.")
     task_name: Annotated[str, AfterValidator(check_task_name)] | None = Field(
@@ -35,13 +40,20 @@ class SpawnRequest(Arguments):
     agent_id: str | None = None
     model: str | None = None
     thinking: Thinking | None = None
-    run_timeout_seconds: float | None = Field(None, ge=0, le=LONGEST_TIMEOUT)
+    run_timeout_seconds: float | None = Field(
+        None, ge=0, le=LONGEST_TIMEOUT, validation_alias=AliasChoices("runTimeoutSeconds", "timeoutSeconds")
+    )
     context: Literal["isolated", "fork"] = Field(
         "isolated", description="fork: it also gets this conversation."
     )
     cleanup: Literal["keep", "delete"] = "keep"
     tools: list[str] | None = Field(None, description="Limits it to these tools.")
     output_schema: dict[str, Any] | None = Field(None, description="JSON Schema for its result.")
+    # There is no choice to offer, but a model may spell out what it gets anyway.
+    runtime: SkipJsonSchema[Literal["subagent"]] = "subagent"
+    mode: SkipJsonSchema[Literal["run"]] = "run"
+    thread: SkipJsonSchema[Literal[False]] = False
+    sandbox: SkipJsonSchema[Literal["inherit"]] = "inherit"
 
 
 class Spawned(NamedTuple):
@@ -65,7 +77,7 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
         agent.id,
         requester,
         can_spawn=requester.depth + 1 < config.agents.defaults.subagents.max_spawn_depth,
-        label=shorten(config.redact(request.label or request.task), 60),
+        label=shorten(config.redact(request.label or request.task), LONGEST_LABEL),
         model=model,
         thinking=request.thinking or agent.subagents.thinking or _own_thinking(caller, agent),
         tools=[name for name in caller.tools if request.tools is None or matches(name, request.tools)],
@@ -82,7 +94,7 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
         timeout_seconds=request.run_timeout_seconds,
         schema=output_schema.checked(request.output_schema) if request.output_schema else "",
     )
-    return Spawned(task, warning)
+    return Spawned(task, f"{warning} {_tools_warning(caller, request.tools or [])}".strip())
 
 
 def assign(
@@ -152,17 +164,22 @@ def _target_agent(caller: Caller, agent_id: str | None) -> Agent:
         raise Refused(f"An agentId is required. {choices}")
     if agent := allowed.get(agent_id.lower()):
         return agent
-    raise Refused(f"The agent {shorten(agent_id, 64)!r} cannot be spawned from here. {choices}")
+    raise Refused(f"{shorten(agent_id, 64)!r} is not an agent that can be spawned from here. {choices}")
 
 
 def _model(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, str]:
     if wanted and (found := caller.config.find_model(wanted)):
         return found, ""
     model = default_model(caller, agent)
-    return (
-        model,
-        f"The model {shorten(wanted, 80)!r} is unknown or not allowed, so {model} is used." if wanted else "",
-    )
+    if not wanted:
+        return model, ""
+    known = ", ".join(caller.config.known_models[:MOST_NAMED_MODELS])
+    return model, f"The model {shorten(wanted, 80)!r} is not available, so {model} is used. Known: {known}."
+
+
+def _tools_warning(caller: Caller, wanted: list[str]) -> str:
+    missing = [name for name in wanted if not any(matches(own, [name]) for own in caller.tools)]
+    return f"You cannot pass on tools that you lack: {shorten(', '.join(missing), 200)}." if missing else ""
 
 
 def _own_thinking(caller: Caller, agent: Agent) -> Thinking | None:
@@ -175,7 +192,7 @@ def _check_limits(tx: Transaction, caller: Caller) -> None:
     most = caller.config.agents.defaults.subagents.max_children_per_agent
     if len(tasks.unfinished_children(tx, caller.session.key)) >= most:
         raise Refused(
-            f"There are already {most} unfinished sub-agents here (maxChildrenPerAgent). "
+            f"Only {counted(most, 'sub-agent')} can be unfinished here at a time (maxChildrenPerAgent). "
             "Wait for one, or kill one."
         )
     most = caller.agent.budget.tasks_per_tree

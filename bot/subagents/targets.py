@@ -10,7 +10,9 @@ from storage.tables import Session, Task
 from storage.transaction import Transaction
 
 RECENT_SECONDS = 30 * 60
+LONGEST_LABEL = 60
 ALL = ("all", "*")
+NONE_HERE = "No sub-agent is running here, and none ended in the last 30 minutes."
 
 _TASK_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 _NUMBER = re.compile(r"#?([0-9]{1,9})\.?")
@@ -23,8 +25,9 @@ def check_task_name(name: str) -> str:
 
 
 def listed(tx: Transaction, requester_key: str) -> list[Task]:
-    """The unfinished tasks, then the recent ones."""
-    recent = tasks.children_ended_since(tx, requester_key, tx.now - RECENT_SECONDS)
+    """The unfinished tasks, then the recent ones that are not archived."""
+    ended = tasks.children_ended_since(tx, requester_key, tx.now - RECENT_SECONDS)
+    recent = [task for task in ended if sessions.get(tx, task.child_key).archived_at is None]
     return tasks.unfinished_children(tx, requester_key) + recent[::-1]
 
 
@@ -36,15 +39,17 @@ def is_below(tx: Transaction, key: str | None, ancestor: Session) -> bool:
 
 
 def resolve(tx: Transaction, requester: Session, target: str) -> Task:
-    target = target.strip()
+    target = target.strip().strip("`")  # a phone copies an id with its backticks
     if task := _exactly(tx, requester, target):
         return task
     candidates = _one_per_child(listed(tx, requester.key))
     if not candidates:
-        raise UserError("No sub-agent is running here, and none ended in the last 30 minutes.")
+        raise UserError(NONE_HERE)
     if target.lower() == "last":
         return max(candidates, key=lambda task: task.number)
-    for fits in _readings(target.casefold()):
+    if target.lower() in ALL:
+        raise UserError(f"Only kill takes all. Use {_choices(candidates)}.")
+    for fits in _readings(shorten(target, 200).casefold()):
         if len(found := list(filter(fits, candidates))) == 1:
             return found[0]
         if found:
@@ -55,7 +60,8 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
 def _exactly(tx: Transaction, requester: Session, target: str) -> Task | None:
     if (number := _NUMBER.fullmatch(target)) and (task := tasks.numbered(tx, requester.key, int(number[1]))):
         return task
-    found = [task] if (task := tasks.find(tx, target)) else _one_per_child(tasks.of_child(tx, target))
+    key = child.key if (child := sessions.find_by_id(tx, target)) else target
+    found = [task] if (task := tasks.find(tx, target)) else _one_per_child(tasks.of_child(tx, key))
     return next((task for task in found if is_below(tx, task.requester_key, requester)), None)
 
 
@@ -69,7 +75,7 @@ def _one_per_child(candidates: Sequence[Task]) -> list[Task]:
 
 def _readings(target: str) -> Iterator[Callable[[Task], bool]]:
     yield lambda task: bool(target) and task.name == target
-    yield lambda task: task.label.casefold() == target
+    yield lambda task: task.label.casefold() == shorten(target, LONGEST_LABEL)
     # A mistyped list number must not land on a task whose id or label happens to start with it.
     if target and not (_NUMBER.fullmatch(target) and len(target) < 6):
         yield lambda task: any(
@@ -78,7 +84,9 @@ def _readings(target: str) -> Iterator[Callable[[Task], bool]]:
 
 
 def _choices(candidates: Sequence[Task]) -> str:
-    return " or ".join(f"#{task.number} ({_shown(task.label)})" for task in candidates[:10])
+    return " or ".join(
+        f"#{task.number} {_shown(task.label)} ({task.status.replace('_', ' ')})" for task in candidates[:10]
+    )
 
 
 def _shown(text: str) -> str:

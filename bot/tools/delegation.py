@@ -49,6 +49,8 @@ def sessions_yield(tx: Transaction, caller: Caller, arguments: Yield) -> Output:
 
 
 class Control(Arguments):
+    ignored = ("recentMinutes",)
+
     action: Literal["list", "kill", "steer"] = "list"
     target: str | None = Field(None, description="taskName, label, number, runId, last, or all.")
     message: str | None = Field(None, max_length=LONGEST_STEER)

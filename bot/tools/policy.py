@@ -43,8 +43,8 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
         yield Stage(
             f"the {profile} profile", (*PROFILES[profile], *config.tools.also_allow, *agent.tools.also_allow)
         )
-    yield from _scope("tools", config.tools, models)
-    yield from _scope(f"the tools of the agent {agent.id}", agent.tools, models)
+    yield from _scope("the global tool rules", config.tools, models)
+    yield from _scope(f"the rules of the agent {agent.id}", agent.tools, models)
     for name, rules in (
         *_place_rules(config, decode_route(origin.route)),
         *_sender_rules(config, session, origin),
@@ -71,9 +71,9 @@ def _scope(name: str, tools: AgentTools, models: Iterable[str]) -> Iterator[Stag
 def _place_rules(config: Config, route: Route) -> Iterator[tuple[str, ToolRules]]:
     guild, channel = config.channels.discord.rules_for(route)
     if guild:
-        yield "this server's tools", guild.tools
+        yield "this server's rules", guild.tools
     if channel and channel.tools:
-        yield "this channel's tools", channel.tools
+        yield "this channel's rules", channel.tools
 
 
 def _sender_rules(config: Config, session: Session, origin: Origin) -> Iterator[tuple[str, ToolRules]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from bot.core.amounts import dollars, duration
 from bot.core.arguments import Arguments
@@ -20,6 +20,11 @@ from storage.transaction import Transaction, origin_columns
 
 
 class Listing(Arguments):
+    ignored = (
+        *("kinds", "activeMinutes", "label", "agentId", "search"),
+        *("messageLimit", "includeDerivedTitles", "includeLastMessage"),
+    )
+
     limit: int = Field(30, ge=1, le=200)
 
 
@@ -54,7 +59,9 @@ def sessions_history(tx: Transaction, caller: Caller, arguments: Reading) -> Out
 
 
 class Sending(Arguments):
-    session_key: str
+    ignored = ("timeoutSeconds",)
+
+    session_key: str = Field(validation_alias=AliasChoices("sessionKey", "label"))
     message: str = Field(max_length=spawning.LONGEST_TASK)
 
 
