@@ -1,0 +1,139 @@
+"""`/subagents`, as a slash command and typed."""
+
+import re
+
+from tests.harness import call, say, spawn, together
+from tests.harness.acting import ask, hold, slash, statuses, subagent_defaults, use, use_all
+
+
+async def test_spawn_starts_a_task_without_a_model_call_and_the_agent_gives_one_update(scene, run):
+    finish = hold(scene, "Count sheep", "Three")
+    await scene.bot.start()
+    answer = await run(
+        "subagents spawn", agent="main", task="Count sheep", model="cheap", thinking="LOW", label="Flock"
+    )
+    child = await scene.model.wait_for("Count sheep")
+
+    assert (scene.model.requests, child.model) == ([child], "cheap")
+    assert (await scene.bot.tasks())[0].id in answer
+    finish.set()
+    await scene.bot.settle()
+    assert len(scene.discord.posts("**Flock**")) == len(scene.discord.posts("Relayed: Three")) == 1
+
+
+async def test_wrong_input_changes_nothing_and_says_what_would_work(scene, run):
+    await scene.bot.start()
+    assert "Use one of: main" in await run("subagents spawn", agent="Count", task="sheep")
+    assert "low, medium" in await run("subagents spawn", agent="main", task="x", thinking="hard")
+    assert "1 to 200" in await run("subagents log", target="1", limit=0)
+    assert "`/subagents spawn`" in await run("subagents list")
+    for command in ("kill", "log", "info"):
+        assert "No sub-agent" in await run(f"subagents {command}", target="1")
+    assert not await scene.bot.tasks()
+    assert not scene.model.requests
+
+
+async def test_spawn_passes_the_policy_and_the_limits_of_the_tool(scene):
+    hold(scene, "Work")
+    rules = {str(scene.discord.member.id): {"deny": ["sessions_spawn"]}}
+    await scene.bot.start(subagent_defaults(maxChildrenPerAgent=1) | {"tools": {"toolsBySender": rules}})
+
+    assert "/tools" in await slash(scene, "subagents spawn", task="Work", by=scene.discord.member)
+    assert "Started" in await slash(scene, "subagents spawn", task="Work")
+    assert "Only 1 sub-agent can" in await slash(scene, "subagents spawn", task="Work")
+    assert len(await scene.bot.tasks()) == 1
+
+
+async def test_list_shows_a_tree_and_kill_takes_it_all(scene, run):
+    scene.model.script("Lead", together(spawn("Dig"), call("sessions_yield"), usage=(1500, 500)))
+    hold(scene, "Dig")
+    await scene.bot.start(subagent_defaults(maxSpawnDepth=2))
+    await use(scene, spawn("Lead", label="*Boss*"))
+    await scene.model.wait_for("Dig")
+
+    lead, figures, dig, _ = (await run("subagents list")).splitlines()
+    assert lead.startswith(r"`#1` **\*Boss\***")
+    assert re.fullmatch(r"-# scripted/main · \d+s · 2\.0k tokens · \$0\.0020", figures)
+    assert dig.endswith("└ Dig · 🔄 running")
+    assert "and 1 more below" in await run("subagents kill", target="all")
+    assert await statuses(scene) == ["cancelled"] * 2
+    assert "already ended" in await run("subagents kill", target="1")
+
+
+async def test_a_long_list_shows_the_newest_and_counts_the_rest(scene):
+    scene.model.script("Nap", say("ANNOUNCE_SKIP"))
+    await scene.bot.start(subagent_defaults(maxChildrenPerAgent=20))
+    for _ in range(2):
+        await use_all(scene, *[spawn("Nap")] * 11)
+        await scene.bot.settle()
+    answer = await slash(scene, "subagents list")
+    assert answer.startswith("`#22`")
+    assert answer.endswith("… and 2 more")
+
+
+async def test_info_and_log_show_a_finished_task(scene, run):
+    scene.model.script("Dig", call("shovel"), say(f"<think>Hm</think>Gold ``` {scene.model.api_key}"))
+    await scene.bot.start()
+    spawned = await use(scene, spawn("Dig", taskName="digger"))
+    await scene.bot.settle()
+
+    info = await run("subagents info", target="1")
+    parts = "succeeded", "ended <t:", "Result: delivered", "tokens", "digger", "Session id", "Cleanup `keep`"
+    assert all(part in info for part in (*parts, spawned["runId"], spawned["childSessionKey"], ".jsonl"))
+    log = await run("subagents log", target="1")
+    assert ("Dig" in log, "Gold" in log, log.count("```")) == (True, True, 4)
+    assert not any(hidden in log for hidden in ("Hm", "shovel", scene.model.api_key))
+    log = await run("subagents log", target="1", limit=2, tools=True)
+    assert "shovel" in log
+    assert "Only the last 2 messages" in log
+
+
+async def test_steer_reaches_a_working_child_and_send_one_that_has_ended(scene, run):
+    finish = hold(scene, "Write")
+    scene.model.script("Once more", say("Second verse"))
+    await scene.bot.start()
+    await use(scene, spawn("Write"))
+    await scene.model.wait_for("Write")
+    assert "next step" in await run("subagents steer", target="last", message="Make it rhyme")
+    finish.set()
+    await scene.bot.settle()
+
+    assert scene.model.requests_for("Write")[-1].text.count("Make it rhyme") == 1
+    assert "follow-up" in await run("subagents steer", target="last", message="Too late")
+    assert "will answer here" in await run("subagents send", target="last", message="Once more")
+    await scene.discord.wait_for_post("Second verse")
+
+
+async def test_anyone_may_read_a_task_but_only_its_asker_or_an_owner_controls_it(scene, run):
+    member = scene.discord.member
+    hold(scene, "Work")
+    await scene.bot.start()
+    await use(scene, spawn("Work"))
+    await use_all(scene, spawn("Work"), spawn("Work"), by=member)
+
+    for command in ("info", "log"):
+        assert "`#1`" in await run(f"subagents {command}", member, target="1")
+    for command, more in (("kill", {}), ("steer", {"message": "No"}), ("send", {"message": "No"})):
+        assert "or an owner" in await run(f"subagents {command}", member, target="1", **more)
+    assert "Stopped" in await run("subagents kill", target="2")
+    assert "Stopped `#3`" in await run("subagents kill", member, target="all")
+    assert [status == "cancelled" for status in await statuses(scene)] == [False, True, True]
+
+
+async def test_options_autocomplete(scene):
+    complete = scene.discord.autocomplete
+    hold(scene, "Work")
+    agents = [{"id": "main", "subagents": {"allowAgents": ["scout"]}}, {"id": "scout"}, {"id": "vault"}]
+    await scene.bot.start({"agents": {"list": agents}})
+    assert await complete("subagents kill", target="") == {"all": "all"}
+    first, _ = await use_all(scene, spawn("Work", taskName="digger"), spawn("Work"))
+    await ask(scene, say("Hi"), channel=(elsewhere := scene.discord.add_text_channel("elsewhere")))
+
+    for command in ("kill", "log", "info", "send", "steer"):
+        assert list((await complete(f"subagents {command}", target="DIG")).values()) == [first["runId"]]
+    assert not await complete("subagents info", elsewhere, target="")
+    assert not await complete("subagents info", by=scene.discord.stranger, target="")
+    assert list(await complete("subagents spawn", agent="")) == ["scout"]
+    assert list(await complete("subagents spawn", model="che")) == ["scripted/cheap"]
+    assert list(await complete("subagents spawn", thinking="high")) == ["high", "xhigh"]
+    assert list(await complete("model", model="")) == ["default", "scripted/main", "scripted/cheap"]
