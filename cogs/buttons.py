@@ -4,7 +4,7 @@ import discord
 from discord.ext import commands
 
 from bot.channels.discord.answering import answer
-from bot.channels.discord.buttons import pressed
+from bot.channels.discord.buttons import filled_in, pressed, steering_form
 from bot.channels.discord.client import Client
 from bot.commands.buttons import ACTIONS
 
@@ -15,9 +15,19 @@ class Buttons(commands.Cog):
 
     @commands.Cog.listener()
     async def on_interaction(self, interaction: discord.Interaction) -> None:
-        if press := pressed(interaction):
-            action, subject = press
-            await answer(self._client, interaction, ACTIONS[action], {"subject": subject})
+        if not (press := pressed(interaction)):
+            return
+        action, subject = press
+        opens_form = action == "steer" and interaction.type is discord.InteractionType.component
+        if opens_form and self._client.reception.of_interaction(interaction):
+            # A form cannot be deferred, so all that is known of the card is what it shows.
+            several = interaction.message is not None and interaction.message.content.count("\n-# ") > 1
+            await interaction.response.send_modal(steering_form(subject, several=several))
+        else:
+            values = (
+                filled_in(interaction) if interaction.type is discord.InteractionType.modal_submit else {}
+            )
+            await answer(self._client, interaction, ACTIONS[action], {"subject": subject, **values})
 
 
 async def setup(client: Client) -> None:

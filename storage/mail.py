@@ -27,6 +27,7 @@ def put(
     task_id: str | None = None,
     wakes: bool = True,
     held: bool = False,
+    images: Sequence[str] = (),
 ) -> None:
     row = {
         "session_key": session_key,
@@ -35,6 +36,7 @@ def put(
         "task_id": task_id,
         "wakes": wakes,
         "held": held,
+        "images": list(images) or None,
     }
     tx.insert(Mail, {"key": key or uuid4().hex, **origin_columns(origin), **row})
 

@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from storage.tables import Post
+from storage.tables import Post, PostKind
 from storage.transaction import Topic, Transaction, rows_of, table_of
 
 
-class Draft(NamedTuple):
+class NewPost(NamedTuple):
     key: str
     source: str
     owner: str
+    asker: str
     route: str
     place: str
-    text: str
-    buttons: list[list[str]] | None
+    kind: PostKind
+    content: str
+    replaces: str | None = None
 
 
 _outbox = table_of(Post)
@@ -29,8 +31,9 @@ _IS_NEXT = _outbox.c.id.in_(
 )
 _NEXT = rows_of(Post).where(_IS_NEXT)
 _DOUBT_NEXT = _outbox.update().where(_IS_NEXT).values(doubtful=True)
-_BY_KEY = select(_outbox.c.id).where(_outbox.c.key == bindparam("key"))
+_BY_KEY = rows_of(Post).where(_outbox.c.key == bindparam("key"))
 _OF_SOURCE = rows_of(Post).where(_outbox.c.source == bindparam("source")).order_by(_outbox.c.id)
+_REFUSED = rows_of(Post).where(_outbox.c.place == bindparam("place"), _outbox.c.error.is_not(None))
 _LAST_SENT = (
     select(_outbox.c.message_id)
     .where(_outbox.c.place == bindparam("place"), _outbox.c.message_id.is_not(None))
@@ -39,16 +42,29 @@ _LAST_SENT = (
 )
 
 
-def put(tx: Transaction, *drafts: Draft) -> None:
+def put(tx: Transaction, post: NewPost) -> None:
     # Discord takes nonces of up to 25 characters.
-    tx.insert(
-        Post, *(draft._asdict() | {"nonce": secrets.token_hex(12), "created_at": tx.now} for draft in drafts)
-    )
+    tx.insert(Post, post._asdict() | {"nonce": secrets.token_hex(12), "created_at": tx.now})
     tx.wake(Topic.OUTBOX)
 
 
-def has(tx: Transaction, key: str) -> bool:
-    return tx.scalar(_BY_KEY, key=key) is not None
+def find(tx: Transaction, key: str) -> Post | None:
+    return tx.first(_BY_KEY, key=key)
+
+
+def final_key(draft_key: str) -> str:
+    """A draft is replaced or deleted by the one post with this key."""
+    return f"{draft_key}:final"
+
+
+def open_draft(tx: Transaction, key: str | None) -> Post | None:
+    return find(tx, key) if key and not find(tx, final_key(key)) else None
+
+
+def withdraw(tx: Transaction, draft_key: str | None) -> None:
+    """Deletes a draft that no reply has taken the place of."""
+    if draft := open_draft(tx, draft_key):
+        put(tx, _like(draft)._replace(key=final_key(draft.key), content="", replaces=draft.key))
 
 
 def next_in_each_place(tx: Transaction, owner: str) -> Sequence[Post]:
@@ -69,6 +85,10 @@ def of_source(tx: Transaction, source: str) -> Sequence[Post]:
     return tx.all(_OF_SOURCE, source=source)
 
 
+def refused_in(tx: Transaction, place: str) -> list[Post]:
+    return sorted(tx.all(_REFUSED, place=place), key=lambda post: post.id)
+
+
 def confirm(tx: Transaction, post: Post, message_id: str | None) -> None:
     tx.update(Post, post.id, message_id=message_id, settled_at=tx.now)
     tx.wake(Topic.OUTBOX)
@@ -87,4 +107,8 @@ def give_up(tx: Transaction, post: Post, error: str) -> None:
 def send_again(tx: Transaction, post: Post, route: str, place: str) -> None:
     """Replaces a post that could not be sent with a new one, at the back of the queue."""
     tx.update(Post, post.id, error=None, settled_at=tx.now)
-    put(tx, Draft(f"{post.key}+", post.source, post.owner, route, place, post.text, post.buttons))
+    put(tx, _like(post)._replace(key=f"{post.key}+", route=route, place=place, replaces=None))
+
+
+def _like(post: Post) -> NewPost:
+    return NewPost._make(getattr(post, name) for name in NewPost._fields)

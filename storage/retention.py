@@ -3,7 +3,7 @@
 from sqlalchemy import ColumnElement, Delete, bindparam, exists, select
 from sqlmodel import SQLModel
 
-from storage.tables import Mail, Post, Run, Session, Task, Transcript, TranscriptEntry, Tree
+from storage.tables import Binding, Card, Mail, Post, Run, Session, Task, Transcript, TranscriptEntry, Tree
 from storage.transaction import Transaction, table_of
 
 ROWS_AT_ONCE = 200
@@ -46,6 +46,8 @@ _FORGET = (
         ~_mail.c.wakes,
         ~exists().where(_tasks.c.id == _mail.c.task_id, _tasks.c.ended_at >= _CUTOFF),
     ),
+    _delete_some(Card, table_of(Card).c.closed_at < _CUTOFF),
+    _delete_some(Binding, table_of(Binding).c.ended_at < _CUTOFF),
     _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),
     _delete_some(
         Tree,

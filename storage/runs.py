@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select
 
+from storage import outbox
 from storage.spend import Cost
 from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
 from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
@@ -25,6 +26,7 @@ class Progress(TypedDict, total=False):
     hands_over: bool
     shown: bool
     model_calls: int
+    draft: str
 
 
 _runs = table_of(Run)
@@ -120,6 +122,7 @@ def add_cost(tx: Transaction, run: Run, cost: Cost) -> None:
 def end(tx: Transaction, run: Run, state: RunEnd) -> None:
     """For a run that has stopped working by itself. `stop` is for one that may not have."""
     tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now)
+    outbox.withdraw(tx, run.draft)
     tx.wake(Topic.QUEUE)
 
 
@@ -130,6 +133,7 @@ def stop(tx: Transaction, run: Run, state: RunEnd) -> None:
 
 def retry_later(tx: Transaction, run: Run, seconds: float) -> None:
     _requeue(tx, run, retries=run.retries + 1, due_at=tx.now + seconds)
+    outbox.withdraw(tx, run.draft)
     tx.wake(Topic.DEADLINES)
 
 

@@ -25,6 +25,9 @@ _BY_ID = rows_of(Session).where(_sessions.c.id == bindparam("id"))
 _UNDER_ROOT = rows_of(Session).where(
     _sessions.c.root_key == bindparam("root"), _sessions.c.archived_at.is_(None)
 )
+_LABELLED = rows_of(Session).where(
+    _sessions.c.root_key == bindparam("root"), func.lower(_sessions.c.label) == func.lower(bindparam("label"))
+)
 _RECENT = (
     rows_of(Session)
     .where(_sessions.c.archived_at.is_(None))
@@ -83,6 +86,10 @@ def start_afresh(tx: Transaction, session: Session) -> None:
 
 def under_root(tx: Transaction, root_key: str) -> Sequence[Session]:
     return tx.all(_UNDER_ROOT, root=root_key)
+
+
+def labelled(tx: Transaction, root_key: str, label: str) -> Sequence[Session]:
+    return tx.all(_LABELLED, root=root_key, label=label) if label else ()
 
 
 def most_recent(tx: Transaction, agent_id: str | None, most: int) -> Sequence[Session]:

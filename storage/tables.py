@@ -8,7 +8,7 @@ from typing import Any, Literal
 from sqlalchemy import JSON, BigInteger, Index, Integer, String, text
 from sqlmodel import Field, SQLModel
 
-MailKind = Literal["message", "task", "steer", "completion"]
+MailKind = Literal["message", "followup", "collect", "task", "steer", "completion"]
 Lane = Literal["chat", "subagent"]
 Purpose = Literal["turn", "compact"]
 RunEnd = Literal[
@@ -17,6 +17,7 @@ RunEnd = Literal[
 RunState = Literal["queued", "running"] | RunEnd
 TaskEnd = Literal["succeeded", "failed", "timed_out", "cancelled", "lost"]
 TaskStatus = Literal["queued", "running", "waiting"] | TaskEnd
+PostKind = Literal["message", "passing", "bound", "thread"]
 Awaited = Literal["no", "any", "all"]
 Delivery = Literal["pending", "reading", "delivered", "failed", "not_applicable"]
 
@@ -120,6 +121,7 @@ class Mail(Origin, table=True):
     session_key: str
     kind: MailKind = Field(sa_type=String)
     text: str
+    images: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))
     task_id: str | None = None  # the task that it is for or, in a completion, the one that ended
     wakes: bool = True  # whether it is reason enough for a run
     held: bool = False  # until every task that is awaited with it has ended
@@ -157,6 +159,7 @@ class Run(Origin, table=True):
     hands_over: bool = False  # it has read results, and owes an answer to them
     shown: bool = False  # it has said something since it last read
     retries: int = 0
+    draft: str | None = None  # the key of the post that shows its reply as it is written
 
     model_calls: int = 0
     input_tokens: int = Field(0, sa_type=BigInteger)
@@ -174,6 +177,7 @@ class Task(Origin, table=True):
         Index("tasks_numbered", "requester_key", "number", unique=True),
         Index("tasks_by_requester", "requester_key", "ended_at"),
         Index("tasks_by_tree", "tree_id"),
+        _index("tasks_on_cards", "card_id", where="card_id IS NOT NULL"),
         _index("tasks_being_read", "recipient_key", where="delivery = 'reading'"),
         _index("tasks_due", "due_at", where="due_at IS NOT NULL"),
     )
@@ -190,6 +194,7 @@ class Task(Origin, table=True):
     timeout_seconds: float = 0
     output_schema: str = ""
     reply_route: str = ""  # if set, the result is posted there instead of being retold
+    card_id: str | None = None
 
     status: TaskStatus = Field("queued", sa_type=String)
     awaited: Awaited = Field("no", sa_type=String)
@@ -213,6 +218,7 @@ class Post(SQLModel, table=True):
     __tablename__ = "outbox"
     __table_args__ = (
         _index("outbox_pending", "owner", "place", "id", where="settled_at IS NULL"),
+        _index("outbox_refused", "place", where="error IS NOT NULL"),
         _index("outbox_sent", "place", "id", where="message_id IS NOT NULL"),
     )
 
@@ -220,10 +226,12 @@ class Post(SQLModel, table=True):
     key: str = Field(unique=True)
     source: str = Field(index=True)  # the run or task that it speaks for
     owner: str
+    asker: str
     route: str
     place: str  # posts of one place go out in order
-    text: str
-    buttons: list[list[str]] | None = Field(None, sa_type=JSON(none_as_null=True))
+    kind: PostKind = Field(sa_type=String)  # a passing one is of no use later, or elsewhere
+    content: str  # JSON; empty to delete what it replaces
+    replaces: str | None = None  # the key of an earlier post, whose message is changed instead
     nonce: str
     doubtful: bool = False  # an earlier attempt may have got through
     failing_since: float | None = None
@@ -231,6 +239,61 @@ class Post(SQLModel, table=True):
     error: str | None = None
     created_at: float
     settled_at: float | None = Field(None, index=True)
+
+
+class Card(Origin, table=True):
+    """The live message about the tasks that one run or command has started."""
+
+    __tablename__ = "cards"
+
+    id: str = Field(primary_key=True)
+    created_at: float
+    closed_at: float | None = Field(None, index=True)  # once it shows that they have all ended
+
+
+class Binding(Origin, table=True):
+    """A thread in which all talk goes to one session. Its asker is the person who made it."""
+
+    __tablename__ = "bindings"
+    __table_args__ = (
+        _index("bindings_one_per_session", "session_key", where="ended_at IS NULL", unique=True),
+        _index("bindings_one_per_place", "place", where="ended_at IS NULL", unique=True),
+        _index("bindings_due", "due_at", where="due_at IS NOT NULL"),
+        _index("bindings_ended", "ended_at", where="ended_at IS NOT NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    session_key: str
+    place: str | None = None  # null while the thread is being made; `route` is then its parent's
+    for_one_task: bool = False
+    idle_seconds: float  # 0 is no limit
+    max_age_seconds: float
+    created_at: float
+    active_at: float
+    due_at: float | None = None  # the earliest that it can end
+    ended_at: float | None = None
+
+
+class DirectChannel(SQLModel, table=True):
+    """Discord does not list a bot's DMs, so catching up needs a list of our own."""
+
+    __tablename__ = "direct_channels"
+
+    place: str = Field(primary_key=True)
+    route: str
+
+
+class Pairing(SQLModel, table=True):
+    """A stranger who asked to send DMs."""
+
+    __tablename__ = "pairings"
+
+    account: str = Field(primary_key=True)
+    user_id: str = Field(primary_key=True)
+    user_name: str
+    code: str = Field(unique=True)
+    created_at: float
+    approved_at: float | None = None
 
 
 class Spend(SQLModel, table=True):

@@ -18,6 +18,7 @@ class Order(TypedDict, total=False):
     timeout_seconds: float
     output_schema: str
     reply_route: str
+    card_id: str | None
 
 
 _tasks = table_of(Task)
@@ -38,6 +39,7 @@ _BEING_READ = rows_of(Task).where(_ADDRESSED, text("delivery = 'reading'"))
 _UNDELIVERED = rows_of(Task).where(
     _ADDRESSED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "failed"
 )
+_UNFINISHED_IN_TREE = rows_of(Task).where(_tasks.c.tree_id == bindparam("tree"), _UNFINISHED).limit(2)
 _DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.c.due_at)
 _NEXT_DUE = select(func.min(_tasks.c.due_at)).where(_tasks.c.due_at.is_not(None))
 
@@ -87,6 +89,11 @@ def in_hand(tx: Transaction, child_key: str) -> Task | None:
     return min(unfinished, key=lambda task: task.started_at is None, default=None)
 
 
+def unfinished_in_tree(tx: Transaction, tree_id: str) -> Sequence[Task]:
+    """Two at most: enough to tell whether a given one is the last."""
+    return tx.all(_UNFINISHED_IN_TREE, tree=tree_id)
+
+
 def all_unfinished(tx: Transaction) -> Sequence[Task]:
     return tx.all(_ALL_UNFINISHED)
 
@@ -96,6 +103,7 @@ def newest_first(tx: Transaction) -> Sequence[Task]:
 
 
 def start(tx: Transaction, task: Task, first_position: int) -> None:
+    tx.wake(Topic.CARDS)
     if task.started_at is not None:
         tx.update(Task, task.id, status="running")
         return
@@ -109,6 +117,7 @@ def start(tx: Transaction, task: Task, first_position: int) -> None:
 
 def wait_for_children(tx: Transaction, task: Task) -> None:
     tx.update(Task, task.id, status="waiting")
+    tx.wake(Topic.CARDS)
 
 
 def set_awaited(tx: Transaction, task: Task, awaited: Awaited) -> None:
@@ -121,11 +130,17 @@ def use_correction(tx: Transaction, task: Task) -> None:
 
 def end(tx: Transaction, task: Task, status: TaskEnd, result: str) -> Task:
     tx.update(Task, task.id, status=status, result=result, due_at=None, ended_at=tx.now)
+    tx.wake(Topic.CARDS)
     return get(tx, task.id)
 
 
+def note_told(tx: Transaction, task_id: str, *, told: bool) -> None:
+    """Whether the child's latest answer has been posted in its thread."""
+    tx.update(Task, task_id, told_by=task_id if told else None)
+
+
 def address(tx: Transaction, task_id: str, recipient_key: str, delivery: Delivery) -> None:
-    tx.update(Task, task_id, recipient_key=recipient_key, delivery=delivery)
+    tx.update(Task, task_id, recipient_key=recipient_key, delivery=delivery, told_by=None)
 
 
 def set_delivery(tx: Transaction, task_id: str, delivery: Delivery, told_by: str | None = None) -> None:

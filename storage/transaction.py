@@ -22,6 +22,9 @@ class Topic(Enum):
     OUTBOX = auto()
     DEADLINES = auto()
     TRANSCRIPTS = auto()
+    CARDS = auto()
+    BINDINGS = auto()
+    PAIRINGS = auto()
 
 
 class Transaction:

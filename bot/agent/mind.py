@@ -1,6 +1,6 @@
 """Gets a model's next reply, keeping the history within its context window."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from loguru import logger
@@ -12,7 +12,7 @@ from bot.config.config import Config
 from bot.core.sanitising import sanitise
 from bot.models.catalogue import Model
 from bot.models.client import Answer, Models
-from bot.models.interface import ContextOverflow, ModelError, Request
+from bot.models.interface import ContextOverflow, ModelError, OnText, Request
 
 OVERFLOW_RETRIES = 3
 _SMALLEST_ROOM = 200
@@ -27,7 +27,9 @@ class Mind:
     refs: Sequence[str]  # the model, then its fallbacks
     _known_room: int = 1 << 30  # what a provider's refusals have shown that there is at most
 
-    async def reply(self, prompt: Prompt, silence_seconds: float) -> Answer:
+    async def reply(
+        self, prompt: Prompt, silence_seconds: float, on_text: OnText, on_retry: Callable[[], None]
+    ) -> Answer:
         def build(model: Model) -> Request:
             # A fallback's window may be smaller, and some servers cut a long prompt without a word.
             if (own_room := self._room(prompt, model)) < room and self._size(own_room) > own_room:
@@ -42,7 +44,12 @@ class Mind:
                 await self._make_room(room)
             try:
                 return await self.models.ask(
-                    self.refs, build, agent_id=self.agent_id, silence_seconds=silence_seconds
+                    self.refs,
+                    build,
+                    agent_id=self.agent_id,
+                    silence_seconds=silence_seconds,
+                    on_text=on_text,
+                    on_retry=on_retry,
                 )
             except ContextOverflow:
                 if (overflows := overflows + 1) > OVERFLOW_RETRIES:

@@ -1,14 +1,18 @@
-"""What the buttons do. A button's subject is the id of a task or a run."""
+"""What the buttons do. A button's subject is the id of what it acts on."""
 
 from collections.abc import Mapping
 
+from bot.commands import subagents, threads
 from bot.commands.command import Answer, Call, Handler
-from bot.core.errors import UserError
+from bot.commands.task_views import title
+from bot.core.errors import Refused, UserError
 from bot.runtime.continuing import continue_tree
-from bot.subagents import completions, control
-from storage import tasks
-from storage.tables import Task
+from bot.subagents import completions, control, targets
+from storage import cards, outbox, sessions, tasks
+from storage.tables import Post, Task
 from storage.transaction import Transaction
+
+LOG_ROWS_ON_A_CARD = 20
 
 
 def show_result(tx: Transaction, call: Call, subject: str) -> Answer:
@@ -21,9 +25,46 @@ def retry(tx: Transaction, call: Call, subject: str) -> Answer:
     return Answer("Trying again.")
 
 
+def resend(tx: Transaction, call: Call, subject: str) -> Answer:
+    first = tx.find(Post, int(subject))
+    refused = outbox.refused_in(tx, first.place) if first else []
+    if not (own := [post for post in refused if post.asker == call.caller.origin.asker]):
+        raise UserError("Nothing of yours is waiting to be posted there.")
+    for post in own:
+        outbox.send_again(tx, post, post.route, post.place)
+    return Answer("Trying again. If nothing appears there, press **Retry** once that is mended.")
+
+
 def go_on(tx: Transaction, call: Call, subject: str) -> Answer:
     continue_tree(tx, call.caller, subject)
     return Answer("Going on, with a fresh allowance.", f"{call.person} let the work go on.")
+
+
+def stop_card(tx: Transaction, call: Call, subject: str) -> Answer:
+    doomed = _at_work(tx, call, subject)
+    return subagents.stopped(call, doomed, control.kill_tasks(tx, call.caller, doomed))
+
+
+def steer_card(tx: Transaction, call: Call, subject: str, message: str, which: str = "") -> Answer:
+    steered = _at_work(tx, call, subject)
+    if which.strip():
+        steered = [targets.resolve(tx, sessions.get(tx, steered[0].requester_key), which)]
+    return subagents.steer_all(tx, call, steered, message)
+
+
+def log_card(tx: Transaction, call: Call, subject: str) -> Answer:
+    shown = cards.tasks_on(tx, subject)
+    rows = max(2, LOG_ROWS_ON_A_CARD // max(1, len(shown)))
+    logs = "\n".join(subagents.log_of(tx, call, task, rows, tools=False) for task in shown)
+    return Answer(logs or "These tasks are too old: their records have been removed.")
+
+
+def _at_work(tx: Transaction, call: Call, card_id: str) -> list[Task]:
+    if not (unfinished := [task for task in cards.tasks_on(tx, card_id) if task.ended_at is None]):
+        raise UserError("That has already ended.")
+    if not call.caller.may_control(unfinished[0]):
+        raise Refused(f"Only the person who asked for {title(unfinished[0])}, or an owner, can do that.")
+    return unfinished
 
 
 def _task(tx: Transaction, task_id: str) -> Task:
@@ -32,4 +73,13 @@ def _task(tx: Transaction, task_id: str) -> Task:
     raise UserError("That task is too old: its record has been removed.")
 
 
-ACTIONS: Mapping[str, Handler] = {"result": show_result, "retry": retry, "continue": go_on}
+ACTIONS: Mapping[str, Handler] = {
+    "result": show_result,
+    "retry": retry,
+    "resend": resend,
+    "continue": go_on,
+    "stop": stop_card,
+    "steer": steer_card,
+    "log": log_card,
+    "resume": threads.resume,
+}

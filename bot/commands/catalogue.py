@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from bot.commands import conversation, reports, subagents
+from bot.commands import conversation, reports, subagents, threads
 from bot.commands.command import Answer, Call, Command
 from storage.transaction import Transaction
 
-GROUPS = {"subagents": "Start, watch and control sub-agents"}
+GROUPS = {"subagents": "Start, watch and control sub-agents", "session": "Limits of this thread's binding"}
 
 
 def help_(tx: Transaction, call: Call) -> Answer:
@@ -19,5 +19,11 @@ def help_(tx: Transaction, call: Call) -> Answer:
 
 COMMANDS: Mapping[str, Command] = {
     command.name: command
-    for command in (*subagents.COMMANDS, *conversation.COMMANDS, *reports.COMMANDS, Command.of("help", help_))
+    for command in (
+        *subagents.COMMANDS,
+        *threads.COMMANDS,
+        *conversation.COMMANDS,
+        *reports.COMMANDS,
+        Command.of("help", help_),
+    )
 }

@@ -19,7 +19,7 @@ class Choice(NamedTuple):
     value: str
 
 
-Suggest = Callable[[Transaction, Config, str], Sequence[Choice]]  # the string is the session's key
+Suggest = Callable[[Transaction, Config, Approach], Sequence[Choice]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,8 @@ class Option:
 class Call:
     services: Services
     approach: Approach
-    caller: Caller
+    caller: Caller  # in a bound thread, the conversation that the bound session belongs to
+    addressed: Caller  # the session that a message here would go to
 
     @property
     def person(self) -> str:
@@ -54,6 +55,7 @@ class Answer:
     text: str  # for the caller
     notice: str = ""  # for the others, when something that they share has changed
     buttons: Sequence[Button] = ()
+    is_posted: bool = False  # the command posts what it did, so a typed one needs no answer
 
 
 Handler = Callable[..., Answer]

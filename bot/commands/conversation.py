@@ -6,7 +6,7 @@ from bot.core.amounts import counted
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape, shorten
 from bot.sessions.choices import models_of
-from bot.subagents import control
+from bot.subagents import control, lifecycle
 from bot.subagents.spawning import MOST_NAMED_MODELS
 from storage import mail, runs, sessions, transcripts
 from storage.transaction import Transaction
@@ -14,7 +14,7 @@ from storage.transaction import Transaction
 
 def stop(tx: Transaction, call: Call) -> Answer:
     """Stop the reply in progress and all sub-agents"""
-    stopped = control.stop(tx, call.caller)
+    stopped = control.stop(tx, call.addressed)
     spared = " Other people's work goes on; an owner can stop it." if stopped.spared else ""
     if what := _in_words(stopped):
         return Answer(f"Stopped {what}.{spared}", f"{call.person} stopped {what}.")
@@ -23,7 +23,7 @@ def stop(tx: Transaction, call: Call) -> Answer:
 
 def steer(tx: Transaction, call: Call, message: Message) -> Answer:
     """Redirect the reply in progress"""
-    control.steer_own_run(tx, call.caller, message)
+    control.steer_own_run(tx, call.addressed, message)
     return Answer(
         "I will read that at my next step.", f"{call.person} added: {escape(shorten(message, 200))}"
     )
@@ -31,8 +31,8 @@ def steer(tx: Transaction, call: Call, message: Message) -> Answer:
 
 def new(tx: Transaction, call: Call) -> Answer:
     """Start this conversation afresh"""
-    session = call.caller.session
-    stopped = control.stop(tx, call.caller)
+    session = call.addressed.session
+    stopped = control.stop(tx, call.addressed)
     if stopped.spared:
         raise Refused("Someone else has work running here. Wait for it to end, or ask an owner.")
     mail.remove(tx, mail.unread(tx, session.key))
@@ -43,19 +43,19 @@ def new(tx: Transaction, call: Call) -> Answer:
 
 def compact(tx: Transaction, call: Call) -> Answer:
     """Summarise this conversation, to make it cheaper"""
-    session = call.caller.session
+    session = call.addressed.session
     if runs.live(tx, session.key):
         raise UserError("I am in the middle of a reply. Try again when it is done.")
     transcript = transcripts.get(tx, session.id)
     if transcript.length == transcript.kept_from:
         raise UserError("There is nothing to summarise yet.")
-    runs.enqueue(tx, session, call.caller.origin, purpose="compact")
+    runs.enqueue(tx, session, call.addressed.origin, purpose="compact")
     return Answer("Summarising this conversation.")
 
 
 def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
     """Show or switch this conversation's model"""
-    caller, config = call.caller, call.caller.config
+    caller, config = call.addressed, call.addressed.config
     if not model:
         current, *fallbacks = models_of(config, caller.session)
         more = f"\n-# Falls back to {escape(', '.join(fallbacks))}" if fallbacks else ""
@@ -71,7 +71,7 @@ def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
     return Answer(f"The model here is now {name}.", f"{call.person} switched the model to {name}.")
 
 
-def _in_words(stopped: control.Stopped) -> str:
+def _in_words(stopped: lifecycle.Stopped) -> str:
     parts = [
         "the reply in progress" if stopped.reply else "",
         counted(stopped.tasks, "sub-agent") if stopped.tasks else "",

@@ -8,14 +8,15 @@ from loguru import logger
 from bot.commands import typed
 from bot.commands.command import Answer, Call, Choice, Handler, Suggest
 from bot.core.errors import UserError
-from bot.runtime import inbox
-from bot.runtime.inbox import Approach
+from bot.runtime import inbox, receipts
+from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
 from bot.sessions import posts
 from bot.subagents.caller import Caller
 from bot.tools import policy
-from storage import trees
+from storage import sessions, trees
 from storage.errors import StoreError
+from storage.tables import Session
 from storage.transaction import Transaction
 
 
@@ -24,12 +25,12 @@ class Desk:
         self._services = services
         self._store = services.store
 
-    async def message(self, approach: Approach, text: str) -> None:
-        if not typed.is_command(text):
-            await self._store.write(inbox.accept, self._services.config, self._services.owner, approach, text)
+    async def message(self, approach: Approach, said: Said) -> None:
+        if not typed.is_command(said.text):
+            await self._store.write(inbox.accept, self._services.config, self._services.owner, approach, said)
             return
         try:
-            command, values = typed.parse(text)
+            command, values = typed.parse(said.text)
             await self._store.write(self._answer_in_public, approach, command.handler, values)
         except Exception as error:
             failure = self._explain(error)
@@ -43,16 +44,20 @@ class Desk:
             return self._explain(error)
 
     async def suggest(self, approach: Approach, suggest: Suggest, typed_so_far: str) -> list[Choice]:
-        config = self._services.config
-        choices = await self._store.read(suggest, config, approach.session_key(config))
+        choices = await self._store.read(suggest, self._services.config, approach)
         return [choice for choice in choices if typed_so_far.casefold() in choice.shown.casefold()]
+
+    async def thread_lost(self, sender: str, channel_id: str, *, with_threads: bool = False) -> None:
+        config = self._services.config
+        await self._store.write(receipts.thread_lost, config, sender, channel_id, with_threads=with_threads)
 
     def _answer_in_public(
         self, tx: Transaction, approach: Approach, handler: Handler, values: Mapping[str, object]
     ) -> None:
         if call := self._accept(tx, approach):
             answer = handler(tx, call, **values)
-            posts.post(tx, call.caller.config, call.caller.origin, answer.text, buttons=answer.buttons)
+            if not answer.is_posted:
+                posts.post(tx, call.caller.config, call.caller.origin, answer.text, buttons=answer.buttons)
 
     def _answer_in_private(
         self, tx: Transaction, approach: Approach, handler: Handler, values: Mapping[str, object]
@@ -69,9 +74,15 @@ class Desk:
         config, origin = self._services.config, approach.origin(self._services.owner)
         if not trees.plant(tx, origin.tree_id):
             return None
-        session = inbox.open_session(tx, config, approach, origin)
-        tools = policy.allowed(config, session, origin, self._services.tools)
-        return Call(self._services, approach, Caller(config, session, origin, tools))
+
+        def acting_in(session: Session) -> Caller:
+            return Caller(
+                config, session, origin, policy.allowed(config, session, origin, self._services.tools)
+            )
+
+        addressed = acting_in(session := inbox.open_session(tx, config, approach, origin))
+        caller = acting_in(sessions.get(tx, session.root_key)) if session.depth else addressed
+        return Call(self._services, approach, caller, addressed)
 
     def _explain(self, error: Exception) -> Answer:
         if isinstance(error, UserError | StoreError):

@@ -5,12 +5,13 @@ from typing import Annotated
 from bot.commands.command import About, Choice
 from bot.config.config import Config
 from bot.core.thinking import THINKING_LEVELS
+from bot.runtime.inbox import Approach, session_key
 from bot.subagents import spawning, targets
 from storage import sessions
 from storage.transaction import Transaction
 
 
-def _tasks(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+def task_choices(tx: Transaction, requester_key: str) -> list[Choice]:
     return [
         Choice(
             " · ".join(
@@ -18,29 +19,33 @@ def _tasks(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
             ),
             task.id,
         )
-        for task in targets.listed(tx, session_key)
+        for task in targets.listed(tx, requester_key)
     ]
 
 
-def _tasks_or_all(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
-    return [*_tasks(tx, config, session_key), Choice("all", "all")]
+def _tasks(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+    session = sessions.find(tx, session_key(tx, config, approach))
+    return task_choices(tx, session.root_key) if session else []
 
 
-def _agents(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
-    session = sessions.find(tx, session_key)
-    own = config.agents_by_id.get(session.agent_id if session else "", config.default_agent)
+def _tasks_or_all(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+    return [*_tasks(tx, config, approach), Choice("all", "all")]
+
+
+def _agents(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+    own = config.agents_by_id[approach.agent_id]
     return [Choice(agent.id, agent.id) for agent in spawning.spawnable_agents(config, own)]
 
 
-def _models(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+def _models(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     return [Choice(model, model) for model in config.known_models]
 
 
-def _models_or_default(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
-    return [Choice("default", "default"), *_models(tx, config, session_key)]
+def _models_or_default(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+    return [Choice("default", "default"), *_models(tx, config, approach)]
 
 
-def _levels(tx: Transaction, config: Config, session_key: str) -> list[Choice]:
+def _levels(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     return [Choice(level, level) for level in THINKING_LEVELS]
 
 

@@ -16,7 +16,7 @@ from storage.transaction import Transaction
 
 def status(tx: Transaction, call: Call) -> Answer:
     """Show the model, context use, spend and queue"""
-    caller = call.caller
+    caller = call.addressed
     config, session, agent = caller.config, caller.session, caller.agent
     model, thinking = call.services.models.model(models_of(config, session)[0]), thinking_of(config, session)
     kept = history.newest_first(tx, session.id, transcripts.get(tx, session.id).kept_from)
@@ -44,7 +44,7 @@ def status(tx: Transaction, call: Call) -> Answer:
 
 def tools(tx: Transaction, call: Call) -> Answer:
     """Show which tools the agent has here, and why not the others"""
-    caller = call.caller
+    caller = call.addressed
     by_rule = defaultdict(list)
     for name, rule in policy.removals(
         caller.config, caller.session, caller.origin, call.services.tools

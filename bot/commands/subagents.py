@@ -1,5 +1,6 @@
 """`/subagents`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from bot.commands import task_views
@@ -14,6 +15,7 @@ from bot.core.thinking import THINKING_LEVELS
 from bot.subagents import control, logs, spawning, targets
 from bot.subagents.records import delivery_of
 from storage import sessions
+from storage.tables import Task
 from storage.transaction import Transaction
 
 MOST_LOG_ROWS = 200
@@ -35,6 +37,7 @@ def spawn(
     model: ModelName = None,
     thinking: ThinkingLevel = None,
     label: Annotated[str | None, About("A short name for it")] = None,
+    thread: Annotated[bool, About("Give it a thread of its own, for follow-ups")] = False,
 ) -> Answer:
     """Start a sub-agent on a task"""
     if not task.strip():
@@ -47,10 +50,11 @@ def spawn(
         "model": model,
         "thinking": thinking and thinking.lower(),
         "label": label,
+        "thread": thread,
     }
     started, warning = spawning.spawn(tx, call.caller, spawning.SpawnRequest.parse(order))
     lines = (
-        f"Started {title(started)}. The result will come here.",
+        f"Started {title(started)}. The result will come {'in a new thread' if thread else 'here'}.",
         escape(warning),
         f"-# Run id `{started.id}`",
     )
@@ -59,7 +63,10 @@ def spawn(
 
 def kill(tx: Transaction, call: Call, target: TargetOrAll) -> Answer:
     """Stop a sub-agent, and all that it started"""
-    killed, ended = control.kill(tx, call.caller, target)
+    return stopped(call, *control.kill(tx, call.caller, target))
+
+
+def stopped(call: Call, killed: Sequence[Task], ended: int) -> Answer:
     what = title(killed[0]) if len(killed) == 1 else counted(len(killed), "sub-agent")
     if below := ended - len(killed):
         what += f", and {below} more below"
@@ -76,11 +83,14 @@ def log(
     """Show a sub-agent's latest messages"""
     if not 1 <= limit <= MOST_LOG_ROWS:
         raise UserError(f"The limit can be 1 to {MOST_LOG_ROWS}.")
-    task = targets.resolve(tx, call.caller.session, target)
+    return Answer(log_of(tx, call, targets.resolve(tx, call.caller.session, target), limit, tools=tools))
+
+
+def log_of(tx: Transaction, call: Call, task: Task, limit: int, *, tools: bool) -> str:
     page = logs.read_log(tx, call.caller.config, sessions.get(tx, task.child_key), limit=limit, tools=tools)
     rows = [f"**{_SPEAKERS[row.role]}**\n{code_block(row.text)}" for row in page.rows] or ["Nothing yet."]
     older = [f"-# Only the last {counted(len(page.rows), 'message')}."] if page.next_offset else []
-    return Answer("\n".join([f"{title(task)} · {task_views.state(task)}", *older, *rows]))
+    return "\n".join([f"{title(task)} · {task_views.state(task)}", *older, *rows])
 
 
 def info(tx: Transaction, call: Call, target: Target) -> Answer:
@@ -104,11 +114,18 @@ def send(tx: Transaction, call: Call, target: Target, message: Message) -> Answe
 
 def steer(tx: Transaction, call: Call, target: Target, message: Message) -> Answer:
     """Redirect a sub-agent while it works"""
-    task = targets.resolve(tx, call.caller.session, target)
-    control.steer(tx, call.caller, task, message)
+    return steer_all(tx, call, [targets.resolve(tx, call.caller.session, target)], message)
+
+
+def steer_all(tx: Transaction, call: Call, steered: Sequence[Task], message: str) -> Answer:
+    for task in steered:
+        control.steer(tx, call.caller, task, message)
+    who, their = (
+        (title(steered[0]), "its") if len(steered) == 1 else (counted(len(steered), "sub-agent"), "their")
+    )
     return Answer(
-        f"{title(task)} will read that at its next step.",
-        f"{call.person} steered {title(task)}: {escape(shorten(message, 200))}",
+        f"{who} will read that at {their} next step.",
+        f"{call.person} steered {who}: {escape(shorten(message, 200))}",
     )
 
 

@@ -16,7 +16,7 @@ from storage.transaction import Transaction
 MOST_LISTED = 20  # as many as can be unfinished
 MOST_NESTED = 5
 
-_MARKS = {
+MARKS = {
     "queued": "⏳",
     "running": "🔄",
     "waiting": "⏸️",
@@ -25,6 +25,16 @@ _MARKS = {
     "timed_out": "⌛",
     "cancelled": "⏹️",
     "lost": "❔",
+}
+WORDS = {
+    "queued": "queued",
+    "running": "running",
+    "waiting": "waiting",
+    "succeeded": "done",
+    "failed": "failed",
+    "timed_out": "timed out",
+    "cancelled": "stopped",
+    "lost": "lost in a restart",
 }
 _DELIVERY = {
     "pending": "not delivered yet",
@@ -39,7 +49,7 @@ def title(task: Task) -> str:
 
 
 def state(task: Task) -> str:
-    return f"{_MARKS[task.status]} {task.status.replace('_', ' ')}"
+    return f"{MARKS[task.status]} {WORDS[task.status]}"
 
 
 def usage(cost: Cost) -> str:

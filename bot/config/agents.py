@@ -17,13 +17,12 @@ from bot.config.schema.agents import (
     ModelChoice,
     Subagents,
 )
-from bot.config.schema.base import Section
+from bot.config.schema.base import overlaid
 from bot.config.schema.tools import AgentTools
 from bot.core.thinking import Thinking
 
 DEFAULTS = ("agents", "defaults")
 
-S = TypeVar("S", bound=Section)
 A = TypeVar("A", bound=AgentSubagents)
 
 
@@ -120,8 +119,8 @@ class AgentResolver:
             agent_dir=declared.agent_dir,
             models=tuple(dict.fromkeys([primary, *fallbacks])) if primary else (),
             thinking=entry.thinking_default or self.defaults.thinking_default,
-            budget=_overlaid(self.defaults.budget, entry.budget),
-            subagents=_overlaid(self.defaults.subagents, self._subagents(entry.subagents, declared.path)),
+            budget=overlaid(self.defaults.budget, entry.budget),
+            subagents=overlaid(self.defaults.subagents, self._subagents(entry.subagents, declared.path)),
             tools=entry.tools,
         )
 
@@ -144,8 +143,3 @@ class AgentResolver:
                 )
         model = self._model(subagents.model, (*owner, "subagents", "model"))
         return subagents.model_copy(update={"model": model}) if model else subagents
-
-
-def _overlaid(defaults: S, own: Section) -> S:
-    written = {name: value for name, value in own if name in own.model_fields_set and value is not None}
-    return defaults.model_copy(update=written)

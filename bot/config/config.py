@@ -8,7 +8,9 @@ from bot.config.agents import Agent
 from bot.config.model_names import ModelNames
 from bot.config.providers import Provider
 from bot.config.schema.agents import Agents
-from bot.config.schema.discord import Channels
+from bot.config.schema.base import overlaid
+from bot.config.schema.conversation import Messages, ThreadBindings
+from bot.config.schema.discord import Channels, Discord
 from bot.config.schema.models import Models
 from bot.config.schema.settings import Commands, Logging, Session
 from bot.config.schema.tools import Tools
@@ -22,6 +24,7 @@ class Config:
     agents: Agents
     models: Models
     session: Session
+    messages: Messages
     commands: Commands
     logging: Logging
     tools: Tools
@@ -44,6 +47,12 @@ class Config:
     def find_model(self, name: str) -> str | None:
         """An alias, an id or "provider/id" as "provider/id"; None if it is unknown or not allowed."""
         return self._names.find(name)
+
+    def account(self, account_id: str) -> Discord:
+        return self.channels.discord
+
+    def thread_bindings(self, account_id: str) -> ThreadBindings:
+        return overlaid(self.session.thread_bindings, self.account(account_id).thread_bindings)
 
     def api_key(self, agent_id: str, provider_id: str) -> str | None:
         return self._keys.get(agent_id, {}).get(provider_id)

@@ -79,6 +79,7 @@ def _build(
         agents=settings.agents.model_copy(update={"defaults": resolver.defaults}),
         models=settings.models,
         session=settings.session,
+        messages=settings.messages,
         commands=settings.commands,
         logging=settings.logging,
         tools=settings.tools,

@@ -1,13 +1,12 @@
 """What the runtime needs from a place where people read messages."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from bot.core.errors import UserError
 from bot.core.routes import Route
 
-Action = Literal["result", "retry", "continue"]
+Action = Literal["result", "retry", "resend", "continue", "stop", "steer", "log", "resume", "link"]
 
 
 class Button(NamedTuple):
@@ -15,15 +14,40 @@ class Button(NamedTuple):
 
     label: str
     action: Action
-    subject: str  # the id of a task or a run
+    subject: str  # the id of what it acts on, or a link's address
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """Either `text`, or a file on disk, by a path without links."""
+
+    name: str
+    text: str = ""
+    path: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    text: str
+    buttons: tuple[Button, ...] = ()
+    files: tuple[File, ...] = ()
+    ping: str = ""  # the one user who is notified
+    thread_name: str = ""  # of the thread that it opens
+
+
+class Doubt(NamedTuple):
+    """An earlier attempt may have got through. Its copy would be newer than both of these."""
+
+    after_id: str | None
+    since: float
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     route: Route
-    text: str
-    buttons: Sequence[Button]
-    nonce: str  # the same on every attempt
+    content: Content
+    nonce: str = ""  # the same on every attempt
+    doubt: Doubt | None = None
 
 
 class Undeliverable(UserError):
@@ -36,5 +60,13 @@ class Channel(Protocol):
     async def send(self, message: Message) -> str | None:
         """Returns the message's id, or None if it was posted earlier and has been deleted since."""
 
-    async def find(self, message: Message, *, after_id: str | None, since: float) -> str | None:
-        """Returns the id of the copy that an earlier attempt left, if there is one."""
+    async def edit(self, message_id: str, message: Message) -> bool:
+        """False if that message is gone, or can no longer be changed."""
+
+    async def delete(self, message_id: str, route: Route) -> None: ...
+
+    async def open_thread(self, message: Message) -> str:
+        """Returns the thread's id. Without text, it makes the route's thread from the message of that id."""
+
+    def locate(self, target: str) -> Route | None:
+        """The route of "channel:<id>" or "user:<id>", if the bot may talk there. It answers from memory."""

@@ -41,6 +41,7 @@ class Input:
 
     text: str
     source: Literal["person", "task", "completion", "runtime", "summary"] = "person"
+    images: tuple[str, ...] = ()  # files in the state folder, named for their content
     role: Literal["user"] = "user"
 
 

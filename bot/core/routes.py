@@ -34,8 +34,16 @@ class Route:
         return not self.guild
 
     @property
+    def sender(self) -> str:
+        return f"{self.channel}:{self.account}"
+
+    @property
     def place(self) -> str:
-        return f"{self.channel}:{self.account}:{self.target}"
+        return f"{self.sender}:{self.target}"
+
+    @property
+    def link(self) -> str:
+        return f"https://discord.com/channels/{self.guild or '@me'}/{self.target}"
 
     @property
     def fallback(self) -> Self | None:

@@ -7,7 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from loguru import logger
 
+from bot.channels.cards import CardKeeper
 from bot.channels.discord.client import Client
+from bot.channels.streaming import Streamer
 from bot.config.config import Config
 from bot.models.client import Models
 from bot.runtime import engine
@@ -39,7 +41,10 @@ async def open_gateway(
         else:
             missing = "DISCORD_BOT_TOKEN" if discord.enabled else "channels.discord.enabled to true"
             logger.warning("Running without Discord. To connect, set {}.", missing)
+        services.listeners.append(Streamer(services).on_event)
         await stack.enter_async_context(engine.running(services))
+        (cards := CardKeeper(services)).start()
+        stack.push_async_callback(cards.close)
         yield services
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from bot.runtime import recovery
 from bot.runtime.copier import TranscriptCopier
@@ -9,6 +10,8 @@ from bot.runtime.dispatcher import Dispatcher
 from bot.runtime.scheduler import Scheduler, fire_due
 from bot.runtime.sender import Sender
 from bot.runtime.services import Services
+from storage import bindings
+from storage.transaction import Topic
 
 
 @asynccontextmanager
@@ -16,6 +19,7 @@ async def running(services: Services) -> AsyncIterator[None]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
     await services.store.write(recovery.recover, services.config, services.owner)
     await services.store.write(fire_due, services.config)
+    services.store.follow(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
     async with AsyncExitStack() as stack:
         for part in (
             TranscriptCopier(services.store),

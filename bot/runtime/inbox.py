@@ -5,16 +5,24 @@ from dataclasses import dataclass
 
 from bot.config.config import Config
 from bot.core import keys
+from bot.core.channel import Content
 from bot.core.markdown import shorten
-from bot.core.quoting import defuse
+from bot.core.quoting import RUNTIME, defuse
 from bot.core.routes import Route, asker_on
-from bot.sessions import posts
+from bot.sessions import mailbox, posts
+from bot.sessions.choices import models_of
 from bot.subagents import lifecycle
-from storage import mail, sessions, trees
-from storage.tables import Origin, Session
+from storage import bindings, mail, runs, sessions, tasks, trees
+from storage.tables import MailKind, Origin, Session
 from storage.transaction import Transaction
 
-MOST_QUEUED_MESSAGES = 100
+_IN_THREAD = f"{RUNTIME} This comes from a person in your thread, and your answer is posted there."
+_MAIL_KINDS: dict[str, MailKind] = {
+    "steer": "message",
+    "followup": "followup",
+    "collect": "collect",
+    "interrupt": "collect",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,39 +33,99 @@ class Approach:
     route: Route
     user_id: str
     user_name: str
+    agent_id: str
 
     def origin(self, owner: str) -> Origin:
-        route = self.route
-        tree_id = f"{route.channel}:{route.account}:{self.id}"
+        asker = asker_on(self.route.channel, self.user_id)
         return Origin(
-            tree_id=tree_id, asker=asker_on(route.channel, self.user_id), route=route.encode(), owner=owner
+            tree_id=f"{self.route.sender}:{self.id}", asker=asker, route=self.route.encode(), owner=owner
         )
 
-    def session_key(self, config: Config) -> str:
-        return keys.conversation_key(
-            config.default_agent.id, self.route, self.user_id, config.session.dm_scope
-        )
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    text: str
+    sent_at: float
+    before: str = ""  # for the model, and already fenced: what it replies to, and recent talk
+    after: str = ""  # likewise: its attachments
+    images: tuple[str, ...] = ()
+    thread_name: str = ""  # if set, the approach's route is a thread that is yet to be made from the message
+
+
+def session_key(tx: Transaction, config: Config, approach: Approach) -> str:
+    route = approach.route
+    if (route.parent or route.is_direct) and (binding := bindings.at(tx, route.place)):
+        return binding.session_key
+    return keys.conversation_key(approach.agent_id, route, approach.user_id, config.session.dm_scope)
 
 
 def open_session(tx: Transaction, config: Config, approach: Approach, origin: Origin) -> Session:
-    key = approach.session_key(config)
+    key = session_key(tx, config, approach)
     if session := sessions.find(tx, key):
         sessions.change(tx, session, last_route=origin.route)
         return session
-    return sessions.create(tx, key, config.default_agent.id, last_route=origin.route)
+    return sessions.create(tx, key, approach.agent_id, last_route=origin.route)
 
 
-def accept(tx: Transaction, config: Config, owner: str, approach: Approach, text: str) -> None:
-    origin = approach.origin(owner)
+def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said: Said) -> None:
+    origin, route = approach.origin(owner), approach.route
     if not trees.plant(tx, origin.tree_id):
         return
+    if said.thread_name:
+        posts.put(
+            tx, origin, f"thread:{origin.tree_id}", route, Content("", thread_name=said.thread_name), "thread"
+        )
     session = open_session(tx, config, approach, origin)
-    waiting = [it for it in mail.unread(tx, session.key) if it.kind == "message" and it.asker == origin.asker]
-    if len(waiting) >= MOST_QUEUED_MESSAGES:
-        refusal = f"{len(waiting)} of your messages are waiting. I take no more until I have read them."
+    if route.parent or route.is_direct:
+        bindings.touch(tx, route.place)
+    waiting = [
+        it for it in mail.unread(tx, session.key) if it.kind != "completion" and it.asker == origin.asker
+    ]
+    if len(waiting) >= config.messages.queue.cap:
+        refusal = "Too many of your messages are waiting. I take no more until I have read them."
         posts.post(tx, config, origin, refusal, once=f"full:{waiting[0].key}")
         return
-    sent = time.strftime("%a %Y-%m-%d %H:%M UTC", time.gmtime(tx.now))
-    message = defuse(config.redact.known(f"{shorten(approach.user_name, 40)} ({sent}): {text}"))
-    mail.put(tx, session.key, origin, "message", message, key=origin.tree_id)
+    sent = time.strftime("%a %Y-%m-%d %H:%M UTC", time.gmtime(said.sent_at))
+    words = defuse(f"{shorten(approach.user_name, 40)} ({sent}): {said.text}")
+    text = config.redact.known("\n".join(filter(None, (said.before, words, said.after))))
+    mode = config.messages.queue.mode_on(route.channel)
+    if session.depth:
+        _tell_child(tx, config, session, origin, said, text, mode)
+    else:
+        if mode == "interrupt":
+            _interrupt(tx, session, origin)
+        mail.put(tx, session.key, origin, _MAIL_KINDS[mode], text, key=origin.tree_id, images=said.images)
     lifecycle.advance(tx, config, session)
+
+
+def _interrupt(tx: Transaction, session: Session, origin: Origin) -> None:
+    """A run that is passing a result on is left to finish, or the result would go untold."""
+    run = runs.live(tx, session.key)
+    if run and run.purpose == "turn" and not run.hands_over and mailbox.same_audience(session, run, origin):
+        runs.stop(tx, run, "cancelled")
+
+
+def _tell_child(
+    tx: Transaction, config: Config, child: Session, origin: Origin, said: Said, text: str, mode: str
+) -> None:
+    """Joins the speaker's own task if the mode allows that, and is otherwise a task of its own."""
+    own = [
+        task for task in tasks.of_child(tx, child.key) if task.ended_at is None and task.asker == origin.asker
+    ]
+    if own and (mode in ("steer", "interrupt") or (mode == "collect" and own[-1].started_at is None)):
+        mail.put(
+            tx, child.key, own[-1], "steer", text, key=origin.tree_id, task_id=own[-1].id, images=said.images
+        )
+        return
+    task = tasks.create(
+        tx,
+        child.root_key,
+        child.key,
+        origin,
+        text=config.redact.known(said.text),
+        label=child.label,
+        model=models_of(config, child)[0],
+        timeout_seconds=config.agents.defaults.subagents.run_timeout_seconds,
+    )
+    text = f"{_IN_THREAD}\n{text}"
+    mail.put(tx, child.key, task, "task", text, key=origin.tree_id, task_id=task.id, images=said.images)

@@ -19,6 +19,7 @@ class StoredJournal:
         self.history = history
         self.steps = run.steps
         self.hands_over = run.hands_over
+        self.speaks_by_tool = False
         self._services = services
         self._write = services.store.write
 
@@ -38,7 +39,9 @@ class StoredJournal:
         text = sanitise(reply.text, config.redact)
         if text and reply.cut_short and not is_silent(text):
             text += _CUT_SHORT
-        step = await self._write(steps.record_reply, config, self.run, self.session, answer, text)
+        step = await self._write(
+            steps.record_reply, config, self.run, self.session, answer, text, self.speaks_by_tool
+        )
         self.history.entries += step.entries
         return step.goes_on
 

@@ -15,7 +15,7 @@ from storage.transaction import Transaction
 HAND_OVER_PAUSES = (0.5, 1, 2)
 
 _EMPTY = "The model sent an empty reply. Please ask again."
-_SPEAK = f"{RUNTIME} Your reply was empty. Answer the result above."
+_SPEAK = f"{RUNTIME} Nothing that you wrote was shown. Answer the result above."
 _TASK_ENDS: dict[RunEnd, TaskEnd] = {"timed_out": "timed_out", "lost": "lost", "tombstoned": "lost"}
 
 
@@ -59,7 +59,16 @@ def halt_at_limit(
     scope = f"{run.tree_id}:{trees.get(tx, run.tree_id).continued}" if reached.shared else run.id
     who = f"**{escape(session.label)}** has" if session.depth and not reached.shared else "Work has"
     notice, buttons = f"{who} stopped. {reached}", [Button("Continue", "continue", run.id)]
-    posts.post(tx, config, run, notice, once=f"limit:{scope}:{reached.limit}", buttons=buttons)
+    posts.post(
+        tx,
+        config,
+        run,
+        notice,
+        once=f"limit:{scope}:{reached.limit}",
+        buttons=buttons,
+        source=run.task_id or "",
+        ends_work=True,
+    )
     abandon(tx, config, run, session, "limited", str(reached))
 
 
@@ -83,8 +92,13 @@ def abandon(tx: Transaction, config: Config, run: Run, session: Session, state: 
         buttons = [Button("Show result", "result", task.id), Button("Retry", "retry", task.id)]
         notice = f"{completions.headline(task)}, but I could not write my answer."
         posts.post(
-            tx, config, run, notice if state == "limited" else f"{notice}\n-# {reason}", buttons=buttons
+            tx,
+            config,
+            run,
+            notice if state == "limited" else f"{notice}\n-# {reason}",
+            buttons=buttons,
+            ends_work=task == owed[0],
         )
     if state != "limited" and (run.asked or not owed):
-        posts.post(tx, config, run, reason)
+        posts.post(tx, config, run, reason, ends_work=not owed)
     lifecycle.advance(tx, config, session)

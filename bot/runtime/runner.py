@@ -12,14 +12,14 @@ from bot.agent.mind import Mind
 from bot.agent.requests import Prompt
 from bot.config.config import Config
 from bot.core.errors import UserError
-from bot.core.events import RunEnded, RunStarted
-from bot.core.routes import decode_route
+from bot.core.routes import Route, decode_route
 from bot.models.client import Answer
 from bot.runtime import outcomes
+from bot.runtime.events import RunEnded, RunStarted, TextArrived, TextEnded
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox
-from bot.sessions import history, posts
+from bot.sessions import history, posts, speech
 from bot.sessions.choices import agent_of, models_of, thinking_of
 from storage import runs
 from storage.runs import Fenced
@@ -39,10 +39,9 @@ class Claim(NamedTuple):
 async def carry_out(services: Services, claim: Claim) -> None:
     run, session = claim
     write = services.store.write
-    services.emit(RunStarted(run.id, None if session.depth else decode_route(run.route)))
     with suppress(Fenced):
         try:
-            await _work(services, StoredJournal(services, run, session, await write(history.load, session)))
+            await _work(services, *await write(_load, services, run, session))
         except Fenced:
             raise
         except LimitReached as reached:
@@ -57,22 +56,44 @@ async def carry_out(services: Services, claim: Claim) -> None:
             services.emit(RunEnded(run.id))
 
 
-async def _work(services: Services, journal: StoredJournal) -> None:
+def _load(
+    tx: Transaction, services: Services, run: Run, session: Session
+) -> tuple[StoredJournal, Route | None]:
+    stage = speech.stage_of(tx, session, run)
+    return StoredJournal(services, run, session, history.load(tx, session)), stage.route if stage else None
+
+
+async def _work(services: Services, journal: StoredJournal, heard_at: Route | None) -> None:
     config, run, session = services.config, journal.run, journal.session
+    toolbox = Toolbox(services, journal)
+    offered = toolbox.offered()
+    journal.speaks_by_tool = speech.speaks_by_tool(config, run, offered)
+    streams = heard_at is not None and config.account(heard_at.account).streaming.mode != "off"
+    services.emit(RunStarted(run, session, heard_at, streams and not journal.speaks_by_tool))
     mind = Mind(config, services.models, journal, session.agent_id, models_of(config, session))
     if run.purpose == "compact":
         if count := len(journal.history.entries):
             await mind.summarise(count)
         await services.store.write(_finish_compaction, config, run, session)
         return
-    toolbox = Toolbox(services, journal)
-    system = _system_prompt(config, run, session, toolbox.offered())
+    system = _system_prompt(config, run, session, offered)
+
+    def on_text(piece: str) -> None:
+        if streams:
+            services.emit(TextArrived(run.id, piece))
+
+    def end_text() -> None:
+        services.emit(TextEnded(run.id))
 
     async def think() -> Answer:
         tools = [services.tools[name].spec for name in toolbox.offered()]
         prompt = Prompt(system, tools, thinking_of(config, session), cache_key=session.id)
         hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
-        return await mind.reply(prompt, hand_over_seconds if journal.hands_over else SILENCE_SECONDS)
+        try:
+            silence = hand_over_seconds if journal.hands_over else SILENCE_SECONDS
+            return await mind.reply(prompt, silence, on_text, on_retry=end_text)
+        finally:
+            end_text()
 
     await run_loop(journal, think, toolbox.use)
 
@@ -81,8 +102,10 @@ def _system_prompt(config: Config, run: Run, session: Session, tools: list[str])
     agent, route = agent_of(config, session), decode_route(run.route)
     if session.requester_key:
         return prompts.subagent_prompt(config, agent, tools, session.requester_key)
-    _, channel = config.channels.discord.rules_for(route)
+    _, channel = config.account(route.account).rules_for(route)
     notes = (channel and channel.system_prompt) or ""
+    if speech.speaks_by_tool(config, run, tools):
+        notes = f"{prompts.ONLY_BY_TOOL}\n\n{notes}".strip()
     with_memory = route.is_direct and run.asker in config.owners
     return prompts.chat_prompt(config, agent, tools, place_notes=notes, with_memory=with_memory)
 

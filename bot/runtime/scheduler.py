@@ -9,8 +9,9 @@ from bot.config.config import Config
 from bot.core.amounts import duration
 from bot.runtime import outcomes, recovery
 from bot.runtime.services import Services
+from bot.sessions import threads
 from bot.subagents import lifecycle, results
-from storage import retention, runs, sessions, tasks
+from storage import bindings, retention, runs, sessions, tasks
 from storage.transaction import Topic, Transaction
 
 SWEEP_SECONDS = 60
@@ -33,6 +34,7 @@ def fire_due(tx: Transaction, config: Config) -> None:
             limit = duration(chat_timeout(config))
             reason = f"This took too long, and was stopped after {limit} (`timeoutSeconds`)."
             outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "timed_out", reason)
+    threads.end_due(tx, config)
     sessions.archive_due(tx)
     tx.wake(Topic.DEADLINES)
 
@@ -86,5 +88,5 @@ class Scheduler:
 def _next_due(tx: Transaction) -> float | None:
     """Later deadlines are left to a later sweep."""
     until = tx.now + 2 * SWEEP_SECONDS
-    deadlines = (tasks.next_due(tx), runs.next_due(tx), sessions.next_due(tx, until))
+    deadlines = (tasks.next_due(tx), runs.next_due(tx), bindings.next_due(tx), sessions.next_due(tx, until))
     return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)

@@ -7,13 +7,14 @@ from contextlib import suppress
 from loguru import logger
 
 from bot.core.background import Background
-from bot.core.channel import Channel, Undeliverable
+from bot.core.channel import Channel, Doubt, Message, Undeliverable
 from bot.core.routes import decode_route
+from bot.runtime import receipts
 from bot.runtime.services import Services
-from bot.sessions.posts import message_of
+from bot.sessions.posts import content_of
 from storage import outbox
 from storage.tables import Post
-from storage.transaction import Topic, Transaction
+from storage.transaction import Topic
 
 GIVE_UP_SECONDS = 24 * 3600
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
@@ -40,51 +41,63 @@ class Sender:
         await self._background.close(DRAIN_SECONDS)
         self._closed = True
         self._store.unfollow(Topic.OUTBOX)
+        await self._services.pacer.close()
 
     def _take(self, posts: Sequence[Post]) -> None:
         for post in posts:
-            channel = self._services.channels.get(decode_route(post.route).channel)
+            channel = self._services.channels.get(decode_route(post.route).sender)
             if channel and post.id not in self._sending and not self._closed:
                 self._sending.add(post.id)
                 self._background.start(self._deliver(channel, post))
 
     async def _deliver(self, channel: Channel, post: Post) -> None:
         pause = FIRST_PAUSE
-        while True:
-            try:
-                await self._store.write(outbox.confirm, post, await self._send(channel, post))
-                break
-            except Undeliverable as refusal:
-                logger.warning("A message for {} was refused: {}", post.place, refusal)
-                await self._store.write(_fall_back, post, str(refusal))
-                break
-            except Exception as error:
-                post = await self._store.write(outbox.note_fault, post)
-                if self._store.clock() - (post.failing_since or 0) > GIVE_UP_SECONDS:
-                    logger.error("Giving up on a message for {}: {!r}", post.place, error)
-                    await self._store.write(outbox.give_up, post, "It could not be sent for 24 hours.")
-                    break
-                logger.warning(
-                    "A message for {} will be sent again in {:g} s: {!r}", post.place, pause, error
-                )
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._closing.wait(), pause)
-                return
-            pause = min(pause * 2, LONGEST_PAUSE)
+        with self._services.pacer.priority(post.place):
+            while failed := await self._attempt(channel, post):
+                post = failed
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._closing.wait(), pause)
+                    return
+                pause = min(pause * 2, LONGEST_PAUSE)
         self._sending.discard(post.id)
 
+    async def _attempt(self, channel: Channel, post: Post) -> Post | None:
+        """Returns the post as it now is, if it has to be tried again."""
+        write = self._store.write
+        try:
+            if post.kind == "thread":
+                thread_id = await channel.open_thread(await self._message(post))
+                await write(receipts.thread_opened, self._services.config, post, thread_id)
+            else:
+                await write(outbox.confirm, post, await self._send(channel, post))
+        except Undeliverable as refusal:
+            logger.warning("A message for {} was refused: {}", post.place, refusal)
+            await write(receipts.refused, self._services.config, post, str(refusal))
+        except Exception as error:
+            post = await write(outbox.note_fault, post)
+            if self._store.clock() - (post.failing_since or 0) <= GIVE_UP_SECONDS:
+                logger.warning("A message for {} will be sent again: {!r}", post.place, error)
+                return post
+            logger.error("Giving up on a message for {}: {!r}", post.place, error)
+            await write(receipts.refused, self._services.config, post, "It could not be sent for 24 hours.")
+        return None
+
     async def _send(self, channel: Channel, post: Post) -> str | None:
-        message = message_of(post)
-        # A nonce is soon forgotten, so a post that may have got through is looked for first.
+        """Returns the id of the message, if that is a new one."""
+        draft_id = None
+        if post.replaces and (draft := await self._store.read(outbox.find, post.replaces)):
+            await self._services.pacer.finish(draft.source)
+            draft_id = draft.message_id
+        message = await self._message(post) if post.content else None
+        if draft_id and message and await channel.edit(draft_id, message):
+            return None
+        message_id = await channel.send(message) if message else None
+        if draft_id:
+            await channel.delete(draft_id, decode_route(post.route))
+        return message_id
+
+    async def _message(self, post: Post) -> Message:
+        doubt = None
         if post.doubtful:
-            after_id = await self._store.read(outbox.last_sent_id, post.place)
-            if found := await channel.find(message, after_id=after_id, since=post.created_at):
-                return found
-        return await channel.send(message)
-
-
-def _fall_back(tx: Transaction, post: Post, reason: str) -> None:
-    if fallback := decode_route(post.route).fallback:
-        outbox.send_again(tx, post, fallback.encode(), fallback.place)
-    else:
-        outbox.give_up(tx, post, reason)
+            doubt = Doubt(await self._store.read(outbox.last_sent_id, post.place), post.created_at)
+        return Message(decode_route(post.route), content_of(post), post.nonce, doubt)

@@ -7,8 +7,9 @@ from loguru import logger
 
 from bot.config.config import Config
 from bot.core.channel import Channel
-from bot.core.events import Event, Listener
 from bot.models.client import Models
+from bot.runtime.events import Event, Listener
+from bot.runtime.pacing import Pacer
 from bot.tools.tool import Tool
 from storage.store import Store
 
@@ -20,7 +21,9 @@ class Services:
     models: Models
     tools: Mapping[str, Tool]
     owner: str  # this process's name in the store
-    channels: dict[str, Channel] = field(default_factory=dict)
+    channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
+    pacer: Pacer = field(default_factory=Pacer)
+    bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait
     listeners: list[Listener] = field(default_factory=list)
 
     def emit(self, event: Event) -> None:

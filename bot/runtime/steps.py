@@ -7,6 +7,7 @@ from bot.agent.budget import LimitReached
 from bot.config.config import Config
 from bot.core.entries import Entry, Input, ToolResult
 from bot.core.quoting import RUNTIME
+from bot.core.sanitising import is_silent
 from bot.models.client import Answer
 from bot.runtime import accounting, outcomes
 from bot.sessions import history, mailbox, posts, speech
@@ -57,22 +58,30 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, warni
 
 
 def record_reply(
-    tx: Transaction, config: Config, claimed: Run, session: Session, answer: Answer, text: str
+    tx: Transaction,
+    config: Config,
+    claimed: Run,
+    session: Session,
+    answer: Answer,
+    text: str,
+    by_tool: bool = False,
 ) -> Step:
-    """`text` is what people may see of the reply."""
+    """`text` is what people may see of the reply, unless the run speaks only `by_tool`."""
     run, reply = runs.current(tx, claimed), answer.reply
     entries: list[Entry] = [reply]
     if steered := mailbox.is_steered(tx, session, run):
         entries += [ToolResult(call.id, call.name, _SKIPPED, is_error=True) for call in reply.calls]
     history.append(tx, session.id, *entries)
-    speech.say(tx, config, session, run, text)
+    chose_not_to_post = by_tool and bool(text) and not run.hands_over
+    text = "" if by_tool and not is_silent(text) else text
+    speech.say(tx, config, session, run, text, final=not reply.calls)
     accounting.record_answer(tx, config, run, session, answer)
     if reply.calls or steered:
         if text and not reply.calls:
             outcomes.note_answered(tx, run, session)
         runs.note(tx, run, resumes=0, begun_calls=None)
         return Step(entries)
-    if text or run.shown:
+    if text or run.shown or chose_not_to_post:
         outcomes.finish(tx, config, run, session)
     else:
         outcomes.finish_speechless(tx, config, run, session)
@@ -121,7 +130,7 @@ def _inputs(letters: Sequence[Mail], session: Session) -> list[Input]:
     if any(map(mailbox.is_result, letters)):
         return [Input(completions.with_instructions(ended, session), "completion")]
     return [Input(text, "completion") for text in ended] + [
-        Input(letter.text, "task" if letter.kind == "task" else "person")
+        Input(letter.text, "task" if letter.kind == "task" else "person", tuple(letter.images or ()))
         for letter in letters
         if letter.kind != "completion"
     ]

@@ -10,6 +10,7 @@ from bot.core.arguments import Arguments
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
 from bot.runtime import steps
+from bot.runtime.events import ToolsInUse
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.subagents.caller import Caller
@@ -18,6 +19,7 @@ from bot.tools.tool import Output, OutsideTool, StoreTool
 from storage import runs
 from storage.errors import StoreError
 from storage.runs import Fenced
+from storage.tables import Run
 from storage.transaction import Transaction
 
 MOST_CALLS_PER_STEP = 64
@@ -42,12 +44,15 @@ class Toolbox:
         ordered = sorted(
             calls, key=lambda call: getattr(self._services.tools.get(call.name), "goes_last", False)
         )
+        self._report([name for name in offered if any(call.name == name for call in calls)])
         try:
             async with asyncio.TaskGroup() as group:
                 for number, call in enumerate(ordered):
                     group.create_task(self._answer(call, offered, number))
         except* (Fenced, StoreError) as errors:
             raise errors.exceptions[0] from None
+        finally:
+            self._report(())
 
     async def _answer(self, call: ToolCall, offered: Sequence[str], number: int) -> None:
         try:
@@ -79,7 +84,7 @@ class Toolbox:
         self, tx: Transaction, tool: StoreTool, call: ToolCall, arguments: Arguments, offered: Sequence[str]
     ) -> ToolResult:
         run, session = runs.current(tx, self._journal.run), self._journal.session
-        output = tool.function(tx, Caller(self._services.config, session, run, offered, run), arguments)
+        output = tool.function(tx, self._caller(run, offered), arguments)
         return steps.record_result(tx, run, session, self._result(call, output))
 
     async def _call_outside(
@@ -88,8 +93,17 @@ class Toolbox:
         run = self._journal.run
         if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
             raise UserError(_OUTCOME_UNKNOWN)
-        caller = Caller(self._services.config, self._journal.session, run, offered, run)
+        caller = self._caller(run, offered)
         return await self._record(self._result(call, await tool.function(caller, arguments)))
+
+    def _caller(self, run: Run, offered: Sequence[str]) -> Caller:
+        return Caller(
+            self._services.config, self._journal.session, run, offered, run, self._services.channels
+        )
+
+    def _report(self, names: Sequence[str]) -> None:
+        if task_id := self._journal.run.task_id:
+            self._services.emit(ToolsInUse(task_id, names))
 
     async def _record(self, result: ToolResult) -> ToolResult:
         return await self._write(steps.record_result, self._journal.run, self._journal.session, result)

@@ -39,8 +39,9 @@ def take(tx: Transaction, session: Session, run: Run) -> list[Mail]:
     Words come before results and never with them: a model that gets both tends to answer only one.
     """
     letters = _for_run(tx, session, run)
-    if any(letter.kind != "completion" for letter in letters):
-        letters = [letter for letter in letters if not is_result(letter)]
+    if words := [letter for letter in letters if letter.kind != "completion"]:
+        later = [letter for letter in words[1:] if letter.kind == "followup"]
+        letters = [letter for letter in letters if not is_result(letter) and letter not in later]
     mail.remove(tx, letters)
     if results := [letter for letter in letters if is_result(letter)]:
         _note_read(tx, session, run, results)
@@ -69,7 +70,13 @@ def expect(tx: Transaction, letter: Mail, *, held: bool) -> None:
 
 
 def _for_run(tx: Transaction, session: Session, run: Run) -> list[Mail]:
-    return [letter for letter in ready(tx, session, run.task_id) if same_audience(session, letter, run)]
+    """What is only for the record can be read for anybody. Some messages wait for a run of their own."""
+    return [
+        letter
+        for letter in ready(tx, session, run.task_id)
+        if (not letter.wakes or same_audience(session, letter, run))
+        and not (run.steps and letter.kind in ("followup", "collect"))
+    ]
 
 
 def _note_read(tx: Transaction, session: Session, run: Run, results: Sequence[Mail]) -> None:

@@ -1,16 +1,26 @@
 """Putting text into the outbox, in the transaction that caused it."""
 
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import replace
+from functools import cache
 from uuid import uuid4
 
+from pydantic import TypeAdapter
+
 from bot.config.config import Config
-from bot.core.channel import Action, Button, Message
-from bot.core.routes import decode_route
+from bot.core.channel import Button, Content, File
+from bot.core.routes import Route, decode_route
 from bot.core.splitting import split_message
-from storage import outbox
-from storage.tables import Origin, Post
+from bot.core.tables import align_tables
+from storage import bindings, outbox, tasks, trees
+from storage.tables import Origin, Post, PostKind
 from storage.transaction import Transaction
+
+MOST_MESSAGES = 5
+MOST_FILES = 10
+LONG_WORK_SECONDS = 60
+
+_LEAD = 500
 
 
 def post(
@@ -19,26 +29,94 @@ def post(
     origin: Origin,
     text: str,
     *,
-    once: str = "",
+    route: Route | None = None,
+    kind: PostKind = "message",
     source: str = "",
-    route: str = "",
+    once: str = "",
     buttons: Sequence[Button] = (),
+    files: Sequence[File] = (),
+    draft: str | None = None,
+    ends_work: bool = False,
 ) -> None:
-    """Of all posts with the same `once`, only the first is made. `route` overrides the origin's."""
-    if once and outbox.has(tx, f"{once}:0"):
+    """Posts at the origin's route, or at `route`.
+
+    Of all posts with the same `once`, only the first is made. `draft` is the key of a post whose message
+    this one takes over. `ends_work` pings an asker who has waited long enough to have looked away.
+    """
+    if once and outbox.find(tx, f"{once}:0"):
         return
-    key, route = once or uuid4().hex, route or origin.route
-    place, limits = decode_route(route).place, config.channels.discord
-    parts = split_message(
-        config.redact(text), limit=limits.text_chunk_limit, max_lines=limits.max_lines_per_message
-    )
+    key, route = once or uuid4().hex, route or decode_route(origin.route)
+    ping = _whom_to_ping(tx, origin, route, source) if ends_work else ""
+    parts = _parts(config, route, config.redact(text), ping, list(files))
+    parts[-1] = replace(parts[-1], buttons=tuple(buttons))
+    taken_over = outbox.open_draft(tx, draft)
+    # An edit notifies nobody.
+    if taken_over and (ping or parts[0].files or taken_over.place != route.place):
+        taken_over = None
     for number, part in enumerate(parts):
-        pressable = [list(button) for button in buttons] if buttons and number == len(parts) - 1 else None
-        outbox.put(tx, outbox.Draft(f"{key}:{number}", source, origin.owner, route, place, part, pressable))
+        if taken_over and number == 0:
+            put(tx, origin, outbox.final_key(taken_over.key), route, part, kind, source, taken_over.key)
+        else:
+            put(tx, origin, f"{key}:{number}", route, part, kind, source)
+    outbox.withdraw(tx, draft)
+    if route.parent or route.is_direct:
+        bindings.touch(tx, route.place)
 
 
-def message_of(stored: Post) -> Message:
-    buttons = [
-        Button(label, cast("Action", action), subject) for label, action, subject in stored.buttons or ()
-    ]
-    return Message(decode_route(stored.route), stored.text, buttons, stored.nonce)
+def put(
+    tx: Transaction,
+    origin: Origin,
+    key: str,
+    route: Route,
+    content: Content,
+    kind: PostKind,
+    source: str = "",
+    replaces: str | None = None,
+) -> None:
+    """For content that is known to fit into one message."""
+    stored = _codec().dump_json(content, exclude_defaults=True).decode()
+    outbox.put(
+        tx,
+        outbox.NewPost(
+            key, source, origin.owner, origin.asker, route.encode(), route.place, kind, stored, replaces
+        ),
+    )
+
+
+def content_of(stored: Post) -> Content:
+    return _codec().validate_json(stored.content)
+
+
+def split(config: Config, route: Route, text: str) -> list[str]:
+    account = config.account(route.account)
+    return split_message(
+        align_tables(text), limit=account.text_chunk_limit, max_lines=account.max_lines_per_message
+    )
+
+
+def _parts(config: Config, route: Route, text: str, ping: str, files: list[File]) -> list[Content]:
+    # On a line of its own, since a heading or a code block must start its line.
+    mention = f"<@{ping}>\n" if ping else ""
+    texts = split(config, route, mention + text)
+    if len(texts) > MOST_MESSAGES:
+        texts = [split_message(texts[0], limit=_LEAD)[0] + "\n-# The whole reply is in the file."]
+        files.insert(0, File("reply.md", text=text))
+    parts = [Content(part) for part in texts] or [Content("")]
+    first, *more = [tuple(files[at : at + MOST_FILES]) for at in range(0, len(files), MOST_FILES)] or [()]
+    parts[-1] = replace(parts[-1], files=first)
+    parts[0] = replace(parts[0], ping=ping)
+    return parts + [Content("", files=batch) for batch in more]
+
+
+def _whom_to_ping(tx: Transaction, origin: Origin, route: Route, source: str) -> str:
+    waited = tx.now - trees.get(tx, origin.tree_id).created_at
+    if route.is_direct or waited <= LONG_WORK_SECONDS:
+        return ""
+    if any(task.id != source for task in tasks.unfinished_in_tree(tx, origin.tree_id)):
+        return ""
+    return origin.asker.partition(":")[2]
+
+
+@cache
+def _codec() -> TypeAdapter[Content]:
+    return TypeAdapter(Content)

@@ -1,9 +1,10 @@
 """Who is acting on sub-agents: a model through a tool, or a person through a command."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from bot.config.config import Agent, Config
+from bot.core.channel import Channel
 from bot.core.errors import Refused
 from bot.core.markdown import escape
 from bot.sessions.choices import agent_of
@@ -17,6 +18,7 @@ class Caller:
     origin: Origin
     tools: Collection[str]  # what the policy leaves this session, for this asker
     run: Run | None = None  # a command has none
+    channels: Mapping[str, Channel] = field(default_factory=dict)
 
     @property
     def agent(self) -> Agent:

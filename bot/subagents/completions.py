@@ -13,6 +13,7 @@ from storage.spend import Cost
 from storage.tables import Session, Task
 
 LONGEST_RESULT = 16_000
+LONGEST_FOR_THE_RECORD = 2000  # of a result that people have already read in its thread
 
 _FOR_MODEL = {
     "succeeded": "completed; ready for parent review",
@@ -37,16 +38,17 @@ _FINISH_TASK = (
 )
 
 
-def for_model(config: Config, task: Task, child: Session, cost: Cost) -> str:
+def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full: bool = True) -> str:
+    longest = LONGEST_RESULT if in_full else LONGEST_FOR_THE_RECORD
     lines = [
         f"{SUBAGENT_RESULT} source: {task.source}, label: {_quoted(task.label)}, "
         f"status: {_FOR_MODEL[task.status]}"
     ]
     if task.text != task.label:
         lines.append(f"Task: {_quoted(shorten(task.text, 200))}")
-    lines.append(as_data(task.result[:LONGEST_RESULT]))
-    if len(task.result) > LONGEST_RESULT:
-        lines.append(f"Cut short. Read the rest with sessions_history, skipChars {LONGEST_RESULT}.")
+    lines.append(as_data(task.result[:longest]))
+    if len(task.result) > longest:
+        lines.append(f"Cut short. Read the rest with sessions_history, skipChars {longest}.")
     total = cost.input_tokens + cost.output_tokens
     lines.append(
         f"Stats: runtime {duration(runtime(task, 0))}, "

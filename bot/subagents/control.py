@@ -1,5 +1,7 @@
 """Steering, messaging and stopping work. Tools and commands both come here."""
 
+from collections.abc import Sequence
+
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape
 from bot.core.quoting import STEERING, defuse
@@ -10,8 +12,6 @@ from bot.subagents.records import delivery_of
 from storage import mail, outbox, runs, sessions, tasks
 from storage.tables import Awaited, Task
 from storage.transaction import Transaction
-
-Stopped = lifecycle.Stopped
 
 _STOPPED = "It was stopped on request."
 
@@ -68,13 +68,19 @@ def kill(tx: Transaction, caller: Caller, target: str) -> tuple[list[Task], int]
         if task.ended_at is not None:
             raise UserError(f"{escape(task.label)} has already ended.")
         doomed = [task]
-    ended = 0
-    for task in reversed(doomed):
-        ended += lifecycle.end_task(tx, caller.config, task, "cancelled", _STOPPED, _wakes(tx, caller, task))
-    return doomed, ended
+    return doomed, kill_tasks(tx, caller, doomed)
 
 
-def stop(tx: Transaction, caller: Caller) -> Stopped:
+def kill_tasks(tx: Transaction, caller: Caller, doomed: Sequence[Task]) -> int:
+    return sum(
+        lifecycle.cancel(
+            tx, caller.config, task, _STOPPED, by_requester=task.requester_key == caller.session.key
+        )
+        for task in reversed(doomed)
+    )
+
+
+def stop(tx: Transaction, caller: Caller) -> lifecycle.Stopped:
     return lifecycle.halt(tx, caller.config, caller.session, caller.may_control, _STOPPED)
 
 
@@ -107,13 +113,6 @@ def retry_delivery(tx: Transaction, caller: Caller, task: Task) -> None:
                 outbox.send_again(tx, post, post.route, post.place)
         return
     lifecycle.hand_over_again(tx, caller.config, task)
-
-
-def _wakes(tx: Transaction, caller: Caller, killed: Task) -> lifecycle.Wakes:
-    if killed.requester_key != caller.session.key:
-        return "always"  # an orchestrator has to hear of it
-    # A requester that waits with results in hand would otherwise never pass them on.
-    return "if_awaited" if mailbox.owed(tx, caller.session, killed) else "never"
 
 
 def _steering(caller: Caller, message: str) -> str:

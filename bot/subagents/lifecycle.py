@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 from bot.config.config import Config
 from bot.core.quoting import RUNTIME
+from bot.core.routes import decode_route
 from bot.core.sanitising import is_silent
-from bot.sessions import mailbox, posts
+from bot.sessions import mailbox, posts, speech, threads
 from bot.subagents import completions, output_schema, results
-from storage import mail, runs, sessions, tasks
+from storage import bindings, mail, runs, sessions, tasks
 from storage.tables import Origin, Session, Task, TaskEnd
 from storage.transaction import Transaction
 
@@ -28,7 +29,9 @@ def advance(tx: Transaction, config: Config, session: Session) -> None:
         return
     task = tasks.in_hand(tx, session.key) if session.depth else None
     if session.depth and not task:
-        _rest(tx, config, session)
+        threads.rest(tx, config, session)
+        return
+    if task and task.started_at is None and _awaits_thread(tx, session):
         return
     task_id = task.id if task else None
     if waking := next((letter for letter in mailbox.ready(tx, session, task_id) if letter.wakes), None):
@@ -53,6 +56,8 @@ def halt(
     tx: Transaction, config: Config, session: Session, is_meant: Callable[[Origin], bool], reason: str
 ) -> Stopped:
     """Ends the work that is meant in this session and below, and leaves nothing that would start it again."""
+    if session.depth:
+        return _halt_child(tx, config, session, is_meant, reason)
     run, children = runs.live(tx, session.key), tasks.unfinished_children(tx, session.key)
     if run and is_meant(run):
         runs.stop(tx, run, "cancelled")
@@ -69,6 +74,25 @@ def halt(
     advance(tx, config, session)
     spared = not all(map(is_meant, [*children, *waking, *filter(None, [run])]))
     return Stopped(bool(run and is_meant(run)), ended, len(queued), spared)
+
+
+def _halt_child(
+    tx: Transaction, config: Config, child: Session, is_meant: Callable[[Origin], bool], reason: str
+) -> Stopped:
+    unfinished = [task for task in tasks.of_child(tx, child.key) if task.ended_at is None]
+    ended = sum(cancel(tx, config, task, reason) for task in filter(is_meant, reversed(unfinished)))
+    return Stopped(False, ended, 0, not all(map(is_meant, unfinished)))
+
+
+def cancel(tx: Transaction, config: Config, task: Task, reason: str, *, by_requester: bool = False) -> int:
+    """Ends a task at somebody's wish, and wakes its requester only if that could not go on otherwise."""
+    requester = sessions.get(tx, task.requester_key)
+    if requester.depth and not by_requester:
+        wakes: Wakes = "always"
+    else:
+        # A requester that waits with results in hand would never pass them on.
+        wakes = "if_awaited" if mailbox.owed(tx, requester, task) else "never"
+    return end_task(tx, config, task, "cancelled", reason, wakes)
 
 
 def hand_over_again(tx: Transaction, config: Config, task: Task) -> None:
@@ -97,6 +121,8 @@ def _close(
         tx, [it for it in mail.unread(tx, child.key) if it.kind != "completion" and it.task_id == task.id]
     )
     _hand_over(tx, config, task, requester, wakes)
+    if (binding := bindings.of_session(tx, child.key)) and binding.for_one_task:
+        threads.end(tx, config, binding, "its task has ended")
     below = 0
     if in_hand and in_hand.id == task.id and status != "succeeded":
         below = _close_children(tx, config, child, "lost" if status == "lost" else "cancelled")
@@ -107,9 +133,7 @@ def _close(
 
 def _hand_over(tx: Transaction, config: Config, task: Task, requester: Session, wakes: Wakes) -> None:
     silent = task.status == "succeeded" and is_silent(task.result)
-    posted = bool(task.reply_route) and wakes != "never" and not silent
-    if posted:
-        posts.post(tx, config, task, completions.for_people(task), source=task.id, route=task.reply_route)
+    posted = wakes != "never" and not silent and _post_result(tx, config, task)
     if wakes == "always" and (silent or posted):
         wakes = "if_awaited"
     waking = wakes == "always" or (wakes == "if_awaited" and task.awaited != "no")
@@ -120,10 +144,27 @@ def _hand_over(tx: Transaction, config: Config, task: Task, requester: Session, 
         tasks.set_delivery(tx, task.id, "delivered", told_by=task.id)
 
 
+def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
+    """Posts it if people wait for it directly: in the child's thread, or where they sent a follow-up."""
+    in_thread = speech.bound_stage(tx, task.child_key)
+    has_spoken = task.status == "succeeded" and task.told_by
+    stages = [in_thread] if in_thread and not has_spoken else []
+    if task.reply_route and not (in_thread and in_thread.route == decode_route(task.reply_route)):
+        stages.append(speech.Stage(decode_route(task.reply_route)))
+    for route, kind, _ in stages:
+        agent_id = sessions.get(tx, task.child_key).agent_id
+        text, files = speech.with_files(config, task, agent_id, completions.for_people(task))
+        posts.post(
+            tx, config, task, text, route=route, kind=kind, source=task.id, files=files, ends_work=True
+        )
+    return bool(stages or has_spoken)
+
+
 def _put_completion(
     tx: Transaction, config: Config, task: Task, recipient: Session, *, key: str, wakes: bool, held: bool
 ) -> None:
-    text = completions.for_model(config, task, sessions.get(tx, task.child_key), runs.cost_of_task(tx, task))
+    child, cost = sessions.get(tx, task.child_key), runs.cost_of_task(tx, task)
+    text = completions.for_model(config, task, child, cost, in_full=wakes or not task.told_by)
     mail.put(tx, recipient.key, task, "completion", text, key=key, task_id=task.id, wakes=wakes, held=held)
     tasks.address(tx, task.id, recipient.key, "pending" if wakes else "not_applicable")
 
@@ -132,7 +173,7 @@ def _conclude(tx: Transaction, config: Config, child: Session, task: Task) -> No
     result = results.final_words(tx, config, child, task)
     problem = task.output_schema and output_schema.violation(task.output_schema, result)
     if not problem:
-        end_task(tx, config, task, "succeeded", result)
+        end_task(tx, config, task, "succeeded", results.with_childrens_files(tx, task, result))
     elif task.corrected:
         end_task(tx, config, task, "failed", f"The result did not meet its outputSchema: {problem}")
     else:
@@ -158,9 +199,6 @@ def _pass_on_results(tx: Transaction, gone: Session, heir: Session | None) -> No
             mailbox.mute(tx, letter)
 
 
-def _rest(tx: Transaction, config: Config, child: Session) -> None:
-    minutes = config.agents.defaults.subagents.archive_after_minutes
-    if child.cleanup == "delete":
-        sessions.rest(tx, child, tx.now)
-    else:
-        sessions.rest(tx, child, tx.now + minutes * 60 if minutes else None)
+def _awaits_thread(tx: Transaction, child: Session) -> bool:
+    binding = bindings.of_session(tx, child.key)
+    return binding is not None and binding.place is None

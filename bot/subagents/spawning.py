@@ -1,6 +1,7 @@
 """Starting a sub-agent. It only writes rows, so it never blocks and never half happens."""
 
 from typing import Annotated, Any, Literal, NamedTuple
+from uuid import uuid4
 
 from pydantic import AfterValidator, AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -14,13 +15,14 @@ from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.policy import matches
 from bot.core.quoting import SUBAGENT_TASK, defuse
+from bot.core.routes import decode_route
 from bot.core.thinking import Thinking
-from bot.sessions import history
+from bot.sessions import history, threads
 from bot.sessions.choices import models_of, thinking_of
 from bot.subagents import lifecycle, output_schema
 from bot.subagents.caller import Caller
 from bot.subagents.targets import LONGEST_LABEL, check_task_name
-from storage import mail, sessions, tasks, transcripts, trees
+from storage import cards, mail, sessions, tasks, transcripts, trees
 from storage.tables import Session, Task
 from storage.transaction import Transaction
 
@@ -43,16 +45,16 @@ class SpawnRequest(Arguments):
     run_timeout_seconds: float | None = Field(
         None, ge=0, le=LONGEST_TIMEOUT, validation_alias=AliasChoices("runTimeoutSeconds", "timeoutSeconds")
     )
-    context: Literal["isolated", "fork"] = Field(
-        "isolated", description="fork: it also gets this conversation."
+    thread: bool = Field(False, description="Give it a Discord thread, where people can talk to it.")
+    mode: SkipJsonSchema[Literal["run", "session"] | None] = None
+    context: Literal["isolated", "fork"] | None = Field(
+        None, description="fork: it also gets this conversation."
     )
     cleanup: Literal["keep", "delete"] = "keep"
     tools: list[str] | None = Field(None, description="Limits it to these tools.")
     output_schema: dict[str, Any] | None = Field(None, description="JSON Schema for its result.")
     # There is no choice to offer, but a model may spell out what it gets anyway.
     runtime: SkipJsonSchema[Literal["subagent"]] = "subagent"
-    mode: SkipJsonSchema[Literal["run"]] = "run"
-    thread: SkipJsonSchema[Literal[False]] = False
     sandbox: SkipJsonSchema[Literal["inherit"]] = "inherit"
 
 
@@ -70,6 +72,7 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
         raise UserError(
             'Only the same agent can be forked. Use context "isolated", and put the facts in the task.'
         )
+    stays = _check_thread(caller, request)
     model, warning = _model(caller, agent, request.model)
     child = sessions.create(
         tx,
@@ -81,10 +84,15 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
         model=model,
         thinking=request.thinking or agent.subagents.thinking or _own_thinking(caller, agent),
         tools=[name for name in caller.tools if request.tools is None or matches(name, request.tools)],
-        cleanup=request.cleanup,
+        cleanup="keep" if stays else request.cleanup,
     )
-    if request.context == "fork":
+    if _context(caller, request, agent) == "fork":
         _fork(tx, caller, child)
+    if request.thread:
+        threads.open_for(tx, config, child, caller.origin, for_one_task=not stays)
+    card_id = None
+    if not requester.depth:
+        cards.keep_open(tx, card_id := caller.run.id if caller.run else str(uuid4()), caller.origin)
     task = assign(
         tx,
         caller,
@@ -93,6 +101,7 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
         name=request.task_name or "",
         timeout_seconds=request.run_timeout_seconds,
         schema=output_schema.checked(request.output_schema) if request.output_schema else "",
+        card_id=card_id,
     )
     return Spawned(task, f"{warning} {_tools_warning(caller, request.tools or [])}".strip())
 
@@ -107,6 +116,7 @@ def assign(
     timeout_seconds: float | None = None,
     schema: str = "",
     reply_route: str = "",
+    card_id: str | None = None,
 ) -> Task:
     """Gives a child session a task, which it begins once it has finished those that it has."""
     config = caller.config
@@ -125,6 +135,7 @@ def assign(
         timeout_seconds=timeout_seconds,
         output_schema=schema,
         reply_route=reply_route,
+        card_id=card_id,
     )
     trees.charge(tx, task.tree_id, tasks=1)
     message = f"{SUBAGENT_TASK}\n{defuse(task.text)}"
@@ -165,6 +176,31 @@ def _target_agent(caller: Caller, agent_id: str | None) -> Agent:
     if agent := allowed.get(agent_id.lower()):
         return agent
     raise Refused(f"{shorten(agent_id, 64)!r} is not an agent that can be spawned from here. {choices}")
+
+
+def _check_thread(caller: Caller, request: SpawnRequest) -> bool:
+    """Returns whether the child stays in its thread for follow-ups."""
+    if not request.thread:
+        if request.mode == "session":
+            raise UserError('mode: "session" needs thread: true.')
+        return False
+    route = decode_route(caller.origin.route)
+    threads.require_enabled(caller.config, route)
+    if not caller.config.thread_bindings(route.account).spawn_sessions:
+        raise Refused(
+            "Spawning into threads is turned off (`threadBindings.spawnSessions`). Spawn without one."
+        )
+    if route.is_direct:
+        raise UserError("A DM has no threads. Spawn without one; `/focus` then binds the DM itself.")
+    if route.private:
+        raise Refused("A new thread would be public, and this one is private. Spawn without one.")
+    return request.mode != "run"
+
+
+def _context(caller: Caller, request: SpawnRequest, agent: Agent) -> str:
+    if request.context or not request.thread or agent.id != caller.session.agent_id:
+        return request.context or "isolated"
+    return caller.config.thread_bindings(decode_route(caller.origin.route).account).default_spawn_context
 
 
 def _model(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bot.core.errors import UserError
 from bot.core.markdown import escape, shorten
-from storage import sessions, tasks
+from storage import bindings, sessions, tasks
 from storage.tables import Session, Task
 from storage.transaction import Transaction
 
@@ -29,6 +29,13 @@ def listed(tx: Transaction, requester_key: str) -> list[Task]:
     ended = tasks.children_ended_since(tx, requester_key, tx.now - RECENT_SECONDS)
     recent = [task for task in ended if sessions.get(tx, task.child_key).archived_at is None]
     return tasks.unfinished_children(tx, requester_key) + recent[::-1]
+
+
+def with_threads(tx: Transaction, requester_key: str) -> list[Task]:
+    """One task for each child that is listed, or that is bound however long ago its task ended."""
+    children = [session.key for session in sessions.under_root(tx, requester_key) if session.depth]
+    bound = [task for key in children if bindings.of_session(tx, key) for task in tasks.of_child(tx, key)]
+    return _one_per_child([*listed(tx, requester_key), *bound])
 
 
 def is_below(tx: Transaction, key: str | None, ancestor: Session) -> bool:

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from bot.tools import delegation, sessions
+from bot.tools import delegation, messaging, sessions
 from bot.tools.tool import Tool
 
-TOOLS: Mapping[str, Tool] = {tool.name: tool for family in (delegation, sessions) for tool in family.TOOLS}
+TOOLS: Mapping[str, Tool] = {
+    tool.name: tool for family in (delegation, sessions, messaging) for tool in family.TOOLS
+}

@@ -41,9 +41,9 @@ def sessions_yield(tx: Transaction, caller: Caller, arguments: Yield) -> Output:
     """End your turn until any, or all, of your sub-agents have finished."""
     assert caller.run
     waiting_for = control.wait(tx, caller, arguments.wait_for)
-    speech.say(
-        tx, caller.config, caller.session, caller.run, sanitise(arguments.message or "", caller.config.redact)
-    )
+    if not speech.speaks_by_tool(caller.config, caller.run, caller.tools):
+        text = sanitise(arguments.message or "", caller.config.redact)
+        speech.say(tx, caller.config, caller.session, caller.run, text)
     runs.note(tx, caller.run, yielded=True)
     return {"status": "yielded", "waitingFor": waiting_for}
 

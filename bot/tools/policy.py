@@ -21,15 +21,20 @@ from storage.tables import Origin, Session
 def removals(config: Config, session: Session, origin: Origin, names: Iterable[str]) -> dict[str, str | None]:
     """For each tool, the rule that removes it, or None if it may be used."""
     stages = [stage for stage in _stages(config, session, origin) if stage.allow is not None or stage.deny]
-    sender_rules = [rules for _, rules in _sender_rules(config, session, origin)]
-    granted = [name for rules in sender_rules for name in (*rules.allow, *rules.also_allow)]
-    is_owner = origin.asker in config.owners
 
     def removal(name: str) -> str | None:
-        owner_only = not is_owner and matches(name, OWNER_ONLY_TOOLS) and not matches(name, granted)
+        owner_only = matches(name, OWNER_ONLY_TOOLS) and not has_owners_rights(config, session, origin, name)
         return removed_by(name, stages) or ("only owners have it" if owner_only else None)
 
     return {name: removal(name) for name in names}
+
+
+def has_owners_rights(config: Config, session: Session, origin: Origin, tool: str) -> bool:
+    """As an owner, or because `toolsBySender` names the tool for this person."""
+    return origin.asker in config.owners or any(
+        matches(tool, (*rules.allow, *rules.also_allow))
+        for _, rules in _sender_rules(config, session, origin)
+    )
 
 
 def allowed(config: Config, session: Session, origin: Origin, names: Iterable[str]) -> list[str]:
@@ -69,7 +74,7 @@ def _scope(name: str, tools: AgentTools, models: Iterable[str]) -> Iterator[Stag
 
 
 def _place_rules(config: Config, route: Route) -> Iterator[tuple[str, ToolRules]]:
-    guild, channel = config.channels.discord.rules_for(route)
+    guild, channel = config.account(route.account).rules_for(route)
     if guild:
         yield "this server's rules", guild.tools
     if channel and channel.tools:
@@ -77,11 +82,11 @@ def _place_rules(config: Config, route: Route) -> Iterator[tuple[str, ToolRules]
 
 
 def _sender_rules(config: Config, session: Session, origin: Origin) -> Iterator[tuple[str, ToolRules]]:
-    user_id = origin.asker.partition(":")[2]
+    user_id, route = origin.asker.partition(":")[2], decode_route(origin.route)
     scopes = (
         config.tools,
         agent_of(config, session).tools,
-        *config.channels.discord.rules_for(decode_route(origin.route)),
+        *config.account(route.account).rules_for(route),
     )
     for scope in scopes:
         by_sender: Mapping[str, ToolRules] = (scope and scope.tools_by_sender) or {}

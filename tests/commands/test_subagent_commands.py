@@ -78,7 +78,7 @@ async def test_info_and_log_show_a_finished_task(scene, run):
     await scene.bot.settle()
 
     info = await run("subagents info", target="1")
-    parts = "succeeded", "ended <t:", "Result: delivered", "tokens", "digger", "Session id", "Cleanup `keep`"
+    parts = "✅ done", "ended <t:", "Result: delivered", "tokens", "digger", "Session id", "Cleanup `keep`"
     assert all(part in info for part in (*parts, spawned["runId"], spawned["childSessionKey"], ".jsonl"))
     log = await run("subagents log", target="1")
     assert ("Dig" in log, "Gold" in log, log.count("```")) == (True, True, 4)

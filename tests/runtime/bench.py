@@ -82,7 +82,9 @@ class Bench:
     # As a person
 
     def ask(self, text="Hello", *, by=OWNER, channel="1", process=GATEWAY):
-        self.write(inbox.accept, self.config, process, self._approach(by, channel), text)
+        self.write(
+            inbox.accept, self.config, process, self._approach(by, channel), inbox.Said(text, self.tx.now)
+        )
 
     def command(self, work, *args, by=OWNER, channel="1", **kwargs):
         def act(tx):
@@ -153,7 +155,7 @@ class Bench:
 
     def _approach(self, user_id, channel):
         route = Route("discord", "default", channel, guild="9")
-        return inbox.Approach(str(next(self._ids)), route, user_id, "Somebody")
+        return inbox.Approach(str(next(self._ids)), route, user_id, "Somebody", "main")
 
 
 def spawning(text, **arguments):

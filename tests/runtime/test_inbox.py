@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from bot.runtime import inbox
 from tests.harness import say
 
 
@@ -52,10 +51,9 @@ async def test_a_channel_is_one_session_and_its_thread_is_another(scene):
     assert "First" not in third.text
 
 
-async def test_a_flood_is_cut_off_with_one_notice_and_others_are_still_heard(scene, monkeypatch):
-    monkeypatch.setattr(inbox, "MOST_QUEUED_MESSAGES", 3)
+async def test_a_flood_is_cut_off_with_one_notice_and_others_are_still_heard(scene):
     scene.model.script("Begin", say("Begun", gate=(gate := asyncio.Event())))
-    await scene.bot.start()
+    await scene.bot.start({"messages": {"queue": {"cap": 3}}})
     scene.discord.mention("Begin")
     await scene.model.wait_for("Begin")
     for number in range(6):

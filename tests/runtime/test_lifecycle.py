@@ -4,6 +4,7 @@ import pytest
 
 from bot.core.errors import Refused, UserError
 from bot.runtime.continuing import continue_tree
+from bot.sessions.posts import content_of
 from bot.subagents import control
 from storage import runs, tasks
 from storage.tables import Post, Run
@@ -30,7 +31,7 @@ def claims(bench):
 
 
 def posted(bench):
-    return [post.text for post in bench.rows(Post)]
+    return [content_of(post).text for post in bench.rows(Post)]
 
 
 def press_continue(bench):

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from bot.runtime import recovery, steps
+from bot.sessions.posts import content_of
 from storage import owners, runs
 from storage.owners import GATEWAY
 from storage.tables import Post, Run
@@ -80,7 +81,7 @@ def test_a_person_is_told_that_their_interrupted_turn_was_lost(bench):
     bench.crash(down_for=3 * 86_400)
 
     assert not runs.all_live(bench.tx)
-    assert "down for over two hours" in bench.rows(Post)[0].text
+    assert "down for over two hours" in content_of(bench.rows(Post)[0]).text
 
 
 def test_the_sweep_cancels_the_tree_of_a_process_once_it_has_died(bench, tmp_path):

@@ -14,6 +14,7 @@ from bot.core.errors import UserError
 from bot.runtime import recovery
 from bot.runtime.continuing import continue_tree
 from bot.sessions import mailbox
+from bot.sessions.posts import content_of
 from bot.subagents import control
 from storage import runs, sessions, tasks
 from storage.owners import GATEWAY
@@ -246,7 +247,7 @@ class Lifecycle(RuleBasedStateMachine):
             if task.delivery == "delivered":
                 assert times or sum(post.source == task.id for post in posts) == 1
             elif task.delivery == "failed":
-                assert any(["Show result", "result", task.id] in (post.buttons or ()) for post in posts)
+                assert any(("Show result", "result", task.id) in content_of(post).buttons for post in posts)
             else:
                 assert task.delivery == "not_applicable"
                 unwanted = task.id in self.given_up or task.recipient_key in cancelled

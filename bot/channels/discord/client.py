@@ -17,11 +17,11 @@ from bot.channels.discord.watchdog import Watchdog
 from bot.commands.desk import Desk
 from bot.core.background import Background, first_of
 from bot.core.errors import ConfigError
-from bot.core.routes import asker_on
+from bot.core.routes import DEFAULT_ACCOUNT, asker_on
 from bot.runtime.services import Services
 from storage import facts
 
-COGS = ("cogs.messages", "cogs.commands", "cogs.buttons")
+COGS = ("cogs.messages", "cogs.commands", "cogs.buttons", "cogs.threads")
 OWNERS_FACT = "discord owners"
 LONGEST_PAUSE = 120  # reconnecting faster all day would use up Discord's 1,000 logins and reset the token
 
@@ -53,8 +53,9 @@ class Client(commands.Bot):
         self.background = Background()
         self._logged_in = asyncio.Event()
         self._watchdog = Watchdog(self, self.background)
-        services.channels["discord"] = self._poster = Poster(self, self._logged_in)
-        services.listeners.append(TypingIndicator(self._poster, self.background).on_event)
+        self.sender = f"discord:{DEFAULT_ACCOUNT}"
+        services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception.locate)
+        services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
 
     async def recall_owners(self) -> None:
         """Runs that resume before the login must already know whose rights they have."""

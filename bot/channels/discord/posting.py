@@ -1,75 +1,171 @@
-"""Posts outbox messages, and finds the one that an unconfirmed attempt may have left."""
+"""One bot account as a channel: posting, editing and opening threads, each safe to repeat."""
 
 import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import discord
 
+from bot.channels.discord import refusals, uploads
 from bot.channels.discord.buttons import view_of
-from bot.core.channel import Message, Undeliverable
+from bot.channels.discord.refusals import Code
+from bot.core.channel import Doubt, Message, Undeliverable
 from bot.core.routes import PERSON, Route
 
 CLOCK_SLACK_SECONDS = 3600
 
-_UNKNOWN_MESSAGE = 10008
-_REASONS = {
-    10003: "The channel no longer exists.",
-    50001: "The bot cannot see the channel. Give it the View Channel permission.",
-    50007: "The person does not accept DMs from the bot.",
-    50013: "The bot may not write there. Give it the Send Messages and Send Messages in Threads permissions.",
-    160005: "The thread is locked. Unlock it, or give the bot the Manage Threads permission.",
-}
+_NO_PINGS = discord.AllowedMentions.none()
 
 
 class Poster:
-    def __init__(self, client: discord.Client, logged_in: asyncio.Event) -> None:
+    def __init__(
+        self, client: discord.Client, logged_in: asyncio.Event, locate: Callable[[str], Route | None]
+    ) -> None:
         self._client = client
         self._logged_in = logged_in
+        self.locate = locate
         self.token_refused = asyncio.Event()
 
     async def send(self, message: Message) -> str | None:
-        try:
+        # A nonce is soon forgotten, so a post that may have got through is looked for first.
+        if message.doubt and (found := await self._find(message, message.doubt)):
+            return found
+        async with self._explained(message.route):
             place = await self.place(message.route)
-            sent = await place.send(
-                message.text,
-                nonce=message.nonce,
-                view=view_of(message.buttons),
-                allowed_mentions=discord.AllowedMentions.none(),
-                suppress_embeds=True,  # Discord would fetch any link that a model writes
+            guild = self._client.get_guild(int(message.route.guild or 0))
+            files, notes = await uploads.prepare(message.content.files, guild)
+            try:
+                return await self._post(place, message, files, notes)
+            except discord.HTTPException as error:
+                if not files or not (note := uploads.explain(error, files)):
+                    raise
+            return await self._post(place, message, [], [*notes, note])
+
+    async def edit(self, message_id: str, message: Message) -> bool:
+        with suppress(Undeliverable):
+            async with self._explained(message.route):
+                posted = await self._posted(message.route, message_id)
+                view = view_of(message.content.buttons) or None
+                await posted.edit(content=message.content.text, view=view, allowed_mentions=_NO_PINGS)
+                return True
+        return False
+
+    async def delete(self, message_id: str, route: Route) -> None:
+        with suppress(Undeliverable):
+            async with self._explained(route):
+                await (await self._posted(route, message_id)).delete()
+
+    async def open_thread(self, message: Message) -> str:
+        route = message.route
+        if not message.content.text:
+            return await self._start_thread(
+                replace(route, target=route.parent, parent=""), route.target, message
             )
-        except discord.HTTPException as error:
-            if error.code == _UNKNOWN_MESSAGE:  # the nonce's first message, which someone has deleted
-                return None
-            if self._is_final(error):
-                raise Undeliverable(_REASONS.get(error.code, f"Discord refused it: {error.text}.")) from error
-            raise
-        return str(sent.id)
-
-    async def find(self, message: Message, *, after_id: str | None, since: float) -> str | None:
-        earliest = discord.utils.time_snowflake(datetime.fromtimestamp(since - CLOCK_SLACK_SECONDS, UTC))
-        after = discord.Object(max(earliest, int(after_id or 0)))
+        async with self._explained(route):
+            await self._logged_in.wait()
+            channel_id = int(route.target)
+            channel = self._client.get_channel(channel_id) or await self._client.fetch_channel(channel_id)
+            if isinstance(channel, discord.ForumChannel):
+                return await self._post_in_forum(channel, message)
+        if not (anchor_id := await self.send(message)):
+            raise Undeliverable("Its first message was deleted.")
         try:
-            place = await self.place(message.route)
-            async for posted in place.history(limit=None, after=after):
-                is_ours = posted.author == self._client.user and not posted.interaction_metadata
-                if is_ours and _visible(posted.content) == _visible(message.text):
-                    return str(posted.id)
-        except discord.HTTPException as error:
-            if not self._is_final(error):
-                raise
-        return None
+            return await self._start_thread(route, anchor_id, message)
+        except Undeliverable:
+            await self.delete(anchor_id, route)
+            raise
 
-    async def place(self, route: Route) -> discord.abc.Messageable:
+    async def place(self, route: Route) -> discord.PartialMessageable:
         await self._logged_in.wait()
         if route.target.startswith(PERSON):
-            return await self._client.create_dm(discord.Object(route.target.removeprefix(PERSON)))
+            direct = await self._client.create_dm(discord.Object(route.target.removeprefix(PERSON)))
+            return self._client.get_partial_messageable(direct.id)
         return self._client.get_partial_messageable(int(route.target))
 
-    def _is_final(self, error: discord.HTTPException) -> bool:
-        """A revoked token ends the process, and the message then waits for a good one."""
-        if error.status == 401:
-            self.token_refused.set()
-        return error.status < 500 and error.status not in (401, 408, 429) and error.code != 0
+    async def _posted(self, route: Route, message_id: str) -> discord.PartialMessage:
+        return (await self.place(route)).get_partial_message(int(message_id))
+
+    async def _post(
+        self, place: discord.PartialMessageable, message: Message, files: list[discord.File], notes: list[str]
+    ) -> str | None:
+        content = message.content
+        pinged = discord.AllowedMentions(users=[discord.Object(content.ping)]) if content.ping else _NO_PINGS
+        text, overflow = uploads.with_notes(content.text, notes)
+        try:
+            sent = await place.send(
+                text,
+                files=files or discord.utils.MISSING,
+                nonce=message.nonce,
+                view=view_of(content.buttons),
+                allowed_mentions=_NO_PINGS.merge(pinged),
+                suppress_embeds=True,  # Discord would fetch any link that a model writes
+            )
+        except discord.NotFound as error:
+            if error.code == Code.UNKNOWN_MESSAGE:  # the nonce's first message, which someone has deleted
+                return None
+            raise
+        if overflow:
+            await place.send(overflow, nonce=f"{message.nonce}n", allowed_mentions=_NO_PINGS)
+        return str(sent.id)
+
+    async def _find(self, message: Message, doubt: Doubt) -> str | None:
+        wanted = _visible(message.content.text)
+        with suppress(Undeliverable):
+            async with self._explained(message.route):
+                place = await self.place(message.route)
+                async for posted in place.history(limit=None, after=_earliest(doubt)):
+                    is_ours = posted.author == self._client.user and not posted.interaction_metadata
+                    text = uploads.without_notes(posted.content) if message.content.files else posted.content
+                    if is_ours and not posted.is_system() and _visible(text) == wanted:
+                        return str(posted.id)
+        return None
+
+    async def _start_thread(self, channel: Route, message_id: str, message: Message) -> str:
+        """A thread has the id of the message that it starts from, and that message can have only one."""
+        async with self._explained(channel, "create_public_threads"):
+            await self._logged_in.wait()
+            try:
+                await self._client.http.start_thread_with_message(
+                    channel.target, message_id, name=message.content.thread_name, auto_archive_duration=1440
+                )
+            except discord.HTTPException as error:
+                if error.code != Code.THREAD_EXISTS:
+                    raise
+        return message_id
+
+    async def _post_in_forum(self, forum: discord.ForumChannel, message: Message) -> str:
+        """A forum post takes no nonce, so its text is all that an earlier attempt can be known by."""
+        content = message.content
+        for thread in await forum.guild.active_threads() if message.doubt else ():
+            if thread.parent_id == forum.id and self._client.user and thread.owner_id == self._client.user.id:
+                with suppress(discord.NotFound):
+                    if _visible((await thread.fetch_message(thread.id)).content) == _visible(content.text):
+                        return str(thread.id)
+        tags = forum.available_tags[:1] if forum.flags.require_tag else []
+        made = await forum.create_thread(
+            name=content.thread_name, content=content.text, allowed_mentions=_NO_PINGS, applied_tags=tags
+        )
+        return str(made.thread.id)
+
+    @asynccontextmanager
+    async def _explained(self, route: Route, needed: str = "") -> AsyncIterator[None]:
+        """Turns a final refusal into its reason. A revoked token ends the process, and the post waits."""
+        try:
+            yield
+        except discord.HTTPException as error:
+            if error.status == 401:
+                self.token_refused.set()
+            if refusals.is_final(error):
+                needed = needed or ("send_messages_in_threads" if route.parent else "send_messages")
+                raise Undeliverable(refusals.reason(error, needed)) from error
+            raise
+
+
+def _earliest(doubt: Doubt) -> discord.Object:
+    by_time = discord.utils.time_snowflake(datetime.fromtimestamp(doubt.since - CLOCK_SLACK_SECONDS, UTC))
+    return discord.Object(max(by_time, int(doubt.after_id or 0)))
 
 
 def _visible(text: str) -> str:

@@ -11,7 +11,7 @@ from bot.channels.discord import access
 from bot.channels.discord.access import Speaker
 from bot.core.markdown import shorten
 from bot.core.routes import DEFAULT_ACCOUNT, Route
-from bot.runtime.inbox import Approach
+from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
 
 MOST_ROUNDS_WITH_BOTS = 5
@@ -25,7 +25,7 @@ class Reception:
         self._services = services
         self._rounds_with_bots: Counter[int] = Counter()
 
-    async def of_message(self, message: discord.Message) -> tuple[Approach, str] | None:
+    async def of_message(self, message: discord.Message) -> tuple[Approach, Said] | None:
         config, author = self._services.config, message.author
         allow_bots = config.channels.discord.allow_bots
         if message.type not in _SPOKEN or author == self._client.user or (author.bot and not allow_bots):
@@ -36,23 +36,31 @@ class Reception:
         route = self._route(channel)
         if message.channel.id in self._rounds_with_bots and not (author.bot or self._refusal(route, author)):
             del self._rounds_with_bots[message.channel.id]
-        needs_mention = access.needs_mention(config, route) or (author.bot and allow_bots == "mentions")
+        is_bound = route.place in self._services.bound_since
+        needs_mention = (access.needs_mention(config, route) and not is_bound) or (
+            author.bot and allow_bots == "mentions"
+        )
         if needs_mention and not self._addresses_me(message):
             return None
         if not (approach := self._admit(message.id, route, author)) or self._is_endless(message):
             return None
-        return approach, self._text(message)
+        return approach, Said(self._text(message), message.created_at.timestamp())
 
     def of_interaction(self, interaction: discord.Interaction) -> Approach | None:
         if interaction.channel is None:
             return None
         return self._admit(interaction.id, self._route(interaction.channel), interaction.user)
 
+    def locate(self, target: str) -> Route | None:
+        return None
+
     def _admit(self, event_id: int, route: Route, user: discord.User | discord.Member) -> Approach | None:
         if reason := self._refusal(route, user):
             logger.info("Not hearing {} ({}): {}.", user.name, user.id, reason)
             return None
-        return Approach(str(event_id), route, str(user.id), user.display_name)
+        return Approach(
+            str(event_id), route, str(user.id), user.display_name, self._services.config.default_agent.id
+        )
 
     def _refusal(self, route: Route, user: discord.User | discord.Member) -> str | None:
         roles = [str(role.id) for role in user.roles] if isinstance(user, discord.Member) else []

@@ -8,23 +8,24 @@ import discord
 
 from bot.channels.discord.posting import Poster
 from bot.core.background import Background
-from bot.core.events import Event, RunEnded, RunStarted
 from bot.core.routes import Route
+from bot.runtime.events import Event, RunEnded, RunStarted
 
 FIRST_PAUSE_SECONDS = 0.3  # a reply that is quicker than this needs no announcement
 RENEW_SECONDS = 8  # Discord shows it for ten
 
 
 class TypingIndicator:
-    def __init__(self, poster: Poster, background: Background) -> None:
+    def __init__(self, sender: str, poster: Poster, background: Background) -> None:
+        self._sender = sender
         self._poster = poster
         self._background = background
         self._timers: dict[str, asyncio.TimerHandle] = {}
 
     def on_event(self, event: Event) -> None:
         match event:
-            case RunStarted(run_id, route) if route and route.channel == "discord":
-                self._show_after(FIRST_PAUSE_SECONDS, run_id, route)
+            case RunStarted(run, route=route) if route and route.sender == self._sender:
+                self._show_after(FIRST_PAUSE_SECONDS, run.id, route)
             case RunEnded(run_id) if run_id in self._timers:
                 # The request itself is left alone: cancelling one can jam discord.py's rate limiter.
                 self._timers.pop(run_id).cancel()

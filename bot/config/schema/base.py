@@ -1,7 +1,7 @@
 """What all sections of the file are made of."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, SecretStr, StringConstraints
 from pydantic.alias_generators import to_camel
@@ -24,6 +24,14 @@ class Section(BaseModel):
     def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
         """Returns the section with OpenClaw's other spellings turned into the one that we keep."""
         return written
+
+
+S = TypeVar("S", bound=Section)
+
+
+def overlaid(defaults: S, own: Section) -> S:
+    written = {name: value for name, value in own if name in own.model_fields_set and value is not None}
+    return defaults.model_copy(update=written)
 
 
 def section() -> Any:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from bot.config.schema.base import Positive, Range, Secret, Section, flattened, renamed, section
+from bot.config.schema.conversation import Streaming, ThreadBindings
 from bot.config.schema.ids import ANY, ChannelId, DistinctKeys, GuildId, RoleId, UserId
 from bot.config.schema.tools import RulesBySender, ToolRules
 from bot.core.routes import Route
@@ -49,11 +50,15 @@ class Discord(Section):
     allow_bots: Literal[False, True, "mentions"] = False
     text_chunk_limit: Annotated[int, Range(100, 2000)] = 2000
     max_lines_per_message: Positive | None = None
+    streaming: Streaming = section()
+    thread_bindings: ThreadBindings = section()
     guilds: Annotated[dict[GuildId, Guild], DistinctKeys] = Field(default_factory=dict)
 
     @classmethod
     def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
         current = renamed(flattened(written, "dm"), {"dm.policy": "dmPolicy", "dm.allowFrom": "allowFrom"})
+        if isinstance(mode := current.pop("streamMode", current.get("streaming")), bool | str):
+            current["streaming"] = {"mode": mode if isinstance(mode, str) else "partial" if mode else "off"}
         match current.pop("dm.enabled", True):
             case True:
                 return current

@@ -6,6 +6,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from bot.config.schema.agents import Agents
 from bot.config.schema.base import Amount, Section, section
+from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
 from bot.config.schema.models import Models
@@ -17,6 +18,7 @@ DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-p
 class Session(Section):
     dm_scope: DmScope = "per-channel-peer"
     retention_days: Amount = 90
+    thread_bindings: ThreadBindings = section()
 
 
 class Commands(Section):
@@ -35,6 +37,7 @@ class Settings(BaseSettings):
     agents: Agents = section()
     models: Models = section()
     session: Session = section()
+    messages: Messages = section()
     commands: Commands = section()
     logging: Logging = section()
     tools: Tools = section()

@@ -9,10 +9,52 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "bindings",
+        sa.Column("tree_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("place", sa.String(), nullable=True),
+        sa.Column("for_one_task", sa.Boolean(), nullable=False),
+        sa.Column("idle_seconds", sa.Float(), nullable=False),
+        sa.Column("max_age_seconds", sa.Float(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("active_at", sa.Float(), nullable=False),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("ended_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    _partial_index("bindings_due", "bindings", ["due_at"], where="due_at IS NOT NULL")
+    _partial_index("bindings_ended", "bindings", ["ended_at"], where="ended_at IS NOT NULL")
+    _partial_index("bindings_one_per_place", "bindings", ["place"], unique=True, where="ended_at IS NULL")
+    _partial_index(
+        "bindings_one_per_session", "bindings", ["session_key"], unique=True, where="ended_at IS NULL"
+    )
+    op.create_table(
+        "cards",
+        sa.Column("tree_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("closed_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_cards_closed_at", "cards", ["closed_at"])
+    op.create_table(
         "daily_totals",
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("usd", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
+        "direct_channels",
+        sa.Column("place", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("place"),
     )
     op.create_table(
         "entries",
@@ -39,6 +81,7 @@ def upgrade() -> None:
         sa.Column("session_key", sa.String(), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("text", sa.String(), nullable=False),
+        sa.Column("images", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("task_id", sa.String(), nullable=True),
         sa.Column("wakes", sa.Boolean(), nullable=False),
         sa.Column("held", sa.Boolean(), nullable=False),
@@ -54,10 +97,12 @@ def upgrade() -> None:
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("source", sa.String(), nullable=False),
         sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
         sa.Column("route", sa.String(), nullable=False),
         sa.Column("place", sa.String(), nullable=False),
-        sa.Column("text", sa.String(), nullable=False),
-        sa.Column("buttons", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("content", sa.String(), nullable=False),
+        sa.Column("replaces", sa.String(), nullable=True),
         sa.Column("nonce", sa.String(), nullable=False),
         sa.Column("doubtful", sa.Boolean(), nullable=False),
         sa.Column("failing_since", sa.Float(), nullable=True),
@@ -71,7 +116,19 @@ def upgrade() -> None:
     op.create_index("ix_outbox_settled_at", "outbox", ["settled_at"])
     op.create_index("ix_outbox_source", "outbox", ["source"])
     _partial_index("outbox_pending", "outbox", ["owner", "place", "id"], where="settled_at IS NULL")
+    _partial_index("outbox_refused", "outbox", ["place"], where="error IS NOT NULL")
     _partial_index("outbox_sent", "outbox", ["place", "id"], where="message_id IS NOT NULL")
+    op.create_table(
+        "pairings",
+        sa.Column("account", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("user_name", sa.String(), nullable=False),
+        sa.Column("code", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("approved_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("account", "user_id"),
+        sa.UniqueConstraint("code"),
+    )
     op.create_table(
         "runs",
         sa.Column("tree_id", sa.String(), nullable=False),
@@ -97,6 +154,7 @@ def upgrade() -> None:
         sa.Column("hands_over", sa.Boolean(), nullable=False),
         sa.Column("shown", sa.Boolean(), nullable=False),
         sa.Column("retries", sa.Integer(), nullable=False),
+        sa.Column("draft", sa.String(), nullable=True),
         sa.Column("model_calls", sa.Integer(), nullable=False),
         sa.Column("input_tokens", sa.BigInteger(), nullable=False),
         sa.Column("output_tokens", sa.Integer(), nullable=False),
@@ -171,6 +229,7 @@ def upgrade() -> None:
         sa.Column("timeout_seconds", sa.Float(), nullable=False),
         sa.Column("output_schema", sa.String(), nullable=False),
         sa.Column("reply_route", sa.String(), nullable=False),
+        sa.Column("card_id", sa.String(), nullable=True),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("awaited", sa.String(), nullable=False),
         sa.Column("first_position", sa.Integer(), nullable=False),
@@ -192,6 +251,7 @@ def upgrade() -> None:
     op.create_index("tasks_by_tree", "tasks", ["tree_id"])
     _partial_index("tasks_due", "tasks", ["due_at"], where="due_at IS NOT NULL")
     op.create_index("tasks_numbered", "tasks", ["requester_key", "number"], unique=True)
+    _partial_index("tasks_on_cards", "tasks", ["card_id"], where="card_id IS NOT NULL")
     op.create_table(
         "transcripts",
         sa.Column("id", sa.String(), nullable=False),

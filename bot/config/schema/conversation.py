@@ -1,0 +1,43 @@
+"""`messages`, `streaming` and `threadBindings`: how a conversation goes."""
+
+from typing import Any, Literal
+
+from pydantic import Field, StrictBool
+
+from bot.config.schema.base import Amount, LowerName, Name, Positive, Section, renamed, section
+
+QueueMode = Literal["steer", "followup", "collect", "interrupt"]
+
+
+class ThreadBindings(Section):
+    enabled: StrictBool = True
+    idle_hours: Amount = 24
+    max_age_hours: Amount = 0
+    spawn_sessions: StrictBool = True
+    default_spawn_context: Literal["fork", "isolated"] = "fork"
+
+    @classmethod
+    def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
+        return renamed(written, {"ttlHours": "idleHours"})
+
+
+class Streaming(Section):
+    mode: Name = "partial"  # OpenClaw has several ways to stream, and all mean the same here
+
+
+class Queue(Section):
+    mode: QueueMode = "steer"
+    by_channel: dict[LowerName, QueueMode] = Field(default_factory=dict)
+    cap: Positive = 100
+
+    def mode_on(self, channel: str) -> QueueMode:
+        return self.by_channel.get(channel, self.mode)
+
+
+class GroupChat(Section):
+    visible_replies: Literal["automatic", "message_tool"] = "automatic"
+
+
+class Messages(Section):
+    queue: Queue = section()
+    group_chat: GroupChat = section()

@@ -1,0 +1,43 @@
+"""What a run says about itself while it works. Nothing depends on an event being heard."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from bot.core.routes import Route
+from storage.tables import Run, Session
+
+
+@dataclass(frozen=True, slots=True)
+class RunStarted:
+    run: Run
+    session: Session
+    route: Route | None  # where people wait for its words, if anywhere
+    streams: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TextArrived:
+    run_id: str
+    piece: str
+
+
+@dataclass(frozen=True, slots=True)
+class TextEnded:
+    """The text so far is now a stored reply, or void."""
+
+    run_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolsInUse:
+    task_id: str
+    names: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnded:
+    run_id: str
+
+
+Event = RunStarted | TextArrived | TextEnded | ToolsInUse | RunEnded
+Listener = Callable[[Event], None]

@@ -1,0 +1,97 @@
+"""What follows from a post having been sent, or refused for good."""
+
+from dataclasses import replace
+
+from bot.config.config import Config
+from bot.core.channel import Button
+from bot.core.routes import Route, decode_route
+from bot.sessions import posts, threads
+from bot.subagents import lifecycle
+from storage import bindings, outbox, sessions, tasks
+from storage.tables import Binding, Origin, Post
+from storage.transaction import Transaction
+
+_TELL_EVERY_SECONDS = 3600
+
+
+def thread_opened(tx: Transaction, config: Config, post: Post, thread_id: str) -> None:
+    outbox.confirm(tx, post, thread_id)
+    if binding := _awaiting(tx, post):
+        channel = decode_route(post.route)
+        threads.move_in(tx, config, binding, replace(channel, target=thread_id, parent=channel.target))
+        lifecycle.advance(tx, config, sessions.get(tx, binding.session_key))
+
+
+def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
+    route = decode_route(post.route)
+    if post.kind != "message":
+        outbox.confirm(tx, post, None)
+    if post.kind == "thread":
+        _go_on_without_thread(tx, config, post, reason)
+    elif post.kind == "bound":
+        _leave_thread(tx, config, post, reason)
+    elif post.kind == "message" and route.fallback:
+        outbox.send_again(tx, post, route.fallback.encode(), route.fallback.place)
+    elif post.kind == "message":
+        outbox.give_up(tx, post, reason)
+        _tell_asker(tx, config, post, reason)
+
+
+def thread_lost(tx: Transaction, config: Config, sender: str, channel_id: str, *, with_threads: bool) -> None:
+    """The thread was deleted or locked, or the channel that held threads was deleted."""
+    found = (
+        bindings.all_open(tx) if with_threads else filter(None, [bindings.at(tx, f"{sender}:{channel_id}")])
+    )
+    for binding in found:
+        route = decode_route(binding.route)
+        if route.sender == sender and channel_id in (route.target, route.parent):
+            threads.end(tx, config, binding)
+
+
+def _awaiting(tx: Transaction, post: Post) -> Binding | None:
+    binding = bindings.find(tx, post.source)
+    return binding if binding and binding.ended_at is None else None
+
+
+def _go_on_without_thread(tx: Transaction, config: Config, post: Post, reason: str) -> None:
+    notice = f"I could not open a thread, so the answer will come here. {reason}"
+    if binding := _awaiting(tx, post):
+        posts.post(tx, config, binding, notice)
+        threads.end(tx, config, binding)
+        lifecycle.advance(tx, config, sessions.get(tx, binding.session_key))
+    elif not post.source:
+        posts.post(tx, config, _origin(post), notice, route=decode_route(post.route).fallback, kind="passing")
+
+
+def _leave_thread(tx: Transaction, config: Config, post: Post, reason: str) -> None:
+    """A sub-agent's own words are for its thread alone. Elsewhere, its requester retells them."""
+    if binding := bindings.at(tx, post.place):
+        threads.end(tx, config, binding)
+        if parent := decode_route(post.route).fallback:
+            notice = f"I cannot write in <#{post.place.rpartition(':')[2]}>. {reason}"
+            posts.post(tx, config, binding, notice, route=parent, kind="passing")
+    if task := tasks.find(tx, post.source):
+        if task.ended_at is None:
+            tasks.note_told(tx, task.id, told=False)
+        elif task.delivery == "delivered" and task.told_by == task.id:
+            lifecycle.hand_over_again(tx, config, task)
+
+
+def _tell_asker(tx: Transaction, config: Config, post: Post, reason: str) -> None:
+    """The channel itself cannot be told."""
+    route = decode_route(post.route)
+    if not route.is_direct:
+        posts.post(
+            tx,
+            config,
+            _origin(post),
+            f"I have an answer for you that I cannot post in {route.link}. {reason}",
+            route=replace(Route.to_person(post.asker), account=route.account),
+            kind="passing",
+            once=f"refused:{post.place}:{post.asker}:{tx.now // _TELL_EVERY_SECONDS:.0f}",
+            buttons=[Button("Retry", "resend", str(post.id))],
+        )
+
+
+def _origin(post: Post) -> Origin:
+    return Origin(tree_id="", asker=post.asker, route=post.route, owner=post.owner)

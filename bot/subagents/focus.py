@@ -1,0 +1,109 @@
+"""Who may bind which session to which thread."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from bot.core import keys
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import escape
+from bot.core.routes import Route, decode_route
+from bot.sessions import threads
+from bot.subagents import targets
+from bot.subagents.caller import Caller
+from storage import bindings, sessions, tasks
+from storage.tables import Binding, Origin, Session
+from storage.transaction import Transaction
+
+
+def find_session(tx: Transaction, caller: Caller, target: str) -> Session:
+    target = target.strip().strip("`")
+    task = tasks.find(tx, target)
+    if session := sessions.find(tx, task.child_key if task else target) or sessions.find_by_id(tx, target):
+        return session
+    here = decode_route(caller.origin.route)
+    keys_in_reach = conversations_in_reach(tx, caller.session.key, caller.session.agent_id, here)
+    *others, last = (sessions.get(tx, key) for key in keys_in_reach)
+    for conversation in others:
+        with suppress(UserError):
+            return _find_in(tx, conversation, target)
+    return _find_in(tx, last, target)
+
+
+def conversations_in_reach(tx: Transaction, key: str, agent_id: str, here: Route) -> list[str]:
+    """In a thread, people also mean the tasks of its channel."""
+    channel_key = (
+        keys.conversation_key(agent_id, replace(here, target=here.parent), "", "") if here.parent else key
+    )
+    found = (sessions.find(tx, it) for it in (key, channel_key))
+    return list(dict.fromkeys(session.root_key for session in found if session))
+
+
+def focus(tx: Transaction, caller: Caller, session: Session) -> bool:
+    if session.root_key != caller.session.root_key and not _asked_for(tx, caller, session):
+        raise Refused("You can focus only this conversation's sub-agents, and those that you started.")
+    return bind(tx, caller, session)
+
+
+def bind(tx: Transaction, caller: Caller, session: Session) -> bool:
+    """Binds this thread or DM. In a channel it asks for a new thread instead, and returns True."""
+    config, here = caller.config, decode_route(caller.origin.route)
+    threads.require_enabled(config, here)
+    if not _has_same_audience(_home(tx, session), here):
+        raise Refused("That session belongs to another place, and other people can read this one.")
+    if (
+        not session.depth
+        and session.key == caller.session.key
+        and (here.parent or here.is_direct)
+        and not bindings.at(tx, here.place)
+    ):
+        raise UserError("Messages here already go to that session.")
+    if earlier := bindings.of_session(tx, session.key):
+        if earlier.place == here.place:
+            raise UserError(f"Messages here already go to **{escape(threads.name_of(session))}**.")
+        require_control(tx, caller, earlier)
+        threads.end(tx, config, earlier, "it has moved to another thread")
+    if occupant := bindings.at(tx, here.place):
+        require_control(tx, caller, occupant)
+        threads.end(tx, config, occupant)
+    if is_channel := not (here.parent or here.is_direct):
+        threads.open_for(tx, config, session, caller.origin)
+    else:
+        threads.bind_here(tx, config, session, caller.origin)
+    return is_channel
+
+
+def require_control(tx: Transaction, caller: Caller, binding: Binding) -> None:
+    if not (caller.may_control(binding) or _asked_for(tx, caller, sessions.get(tx, binding.session_key))):
+        raise Refused("Only the person who bound this session or asked for it, or an owner, can do that.")
+
+
+def _find_in(tx: Transaction, conversation: Session, target: str) -> Session:
+    try:
+        return sessions.get(tx, targets.resolve(tx, conversation, target).child_key)
+    except UserError:
+        # A session keeps its label after its task has left the list.
+        named = sessions.labelled(tx, conversation.root_key, target)
+        if len(named) != 1:
+            raise
+        return named[0]
+
+
+def _asked_for(tx: Transaction, caller: Caller, session: Session) -> bool:
+    first = _first_task(tx, session)
+    return caller.is_owner or (first is not None and first.asker == caller.origin.asker)
+
+
+def _first_task(tx: Transaction, session: Session) -> Origin | None:
+    return next(iter(tasks.of_child(tx, session.key)), None)
+
+
+def _home(tx: Transaction, session: Session) -> Route:
+    first = _first_task(tx, session)
+    return decode_route(first.route if first else sessions.get(tx, session.root_key).last_route)
+
+
+def _has_same_audience(home: Route, here: Route) -> bool:
+    """Even a narrower place would leak: what is said there reaches the requester's transcript."""
+    if home.private or here.private:
+        return home.target == here.target
+    return (home.parent or home.target) == (here.parent or here.target)
