@@ -1,6 +1,10 @@
 """Where a run's files are, and which of them it may send."""
 
-from pathlib import Path
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path, PurePath
+from uuid import uuid4
 
 from bot.config.config import Config
 from bot.core.channel import File
@@ -15,6 +19,35 @@ def working_folder(config: Config, agent_id: str, route: Route, asker: str) -> P
     if route.is_direct:
         return config.state_dir / "agents" / agent_id / "private" / asker.replace(":", "-")
     return config.agents_by_id[agent_id].workspace
+
+
+def add_file(folder: Path, path: PurePath, data: bytes) -> None:
+    """Writes it whole or not at all, and through no link. What is already there stays as it is."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _entered(folder, path.parent) as parent:
+        unfinished = f".{uuid4().hex}"
+        descriptor = os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+        try:
+            with os.fdopen(descriptor, "wb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(descriptor)
+            with suppress(FileExistsError):
+                os.link(unfinished, path.name, src_dir_fd=parent, dst_dir_fd=parent)
+        finally:
+            os.unlink(unfinished, dir_fd=parent)
+
+
+@contextmanager
+def _entered(folder: Path, below: PurePath) -> Iterator[int]:
+    """Goes down step by step, so that a link is refused even if it appears meanwhile."""
+    with ExitStack() as opened:
+        opened.callback(os.close, here := os.open(folder, os.O_DIRECTORY))
+        for step in below.parts:
+            with suppress(FileExistsError):
+                os.mkdir(step, dir_fd=here)
+            opened.callback(os.close, here := os.open(step, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=here))
+        yield here
 
 
 def file_to_send(config: Config, agent_id: str, origin: Origin, written: str) -> File:

@@ -1,0 +1,137 @@
+"""Files on their way in. Each is saved and shown to the model, or the model is told why not."""
+
+import asyncio
+import codecs
+import re
+from pathlib import Path, PurePosixPath
+
+import aiohttp
+import discord
+from loguru import logger
+
+from bot.config.config import Config
+from bot.core.errors import UserError
+from bot.core.quoting import RUNTIME, as_data
+from bot.core.routes import asker_on
+from bot.models import images
+from bot.runtime.inbox import Approach
+from bot.sessions import folders
+
+MIB = 1024 * 1024
+MOST_FILES = 10
+LARGEST_FILE = 20 * MIB
+LARGEST_TOTAL = 50 * MIB
+DOWNLOAD_SECONDS = 30
+MOST_CHARACTERS = 30_000  # of all the text files of one message
+
+_NOT_IN_A_NAME = re.compile(r"[^\w.-]+")
+_NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
+
+
+async def receive(
+    message: discord.Message, config: Config, approach: Approach
+) -> tuple[str, tuple[str, ...]]:
+    """What to tell the model about the message's files, and the names of the images to show it."""
+    if not message.attachments:
+        return "", ()
+    asker = asker_on(approach.route.channel, approach.user_id)
+    folder = folders.working_folder(config, approach.agent_id, approach.route, asker)
+    paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(message.attachments)]
+    downloads = await _download_all(message.attachments)
+    return await asyncio.to_thread(_take_in, config, folder, dict(zip(paths, downloads, strict=True)))
+
+
+def _names(attachments: list[discord.Attachment]) -> list[str]:
+    """Short, distinct, and harmless in a path, a shell command or a prompt."""
+    names: list[str] = []
+    for attachment in attachments:
+        written = PurePosixPath(_NOT_IN_A_NAME.sub("_", attachment.filename).strip(".-_") or "file")
+        stem, suffix, copies = written.stem[:48], written.suffix[:12], 1
+        name = stem + suffix
+        while name.casefold() in map(str.casefold, names):
+            name = f"{stem}-{(copies := copies + 1)}{suffix}"
+        names.append(name)
+    return names
+
+
+async def _download_all(attachments: list[discord.Attachment]) -> list[bytes | str]:
+    """Each file's content, or the reason why there is none."""
+    room = LARGEST_TOTAL
+
+    async def download(position: int, attachment: discord.Attachment) -> bytes | str:
+        nonlocal room
+        if position >= MOST_FILES:
+            return f"only {MOST_FILES} files of a message are read"
+        if attachment.size > LARGEST_FILE:
+            return f"it is too large (over {LARGEST_FILE // MIB} MiB)"
+        if attachment.size > room:
+            return f"the message's files are too large together (over {LARGEST_TOTAL // MIB} MiB)"
+        room -= attachment.size
+        try:
+            async with asyncio.timeout(DOWNLOAD_SECONDS):
+                return await attachment.read()
+        except TimeoutError:
+            return "the download was too slow"
+        except (discord.HTTPException, aiohttp.ClientError, OSError):
+            return "the download failed"
+
+    return await asyncio.gather(*(download(*each) for each in enumerate(attachments)))
+
+
+def _take_in(
+    config: Config, folder: Path, downloads: dict[PurePosixPath, bytes | str]
+) -> tuple[str, tuple[str, ...]]:
+    texts = {path: _as_text(data) for path, data in downloads.items() if isinstance(data, bytes)}
+    shares = _shares({path: len(text) for path, text in texts.items() if text})
+    lines, shown = [], []
+    for path, data in downloads.items():
+        if isinstance(data, str):
+            lines.append(f"{RUNTIME} The attached file {path.name} was skipped: {data}.")
+            continue
+        opening = f"{RUNTIME} {_save(folder, path, data)}"
+        if images.is_image(data):
+            try:
+                shown.append(images.keep(config.state_dir, data))
+                lines.append(f"{opening} (an image).")
+            except UserError as error:
+                lines.append(f"{opening}. It is not readable: {error}.")
+            except OSError as error:
+                logger.warning("Could not keep a copy of an image: {}", error)
+                lines.append(f"{opening}. The image cannot be shown.")
+        elif text := texts[path]:
+            # Redacted before it is cut, since half a secret would not be recognised.
+            text = config.redact.known(text)
+            extent = f", cut here after {shares[path]} characters" if len(text) > shares[path] else ""
+            lines.append(f"{opening}{extent}:\n{as_data(text[: shares[path]])}")
+        else:
+            lines.append(f"{opening}. It is {'not readable as text or an image' if data else 'empty'}.")
+    return "\n".join(lines), tuple(shown)
+
+
+def _save(folder: Path, path: PurePosixPath, data: bytes) -> str:
+    try:
+        folders.add_file(folder, path, data)
+    except OSError as error:
+        logger.warning("Could not save {} in {}: {}", path, folder, error)
+        return f"Attached, but could not be saved: {path.name}"
+    return f"Attached and saved as {path}"
+
+
+def _as_text(data: bytes) -> str:
+    """Empty unless it is text. A few stray bytes, as of an older encoding, are forgiven."""
+    if data.startswith(b"%PDF-") or images.is_image(data):
+        return ""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # At four bytes a character at most, this is well over what can be shown.
+    text = data[: MOST_CHARACTERS * 8].decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    return "" if "\0" in text or len(_NOT_IN_TEXT.findall(text)) > len(text) // 10 else text
+
+
+def _shares(lengths: dict[PurePosixPath, int]) -> dict[PurePosixPath, int]:
+    """Short files are shown whole, and long ones divide the rest."""
+    shares: dict[PurePosixPath, int] = {}
+    room = MOST_CHARACTERS
+    for path in sorted(lengths, key=lengths.__getitem__):
+        shares[path] = room // (len(lengths) - len(shares))
+        room -= min(shares[path], lengths[path])
+    return shares
