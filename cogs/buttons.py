@@ -7,6 +7,7 @@ from bot.channels.discord.answering import answer
 from bot.channels.discord.buttons import filled_in, pressed, steering_form
 from bot.channels.discord.client import Client
 from bot.commands.buttons import ACTIONS
+from bot.commands.card_view import lists_several
 
 
 class Buttons(commands.Cog):
@@ -21,7 +22,7 @@ class Buttons(commands.Cog):
         opens_form = action == "steer" and interaction.type is discord.InteractionType.component
         if opens_form and self._client.reception.of_interaction(interaction):
             # A form cannot be deferred, so all that is known of the card is what it shows.
-            several = interaction.message is not None and interaction.message.content.count("\n-# ") > 1
+            several = interaction.message is not None and lists_several(interaction.message.content)
             await interaction.response.send_modal(steering_form(subject, several=several))
         else:
             values = (

@@ -4,11 +4,17 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam
 
-from storage.tables import Card, Origin, Task
+from storage.tables import Binding, Card, Origin, Task
 from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
 
 _OPEN = rows_of(Card).where(table_of(Card).c.closed_at.is_(None))
 _TASKS = rows_of(Task).where(table_of(Task).c.card_id == bindparam("card"))
+_bindings = table_of(Binding)
+_ENDED_WITH = rows_of(Binding).where(
+    _bindings.c.ended_at == bindparam("ended"),
+    _bindings.c.session_key == bindparam("session"),
+    _bindings.c.place.is_not(None),
+)
 
 
 def keep_open(tx: Transaction, card_id: str, origin: Origin) -> None:
@@ -21,6 +27,16 @@ def keep_open(tx: Transaction, card_id: str, origin: Origin) -> None:
 
 def all_open(tx: Transaction) -> Sequence[Card]:
     return tx.all(_OPEN)
+
+
+def is_open(tx: Transaction, card_id: str) -> bool:
+    card = tx.find(Card, card_id)
+    return card is not None and card.closed_at is None
+
+
+def thread_left_by(tx: Transaction, ended: Task) -> Binding | None:
+    """The binding that ended with this task. Its thread holds the result."""
+    return tx.first(_ENDED_WITH, session=ended.child_key, ended=ended.ended_at)
 
 
 def tasks_on(tx: Transaction, card_id: str) -> list[Task]:

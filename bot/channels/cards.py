@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from bot.commands.card_view import draw_card
 from bot.core.background import Background
-from bot.core.channel import Content, Message, Undeliverable
+from bot.core.channel import Content, Message
 from bot.core.routes import decode_route
 from bot.runtime.events import Event, ToolsInUse
+from bot.runtime.pacing import Rank
 from bot.runtime.services import Services
 from bot.sessions import posts
 from storage import cards, outbox
@@ -65,14 +66,18 @@ class CardKeeper:
                 if self._store.clock() - card.created_at < FIRST_PAUSE:
                     self._changed.set()
                 elif route.sender in self._services.channels:
-                    self._services.pacer.submit(route.place, _key(card), partial(self._refresh, card))
+                    self._services.pacer.submit(
+                        route.place, Rank.CARD, _key(card), partial(self._refresh, card)
+                    )
 
     async def _refresh(self, card: Card) -> bool:
-        drawing = await self._store.read(_draw, card, self._activities)
+        if not (drawing := await self._store.read(_draw, card, self._activities)):
+            return False
+        if self._must_wait(card, drawing):
+            self._changed.set()
+            return False
         try:
             wrote = await self._show(card, drawing)
-        except Undeliverable:
-            wrote = True
         except Exception:
             asyncio.get_running_loop().call_later(PAUSE_AFTER_FAULT, self._changed.set)
             raise
@@ -81,23 +86,29 @@ class CardKeeper:
             await self._store.write(cards.close_if_finished, card.id, drawing.tasks)
         return wrote
 
+    def _must_wait(self, card: Card, drawing: _Drawing) -> bool:
+        if drawing.post and drawing.post.settled_at is None:
+            return True
+        now, (shown, shown_at) = self._store.clock(), self._shown.get(card.id, (None, 0))
+        is_rationed = now - card.created_at > OLD_SECONDS and now - shown_at < PAUSE_WHEN_OLD
+        return is_rationed and drawing.content != shown and not drawing.finished
+
     async def _show(self, card: Card, drawing: _Drawing) -> bool:
-        route, now = decode_route(card.route), self._store.clock()
-        shown, shown_at = self._shown.get(card.id, (None, 0))
-        if drawing.content == shown or (drawing.finished and not drawing.post):
+        route = decode_route(card.route)
+        # An edit that fails may still have landed, so nothing is known of the card until one succeeds.
+        shown = self._shown.pop(card.id, None)
+        if shown and shown[0] == drawing.content:
+            self._shown[card.id] = shown
             return False
-        if not drawing.post:
-            await self._store.write(posts.put, card, _key(card), route, drawing.content, "passing")
-        elif drawing.post.settled_at is None:
-            raise TimeoutError("The card is still in the outbox")
-        elif now - card.created_at > OLD_SECONDS and now - shown_at < PAUSE_WHEN_OLD and not drawing.finished:
-            self._changed.set()
-            return False
-        elif drawing.post.message_id:
+        if drawing.post and drawing.post.message_id:
             await self._services.channels[route.sender].edit(
                 drawing.post.message_id, Message(route, drawing.content)
             )
-        self._shown[card.id] = drawing.content, now
+        elif drawing.post or drawing.finished:  # the channel refused it, or it would come too late
+            return False
+        else:
+            await self._store.write(posts.put, card, _key(card), route, drawing.content, "passing")
+        self._shown[card.id] = drawing.content, self._store.clock()
         return True
 
 
@@ -105,7 +116,9 @@ def _key(card: Card) -> str:
     return f"card:{card.id}"
 
 
-def _draw(tx: Transaction, card: Card, activities: Mapping[str, Sequence[str]]) -> _Drawing:
+def _draw(tx: Transaction, card: Card, activities: Mapping[str, Sequence[str]]) -> _Drawing | None:
+    if not cards.is_open(tx, card.id):
+        return None
     tasks = cards.tasks_on(tx, card.id)
     finished = all(task.ended_at is not None for task in tasks)
     return _Drawing(

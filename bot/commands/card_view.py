@@ -1,62 +1,97 @@
-"""A live card: a line or two for each task, and buttons for them all."""
+"""A live card: two lines for each task, and buttons for them all."""
 
 from collections.abc import Mapping, Sequence
 
 from bot.commands import task_views
-from bot.core.amounts import dollars, duration
+from bot.core.amounts import counted, dollars, duration
 from bot.core.channel import Button, Content
 from bot.core.markdown import escape, inline_code, shorten
+from bot.core.routes import Route, decode_route
 from bot.sessions.speech import bound_stage
 from bot.subagents.completions import runtime
-from storage import runs, tasks
+from storage import cards, runs, tasks
 from storage.tables import Task
 from storage.transaction import Transaction
 
-LONGEST_CARD = 1900
+LONGEST_CARD = 2000
 MOST_LINKS = 5
+
+_DETAILS = "\n-# "
+# The longest label and tool name. A card takes the first of these with which it fits.
+_WIDTHS = ((48, 40), (32, 24), (22, 18), (12, 12), (6, 8))
 
 
 def draw_card(
-    tx: Transaction, card_id: str, shown: Sequence[Task], activities: Mapping[str, Sequence[str]]
+    tx: Transaction, card_id: str, on_card: Sequence[Task], activities: Mapping[str, Sequence[str]]
 ) -> Content:
-    lines: list[str] = []
-    for task in shown:
-        line = _lines(tx, task, activities.get(task.id, ()))
-        if sum(map(len, lines)) + len(lines) + len(line) > LONGEST_CARD:
-            lines.append(f"-# {len(shown) - len(lines)} more are in `/subagents list`.")
+    # Only tasks that have ended can be too many, and the oldest of those make way.
+    kept = sorted(on_card, key=lambda task: (task.ended_at is None, task.number))[-task_views.MOST_LISTED :]
+    shown = sorted(kept, key=lambda task: task.number)
+    figures = [_figures(tx, task) for task in shown]
+    for longest_label, longest_tool in _WIDTHS:
+        lines = [
+            _title(task, longest_label)
+            + _DETAILS
+            + " · ".join([_activity(tx, task, activities.get(task.id, ()), longest_tool), *its_figures])
+            for task, its_figures in zip(shown, figures, strict=True)
+        ]
+        if len(text := "\n".join([*_heading(on_card), *lines])) <= LONGEST_CARD:
             break
-        lines.append(line)
+    return Content(text or "These tasks are no longer on record.", _buttons(tx, card_id, shown))
+
+
+def lists_several(card_text: str) -> bool:
+    return card_text.count(_DETAILS) > 1
+
+
+def _heading(on_card: Sequence[Task]) -> list[str]:
+    ended = sum(task.ended_at is not None for task in on_card)
+    progress = f" · {ended} ended" if 0 < ended < len(on_card) else ""
+    return [counted(len(on_card), "sub-agent") + progress] if len(on_card) > 1 else []
+
+
+def _buttons(tx: Transaction, card_id: str, shown: Sequence[Task]) -> tuple[Button, ...]:
     buttons = [Button("Log", "log", card_id)]
     if any(task.ended_at is None for task in shown):
         buttons[:0] = [Button("Stop", "stop", card_id), Button("Steer", "steer", card_id)]
-    in_threads = [(task, stage) for task in shown if (stage := bound_stage(tx, task.child_key))]
-    for task, stage in in_threads[:MOST_LINKS]:
+    in_threads = [(task, thread) for task in shown if (thread := _thread_of(tx, task))]
+    for task, thread in in_threads[:MOST_LINKS]:
         label = "Open thread" if len(shown) == 1 else f"Open thread #{task.number}"
-        buttons.append(Button(label, "link", stage.route.link))
-    return Content("\n".join(lines) or "These tasks are no longer on record.", tuple(buttons))
+        buttons.append(Button(label, "link", thread.link))
+    return tuple(buttons)
 
 
-def _lines(tx: Transaction, task: Task, tools: Sequence[str]) -> str:
-    details = [_activity(tx, task, tools)]
+def _thread_of(tx: Transaction, task: Task) -> Route | None:
+    if stage := bound_stage(tx, task.child_key):
+        return stage.route
+    left = cards.thread_left_by(tx, task) if task.ended_at is not None else None
+    return decode_route(left.route) if left else None
+
+
+def _title(task: Task, longest: int) -> str:
+    return f"{task_views.MARKS[task.status]} `#{task.number}` **{escape(shorten(task.label, longest))}**"
+
+
+def _figures(tx: Transaction, task: Task) -> list[str]:
+    figures = []
     if task.ended_at is not None:
-        details.append(duration(runtime(task, tx.now)))
+        figures.append(duration(runtime(task, tx.now)))
     elif task.started_at is not None:
-        details.append(f"started <t:{int(task.started_at)}:R>")  # Discord keeps this current without edits
+        figures.append(f"started <t:{int(task.started_at)}:R>")  # Discord keeps this current without edits
     if (cost := runs.cost_of_task(tx, task)).usd:
-        details.append(dollars(cost.usd, cost.unpriced_calls))
+        figures.append(dollars(cost.usd, cost.unpriced_calls))
     elif cost.unpriced_calls:
-        details.append("cost unknown")
-    title = f"{task_views.MARKS[task.status]} `#{task.number}` **{escape(shorten(task.label, 48))}**"
-    return f"{title}\n-# {' · '.join(details)}"
+        figures.append("cost unknown")
+    return figures
 
 
-def _activity(tx: Transaction, task: Task, tools: Sequence[str]) -> str:
+def _activity(tx: Transaction, task: Task, tools: Sequence[str], longest_tool: int) -> str:
     match task.status:
         case "running" if tools:
-            return f"Using {', '.join(inline_code(name) for name in tools[:2])}"
+            return f"Using {inline_code(shorten(', '.join(tools), longest_tool))}"
         case "running":
             return "Thinking"
         case "waiting":
-            return f"Waiting for {len(tasks.unfinished_children(tx, task.child_key))} of its own"
+            return f"Waiting for {counted(len(tasks.unfinished_children(tx, task.child_key)), 'sub-agent')}"
         case _:
             return task_views.WORDS[task.status].capitalize()

@@ -87,6 +87,11 @@ class Redactor:
         """The text without configured secrets."""
         return _keeping_json(text, self._hide_known)
 
+    def without_begun(self, text: str) -> str:
+        """The text without an ending that more text could turn into a configured secret."""
+        beginnings = (spelling[:end] for spelling in self._spellings for end in range(1, len(spelling)))
+        return text.removesuffix(max(filter(text.endswith, beginnings), key=len, default=""))
+
     def _hide_known(self, text: str) -> str:
         for spelling in self._spellings:
             if len(spelling) >= _UNMISTAKABLE_LENGTH:

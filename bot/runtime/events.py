@@ -9,6 +9,8 @@ from storage.tables import Run, Session
 
 @dataclass(frozen=True, slots=True)
 class RunStarted:
+    """Said again whenever its words will go to another place."""
+
     run: Run
     session: Session
     route: Route | None  # where people wait for its words, if anywhere
@@ -19,6 +21,13 @@ class RunStarted:
 class TextArrived:
     run_id: str
     piece: str
+
+
+@dataclass(frozen=True, slots=True)
+class TextShown:
+    """People can now watch the text grow."""
+
+    run_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,5 +48,5 @@ class RunEnded:
     run_id: str
 
 
-Event = RunStarted | TextArrived | TextEnded | ToolsInUse | RunEnded
+Event = RunStarted | TextArrived | TextShown | TextEnded | ToolsInUse | RunEnded
 Listener = Callable[[Event], None]

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from bot.agent.history import History
+from bot.core.routes import Route
 from bot.core.sanitising import is_silent, sanitise
 from bot.models.client import Answer
 from bot.runtime import steps
+from bot.runtime.events import RunStarted
 from bot.runtime.services import Services
 from storage.tables import Run, Session
 
@@ -20,8 +22,20 @@ class StoredJournal:
         self.steps = run.steps
         self.hands_over = run.hands_over
         self.speaks_by_tool = False
+        self.heard_at: Route | None = None
         self._services = services
         self._write = services.store.write
+
+    def speak_at(self, route: Route | None) -> None:
+        """Where a run is heard can change with what it reads, and with its session's thread."""
+        if route != self.heard_at:
+            self.heard_at = route
+            streams = (
+                route is not None and self._services.config.account(route.account).streaming.mode != "off"
+            )
+            self._services.emit(
+                RunStarted(self.run, self.session, route, streams and not self.speaks_by_tool)
+            )
 
     async def begin_step(self, warning: str) -> bool:
         step = await self._write(steps.begin, self._services.config, self.run, self.session, warning)
@@ -30,6 +44,7 @@ class StoredJournal:
         self.hands_over = step.hands_over
         if step.limit:
             raise step.limit
+        self.speak_at(step.heard_at)
         return step.goes_on
 
     async def record(self, answer: Answer) -> bool:

@@ -4,6 +4,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from enum import IntEnum, auto
+from operator import itemgetter
 
 from loguru import logger
 
@@ -13,28 +15,37 @@ Write = Callable[[], Awaitable[bool]]  # says whether it did write
 
 # Discord takes about five writes to a channel in five seconds, and 50 requests a second in all.
 PLACE_PAUSE = 1.25
-OVERALL_PAUSE = 0.05
+OVERALL_PAUSE = 0.07  # for each rank
+
+
+class Rank(IntEnum):
+    """Of the writes that wait in a place, the lowest goes first."""
+
+    DRAFT = auto()
+    CARD = auto()
 
 
 class Pacer:
     def __init__(self) -> None:
         self._background = Background()
-        self._waiting: dict[str, dict[str, Write]] = {}
-        self._under_way: dict[str, asyncio.Event] = {}
+        self._waiting: dict[str, dict[tuple[Rank, str], Write]] = {}
+        self._under_way: dict[str, tuple[str, asyncio.Event]] = {}
         self._holds: Counter[str] = Counter()
-        self._overall = asyncio.Lock()
+        # One each, so that no draft queues behind the cards of a hundred other channels.
+        self._turnstiles = {rank: asyncio.Lock() for rank in Rank}
 
-    def submit(self, place: str, subject: str, write: Write) -> None:
+    def submit(self, place: str, rank: Rank, subject: str, write: Write) -> None:
         """Of the writes that wait for one subject, only the newest is made."""
         if place not in self._waiting:
             self._waiting[place] = {}
             self._background.start(self._serve(place))
-        self._waiting[place][subject] = write
+        self._waiting[place][rank, subject] = write
 
-    async def finish(self, subject: str) -> None:
+    async def finish(self, place: str, subject: str) -> None:
         """Returns once the write for the subject that is under way, if any, has landed."""
-        if done := self._under_way.get(subject):
-            await done.wait()
+        match self._under_way.get(place):
+            case (under_way, done) if under_way == subject:
+                await done.wait()
 
     @contextmanager
     def priority(self, place: str) -> Iterator[None]:
@@ -59,21 +70,21 @@ class Pacer:
             if place in self._holds:
                 await asyncio.sleep(OVERALL_PAUSE)
                 continue
-            async with self._overall:
+            async with self._turnstiles[min(rank for rank, _ in waiting)]:
                 await asyncio.sleep(OVERALL_PAUSE)
-            if waiting and place not in self._holds:
-                subject = next(iter(waiting))
-                if await self._write(subject, waiting.pop(subject)):
+            if place not in self._holds:
+                rank, subject = min(waiting, key=itemgetter(0))
+                if await self._write(place, subject, waiting.pop((rank, subject))):
                     await asyncio.sleep(PLACE_PAUSE)
         del self._waiting[place]
 
-    async def _write(self, subject: str, write: Write) -> bool:
-        done = self._under_way[subject] = asyncio.Event()
+    async def _write(self, place: str, subject: str, write: Write) -> bool:
+        self._under_way[place] = subject, (done := asyncio.Event())
         try:
             return await write()
         except Exception as error:
             logger.debug("Progress could not be shown: {!r}", error)
             return True
         finally:
-            del self._under_way[subject]
+            del self._under_way[place]
             done.set()

@@ -15,7 +15,7 @@ from bot.core.errors import UserError
 from bot.core.routes import Route, decode_route
 from bot.models.client import Answer
 from bot.runtime import outcomes
-from bot.runtime.events import RunEnded, RunStarted, TextArrived, TextEnded
+from bot.runtime.events import RunEnded, TextArrived, TextEnded
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox
@@ -59,8 +59,7 @@ async def carry_out(services: Services, claim: Claim) -> None:
 def _load(
     tx: Transaction, services: Services, run: Run, session: Session
 ) -> tuple[StoredJournal, Route | None]:
-    stage = speech.stage_of(tx, session, run)
-    return StoredJournal(services, run, session, history.load(tx, session)), stage.route if stage else None
+    return StoredJournal(services, run, session, history.load(tx, session)), speech.heard_at(tx, session, run)
 
 
 async def _work(services: Services, journal: StoredJournal, heard_at: Route | None) -> None:
@@ -68,8 +67,7 @@ async def _work(services: Services, journal: StoredJournal, heard_at: Route | No
     toolbox = Toolbox(services, journal)
     offered = toolbox.offered()
     journal.speaks_by_tool = speech.speaks_by_tool(config, run, offered)
-    streams = heard_at is not None and config.account(heard_at.account).streaming.mode != "off"
-    services.emit(RunStarted(run, session, heard_at, streams and not journal.speaks_by_tool))
+    journal.speak_at(heard_at)
     mind = Mind(config, services.models, journal, session.agent_id, models_of(config, session))
     if run.purpose == "compact":
         if count := len(journal.history.entries):
@@ -79,7 +77,7 @@ async def _work(services: Services, journal: StoredJournal, heard_at: Route | No
     system = _system_prompt(config, run, session, offered)
 
     def on_text(piece: str) -> None:
-        if streams:
+        if journal.heard_at:
             services.emit(TextArrived(run.id, piece))
 
     def end_text() -> None:

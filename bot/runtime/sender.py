@@ -84,17 +84,17 @@ class Sender:
 
     async def _send(self, channel: Channel, post: Post) -> str | None:
         """Returns the id of the message, if that is a new one."""
-        draft_id = None
-        if post.replaces and (draft := await self._store.read(outbox.find, post.replaces)):
-            await self._services.pacer.finish(draft.source)
-            draft_id = draft.message_id
-        message = await self._message(post) if post.content else None
-        if draft_id and message and await channel.edit(draft_id, message):
+        read = self._store.read
+        if post.kind == "passing" and not post.doubtful and await read(outbox.is_replaced, post.key):
             return None
-        message_id = await channel.send(message) if message else None
-        if draft_id:
-            await channel.delete(draft_id, decode_route(post.route))
-        return message_id
+        message = await self._message(post) if post.content else None
+        if post.replaces and (draft := await read(outbox.find, post.replaces)) and draft.message_id:
+            await self._services.pacer.finish(draft.place, draft.source)
+            if message and await channel.edit(draft.message_id, message):
+                return None
+            # First, or a later attempt could edit the draft into a copy of what this one sends.
+            await channel.delete(draft.message_id, decode_route(draft.route))
+        return await channel.send(message) if message else None
 
     async def _message(self, post: Post) -> Message:
         doubt = None

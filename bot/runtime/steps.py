@@ -7,6 +7,7 @@ from bot.agent.budget import LimitReached
 from bot.config.config import Config
 from bot.core.entries import Entry, Input, ToolResult
 from bot.core.quoting import RUNTIME
+from bot.core.routes import Route
 from bot.core.sanitising import is_silent
 from bot.models.client import Answer
 from bot.runtime import accounting, outcomes
@@ -26,6 +27,7 @@ class Step(NamedTuple):
     goes_on: bool = True
     hands_over: bool = False
     limit: LimitReached | None = None
+    heard_at: Route | None = None
 
 
 def begin(tx: Transaction, config: Config, claimed: Run, session: Session, warning: str) -> Step:
@@ -54,7 +56,8 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, warni
         asked=run.asked or any(letter.kind != "completion" for letter in letters),
         shown=run.shown and not any(letter.wakes for letter in letters),
     )
-    return Step(entries, hands_over=hands_over, limit=limit)
+    heard_at = speech.heard_at(tx, session, runs.current(tx, run))
+    return Step(entries, hands_over=hands_over, limit=limit, heard_at=heard_at)
 
 
 def record_reply(

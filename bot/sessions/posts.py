@@ -46,19 +46,21 @@ def post(
     if once and outbox.find(tx, f"{once}:0"):
         return
     key, route = once or uuid4().hex, route or decode_route(origin.route)
-    ping = _whom_to_ping(tx, origin, route, source) if ends_work else ""
+    ping = ""
+    if ends_work and (ping_key := _ping_due(tx, origin, route, source)):
+        key, ping = once or ping_key, origin.asker.partition(":")[2]
     parts = _parts(config, route, config.redact(text), ping, list(files))
     parts[-1] = replace(parts[-1], buttons=tuple(buttons))
     taken_over = outbox.open_draft(tx, draft)
     # An edit notifies nobody.
     if taken_over and (ping or parts[0].files or taken_over.place != route.place):
         taken_over = None
+        outbox.withdraw(tx, draft)
     for number, part in enumerate(parts):
         if taken_over and number == 0:
             put(tx, origin, outbox.final_key(taken_over.key), route, part, kind, source, taken_over.key)
         else:
             put(tx, origin, f"{key}:{number}", route, part, kind, source)
-    outbox.withdraw(tx, draft)
     if route.parent or route.is_direct:
         bindings.touch(tx, route.place)
 
@@ -108,13 +110,15 @@ def _parts(config: Config, route: Route, text: str, ping: str, files: list[File]
     return parts + [Content("", files=batch) for batch in more]
 
 
-def _whom_to_ping(tx: Transaction, origin: Origin, route: Route, source: str) -> str:
-    waited = tx.now - trees.get(tx, origin.tree_id).created_at
-    if route.is_direct or waited <= LONG_WORK_SECONDS:
+def _ping_due(tx: Transaction, origin: Origin, route: Route, source: str) -> str:
+    """If the asker is to be pinged now, the key that keeps this work from pinging them again."""
+    tree = trees.get(tx, origin.tree_id)
+    key = f"ping:{tree.id}:{tree.continued}"
+    if route.is_direct or tx.now - tree.created_at <= LONG_WORK_SECONDS or outbox.find(tx, f"{key}:0"):
         return ""
     if any(task.id != source for task in tasks.unfinished_in_tree(tx, origin.tree_id)):
         return ""
-    return origin.asker.partition(":")[2]
+    return key
 
 
 @cache

@@ -41,6 +41,11 @@ def stage_of(tx: Transaction, session: Session, run: Run) -> Stage | None:
     return Stage(route)
 
 
+def heard_at(tx: Transaction, session: Session, run: Run) -> Route | None:
+    stage = stage_of(tx, session, run)
+    return stage.route if stage else None
+
+
 def bound_stage(tx: Transaction, session_key: str) -> Stage | None:
     binding = bindings.of_session(tx, session_key)
     return Stage(decode_route(binding.route), "bound") if binding and binding.place else None

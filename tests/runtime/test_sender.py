@@ -114,15 +114,17 @@ async def test_only_a_public_thread_falls_back_to_its_channel(scene, discord, fa
     gate.set()
     await scene.bot.settle()
 
-    assert texts(discord) == texts(discord, discord.general) == in_parent
+    assert texts(discord, discord.general) == in_parent
+    assert [post.text for post in discord.posts("Hello")] == in_parent
+    assert bool(texts(discord, discord.dm(discord.owner))) == private
 
 
 async def test_a_refusal_is_not_repeated_and_the_log_names_the_permission(scene, discord, logged):
     discord.set_permissions(discord.general, send_messages=False)
     await ask(scene)
 
-    assert len(discord.calls(SEND)) == 1
-    assert any("Give it the Send Messages" in line for line in logged)
+    assert len(discord.calls(SEND, discord.general)) == 1
+    assert any("**Send Messages** permission" in line for line in logged)
 
 
 async def test_a_post_is_tried_for_a_day_and_then_makes_way(scene, discord):
@@ -139,7 +141,8 @@ async def test_a_post_is_tried_for_a_day_and_then_makes_way(scene, discord):
     await scene.bot.settle()
     await ask(scene)
 
-    assert texts(discord) == ["Hello"]
+    assert texts(discord, discord.general) == ["Hello"]
+    assert "Retry" in discord.posts(channel=discord.dm(discord.owner))[-1].buttons
     info = await (await discord.slash("subagents info", target="1")).reply()
     assert "could not be sent for 24 hours" in info.text
 
