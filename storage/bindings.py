@@ -18,6 +18,12 @@ class Limits(NamedTuple):
 _bindings = table_of(Binding)
 _LIVE = _bindings.c.ended_at.is_(None)
 _AT = rows_of(Binding).where(_LIVE, _bindings.c.place == bindparam("here"))
+_LATEST_AT = (
+    rows_of(Binding)
+    .where(_bindings.c.place == bindparam("here"))
+    .order_by(_bindings.c.created_at.desc())
+    .limit(1)
+)
 _OF_SESSION = rows_of(Binding).where(_LIVE, _bindings.c.session_key == bindparam("session"))
 _ALL_OPEN = rows_of(Binding).where(_LIVE, _bindings.c.place.is_not(None))
 _PLACES = select(_bindings.c.place, _bindings.c.created_at).where(_LIVE, _bindings.c.place.is_not(None))
@@ -71,6 +77,11 @@ def find(tx: Transaction, binding_id: str) -> Binding | None:
 
 def at(tx: Transaction, place: str) -> Binding | None:
     return tx.first(_AT, here=place)
+
+
+def latest_at(tx: Transaction, place: str) -> Binding | None:
+    """It may have ended."""
+    return tx.first(_LATEST_AT, here=place)
 
 
 def of_session(tx: Transaction, session_key: str) -> Binding | None:

@@ -11,7 +11,8 @@ ROWS_AT_ONCE = 200
 _CUTOFF = bindparam("cutoff", type_=table_of(Task).c.ended_at.type)
 _sessions, _tasks, _runs, _trees = table_of(Session), table_of(Task), table_of(Run), table_of(Tree)
 _transcripts, _entries, _mail = table_of(Transcript), table_of(TranscriptEntry), table_of(Mail)
-_later = _tasks.alias("later")
+_other = _tasks.alias("other")
+_SAME_CHILD = _other.c.child_key == _tasks.c.child_key
 _UNREAD = _mail.c.read_at.is_(None)
 
 
@@ -30,13 +31,14 @@ _FORGET_TRANSCRIPT = (
     _transcripts.delete().where(_transcripts.c.id == bindparam("transcript")),
 )
 _FORGET = (
-    # A session's last task stays as long as the session, since a follow-up starts from it.
+    # A session keeps its first task, which says whose it is, and its last, which a follow-up starts from.
     _delete_some(
         Task,
         _tasks.c.ended_at < _CUTOFF,
         _tasks.c.delivery != "pending",
         _tasks.c.delivery != "reading",
-        exists().where(_later.c.child_key == _tasks.c.child_key, _later.c.created_at > _tasks.c.created_at),
+        exists().where(_SAME_CHILD, _other.c.created_at < _tasks.c.created_at),
+        exists().where(_SAME_CHILD, _other.c.created_at > _tasks.c.created_at),
     ),
     _delete_some(Run, _runs.c.ended_at < _CUTOFF),
     _delete_some(Mail, _mail.c.read_at < _CUTOFF),

@@ -83,10 +83,13 @@ def of_child(tx: Transaction, child_key: str) -> Sequence[Task]:
     return tx.all(_OF_CHILD, session=child_key)
 
 
+def unfinished_of_child(tx: Transaction, child_key: str) -> Sequence[Task]:
+    return tx.all(_UNFINISHED_OF_CHILD, session=child_key)
+
+
 def in_hand(tx: Transaction, child_key: str) -> Task | None:
     """The task that a child session is working on, or will work on next."""
-    unfinished = tx.all(_UNFINISHED_OF_CHILD, session=child_key)
-    return min(unfinished, key=lambda task: task.started_at is None, default=None)
+    return min(unfinished_of_child(tx, child_key), key=lambda task: task.started_at is None, default=None)
 
 
 def unfinished_in_tree(tx: Transaction, tree_id: str) -> Sequence[Task]:

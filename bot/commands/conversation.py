@@ -6,7 +6,7 @@ from bot.core.amounts import counted
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape, shorten
 from bot.sessions.choices import models_of
-from bot.subagents import control, lifecycle
+from bot.subagents import control, stopping
 from bot.subagents.spawning import MOST_NAMED_MODELS
 from storage import mail, runs, sessions, transcripts
 from storage.transaction import Transaction
@@ -71,7 +71,7 @@ def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
     return Answer(f"The model here is now {name}.", f"{call.person} switched the model to {name}.")
 
 
-def _in_words(stopped: lifecycle.Stopped) -> str:
+def _in_words(stopped: stopping.Stopped) -> str:
     parts = [
         "the reply in progress" if stopped.reply else "",
         counted(stopped.tasks, "sub-agent") if stopped.tasks else "",

@@ -23,7 +23,7 @@ def status(tx: Transaction, call: Call) -> Answer:
     context = next((entry.usage.prompt + entry.usage.output for entry in kept if isinstance(entry, Reply)), 0)
     window = model.context_window
     today, limit = spend.usd_today(tx, agent.id, caller.origin.asker)[0], agent.budget.usd_per_day
-    waiting = sum(letter.kind == "message" for letter in mail.unread(tx, session.key))
+    waiting = sum(letter.kind != "completion" for letter in mail.unread(tx, session.key))
     here = (
         "replying" if runs.live(tx, session.key) else "idle",
         counted(len(tasks.unfinished_children(tx, session.key)), "sub-agent"),

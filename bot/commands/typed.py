@@ -31,7 +31,7 @@ def parse(text: str) -> tuple[Command, Values]:
     written: dict[str, str] = {}
     for name in words[:-1]:
         written[name], rest = _first_word(rest)
-    rest = _take_flags(rest, options.keys() - words, written)
+    rest = _take_flags(rest, {name: options[name] for name in options.keys() - words}, written)
     for name in reversed(command.positional[len(words) :]):
         rest = _take_last_word(rest, options[name], written)
     if words and rest:
@@ -42,14 +42,21 @@ def parse(text: str) -> tuple[Command, Values]:
     return command, {name: _value(options[name], value) for name, value in written.items()}
 
 
-def _take_flags(text: str, names: set[str], written: dict[str, str]) -> str:
+def _take_flags(text: str, flags: dict[str, Option], written: dict[str, str]) -> str:
     """Flags count only at either end, so a task can speak of `--model` without losing those words."""
-    while (flag := _LAST_FLAG.search(text, max(0, len(text) - _FLAG_REACH))) and flag[1] in names - {
-        *written
-    }:
+    while (flag := _LAST_FLAG.search(text, max(0, len(text) - _FLAG_REACH))) and flag[
+        1
+    ] in flags.keys() - written:
         written[flag[1]], text = flag[2] or flag[3] or "", text[: flag.start()].rstrip()
-    while (flag := _FIRST_FLAG.match(text)) and flag[1] in names - {*written}:
-        written[flag[1]], text = flag[2] or flag[3] or "", text[flag.end() :]
+    while (flag := _FIRST_FLAG.match(text)) and flag[1] in flags.keys() - written:
+        value, end = flag[2] or flag[3] or "", flag.end()
+        if (
+            flags[flag[1]].type is bool
+            and text[flag.end(1)] != "="
+            and value.lower() not in ("true", "false")
+        ):
+            value, end = "", flag.end(1)  # the word after a switch begins the text
+        written[flag[1]], text = value, text[end:].lstrip()
     return text
 
 

@@ -7,6 +7,7 @@ from bot.core.markdown import escape, shorten
 
 LONGEST_SECONDS = 10 * 365 * 86_400
 
+_LONGEST_TEXT = 100
 _OFF = ("off", "none", "never", "disable", "disabled")
 _UNITS = {
     name: seconds
@@ -26,21 +27,21 @@ _PART = re.compile(rf"({_NUMBER}) *([a-z]+)[ ,]*(?:and )?")
 
 
 def parse_duration(written: str) -> float:
-    """In seconds, and 0 for off. A bare number is hours."""
+    """In seconds: at least 1, or 0 for off. A bare number is hours."""
     text = " ".join(written.lower().split())
     if text in _OFF:
         return 0
     if re.fullmatch(_NUMBER, text):
         text += "h"
-    parts = _PART.findall(text[:100])
-    if not parts or _PART.sub("", text[:101]) or any(unit not in _UNITS for _, unit in parts):
+    parts = _PART.findall(text) if len(text) <= _LONGEST_TEXT else []
+    if not parts or _PART.sub("", text) or any(unit not in _UNITS for _, unit in parts):
         raise UserError(
             f"“{escape(shorten(written, 40))}” is not a length of time. Try 90s, 30m, 1h30m, 2 days or off."
         )
     seconds: float = sum(float(number.replace(",", ".")) * _UNITS[unit] for number, unit in parts)
     if seconds > LONGEST_SECONDS:
         raise UserError("That is over ten years. For no limit, use off.")
-    return seconds
+    return seconds and max(seconds, 1)
 
 
 def in_words(seconds: float) -> str:

@@ -109,12 +109,13 @@ def _tell_child(
     tx: Transaction, config: Config, child: Session, origin: Origin, said: Said, text: str, mode: str
 ) -> None:
     """Joins the speaker's own task if the mode allows that, and is otherwise a task of its own."""
-    own = [
-        task for task in tasks.of_child(tx, child.key) if task.ended_at is None and task.asker == origin.asker
-    ]
-    if own and (mode in ("steer", "interrupt") or (mode == "collect" and own[-1].started_at is None)):
+    own = [task for task in tasks.unfinished_of_child(tx, child.key) if task.asker == origin.asker]
+    joinable = {"followup": [], "collect": [task for task in own if task.started_at is None]}.get(mode, own)
+    if joined := next(iter(joinable), None):
+        if mode == "interrupt" and (run := runs.live(tx, child.key)) and run.task_id == joined.id:
+            _interrupt(tx, child, origin)
         mail.put(
-            tx, child.key, own[-1], "steer", text, key=origin.tree_id, task_id=own[-1].id, images=said.images
+            tx, child.key, origin, "message", text, key=origin.tree_id, task_id=joined.id, images=said.images
         )
         return
     task = tasks.create(
@@ -124,6 +125,7 @@ def _tell_child(
         origin,
         text=config.redact.known(said.text),
         label=child.label,
+        name=tasks.of_child(tx, child.key)[-1].name,
         model=models_of(config, child)[0],
         timeout_seconds=config.agents.defaults.subagents.run_timeout_seconds,
     )

@@ -16,10 +16,17 @@ _TELL_EVERY_SECONDS = 3600
 
 def thread_opened(tx: Transaction, config: Config, post: Post, thread_id: str) -> None:
     outbox.confirm(tx, post, thread_id)
-    if binding := _awaiting(tx, post):
-        channel = decode_route(post.route)
-        threads.move_in(tx, config, binding, replace(channel, target=thread_id, parent=channel.target))
+    if not (binding := bindings.find(tx, post.source)):
+        return
+    channel = decode_route(post.route)
+    thread = replace(channel, target=thread_id, parent=channel.target)
+    if binding.ended_at is None:
+        threads.move_in(tx, config, binding, thread)
         lifecycle.advance(tx, config, sessions.get(tx, binding.session_key))
+    else:
+        threads.post_closing_note(
+            tx, config, binding, thread, "it ended or moved before this thread was ready"
+        )
 
 
 def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
@@ -56,7 +63,8 @@ def _awaiting(tx: Transaction, post: Post) -> Binding | None:
 def _go_on_without_thread(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     notice = f"I could not open a thread, so the answer will come here. {reason}"
     if binding := _awaiting(tx, post):
-        posts.post(tx, config, binding, notice)
+        is_at_work = tasks.in_hand(tx, binding.session_key)
+        posts.post(tx, config, binding, notice if is_at_work else f"I could not open a thread. {reason}")
         threads.end(tx, config, binding)
         lifecycle.advance(tx, config, sessions.get(tx, binding.session_key))
     elif not post.source:
@@ -65,11 +73,15 @@ def _go_on_without_thread(tx: Transaction, config: Config, post: Post, reason: s
 
 def _leave_thread(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     """A sub-agent's own words are for its thread alone. Elsewhere, its requester retells them."""
-    if binding := bindings.at(tx, post.place):
-        threads.end(tx, config, binding)
-        if parent := decode_route(post.route).fallback:
-            notice = f"I cannot write in <#{post.place.rpartition(':')[2]}>. {reason}"
-            posts.post(tx, config, binding, notice, route=parent, kind="passing")
+    if binding := bindings.latest_at(tx, post.place):
+        if binding.ended_at is None:
+            threads.end(tx, config, binding, "Discord refused a message")
+        if not (thread := decode_route(post.route)).is_direct:
+            notice, route = (
+                f"I cannot write in <#{thread.target}>. {reason}",
+                thread.fallback or _direct(post),
+            )
+            posts.post(tx, config, binding, notice, route=route, kind="passing", once=f"shut:{binding.id}")
     if task := tasks.find(tx, post.source):
         if task.ended_at is None:
             tasks.note_told(tx, task.id, told=False)
@@ -86,11 +98,15 @@ def _tell_asker(tx: Transaction, config: Config, post: Post, reason: str) -> Non
             config,
             _origin(post),
             f"I have an answer for you that I cannot post in {route.link}. {reason}",
-            route=replace(Route.to_person(post.asker), account=route.account),
+            route=_direct(post),
             kind="passing",
             once=f"refused:{post.place}:{post.asker}:{tx.now // _TELL_EVERY_SECONDS:.0f}",
             buttons=[Button("Retry", "resend", str(post.id))],
         )
+
+
+def _direct(post: Post) -> Route:
+    return replace(Route.to_person(post.asker), account=decode_route(post.route).account)
 
 
 def _origin(post: Post) -> Origin:

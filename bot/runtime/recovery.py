@@ -1,9 +1,11 @@
 """Picks up the work of a process that stopped or died."""
 
 from bot.config.config import Config
+from bot.core.routes import decode_route
 from bot.runtime import outcomes
-from bot.subagents import lifecycle
-from storage import outbox, owners, runs, sessions, tasks
+from bot.sessions import threads
+from bot.subagents import lifecycle, stopping
+from storage import bindings, outbox, owners, runs, sessions, tasks
 from storage.tables import Run
 from storage.transaction import Transaction
 
@@ -18,6 +20,9 @@ _ORPHANED = "The process that was running it has ended."
 def recover(tx: Transaction, config: Config, owner: str) -> None:
     """For a process that has just taken the lock in `owner`'s name, and so knows that nothing is running."""
     outbox.doubt_unconfirmed(tx, owner)
+    for binding in bindings.all_open(tx):
+        if not config.thread_bindings(decode_route(binding.route).account).enabled:
+            threads.end(tx, config, binding, "binding threads has been turned off")
     live = [run for run in runs.all_live(tx) if run.owner == owner]
     if live and tx.now - max(run.active_at for run in live) > STALE_SECONDS:
         _lose(tx, config, owner, live)
@@ -56,7 +61,7 @@ def sweep(tx: Transaction, config: Config, owner: str) -> None:
         if task.owner in dead:
             lifecycle.end_task(tx, config, task, "cancelled", _ORPHANED, "never")
     for root_key in {run.root_key for run in live if run.owner in dead}:
-        lifecycle.halt(tx, config, sessions.get(tx, root_key), lambda work: work.owner in dead, _ORPHANED)
+        stopping.halt(tx, config, sessions.get(tx, root_key), lambda work: work.owner in dead, _ORPHANED)
 
 
 def _lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:

@@ -47,7 +47,7 @@ def move_in(tx: Transaction, config: Config, binding: Binding, route: Route) -> 
     binding = bindings.settle_in(tx, binding, route.encode(), route.place)
     name = escape(name_of(sessions.get(tx, binding.session_key)))
     note = f"Messages here go to **{name}**, with no mention needed.\n-# {limits_in_words(binding)}"
-    posts.post(tx, config, binding, note, kind="passing")
+    posts.post(tx, config, binding, note, kind="bound")
 
 
 def end(tx: Transaction, config: Config, binding: Binding, why: str = "") -> None:
@@ -55,12 +55,15 @@ def end(tx: Transaction, config: Config, binding: Binding, why: str = "") -> Non
     bindings.end(tx, binding)
     session = sessions.get(tx, binding.session_key)
     if why and binding.place:
-        note = f"Messages here no longer go to **{escape(name_of(session))}**: {why}."
-        posts.post(
-            tx, config, binding, note, kind="passing", buttons=[Button("Resume", "resume", binding.id)]
-        )
+        post_closing_note(tx, config, binding, decode_route(binding.route), why)
     if session.depth and not tasks.in_hand(tx, session.key):
         rest(tx, config, session)
+
+
+def post_closing_note(tx: Transaction, config: Config, binding: Binding, route: Route, why: str) -> None:
+    name = escape(name_of(sessions.get(tx, binding.session_key)))
+    note, resume = f"Messages here no longer go to **{name}**: {why}.", Button("Resume", "resume", binding.id)
+    posts.post(tx, config, binding, note, route=route, kind="passing", buttons=[resume])
 
 
 def end_due(tx: Transaction, config: Config) -> None:

@@ -6,7 +6,7 @@ from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape
 from bot.core.quoting import STEERING, defuse
 from bot.sessions import mailbox
-from bot.subagents import lifecycle, spawning, targets
+from bot.subagents import lifecycle, spawning, stopping, targets
 from bot.subagents.caller import Caller
 from bot.subagents.records import delivery_of
 from storage import mail, outbox, runs, sessions, tasks
@@ -73,15 +73,15 @@ def kill(tx: Transaction, caller: Caller, target: str) -> tuple[list[Task], int]
 
 def kill_tasks(tx: Transaction, caller: Caller, doomed: Sequence[Task]) -> int:
     return sum(
-        lifecycle.cancel(
+        stopping.cancel(
             tx, caller.config, task, _STOPPED, by_requester=task.requester_key == caller.session.key
         )
         for task in reversed(doomed)
     )
 
 
-def stop(tx: Transaction, caller: Caller) -> lifecycle.Stopped:
-    return lifecycle.halt(tx, caller.config, caller.session, caller.may_control, _STOPPED)
+def stop(tx: Transaction, caller: Caller) -> stopping.Stopped:
+    return stopping.halt(tx, caller.config, caller.session, caller.may_control, _STOPPED)
 
 
 def wait(tx: Transaction, caller: Caller, wait_for: Awaited) -> int:

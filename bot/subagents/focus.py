@@ -8,11 +8,13 @@ from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape
 from bot.core.routes import Route, decode_route
 from bot.sessions import threads
-from bot.subagents import targets
+from bot.subagents import lifecycle, targets
 from bot.subagents.caller import Caller
 from storage import bindings, sessions, tasks
 from storage.tables import Binding, Origin, Session
 from storage.transaction import Transaction
+
+MOST_CANDIDATES = 5
 
 
 def find_session(tx: Transaction, caller: Caller, target: str) -> Session:
@@ -24,7 +26,7 @@ def find_session(tx: Transaction, caller: Caller, target: str) -> Session:
     keys_in_reach = conversations_in_reach(tx, caller.session.key, caller.session.agent_id, here)
     *others, last = (sessions.get(tx, key) for key in keys_in_reach)
     for conversation in others:
-        with suppress(UserError):
+        with suppress(targets.NoSuchTask):
             return _find_in(tx, conversation, target)
     return _find_in(tx, last, target)
 
@@ -64,11 +66,12 @@ def bind(tx: Transaction, caller: Caller, session: Session) -> bool:
         threads.end(tx, config, earlier, "it has moved to another thread")
     if occupant := bindings.at(tx, here.place):
         require_control(tx, caller, occupant)
-        threads.end(tx, config, occupant)
+        threads.end(tx, config, occupant, "another session has taken its place")
     if is_channel := not (here.parent or here.is_direct):
         threads.open_for(tx, config, session, caller.origin)
     else:
         threads.bind_here(tx, config, session, caller.origin)
+    lifecycle.advance(tx, config, session)  # it may have been waiting for another thread
     return is_channel
 
 
@@ -80,11 +83,13 @@ def require_control(tx: Transaction, caller: Caller, binding: Binding) -> None:
 def _find_in(tx: Transaction, conversation: Session, target: str) -> Session:
     try:
         return sessions.get(tx, targets.resolve(tx, conversation, target).child_key)
-    except UserError:
+    except targets.NoSuchTask:
         # A session keeps its label after its task has left the list.
-        named = sessions.labelled(tx, conversation.root_key, target)
-        if len(named) != 1:
+        if not (named := sessions.labelled(tx, conversation.root_key, target)):
             raise
+        if len(named) > 1:
+            ids = " or ".join(f"`{it.id}` (<t:{int(it.active_at)}:R>)" for it in named[-MOST_CANDIDATES:])
+            raise UserError(f"Several sessions have that label. Use {ids}.") from None
         return named[0]
 
 

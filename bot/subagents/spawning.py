@@ -120,7 +120,7 @@ def assign(
 ) -> Task:
     """Gives a child session a task, which it begins once it has finished those that it has."""
     config = caller.config
-    _check_limits(tx, caller)
+    _check_limits(tx, caller, child)
     if timeout_seconds is None:
         timeout_seconds = config.agents.defaults.subagents.run_timeout_seconds
     task = tasks.create(
@@ -224,9 +224,11 @@ def _own_thinking(caller: Caller, agent: Agent) -> Thinking | None:
     )
 
 
-def _check_limits(tx: Transaction, caller: Caller) -> None:
+def _check_limits(tx: Transaction, caller: Caller, child: Session) -> None:
     most = caller.config.agents.defaults.subagents.max_children_per_agent
-    if len(tasks.unfinished_children(tx, caller.session.key)) >= most:
+    busy = [task.child_key for task in tasks.unfinished_children(tx, caller.session.key)]
+    # Another child counts once, however many messages wait in its thread.
+    if len(set(busy) - {child.key}) + busy.count(child.key) >= most:
         raise Refused(
             f"Only {counted(most, 'sub-agent')} can be unfinished here at a time (maxChildrenPerAgent). "
             "Wait for one, or kill one."

@@ -18,6 +18,10 @@ _TASK_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 _NUMBER = re.compile(r"#?([0-9]{1,9})\.?")
 
 
+class NoSuchTask(UserError):
+    """Nothing fits, as opposed to several things."""
+
+
 def check_task_name(name: str) -> str:
     if not _TASK_NAME.fullmatch(name) or name in ("last", "all"):
         raise ValueError("must match [a-z][a-z0-9_-]{0,63}, and not be last or all")
@@ -51,7 +55,7 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
         return task
     candidates = _one_per_child(listed(tx, requester.key))
     if not candidates:
-        raise UserError(NONE_HERE)
+        raise NoSuchTask(NONE_HERE)
     if target.lower() == "last":
         return max(candidates, key=lambda task: task.number)
     if target.lower() in ALL:
@@ -61,7 +65,7 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
             return found[0]
         if found:
             raise UserError(f"{_shown(target)} could be {_choices(found)}. Use its number.")
-    raise UserError(f"No sub-agent here is called {_shown(target)}. Use {_choices(candidates)}.")
+    raise NoSuchTask(f"No sub-agent here is called {_shown(target)}. Use {_choices(candidates)}.")
 
 
 def _exactly(tx: Transaction, requester: Session, target: str) -> Task | None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.sessions.posts import content_of
 from bot.subagents import control
 from bot.tools.builtin import TOOLS
 from storage import retention, sessions, tasks
@@ -112,7 +113,7 @@ def test_an_archived_child_is_kept_for_the_retention_time_and_then_leaves_nothin
     assert child.session.id not in {entry.transcript_id for entry in bench.rows(TranscriptEntry)}
     bench.ask()
     bench.reply(bench.start(), "Still here.")
-    assert bench.rows(Post)[-1].text == "Still here."
+    assert content_of(bench.rows(Post)[-1]).text == "Still here."
 
 
 @pytest.mark.parametrize("bench", [0], indirect=True)
