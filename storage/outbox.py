@@ -57,12 +57,8 @@ def final_key(draft_key: str) -> str:
     return f"{draft_key}:final"
 
 
-def is_replaced(tx: Transaction, key: str) -> bool:
-    return find(tx, final_key(key)) is not None
-
-
 def open_draft(tx: Transaction, key: str | None) -> Post | None:
-    return find(tx, key) if key and not is_replaced(tx, key) else None
+    return find(tx, key) if key and not find(tx, final_key(key)) else None
 
 
 def withdraw(tx: Transaction, draft_key: str | None) -> None:

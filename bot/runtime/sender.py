@@ -84,11 +84,12 @@ class Sender:
 
     async def _send(self, channel: Channel, post: Post) -> str | None:
         """Returns the id of the message, if that is a new one."""
-        read = self._store.read
-        if post.kind == "passing" and not post.doubtful and await read(outbox.is_replaced, post.key):
-            return None
         message = await self._message(post) if post.content else None
-        if post.replaces and (draft := await read(outbox.find, post.replaces)) and draft.message_id:
+        if (
+            post.replaces
+            and (draft := await self._store.read(outbox.find, post.replaces))
+            and draft.message_id
+        ):
             await self._services.pacer.finish(draft.place, draft.source)
             if message and await channel.edit(draft.message_id, message):
                 return None
