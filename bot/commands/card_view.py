@@ -18,7 +18,7 @@ MOST_LINKS = 5
 
 _DETAILS = "\n-# "
 # The longest label and tool name. A card takes the first of these with which it fits.
-_WIDTHS = ((48, 40), (32, 24), (22, 18), (12, 12), (6, 8))
+_WIDTHS = ((40, 40), (28, 24), (20, 18), (12, 12), (6, 8))
 
 
 def draw_card(

@@ -12,18 +12,15 @@ GROUPS = {"subagents": "Start, watch and control sub-agents", "session": "Limits
 def help_(tx: Transaction, call: Call) -> Answer:
     """Show what I can do"""
     opening = "Mention me, or send me a DM. I hand slow work to sub-agents, and report back when they finish."
-    lines = [f"`/{command.name}` {command.description}" for command in COMMANDS.values()]
-    closing = f"-# They also work typed after a mention: `{COMMANDS['subagents spawn'].usage}`"
-    return Answer("\n".join([opening, "", *lines, closing]))
+    lines = [opening]
+    for topic, commands in _TOPICS.items():
+        lines += [f"### {topic}", *(f"`/{command.name}`\n-# {command.description}" for command in commands)]
+    return Answer("\n".join([*lines, "", "You can also type any of these after mentioning me."]))
 
 
-COMMANDS: Mapping[str, Command] = {
-    command.name: command
-    for command in (
-        *subagents.COMMANDS,
-        *threads.COMMANDS,
-        *conversation.COMMANDS,
-        *reports.COMMANDS,
-        Command.of("help", help_),
-    )
+_TOPICS = {
+    "Sub-agents": subagents.COMMANDS,
+    "Threads": threads.COMMANDS,
+    "This conversation": (*conversation.COMMANDS, *reports.COMMANDS, Command.of("help", help_)),
 }
+COMMANDS: Mapping[str, Command] = {command.name: command for topic in _TOPICS.values() for command in topic}

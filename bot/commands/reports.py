@@ -24,19 +24,20 @@ def status(tx: Transaction, call: Call) -> Answer:
     window = model.context_window
     today, limit = spend.usd_today(tx, agent.id, caller.origin.asker)[0], agent.budget.usd_per_day
     waiting = sum(letter.kind != "completion" for letter in mail.unread(tx, session.key))
+    at_work = len(tasks.unfinished_children(tx, session.key))
     here = (
         "replying" if runs.live(tx, session.key) else "idle",
-        counted(len(tasks.unfinished_children(tx, session.key)), "sub-agent"),
-        counted(waiting, "waiting message"),
+        counted(at_work, "sub-agent") if at_work else "",
+        counted(waiting, "waiting message") if waiting else "",
     )
     load, slots = runs.load(tx), config.agents.defaults.subagents.max_concurrent
     lines = (
         f"**{escape(agent.name)}** · {escape(model.ref)}" + (f" · thinking {thinking}" if thinking else ""),
-        f"Context: {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})",
-        f"This conversation: {task_views.usage(runs.cost_of_session(tx, session.key))}",
-        f"Today, at known prices: {dollars(today)}" + (f" of {dollars(limit)}" if limit else ""),
-        f"Here: {', '.join(here)}",
-        f"Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
+        f"**Context:** {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})",
+        f"**Used here:** {task_views.usage(runs.cost_of_session(tx, session.key))}",
+        f"**Today:** {dollars(today)}" + (f" of {dollars(limit)}" if limit else "") + ", at known prices",
+        f"**Now:** {', '.join(filter(None, here))}",
+        f"-# Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
         f"{load.get(('subagent', 'queued'), 0)} queued",
     )
     return Answer("\n".join(lines))

@@ -11,6 +11,7 @@ from bot.core.amounts import counted
 from bot.core.channel import Button
 from bot.core.errors import UserError
 from bot.core.markdown import code_block, escape, shorten
+from bot.core.quoting import SUBAGENT_TASK
 from bot.core.thinking import THINKING_LEVELS
 from bot.subagents import control, logs, spawning, targets
 from bot.subagents.records import delivery_of
@@ -20,6 +21,7 @@ from storage.transaction import Transaction
 
 MOST_LOG_ROWS = 200
 
+_TASK_HEADING = f"{SUBAGENT_TASK}\n"
 _SPEAKERS = {"user": "Input", "assistant": "Sub-agent", "tool": "Tool"}
 
 
@@ -88,9 +90,11 @@ def log(
 
 def log_of(tx: Transaction, call: Call, task: Task, limit: int, *, tools: bool) -> str:
     page = logs.read_log(tx, call.caller.config, sessions.get(tx, task.child_key), limit=limit, tools=tools)
-    rows = [f"**{_SPEAKERS[row.role]}**\n{code_block(row.text)}" for row in page.rows] or ["Nothing yet."]
+    rows = [
+        f"-# {_SPEAKERS[row.role]}\n{code_block(row.text.removeprefix(_TASK_HEADING))}" for row in page.rows
+    ] or ["Nothing yet."]
     older = [f"-# Only the last {counted(len(page.rows), 'message')}."] if page.next_offset else []
-    return "\n".join([f"{title(task)} · {task_views.state(task)}", *older, *rows])
+    return "\n".join([task_views.headline(task), *older, *rows])
 
 
 def info(tx: Transaction, call: Call, target: Target) -> Answer:

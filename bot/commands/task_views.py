@@ -52,6 +52,11 @@ def state(task: Task) -> str:
     return f"{MARKS[task.status]} {WORDS[task.status]}"
 
 
+def headline(task: Task) -> str:
+    """The mark leads, so that a list of these can be scanned down its edge."""
+    return f"{MARKS[task.status]} {title(task)}"
+
+
 def usage(cost: Cost) -> str:
     price = dollars(cost.usd, cost.unpriced_calls)
     used = tokens(cost.input_tokens + cost.output_tokens)
@@ -64,9 +69,9 @@ def tree(tx: Transaction, requester_key: str, depth: int = 0) -> Iterator[str]:
     expanded = set()
     listed, most = targets.listed(tx, requester_key), MOST_NESTED if depth else MOST_LISTED
     for task in listed[:most]:
-        yield f"{indent}└ {escape(task.label)} · {state(task)}" if depth else f"{title(task)} · {state(task)}"
+        yield f"{indent}└ {MARKS[task.status]} {escape(task.label)}" if depth else headline(task)
         figures = f"{duration(runtime(task, tx.now))} · {usage(runs.cost_of_task(tx, task))}"
-        yield f"-# {indent}{escape(task.model)} · {figures}"
+        yield f"-# {indent}{WORDS[task.status]} · {escape(task.model)} · {figures}"
         if task.child_key not in expanded:
             expanded.add(task.child_key)
             yield from tree(tx, task.child_key, depth + 1)
@@ -79,14 +84,18 @@ def details(tx: Transaction, config: Config, task: Task) -> str:
     delivery, refusal = delivery_of(tx, task)
     moments = (("Asked", task.created_at), ("started", task.started_at), ("ended", task.ended_at))
     lines = [
-        f"{title(task)} · {state(task)}",
+        headline(task),
         f"> {escape(shorten(task.text, 300))}",
-        ", ".join(f"{what} <t:{int(when)}:T>" for what, when in moments if when is not None),
-        f"{escape(task.model)} · {duration(runtime(task, tx.now))} · {usage(runs.cost_of_task(tx, task))}",
-        f"Result: {_DELIVERY[delivery]}. {refusal}".strip(),
+        "",
+        f"**State:** {WORDS[task.status]} · {duration(runtime(task, tx.now))}",
+        f"**Model:** {escape(task.model)}",
+        f"**Used:** {usage(runs.cost_of_task(tx, task))}",
+        f"**Result:** {_DELIVERY[delivery]}. {refusal}".strip(),
     ]
     if task.ended_at is not None and task.status != "succeeded":
-        lines.append(f"Why it ended: {escape(shorten(task.result, 300))}")
+        lines.append(f"**Why it ended:** {escape(shorten(task.result, 300))}")
+    times = (f"{what} <t:{int(when)}:T>" for what, when in moments if when is not None)
+    lines += ["", f"-# {', '.join(times)}"]
     references = {
         **({"Name": task.name} if task.name else {}),
         "Run id": task.id,

@@ -52,9 +52,9 @@ async def test_list_shows_a_tree_and_kill_takes_it_all(scene, run):
     await scene.model.wait_for("Dig")
 
     lead, figures, dig, _ = (await run("subagents list")).splitlines()
-    assert lead.startswith(r"`#1` **\*Boss\***")
-    assert re.fullmatch(r"-# scripted/main · \d+s · 2\.0k tokens · \$0\.0020", figures)
-    assert dig.endswith("└ Dig · 🔄 running")
+    assert lead.startswith(r"⏸️ `#1` **\*Boss\***")
+    assert re.fullmatch(r"-# waiting · scripted/main · \d+s · 2\.0k tokens · \$0\.0020", figures)
+    assert dig.endswith("└ 🔄 Dig")
     assert "and 1 more below" in await run("subagents kill", target="all")
     assert await statuses(scene) == ["cancelled"] * 2
     assert "already ended" in await run("subagents kill", target="1")
@@ -67,7 +67,7 @@ async def test_a_long_list_shows_the_newest_and_counts_the_rest(scene):
         await use_all(scene, *[spawn("Nap")] * 11)
         await scene.bot.settle()
     answer = await slash(scene, "subagents list")
-    assert answer.startswith("`#22`")
+    assert answer.startswith("✅ `#22`")
     assert answer.endswith("… and 2 more")
 
 
@@ -78,7 +78,7 @@ async def test_info_and_log_show_a_finished_task(scene, run):
     await scene.bot.settle()
 
     info = await run("subagents info", target="1")
-    parts = "✅ done", "ended <t:", "Result: delivered", "tokens", "digger", "Session id", "Cleanup `keep`"
+    parts = "** done", "ended <t:", "Result:** delivered", "tokens", "digger", "Session id", "Cleanup `keep`"
     assert all(part in info for part in (*parts, spawned["runId"], spawned["childSessionKey"], ".jsonl"))
     log = await run("subagents log", target="1")
     assert ("Dig" in log, "Gold" in log, log.count("```")) == (True, True, 4)
