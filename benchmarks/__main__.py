@@ -3,10 +3,12 @@
 import argparse
 import asyncio
 
-from benchmarks import chat, delegation
+from benchmarks import chat, controls, delegation
 from tests.harness import open_world
 
-WORKLOADS = {workload.__name__: workload for module in (chat, delegation) for workload in module.WORKLOADS}
+WORKLOADS = {
+    workload.__name__: workload for module in (chat, controls, delegation) for workload in module.WORKLOADS
+}
 
 
 async def main():
