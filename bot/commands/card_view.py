@@ -15,10 +15,11 @@ from storage.transaction import Transaction
 
 LONGEST_CARD = 2000
 MOST_LINKS = 5
+LONG_LIST = 5  # past this, no label may wrap on a phone
 
 _DETAILS = "\n-# "
 # The longest label and tool name. A card takes the first of these with which it fits.
-_WIDTHS = ((40, 40), (28, 24), (20, 18), (12, 12), (6, 8))
+_WIDTHS = ((40, 40), (24, 24), (18, 18), (12, 12), (6, 8))
 
 
 def draw_card(
@@ -28,7 +29,7 @@ def draw_card(
     kept = sorted(on_card, key=lambda task: (task.ended_at is None, task.number))[-task_views.MOST_LISTED :]
     shown = sorted(kept, key=lambda task: task.number)
     figures = [_figures(tx, task) for task in shown]
-    for longest_label, longest_tool in _WIDTHS:
+    for longest_label, longest_tool in _WIDTHS if len(shown) <= LONG_LIST else _WIDTHS[1:]:
         lines = [
             _title(task, longest_label)
             + _DETAILS

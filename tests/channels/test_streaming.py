@@ -7,6 +7,7 @@ import pytest
 
 from bot.channels import streaming
 from bot.channels.discord import typing_indicator
+from storage import runs
 from tests.harness import ALWAYS, DELETE, EDIT, SEND, attempts, call, say, spawn, together
 from tests.harness.acting import slash, subagent_defaults
 from tests.harness.progress import halting, hurry
@@ -61,29 +62,31 @@ async def test_a_quick_reply_is_simply_sent(scene, monkeypatch):
 
 
 @pytest.mark.parametrize(("mode", "streams"), [("off", False), ("block", True)])
-async def test_only_off_turns_streaming_off(scene, reply, mode, streams):
-    scene.model.script("Tell me", reply)
-    await scene.bot.start({"channels": {"discord": {"streaming": {"mode": mode}}}})
-    scene.discord.mention("Tell me")
-    await (scene.discord.wait_for_post() if streams else scene.discord.wait_for_call("*/typing"))
+async def test_only_off_turns_streaming_off(scene, mode, streams):
+    config = {"channels": {"discord": {"streaming": {"mode": mode}}}}
+    post = await begin(scene, say(WHOLE, chunks=8, seconds=0.4), config=config)
+    await scene.bot.settle()
 
-    assert await finish(scene, reply) == [WHOLE]
-    assert bool(scene.discord.calls(EDIT)) == streams
+    assert post.text == WHOLE
+    assert (post.versions != [WHOLE]) == streams
 
 
-async def test_an_edit_on_its_way_does_not_land_after_the_final_text(scene):
-    discord, text = scene.discord, "word " * 40 + "end"
-    discord.faults.hold(EDIT, lands := asyncio.Event())
-    step = say(text, chunks=20, seconds=0.4)
-    await begin(scene, step)
-    await discord.wait_for_call(EDIT)
-    await scene.model.until(lambda: not scene.model.concurrency)
+async def test_an_edit_on_its_way_does_not_land_after_the_final_text(scene, reply):
+    discord, lands = scene.discord, asyncio.Event()
+    # Until it has seen one edit answered, discord.py itself makes them one at a time.
+    await begin(scene, reply)
+    await finish(scene, reply)
+    discord.faults.hold(EDIT, lands)
+    scene.model.script("Again", say(text := "word " * 40 + "end", chunks=20, seconds=0.4))
+    discord.mention("Again")
+    await discord.wait_for_call(EDIT, containing="word")
+    await scene.bot.until(lambda tx: not runs.all_live(tx))
     await slash(scene, "status")
     lands.set()
     await scene.bot.settle()
     await discord.until(lambda: all(edit.status for edit in discord.calls(EDIT)))
 
-    assert [post.text for post in discord.posts()] == [text]
+    assert [post.text for post in discord.posts()] == [WHOLE, text]
 
 
 async def test_a_stop_deletes_the_draft(scene, reply):
@@ -210,9 +213,7 @@ async def test_the_text_is_not_gone_through_again_for_each_chunk(scene, monkeypa
     monkeypatch.setattr(streaming, "FIRST_PAUSE", 0.1)
     swept, sanitise = [], streaming.sanitise
     monkeypatch.setattr(streaming, "sanitise", lambda text, redact: swept.append(1) or sanitise(text, redact))
-    await begin(
-        scene, say("<think>" + "hm " * 2000 + "</think>" + "ok " * 9000, chunks=2000, midway=asyncio.Event())
-    )
+    await begin(scene, halting("<think>" + "hm " * 1000 + "</think>Well, ", "yes.", chunks=2000))
 
     assert 0 < len(swept) < 100
 
@@ -258,3 +259,16 @@ async def test_after_a_crash_just_as_the_draft_is_posted_the_final_text_replaces
     await discord.wait_for_post("After the crash.")
 
     assert discord.posts() == [draft]
+
+
+async def test_after_a_crash_just_as_the_final_text_lands_it_is_not_posted_again(world, reply):
+    discord = world.discord
+    draft = await begin(world, reply)
+    discord.faults.after(EDIT, world.bot.kill, containing=WHOLE)
+    reply.midway.set()
+    await world.bot.wait_for_exit()
+    await world.bot.restart()
+    discord.mention("Hi")
+    after = await discord.wait_for_post("OK.")
+
+    assert (discord.posts(), draft.text) == ([draft, after], WHOLE)
