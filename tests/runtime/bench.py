@@ -154,7 +154,8 @@ class Bench:
         )
 
     def _approach(self, user_id, channel):
-        route = Route("discord", "default", channel, guild="9")
+        parent, _, target = channel.rpartition("/")  # "1/2" is a thread in channel 1
+        route = Route("discord", "default", target, guild="9", parent=parent)
         return inbox.Approach(str(next(self._ids)), route, user_id, "Somebody", "main")
 
 

@@ -2,12 +2,13 @@
 
 import pytest
 
+from bot.core.errors import Refused
 from bot.sessions.posts import content_of
-from bot.subagents import control
+from bot.subagents import control, focus
 from bot.tools.builtin import TOOLS
 from storage import retention, sessions, tasks
 from storage.tables import Mail, Post, Run, Session, Task, TranscriptEntry, Tree
-from tests.runtime.bench import open_bench
+from tests.runtime.bench import MEMBER, open_bench
 
 DAY = 86_400
 
@@ -139,3 +140,19 @@ def test_retry_works_for_a_result_whose_request_is_older_than_the_retention_time
     bench.reply(bench.start(), "There are two.")
 
     assert bench.task("a").delivery == "delivered"
+
+
+@pytest.mark.parametrize("bench", [0], indirect=True)
+def test_an_old_session_stays_its_askers_whoever_has_talked_to_it_since(bench):
+    child = start_child(bench)
+    bench.reply(child, "NO_REPLY")
+    bench.command(focus.focus, child.session, channel="1/2")
+    for _ in range(2):
+        bench.ask(by=MEMBER, channel="1/2")
+        bench.reply(bench.start(), "Hello")
+    bench.skip(91 * DAY)
+    forget(bench)
+
+    assert len(bench.rows(Task)) == 2
+    with pytest.raises(Refused):
+        bench.command(focus.focus, child.session, by=MEMBER, channel="1/3")

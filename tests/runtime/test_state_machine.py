@@ -11,12 +11,14 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from bot.core.entries import decode
 from bot.core.errors import UserError
-from bot.runtime import recovery
+from bot.core.routes import decode_route
+from bot.runtime import receipts, recovery
 from bot.runtime.continuing import continue_tree
-from bot.sessions import mailbox
+from bot.sessions import mailbox, threads
 from bot.sessions.posts import content_of
-from bot.subagents import control
-from storage import runs, sessions, tasks
+from bot.subagents import control, focus
+from bot.subagents.completions import for_people
+from storage import bindings, outbox, runs, sessions, tasks
 from storage.owners import GATEWAY
 from storage.runs import Fenced
 from storage.tables import Mail, Post, Run, Session, Task, TranscriptEntry, Tree
@@ -29,6 +31,7 @@ PICKS = st.integers(0, 11)
 MOVES = st.sampled_from(
     [
         *("spawn", "spawn, yield any", "spawn, yield all", "spawn with a timeout", "answer") * 2,
+        *("spawn in a thread", "spawn in a thread, yield any", "spawn for one task in a thread"),
         *("yield any", "yield all", "keep silent", "say nothing", "fail", "get stuck", "kill"),
     ]
 )
@@ -93,6 +96,13 @@ class Lifecycle(RuleBasedStateMachine):
         calls = []
         if "spawn" in move:
             extras = {"runTimeoutSeconds": 30, "cleanup": "delete"} if "timeout" in move else {}
+            if "thread" in move:
+                # A fork would copy results that have been read, and those are counted.
+                extras = {
+                    "thread": True,
+                    "context": "isolated",
+                    "mode": "run" if "one task" in move else "session",
+                }
             calls += [spawning(self.job(), **extras), spawning(self.job())]
         if "yield" in move:
             calls.append(yielding(move.split()[-1]))
@@ -159,6 +169,46 @@ class Lifecycle(RuleBasedStateMachine):
                 self.bench.command(control.retry_delivery, failed[0])
         self.retries.update(it.id for it in failed if tasks.get(self.bench.tx, it.id).delivery != "failed")
 
+    # Threads
+
+    @rule(by=PEOPLE, pick=PICKS, place=st.sampled_from(["1", "1/2", "1/3"]))
+    def bind(self, by, pick, place):
+        known = self.bench.rows(Session)
+        with suppress(UserError):
+            self.bench.command(focus.focus, known[-1 - pick % len(known)], by=by, channel=place)
+
+    @rule(pick=PICKS, people=st.lists(PEOPLE, min_size=1, max_size=3))
+    def talk_in_a_thread(self, pick, people):
+        self.hear_from_discord(refuse="nothing")
+        if binding := self.a_binding(pick):
+            for by in people:
+                self.bench.ask(by=by, channel=f"1/{decode_route(binding.route).target}")
+
+    @rule(pick=PICKS)
+    def unbind(self, pick):
+        if binding := self.a_binding(pick):
+            self.bench.write(threads.end, self.bench.config, binding, "somebody ended that")
+
+    @rule(refuse=st.sampled_from(["nothing", "thread", "bound"]))
+    def hear_from_discord(self, refuse):
+        bench = self.bench
+        for post in bench.rows(Post):
+            if post.settled_at is not None:
+                continue
+            if post.kind == refuse:
+                before = tasks.find(bench.tx, post.source)
+                bench.write(receipts.refused, bench.config, post, "Refused.")
+                if before and tasks.get(bench.tx, before.id).delivery != before.delivery:
+                    self.retries[before.id] += 1
+            elif post.kind == "thread":
+                bench.write(receipts.thread_opened, bench.config, post, f"10{post.id}")
+            else:
+                bench.write(outbox.confirm, post, str(post.id))
+
+    def a_binding(self, pick):
+        bound = bindings.all_open(self.bench.tx)
+        return bound[pick % len(bound)] if bound else None
+
     # Time and the machine
 
     @rule(seconds=st.sampled_from([3, 31, 3601]))
@@ -182,9 +232,10 @@ class Lifecycle(RuleBasedStateMachine):
         self.dispatch()
         tx, load = self.bench.tx, runs.load(self.bench.tx)
         assert all(load.get((lane, "running"), 0) <= slots for lane, slots in self.slots.items())
-        assert all(
-            n <= CHILDREN for n in Counter(it.requester_key for it in tasks.all_unfinished(tx)).values()
-        )
+        jobs = {
+            (it.requester_key, it.child_key) for it in tasks.all_unfinished(tx) if it.text.startswith("job")
+        }
+        assert all(n <= CHILDREN for n in Counter(requester for requester, _ in jobs).values())
         assert all(session.depth <= DEPTH for session in self.bench.rows(Session))
         for tree in self.bench.rows(Tree):
             calls = sum(run.model_calls for run in self.bench.rows(Run) if run.tree_id == tree.id)
@@ -200,7 +251,12 @@ class Lifecycle(RuleBasedStateMachine):
     def whoever_waits_has_something_to_wait_for(self):
         tx = self.bench.tx
         for task in tasks.all_unfinished(tx):
-            assert runs.live(tx, task.child_key) or tasks.unfinished_children(tx, task.child_key)
+            awaits_thread = (binding := bindings.of_session(tx, task.child_key)) and not binding.place
+            assert (
+                runs.live(tx, task.child_key)
+                or tasks.unfinished_children(tx, task.child_key)
+                or awaits_thread
+            )
             assert not sessions.get(tx, task.requester_key).depth or tasks.in_hand(tx, task.requester_key)
         for task in self.bench.rows(Task):
             if task.ended_at and task.delivery in ("pending", "reading"):
@@ -215,6 +271,7 @@ class Lifecycle(RuleBasedStateMachine):
         """A result can become owed again later, by a yield or by Retry. Its text needs no session."""
         before, self.archived = self.archived, {it.key for it in self.bench.rows(Session) if it.archived_at}
         owed = {task.child_key for task in self.bench.rows(Task) if task.delivery in ("pending", "reading")}
+        assert not any(bindings.of_session(self.bench.tx, key) for key in self.archived)
         assert not owed & (self.archived - before)
         assert not self.archived & {task.child_key for task in tasks.all_unfinished(self.bench.tx)}
 
@@ -228,6 +285,7 @@ class Lifecycle(RuleBasedStateMachine):
 
     def finish_everything(self):
         for _ in range(500):
+            self.hear_from_discord(refuse="nothing")
             if not runs.all_live(self.bench.tx):
                 break
             self.bench.skip(2)
@@ -245,13 +303,21 @@ class Lifecycle(RuleBasedStateMachine):
             times = read.count(f'Task: "{task.text}"')
             assert times <= 1 + self.retries[task.id]
             if task.delivery == "delivered":
-                assert times or sum(post.source == task.id for post in posts) == 1
+                assert times or any(
+                    post.source == task.id and task.result in content_of(post).text for post in posts
+                )
+                assert self.copies_of(task, posts) <= 1
             elif task.delivery == "failed":
                 assert any(("Show result", "result", task.id) in content_of(post).buttons for post in posts)
             else:
                 assert task.delivery == "not_applicable"
                 unwanted = task.id in self.given_up or task.recipient_key in cancelled
                 assert unwanted or task.status != "succeeded" or task.result == "NO_REPLY"
+
+    def copies_of(self, task, posts):
+        """The most times that the runtime itself posted the result in any one place."""
+        copies = (it for it in posts if it.source == task.id and for_people(task) in content_of(it).text)
+        return max(Counter(post.place for post in copies).values(), default=0)
 
     def job(self):
         return f"job {next(self.numbers)}"

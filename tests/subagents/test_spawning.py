@@ -76,7 +76,7 @@ async def test_bad_arguments_name_their_fault_and_start_nothing(scene):
         ("'delete'", {"task": "x", "cleanup": "burn"}),
         ("tools:", {"task": "x", "tools": "read"}),
         ("runtime:", {"task": "x", "runtime": "acp"}),
-        ("mode:", {"task": "x", "mode": "session"}),
+        ("mode:", {"task": "x", "mode": "for ever"}),
         ("channel:", {"task": "x", "channel": "123"}),
     ]
     await scene.bot.start()

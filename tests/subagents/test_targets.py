@@ -28,7 +28,7 @@ async def tasks(scene):
 async def found(scene, target, channel=None):
     """The number of the task, else the refusal."""
     answer = await slash(scene, "subagents info", channel, target=target)
-    return int(number[1]) if (number := re.match(r"`#(\d+)`", answer)) else answer
+    return int(number[1]) if (number := re.match(r"\S+ `#(\d+)`", answer)) else answer
 
 
 async def test_every_form_of_target_finds_its_task(scene, tasks):
