@@ -36,3 +36,7 @@ def charge(tx: Transaction, tree_id: str, *, model_calls: int = 0, tasks: int = 
 def renew_allowance(tx: Transaction, tree: Tree, *, may_exceed_day: bool) -> None:
     unused = {"model_calls": 0, "tasks": 0, "usd": 0}
     tx.update(Tree, tree.id, **unused, continued=tree.continued + 1, may_exceed_day=may_exceed_day)
+
+
+def exists(tx: Transaction, tree_id: str) -> bool:
+    return tx.find(Tree, tree_id) is not None

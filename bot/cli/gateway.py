@@ -39,6 +39,6 @@ def run(arguments: Namespace, *, needs_discord: bool = False) -> None:
     from bot.gateway.serving import serve
 
     config = load_config(getattr(arguments, "config", None))
-    if needs_discord and not config.channels.discord.token:
+    if needs_discord and not any(account.token for account in config.accounts.values()):
         raise ConfigError(_HOW_TO_START.format(dotenv=config.path.with_name(".env")))
     uvloop.run(serve(config))

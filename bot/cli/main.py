@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from bot.cli import gateway, tasks
+from bot.cli import gateway, pairing, tasks
 from bot.core.errors import ConfigError, UserError
 from storage.errors import StoreError
 
@@ -57,4 +57,5 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     gateway.declare(commands.add_parser("gateway", parents=[common], help="run the bot"))
     tasks.declare(commands.add_parser("tasks", parents=[common], help="list sub-agent tasks"))
+    pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
     return parser

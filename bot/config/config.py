@@ -1,20 +1,25 @@
 """The configuration as the rest of the bot reads it: checked, merged and resolved once."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bot.config.accounts import path_of, removed_account
 from bot.config.agents import Agent
 from bot.config.model_names import ModelNames
+from bot.config.problems import dotted
 from bot.config.providers import Provider
+from bot.config.routing import bound_agent
 from bot.config.schema.agents import Agents
 from bot.config.schema.base import overlaid
+from bot.config.schema.bindings import Binding
 from bot.config.schema.conversation import Messages, ThreadBindings
-from bot.config.schema.discord import Channels, Discord
+from bot.config.schema.discord import Account, Channels
 from bot.config.schema.models import Models
 from bot.config.schema.settings import Commands, Logging, Session
 from bot.config.schema.tools import Tools
 from bot.core.redaction import Redactor
+from bot.core.routes import Route
 
 __all__ = ["Agent", "Config", "Provider"]
 
@@ -22,6 +27,7 @@ __all__ = ["Agent", "Config", "Provider"]
 @dataclass(frozen=True, slots=True, eq=False)
 class Config:
     agents: Agents
+    bindings: tuple[Binding, ...]
     models: Models
     session: Session
     messages: Messages
@@ -36,6 +42,7 @@ class Config:
     secrets: frozenset[str] = field(repr=False)
     redact: Redactor = field(repr=False)
     owners: frozenset[str]  # as askers; without `ownerAllowFrom`, the Discord client fills them in
+    accounts: Mapping[str, Account]  # the default one comes first
     default_agent: Agent
     agents_by_id: Mapping[str, Agent]
     providers: Mapping[str, Provider]
@@ -48,8 +55,20 @@ class Config:
         """An alias, an id or "provider/id" as "provider/id"; None if it is unknown or not allowed."""
         return self._names.find(name)
 
-    def account(self, account_id: str) -> Discord:
-        return self.channels.discord
+    @property
+    def default_account(self) -> str:
+        return next(iter(self.accounts))
+
+    def account(self, account_id: str) -> Account:
+        return self.accounts.get(account_id) or removed_account(self.channels.discord)
+
+    def key_of(self, account_id: str, setting: str) -> str:
+        """The key that an admin edits to change an account's setting."""
+        return dotted(path_of(self.channels.discord, account_id, setting))
+
+    def agent_for(self, route: Route, user_id: str, roles: Collection[str]) -> str | None:
+        bound = bound_agent(self.bindings, self.default_account, route, user_id, roles)
+        return bound or (None if self.agents.ownership == "explicit" else self.default_agent.id)
 
     def thread_bindings(self, account_id: str) -> ThreadBindings:
         return overlaid(self.session.thread_bindings, self.account(account_id).thread_bindings)

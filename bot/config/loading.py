@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import SecretStr
-
+from bot.config.accounts import resolve_accounts
 from bot.config.agents import AgentResolver, declare_agents
 from bot.config.config import Config
 from bot.config.credentials import check_keys, keys_by_agent
@@ -14,7 +13,7 @@ from bot.config.locations import default_config, named_config, state_folder
 from bot.config.model_names import ModelNames, provider_of
 from bot.config.problems import KeyPath, Problems, dotted, redacted
 from bot.config.providers import merge_providers
-from bot.config.schema.discord import Channels
+from bot.config.routing import check_bindings
 from bot.config.schema.settings import Settings
 from bot.config.screening import Screening
 from bot.config.secrets import secrets_in
@@ -72,24 +71,28 @@ def _build(
 
     in_use = {provider_of(ref) for ref in names.configured}
     _report_unset(screening.unset_secrets, settings, in_use, problems)
+    accounts = resolve_accounts(settings.channels.discord, variables, problems)
+    check_bindings(settings.bindings, agents, accounts, problems)
     check_keys(agents.values(), providers, keys, problems)
     if problems:
         raise problems.failure(secrets)
     return Config(
         agents=settings.agents.model_copy(update={"defaults": resolver.defaults}),
+        bindings=settings.bindings,
         models=settings.models,
         session=settings.session,
         messages=settings.messages,
         commands=settings.commands,
         logging=settings.logging,
         tools=settings.tools,
-        channels=_with_token(settings.channels, variables),
+        channels=settings.channels,
         path=file,
         state_dir=state_dir,
         warnings=[redacted(warning, secrets) for warning in problems.warnings],
         secrets=frozenset(secrets),
         redact=Redactor(secrets),
         owners=frozenset(asker_on("discord", owner) for owner in settings.commands.owner_allow_from),
+        accounts=accounts,
         default_agent=agents[declared[0].id],
         agents_by_id=agents,
         providers=providers,
@@ -102,18 +105,15 @@ def _build(
 def _report_unset(
     unset: Mapping[KeyPath, str], settings: Settings, in_use: set[str], problems: Problems
 ) -> None:
+    discord = settings.channels.discord
+    switched_off = {name for name, account in discord.accounts.items() if not account.enabled}
     for path, complaint in unset.items():
         match path:
-            case ("channels", "discord", "token") if not settings.channels.discord.enabled:
+            case ("channels", "discord", *_, "token") if not discord.enabled:
+                pass
+            case ("channels", "discord", "accounts", str(name), "token") if name.lower() in switched_off:
                 pass
             case ("models", "providers", str(provider_id), "apiKey") if provider_id.lower() not in in_use:
                 problems.warn(f"{dotted(path)} {complaint}.")
             case _:
                 problems.error(path, complaint)
-
-
-def _with_token(channels: Channels, variables: Mapping[str, str]) -> Channels:
-    written = channels.discord.token
-    text = written.get_secret_value() if written else variables.get("DISCORD_BOT_TOKEN", "")
-    token = SecretStr(text.strip().removeprefix("Bot ")) or None
-    return channels.model_copy(update={"discord": channels.discord.model_copy(update={"token": token})})

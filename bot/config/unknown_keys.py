@@ -19,11 +19,7 @@ _NO_SLIPS = {("compaction", "mode")}
 def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
     """Whether ignoring this key would let in more people, tools or models than it does."""
     match path, value:
-        case ("bindings",), list():
-            return not all(map(_binds_another_service, value))
-        case ("bindings",) | ("commands", "allowFrom"), _:
-            return True
-        case ("agents", "ownership"), "explicit":
+        case ("bindings", _, "match", *_) | ("commands", "allowFrom"), _:
             return True
         case ("channels", "defaults"), {"groupPolicy": "disabled"}:
             return True
@@ -43,13 +39,6 @@ def intended_key(path: KeyPath, known: Iterable[str]) -> str | None:
         return None
     written = str(path[-1]).lower().replace("_", "").replace("-", "").strip()
     return next((key for key in known if _within(written, key.lower(), 1 if len(key) < 8 else 2)), None)
-
-
-def _binds_another_service(binding: object) -> bool:
-    match binding:
-        case {"match": {"channel": str(service)}}:
-            return service.strip().lower() not in ("discord", "*")
-    return False
 
 
 def _sees_other_agents(document: dict[str, Any]) -> bool:

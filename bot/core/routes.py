@@ -25,9 +25,9 @@ class Route:
     reports: str = ""  # the channel that takes this one's finished work, if any
 
     @classmethod
-    def to_person(cls, asker: str) -> Self:
+    def to_person(cls, asker: str, account: str) -> Self:
         channel, _, user_id = asker.partition(":")
-        return cls(channel, DEFAULT_ACCOUNT, PERSON + user_id, private=True)
+        return cls(channel, account, PERSON + user_id, private=True)
 
     @property
     def is_direct(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from loguru import logger
 
@@ -16,8 +17,10 @@ from bot.runtime import engine
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
 from bot.tools.tool import Tool
+from storage import bindings, pairings
 from storage.owners import GATEWAY, own
 from storage.store import Store
+from storage.transaction import Topic
 from storage.writer import Clock
 
 
@@ -35,12 +38,7 @@ async def open_gateway(
         store = await stack.enter_async_context(Store(config.state_dir, clock))
         services = Services(config, store, Models(config), tools, GATEWAY)
         stack.push_async_callback(services.models.close)
-        discord = config.channels.discord
-        if discord.enabled and discord.token:
-            await stack.enter_async_context(_discord(services, discord.token.get_secret_value(), on_fatal))
-        else:
-            missing = "DISCORD_BOT_TOKEN" if discord.enabled else "channels.discord.enabled to true"
-            logger.warning("Running without Discord. To connect, set {}.", missing)
+        await _connect_accounts(stack, services, on_fatal)
         services.listeners.append(Streamer(services).on_event)
         await stack.enter_async_context(engine.running(services))
         (cards := CardKeeper(services)).start()
@@ -48,16 +46,35 @@ async def open_gateway(
         yield services
 
 
+async def _connect_accounts(stack: AsyncExitStack, services: Services, on_fatal: Callable[[], None]) -> None:
+    config, store = services.config, services.store
+    store.follow(Topic.PAIRINGS, pairings.approved_since, partial(setattr, services, "paired_since"))
+    # The first message may come before the engine runs.
+    services.bound_since = await store.write(bindings.places)
+    for name, account in config.accounts.items():
+        if account.enabled and account.token:
+            await stack.enter_async_context(
+                _discord(services, name, account.token.get_secret_value(), on_fatal)
+            )
+    if not services.channels:
+        key = config.key_of(config.default_account, "enabled")
+        missing = "DISCORD_BOT_TOKEN" if config.account(config.default_account).enabled else f"{key} to true"
+        logger.warning("Running without Discord. To connect, set {}.", missing)
+
+
 @asynccontextmanager
-async def _discord(services: Services, token: str, on_fatal: Callable[[], None]) -> AsyncIterator[None]:
-    async with Client(services) as client:
-        await client.recall_owners()
+async def _discord(
+    services: Services, account: str, token: str, on_fatal: Callable[[], None]
+) -> AsyncIterator[None]:
+    async with Client(services, account) as client:
+        await client.recall()
         connection = asyncio.create_task(client.serve(token))
         connection.add_done_callback(lambda _: on_fatal())
         try:
             yield
         finally:
             connection.cancel()
+            await client.intake.close()
             await client.background.close(grace_seconds=1)
             with suppress(asyncio.CancelledError):
                 await connection

@@ -62,4 +62,6 @@ def _warn_owners(tx: Transaction, config: Config, run: Run, session: Session) ->
             warning = f"{spender} has used {dollars(spent)} of today's {dollars(limit)} (`budget.{key}`)."
             for owner in config.owners:
                 once = f"warning:{spend.today(tx)}:{agent.id}:{spender}:{owner}"
-                posts.post(tx, config, run, warning, once=once, route=Route.to_person(owner))
+                posts.post(
+                    tx, config, run, warning, once=once, route=Route.to_person(owner, config.default_account)
+                )

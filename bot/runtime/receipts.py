@@ -106,7 +106,7 @@ def _tell_asker(tx: Transaction, config: Config, post: Post, reason: str) -> Non
 
 
 def _direct(post: Post) -> Route:
-    return replace(Route.to_person(post.asker), account=decode_route(post.route).account)
+    return Route.to_person(post.asker, decode_route(post.route).account)
 
 
 def _origin(post: Post) -> Origin:

@@ -24,6 +24,7 @@ class Services:
     channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
     pacer: Pacer = field(default_factory=Pacer)
     bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait
+    paired_since: Mapping[tuple[str, str], float] = field(default_factory=dict)  # by account and user
     listeners: list[Listener] = field(default_factory=list)
 
     def emit(self, event: Event) -> None:

@@ -44,7 +44,6 @@ async def test_one_check_keeps_a_stranger_from_messages_commands_suggestions_and
 
     discord.mention("Hi", by=stranger)
     discord.mention("/stop", by=stranger)
-    discord.say_in_dm("Hi", by=stranger)
     for interaction in (
         await discord.slash("stop", by=stranger),
         await discord.slash("help", discord.dm(stranger)),

@@ -19,7 +19,7 @@ def test_a_dotenv_file_alone_is_enough(tmp_path):
     (home / ".env").write_bytes(b"\xef\xbb\xbfDISCORD_BOT_TOKEN='a.b.c'\r\nexport GEMINI_API_KEY=g-key\r\n")
     before = dict(os.environ)
     config = load_config(environ={"HOME": str(tmp_path)})
-    assert config.channels.discord.token.get_secret_value() == "a.b.c"
+    assert config.account("default").token.get_secret_value() == "a.b.c"
     assert config.api_key("main", "google") == "g-key"
     assert (config.path, config.state_dir) == (home / "config.json5", home)
     assert config.default_agent.workspace == home / "workspace"
@@ -79,7 +79,7 @@ def test_an_unset_variable_is_an_error_where_it_is_needed(refusal, data, complai
 def test_an_unset_variable_is_harmless_elsewhere(build):
     channels = {"discord": {"enabled": False, "token": "${GONE}"}, "telegram": {"botToken": "${GONE}"}}
     config = build({"channels": channels, "models": {"providers": {"lab": LAB}}})
-    assert config.channels.discord.token is None
+    assert config.account("default").token is None
     assert "LAB_KEY" in config.warnings[1]
 
 
@@ -102,7 +102,7 @@ def test_secrets_are_gathered_from_everywhere_and_never_shown(load, tmp_path):
     config = load(written, environ)
     places = ["overridden", "declared", "header", "discord", "ignored", "env", "odd", "url"]
     assert config.secrets == {f"secret-{place}" for place in places}
-    assert config.channels.discord.token.get_secret_value() == "secret-discord"
+    assert config.account("default").token.get_secret_value() == "secret-discord"
     assert "secret-" not in repr(config)
 
 

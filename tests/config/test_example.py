@@ -21,7 +21,12 @@ ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "config.example.json5").read_text()
 # Prose starts with a capital letter; the other comment lines are settings.
 UNCOMMENTED = re.sub(r"(?m)^( *)// (?=[^A-Z])", r"\1", EXAMPLE)
-ENVIRON = {"DISCORD_BOT_TOKEN": "a.b.c", "ANTHROPIC_API_KEY": "one", "LAB_API_KEY": "two"}
+ENVIRON = {
+    "DISCORD_BOT_TOKEN": "a.b.c",
+    "ANTHROPIC_API_KEY": "one",
+    "LAB_API_KEY": "two",
+    "HELPDESK_TOKEN": "d.e.f",
+}
 
 
 def sections_of(config):

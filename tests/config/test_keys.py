@@ -35,8 +35,8 @@ def at(path, value):
         ("agents.defaults.max_concurrent", 1, "is not a known key; write maxConcurrent"),
         ("tools.dney", ["a"], "is not a known key; write deny"),
         ("channels.Discord", {}, "is not a known key; write discord"),
-        ("bindings", [{"agentId": "main", "match": {"channel": "discord"}}], "is not enforced"),
-        ("channels.discord.accounts", {"default": {}}, "is not enforced"),
+        ("channels.discord.accounts.default.accounts", {"b": {}}, "is not enforced"),
+        ("channels.discord.defaultAccount", "ghost", '"ghost" is not an account'),
         ("channels.discord.users", ["1"], "is not enforced"),
         ("channels.discord.guilds.1.enabled", False, "is not enforced"),
         ("channels.discord.guilds.1.tools.profile", "minimal", "is not enforced"),
@@ -86,8 +86,7 @@ def test_other_unknown_keys_share_one_warning(build):
     )
     [warning] = config.warnings
     assert warning.endswith(
-        ": bindings, agents.defaults.compaction.mode, session.scope, tools.exec, tools.agentToAgent, "
-        "channels.slack."
+        ": agents.defaults.compaction.mode, session.scope, tools.exec, tools.agentToAgent, channels.slack."
     )
 
 

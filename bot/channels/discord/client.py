@@ -4,13 +4,14 @@ import asyncio
 import hashlib
 from dataclasses import replace
 
-import aiohttp
 import discord
 import orjson
 from discord.ext import commands
 from loguru import logger
 
+from bot.channels.discord.intake import Intake
 from bot.channels.discord.posting import Poster
+from bot.channels.discord.reading import NETWORK_FAULTS
 from bot.channels.discord.reception import Reception
 from bot.channels.discord.typing_indicator import TypingIndicator
 from bot.channels.discord.watchdog import Watchdog
@@ -22,20 +23,14 @@ from bot.runtime.services import Services
 from storage import facts
 
 COGS = ("cogs.messages", "cogs.commands", "cogs.buttons", "cogs.threads")
-OWNERS_FACT = "discord owners"
 LONGEST_PAUSE = 120  # reconnecting faster all day would use up Discord's 1,000 logins and reset the token
 
 _PORTAL = "https://discord.com/developers/applications"
 _AUTHENTICATION_FAILED = 4004
-_BAD_TOKEN = (
-    f"Discord refused the bot token; get a new one under Bot at {_PORTAL}, "
-    "and put it in DISCORD_BOT_TOKEN or channels.discord.token."
-)
-_NETWORK_FAULTS = (discord.HTTPException, aiohttp.ClientError, OSError)
 
 
 class Client(commands.Bot):
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, account: str = DEFAULT_ACCOUNT) -> None:
         super().__init__(
             command_prefix=(),
             help_command=None,
@@ -49,17 +44,21 @@ class Client(commands.Bot):
         )
         self.services = services
         self.desk = Desk(services)
-        self.reception = Reception(self, services)
+        self.account = account
+        self.reception = Reception(self, services, account)
+        self.intake = Intake(self, services, self.reception, self.desk)
         self.background = Background()
+        self._owners_fact = f"discord owners of {account}"
         self._logged_in = asyncio.Event()
         self._watchdog = Watchdog(self, self.background)
-        self.sender = f"discord:{DEFAULT_ACCOUNT}"
+        self.sender = f"discord:{account}"
         services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception.locate)
         services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
 
-    async def recall_owners(self) -> None:
+    async def recall(self) -> None:
         """Runs that resume before the login must already know whose rights they have."""
-        self._set_owners((await self.services.store.read(facts.recall, OWNERS_FACT) or "").split())
+        await self.intake.recall()
+        self._set_owners((await self.services.store.read(facts.recall, self._owners_fact) or "").split())
 
     async def serve(self, token: str) -> None:
         """Raises `ConfigError` if only an admin can help. A network fault is waited out."""
@@ -67,13 +66,15 @@ class Client(commands.Bot):
             await self._log_in(token)
             await first_of(self._stay_connected(), self._fail_once_revoked())
         except discord.LoginFailure:
-            raise ConfigError(_BAD_TOKEN) from None
+            raise ConfigError(self._bad_token()) from None
         except discord.PrivilegedIntentsRequired:
             page = f"{_PORTAL}/{self.application_id}/bot"
             raise ConfigError(f"The bot lacks the Message Content intent; switch it on at {page}.") from None
         except discord.ConnectionClosed as closed:
             refusal = f"Discord closed the connection for good, with code {closed.code}."
-            raise ConfigError(_BAD_TOKEN if closed.code == _AUTHENTICATION_FAILED else refusal) from None
+            raise ConfigError(
+                self._bad_token() if closed.code == _AUTHENTICATION_FAILED else refusal
+            ) from None
 
     async def setup_hook(self) -> None:
         for name in COGS:
@@ -99,12 +100,21 @@ class Client(commands.Bot):
         await super().close()
         self._watchdog.rest()
 
+    def _bad_token(self) -> str:
+        config = self.services.config
+        whose = f' of the account "{self.account}"' if config.channels.discord.accounts else ""
+        variable = "DISCORD_BOT_TOKEN or " if self.account == DEFAULT_ACCOUNT else ""
+        return (
+            f"Discord refused the bot token{whose}; get a new one under Bot at {_PORTAL}, "
+            f"and put it in {variable}{config.key_of(self.account, 'token')}."
+        )
+
     async def _log_in(self, token: str) -> None:
         pause = 1
         while True:
             try:
                 return await self.login(token)
-            except _NETWORK_FAULTS as error:
+            except NETWORK_FAULTS as error:
                 logger.warning("Discord cannot be reached ({}); trying again in {} s.", error, pause)
                 await self.http.close()
                 self.http.connector = discord.utils.MISSING  # it was closed with the session
@@ -133,10 +143,13 @@ class Client(commands.Bot):
         joined = [it.id for it in members if it.membership_state == discord.TeamMembershipState.accepted]
         owners = [str(user_id) for user_id in joined or [self.application.owner.id]]
         self._set_owners(owners)
-        await self.services.store.write(facts.remember, OWNERS_FACT, " ".join(owners))
+        await self.services.store.write(facts.remember, self._owners_fact, " ".join(owners))
 
     def _set_owners(self, of_application: list[str]) -> None:
+        """Owners have their rights on every account, so owning another account's application gives none."""
         config = self.services.config
+        if self.account != config.default_account:
+            return
         ids = config.commands.owner_allow_from or of_application
         self.services.config = replace(config, owners=frozenset(asker_on("discord", it) for it in ids))
 
@@ -149,7 +162,7 @@ class Client(commands.Bot):
             try:
                 await self.tree.sync()
                 await store.write(facts.remember, name, digest)
-            except (*_NETWORK_FAULTS, discord.app_commands.CommandSyncFailure) as error:
+            except (*NETWORK_FAULTS, discord.app_commands.CommandSyncFailure) as error:
                 logger.warning(
                     "Slash commands are not registered yet ({}); trying again in {} s.", error, pause
                 )

@@ -1,86 +1,126 @@
-"""Turns what Discord reports into an approach, if it comes from somebody who is heard."""
+"""Decides, from memory, whether something on Discord is meant for the bot and from somebody who is heard."""
 
 import re
-from collections import Counter
 from typing import cast
 
 import discord
 from loguru import logger
 
-from bot.channels.discord import access
+from bot.channels.discord import access, reading, wording
 from bot.channels.discord.access import Speaker
-from bot.core.markdown import shorten
-from bot.core.routes import DEFAULT_ACCOUNT, Route
-from bot.runtime.inbox import Approach, Said
+from bot.core.routes import Route, asker_on
+from bot.runtime.inbox import Approach
 from bot.runtime.services import Services
 
-MOST_ROUNDS_WITH_BOTS = 5
+Person = discord.User | discord.Member
 
 _SPOKEN = (discord.MessageType.default, discord.MessageType.reply)
+_PERSON = re.compile(r"(?:user:|@)([0-9]{1,20})|<@!?([0-9]{1,20})>")
+_CHANNEL = re.compile(r"(?:channel:)?([0-9]{1,20})|<#([0-9]{1,20})>")
 
 
 class Reception:
-    def __init__(self, client: discord.Client, services: Services) -> None:
+    def __init__(self, client: discord.Client, services: Services, account: str) -> None:
+        self.account = account
         self._client = client
         self._services = services
-        self._rounds_with_bots: Counter[int] = Counter()
+        self.late: set[int] = set()  # the messages from the history that are being looked at
 
-    async def of_message(self, message: discord.Message) -> tuple[Approach, Said] | None:
-        config, author = self._services.config, message.author
-        allow_bots = config.channels.discord.allow_bots
-        if message.type not in _SPOKEN or author == self._client.user or (author.bot and not allow_bots):
-            return None
-        channel: object = message.channel
-        if isinstance(channel, discord.PartialMessageable):  # such as a thread that was archived
-            channel = await self._client.fetch_channel(channel.id)
-        route = self._route(channel)
-        if message.channel.id in self._rounds_with_bots and not (author.bot or self._refusal(route, author)):
-            del self._rounds_with_bots[message.channel.id]
-        is_bound = route.place in self._services.bound_since
-        needs_mention = (access.needs_mention(config, route) and not is_bound) or (
-            author.bot and allow_bots == "mentions"
+    def is_speech(self, message: discord.Message) -> bool:
+        """Notices are not, nor is anything from this bot or from bots that are ignored."""
+        ignored = message.author.bot and not self._services.config.account(self.account).allow_bots
+        return message.type in _SPOKEN and message.author != self._client.user and not ignored
+
+    def is_addressed(self, message: discord.Message, route: Route) -> bool:
+        if message.author.bot and self._services.config.account(self.account).allow_bots == "mentions":
+            return self.mentions_me(message)
+        return not self.needs_mention(message, route) or self.mentions_me(message)
+
+    def needs_mention(self, message: discord.Message, route: Route) -> bool:
+        config, place, me = self._services.config, message.channel, self._client.user
+        is_bound = self._held(self._services.bound_since.get(route.place), message)
+        is_my_thread = isinstance(place, discord.Thread) and me is not None and place.owner_id == me.id
+        is_auto_thread = is_my_thread and access.opens_threads(config, route)
+        return access.needs_mention(config, route) and not (is_bound or is_auto_thread)
+
+    def mentions_me(self, message: discord.Message) -> bool:
+        original = wording.replied_to(message)
+        return (
+            self._client.user in message.mentions
+            or (message.guild is not None and message.guild.self_role in message.role_mentions)
+            or (original is not None and original.author == self._client.user)
         )
-        if needs_mention and not self._addresses_me(message):
-            return None
-        if not (approach := self._admit(message.id, route, author)) or self._is_endless(message):
-            return None
-        return approach, Said(self._text(message), message.created_at.timestamp())
+
+    def hears(self, message: discord.Message, route: Route) -> bool:
+        return not access.refusal(self._services.config, route, self._speaker(message.author, message))
+
+    def of_message(self, message: discord.Message, route: Route) -> Approach | None:
+        return self._admit(message.id, route, message.author, self._speaker(message.author, message))
 
     def of_interaction(self, interaction: discord.Interaction) -> Approach | None:
         if interaction.channel is None:
             return None
-        return self._admit(interaction.id, self._route(interaction.channel), interaction.user)
+        user = interaction.user
+        return self._admit(interaction.id, self.route(interaction.channel), user, self._speaker(user))
 
     def locate(self, target: str) -> Route | None:
-        return None
+        """Only reads caches, so another thread may call it."""
+        config, target = self._services.config, target.strip().removeprefix("discord:")
+        if person := _PERSON.fullmatch(target):
+            user_id = person[1] or person[2]
+            route = Route.to_person(asker_on("discord", user_id), self.account)
+            speaker = Speaker(user_id, is_paired=(self.account, user_id) in self._services.paired_since)
+            return None if access.refusal(config, route, speaker) else route
+        if channel := _CHANNEL.fullmatch(target):
+            places = [self._client.get_channel(int(channel[1] or channel[2]))]
+        else:
+            name = target.removeprefix("#").casefold()
+            everywhere = (place for guild in self._client.guilds for place in reading.places_in(guild))
+            places = [place for place in everywhere if place.name.casefold() == name]
+        routes = [self.route(it) for it in places if isinstance(it, reading.Place) and self.attends(it)]
+        return routes[0] if len(routes) == 1 else None
 
-    def _admit(self, event_id: int, route: Route, user: discord.User | discord.Member) -> Approach | None:
-        if reason := self._refusal(route, user):
-            logger.info("Not hearing {} ({}): {}.", user.name, user.id, reason)
-            return None
-        return Approach(
-            str(event_id), route, str(user.id), user.display_name, self._services.config.default_agent.id
-        )
+    def attends(self, place: reading.Place) -> bool:
+        channel = place.parent if isinstance(place, discord.Thread) else place
+        can_see = channel and place.guild.me and channel.permissions_for(place.guild.me).view_channel
+        return bool(can_see) and access.hears_anyone(self._services.config, self.route(place))
 
-    def _refusal(self, route: Route, user: discord.User | discord.Member) -> str | None:
-        roles = [str(role.id) for role in user.roles] if isinstance(user, discord.Member) else []
-        return access.refusal(self._services.config, route, Speaker(str(user.id), roles))
-
-    def _route(self, place: object) -> Route:
+    def route(self, place: object) -> Route:
         if not isinstance(place, discord.Thread | discord.abc.GuildChannel):
-            return Route(
-                "discord", DEFAULT_ACCOUNT, str(cast("discord.abc.Snowflake", place).id), private=True
-            )
-        is_thread = isinstance(place, discord.Thread)
+            return Route("discord", self.account, str(cast("discord.abc.Snowflake", place).id), private=True)
         return Route(
             "discord",
-            DEFAULT_ACCOUNT,
+            self.account,
             str(place.id),
             guild=str(place.guild.id),
             parent=str(place.parent_id) if isinstance(place, discord.Thread) else "",
-            private=is_thread and place.type == discord.ChannelType.private_thread,
+            private=place.type == discord.ChannelType.private_thread,
             reports=self._reports_channel(place),
         )
+
+    def _admit(self, event_id: int, route: Route, user: Person, speaker: Speaker) -> Approach | None:
+        config = self._services.config
+        agent_id = config.agent_for(route, speaker.id, speaker.roles)
+        if not agent_id and route.place in self._services.bound_since:
+            agent_id = config.default_agent.id  # the bound session has an agent of its own
+        reason = access.refusal(config, route, speaker)
+        if agent_id and not reason:
+            return Approach(str(event_id), route, speaker.id, user.display_name, agent_id)
+        match = f'{{channel: "discord", accountId: "{self.account}"}}'
+        reason = reason or f'no agent answers there; add {{agentId: "…", match: {match}}} to bindings'
+        logger.info("Not hearing {} ({}): {}.", user.name, user.id, reason)
+        return None
+
+    def _speaker(self, user: Person, message: discord.Message | None = None) -> Speaker:
+        roles = [str(role.id) for role in user.roles] if isinstance(user, discord.Member) else []
+        paired_at = self._services.paired_since.get((self.account, str(user.id)))
+        return Speaker(str(user.id), roles, self._held(paired_at, message))
+
+    def _held(self, since: float | None, message: discord.Message | None) -> bool:
+        """Whether a binding or an approval was there for a message. Only a late one is judged by clocks."""
+        if since is None or message is None or message.id not in self.late:
+            return since is not None
+        return since <= message.created_at.timestamp()
 
     def _reports_channel(self, place: discord.Thread | discord.abc.GuildChannel) -> str:
         """Results go to the reports channel only from places in its server that everyone there can read."""
@@ -96,29 +136,3 @@ class Reception:
             if channel.permissions_for(guild.default_role).view_channel and not hidden_from_some
             else ""
         )
-
-    def _addresses_me(self, message: discord.Message) -> bool:
-        replied_to = message.reference.resolved if message.reference else None
-        return (
-            self._client.user in message.mentions
-            or (message.guild is not None and message.guild.self_role in message.role_mentions)
-            or (isinstance(replied_to, discord.Message) and replied_to.author == self._client.user)
-        )
-
-    def _is_endless(self, message: discord.Message) -> bool:
-        if not message.author.bot:
-            return False
-        self._rounds_with_bots[message.channel.id] += 1
-        if (rounds := self._rounds_with_bots[message.channel.id]) == MOST_ROUNDS_WITH_BOTS + 1:
-            logger.info("Not hearing bots in {} until a person speaks there.", message.channel.id)
-        return rounds > MOST_ROUNDS_WITH_BOTS
-
-    def _text(self, message: discord.Message) -> str:
-        own_role = message.guild.self_role if message.guild else None
-        own_ids = "|".join(str(own.id) for own in (self._client.user, own_role) if own)
-        text = re.sub(rf"^\s*(?:<@[!&]?(?:{own_ids})>[\s,:]*)+", "", message.content).strip()
-        unread = [
-            f"(The attached file {shorten(file.filename, 80)!r} cannot be read.)"
-            for file in message.attachments
-        ]
-        return "\n".join([text, *unread]).strip() or "(no text)"

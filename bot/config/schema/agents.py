@@ -140,6 +140,7 @@ class ListedAgent(AgentEntry):
 
 
 class Agents(Section):
+    ownership: Literal["explicit"] | None = None  # if set, what no binding matches reaches no agent
     defaults: Defaults = section()
     list: tuple[ListedAgent, ...] = ()
     entries: Annotated[dict[AgentId, AgentEntry], DistinctKeys] = Field(default_factory=dict)

@@ -41,3 +41,15 @@ class GroupChat(Section):
 class Messages(Section):
     queue: Queue = section()
     group_chat: GroupChat = section()
+    ack_reaction: str = ""
+    ack_reaction_scope: Literal["group-mentions", "group-all", "direct", "all", "off", "none"] = (
+        "group-mentions"
+    )
+
+    @classmethod
+    def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
+        """`visibleReplies` is what `groupChat.visibleReplies` falls back on. DMs are always answered."""
+        current = dict(written)
+        if "visibleReplies" in current and isinstance(group_chat := current.get("groupChat", {}), dict):
+            current["groupChat"] = {"visibleReplies": current.pop("visibleReplies")} | group_chat
+        return current

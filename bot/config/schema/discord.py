@@ -1,9 +1,10 @@
-"""`channels.discord`: the account, and who is heard where."""
+"""`channels.discord`: the accounts, and who is heard where."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool
 
+from bot.config.schema.agents import AgentId
 from bot.config.schema.base import Positive, Range, Secret, Section, flattened, renamed, section
 from bot.config.schema.conversation import Streaming, ThreadBindings
 from bot.config.schema.ids import ANY, ChannelId, DistinctKeys, GuildId, RoleId, UserId
@@ -12,6 +13,7 @@ from bot.core.routes import Route
 
 # An empty list on a channel must not lift its server's restriction.
 EmptyInherits = AfterValidator(lambda ids: ids or None)
+AccountId = AgentId  # both are parts of session keys
 
 
 class GuildChannel(Section):
@@ -19,6 +21,7 @@ class GuildChannel(Section):
 
     enabled: StrictBool = True
     require_mention: StrictBool | None = None
+    auto_thread: StrictBool | None = None
     users: Annotated[tuple[UserId, ...] | None, EmptyInherits] = None
     roles: Annotated[tuple[RoleId, ...] | None, EmptyInherits] = None
     tools: ToolRules | None = None
@@ -34,6 +37,7 @@ class Guild(Section):
     """Without `users` and `roles` every member is heard, and without `channels` in every channel."""
 
     require_mention: StrictBool = True
+    auto_thread: StrictBool = False
     users: tuple[UserId, ...] = ()
     roles: tuple[RoleId, ...] = ()
     tools: ToolRules = section()
@@ -41,13 +45,14 @@ class Guild(Section):
     channels: Annotated[dict[ChannelId, GuildChannel], DistinctKeys] = Field(default_factory=dict)
 
 
-class Discord(Section):
+class Account(Section):
     enabled: StrictBool = True
     token: Secret = None
     dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
     allow_from: tuple[UserId, ...] = ()
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
     allow_bots: Literal[False, True, "mentions"] = False
+    history_limit: Annotated[int, Range(0, 100)] = 20
     text_chunk_limit: Annotated[int, Range(100, 2000)] = 2000
     max_lines_per_message: Positive | None = None
     streaming: Streaming = section()
@@ -72,14 +77,12 @@ class Discord(Section):
         listed = guild.channels if guild else {}
         return guild, listed.get(route.target) or listed.get(route.parent) or listed.get(ANY)
 
-    @model_validator(mode="after")
-    def _open_to_all(self) -> Self:
-        if self.dm_policy == "open" and self.allow_from and ANY not in self.allow_from:
-            raise ValueError(
-                'dmPolicy "open" hears everyone, but allowFrom names only some; '
-                'add "*" to allowFrom, or use dmPolicy "allowlist"'
-            )
-        return self
+
+class Discord(Account):
+    """Its own settings are those that each account starts from."""
+
+    accounts: Annotated[dict[AccountId, Account], DistinctKeys] = Field(default_factory=dict)
+    default_account: AccountId | None = None
 
 
 class Channels(Section):

@@ -59,4 +59,5 @@ OwnerId = Annotated[str, _id_of("user", prefix=_USER, mention="@!?", wildcard=Fa
 RoleId = Annotated[str, _id_of("role", prefix="role:", mention="@&")]
 ChannelId = Annotated[str, _id_of("channel", prefix="channel:", mention="#")]
 OneChannelId = Annotated[str, _id_of("channel", prefix="channel:", mention="#", wildcard=False)]
+PeerId = Annotated[str, _id_of("user or channel", prefix=f"{_USER}|channel:", mention="(?:@!?|#)")]
 GuildId = Annotated[str, _id_of("server", prefix="guild:")]

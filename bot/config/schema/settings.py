@@ -6,6 +6,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from bot.config.schema.agents import Agents
 from bot.config.schema.base import Amount, Section, section
+from bot.config.schema.bindings import Binding
 from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
@@ -35,6 +36,7 @@ class Settings(BaseSettings):
     )
 
     agents: Agents = section()
+    bindings: tuple[Binding, ...] = ()
     models: Models = section()
     session: Session = section()
     messages: Messages = section()

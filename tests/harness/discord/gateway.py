@@ -147,7 +147,7 @@ class Gateway:
     async def _identify(self, connection, data):
         self.identifies += 1
         state, intents = self._state, Intents(data["intents"])
-        if data["token"] != state.token:
+        if data["token"] not in {state.token, *state.other_tokens}:
             await connection.socket.close(code=CLOSE_BAD_TOKEN)
         elif intents.members or intents.presences or intents.message_content > state.message_content_intent:
             await connection.socket.close(code=CLOSE_DISALLOWED_INTENTS)

@@ -29,6 +29,7 @@ class State:
         self.gateway = Gateway(self)
         self.url = None
         self.token = "loopback-discord-token"
+        self.other_tokens = set()  # further accounts, which all appear as the one bot user
         self.message_content_intent = True
         self.nonce_window = 180.0
 

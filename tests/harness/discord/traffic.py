@@ -37,6 +37,7 @@ class Call:
     query: dict
     body: dict | list
     files: list = field(repr=False)
+    token: str = field(repr=False)
     at: float = field(default_factory=time.monotonic)
     status: int | None = None
     error: str = ""
@@ -188,7 +189,7 @@ class Traffic:
     def _answer(self, handler, request, call):
         bucket = self._spend(handler.__name__, call)
         try:
-            authorised = request.headers.get("Authorization") == f"Bot {self._state.token}"
+            authorised = call.token in {self._state.token, *self._state.other_tokens}
             require(authorised or "token" in call.params, Code.UNAUTHORIZED)
             if bucket.used > bucket.limit:
                 response = rate_limited(bucket.reset_after)
@@ -224,4 +225,5 @@ async def _read_call(request):
     elif request.can_read_body:
         body = await request.json()
     line = f"{request.method} {request.path.removeprefix(API_PREFIX)}"
-    return Call(line, dict(request.match_info), dict(request.query), body, files)
+    token = request.headers.get("Authorization", "").partition("Bot ")[2]
+    return Call(line, dict(request.match_info), dict(request.query), body, files, token)

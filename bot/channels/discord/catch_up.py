@@ -1,0 +1,115 @@
+"""Reads what was said while there was no gateway session, since Discord replays none of it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import discord
+
+from bot.channels.discord import access, reading
+from bot.channels.discord.cursor import Cursor
+from bot.channels.discord.reading import Reader
+from bot.channels.discord.reception import Reception
+from bot.commands.desk import Desk
+from bot.core.routes import Route, decode_route
+from bot.runtime.services import Services
+from storage import bindings, direct_channels
+
+PAGE, MOST_PAGES = 100, 5
+
+Deal = Callable[[list[discord.Message], Route], Awaitable[None]]
+
+
+class CatchUp:
+    """Of one gateway session."""
+
+    def __init__(
+        self,
+        client: discord.Client,
+        services: Services,
+        reception: Reception,
+        desk: Desk,
+        reader: Reader,
+        cursor: Cursor,
+        deal: Deal,
+    ) -> None:
+        self._client = client
+        self._services = services
+        self._reception = reception
+        self._desk = desk
+        self._reader = reader
+        self._cursor = cursor
+        self._deal = deal
+        self._arrivals = {guild.id: asyncio.Event() for guild in client.guilds}
+        for guild in client.guilds:
+            if not guild.unavailable:
+                self.stop_waiting_for(guild)
+        cursor.has_gap = True
+
+    def stop_waiting_for(self, guild: discord.Guild) -> None:
+        if arrival := self._arrivals.get(guild.id):
+            arrival.set()
+
+    async def run(self) -> None:
+        store = self._services.store
+        bound = self._own([binding.route for binding in await store.read(bindings.all_open)])
+        known = self._own(await store.read(direct_channels.routes))
+        direct = {route.target: route for route in (*known, *bound) if route.is_direct}
+        async with asyncio.TaskGroup() as group:
+            for guild_id in self._arrivals:
+                group.create_task(
+                    self._read_guild(guild_id, [it for it in bound if it.guild == str(guild_id)])
+                )
+            for route in direct.values():
+                if access.hears_anyone(self._services.config, route):
+                    place = self._client.get_partial_messageable(int(route.target))
+                    group.create_task(self._read(place, route))
+        self._cursor.has_gap = False
+        self._cursor.save()
+
+    def _own(self, stored: list[str]) -> list[Route]:
+        sender = f"discord:{self._reception.account}"
+        return [route for route in map(decode_route, stored) if route.sender == sender]
+
+    async def _read_guild(self, guild_id: int, bound: list[Route]) -> None:
+        await self._arrivals[guild_id].wait()
+        if not (guild := self._client.get_guild(guild_id)):
+            return
+        async with asyncio.TaskGroup() as group:
+            for route in bound:
+                group.create_task(self._check_thread(guild, route))
+            for place in reading.places_in(guild):
+                group.create_task(self._read_if_new(place))
+
+    async def _check_thread(self, guild: discord.Guild, route: Route) -> None:
+        """An archived thread is not in the cache, and looks no different there from a deleted one."""
+        thread: object = guild.get_thread(int(route.target))
+        try:
+            if not thread:
+                thread = await self._reader.paced(partial(self._client.fetch_channel, int(route.target)))
+                if isinstance(thread, discord.Thread) and not thread.locked:
+                    await self._read_if_new(thread)
+        except discord.Forbidden:
+            return
+        except discord.NotFound:
+            thread = None
+        if not isinstance(thread, discord.Thread) or thread.locked:
+            await self._desk.thread_lost(route.sender, route.target)
+
+    async def _read_if_new(self, place: reading.Place) -> None:
+        if (place.last_message_id or 0) > self._cursor.floor and self._reception.attends(place):
+            await self._read(place, self._reception.route(place))
+
+    async def _read(self, place: discord.abc.Messageable, route: Route) -> None:
+        floor = self._cursor.floor
+        found: list[discord.Message] = []
+        with suppress(discord.NotFound, discord.Forbidden):
+            for _ in range(MOST_PAGES):
+                oldest = found[-1] if found else None
+                found += (page := await self._reader.paced(partial(reading.page_before, place, oldest, PAGE)))
+                if len(page) < PAGE or page[-1].id <= floor:
+                    break
+        await self._deal(
+            [it for it in reversed(found) if it.id > floor and not self._cursor.is_done(it.id)], route
+        )

@@ -1,0 +1,209 @@
+"""Takes each message, live or missed, to where it belongs: the desk, the channel's talk, or nowhere."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from weakref import WeakValueDictionary
+
+import discord
+from loguru import logger
+
+from bot.channels.discord import access, attachments, notices, reading, wording
+from bot.channels.discord.catch_up import CatchUp
+from bot.channels.discord.cursor import Cursor
+from bot.channels.discord.reading import Reader
+from bot.channels.discord.reception import Reception
+from bot.channels.discord.talk import Talk
+from bot.commands import typed
+from bot.commands.desk import Desk
+from bot.core.background import Background
+from bot.core.markdown import shorten
+from bot.core.routes import Route
+from bot.runtime.inbox import Approach, Said
+from bot.runtime.services import Services
+from storage import direct_channels, trees
+
+MOST_ROUNDS_WITH_BOTS = 5
+MOST_LATE_ANSWERS = 50
+LATEST_ANSWER_SECONDS = 3600
+HISTORY_PATIENCE_SECONDS = 1.5
+THREAD_NAME_LENGTH = 60
+
+
+class Intake:
+    def __init__(self, client: discord.Client, services: Services, reception: Reception, desk: Desk) -> None:
+        self.talk = Talk()
+        self._client = client
+        self._services = services
+        self._reception = reception
+        self._desk = desk
+        self._reader = Reader()
+        self._cursor = Cursor(services.store, reception.account)
+        self._background = Background()
+        self._catch_up: tuple[CatchUp, asyncio.Task[None]] | None = None
+        self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._rounds_with_bots: Counter[int] = Counter()
+        self._known_dms: set[str] = set()
+        self._closed = False
+
+    async def recall(self) -> None:
+        await self._cursor.recall()
+
+    async def close(self) -> None:
+        """What is cut short here, or comes later, is read at the next start."""
+        self._closed = True
+        await self._background.close()
+        self._cursor.save()
+
+    def session_began(self) -> None:
+        if self._catch_up:
+            self._catch_up[1].cancel()
+        if not self._closed:
+            parts = self._client, self._services, self._reception, self._desk, self._reader, self._cursor
+            catch_up = CatchUp(*parts, self._take_missed)
+            self._catch_up = catch_up, self._background.start(catch_up.run())
+
+    def guild_settled(self, guild: discord.Guild) -> None:
+        """It has arrived, or never will."""
+        self.talk.note_gaps(guild)
+        if self._catch_up:
+            self._catch_up[0].stop_waiting_for(guild)
+
+    def take(self, message: discord.Message) -> None:
+        if not (self._closed or self._cursor.is_done(message.id)):
+            self._cursor.begin(message.id)
+            self._background.start(self._take(message))
+
+    async def _take(self, message: discord.Message, route: Route | None = None) -> None:
+        if self._reception.is_speech(message):
+            async with self._turns.setdefault(message.channel.id, asyncio.Lock()):
+                route = route or await self._route(message)
+                heard = await self._hear(message, route) if route else None
+            # The desk joins the store's queue before the next in turn wakes, so the order holds.
+            if heard:
+                await self._desk.message(*heard)
+                self._acknowledge(message)
+        self._cursor.finish(message.id)
+
+    async def _take_missed(self, messages: list[discord.Message], route: Route) -> None:
+        services, reception = self._services, self._reception
+        speech = [message for message in messages if reception.is_speech(message)]
+        await self._add_roles(speech, route)
+        reception.late.update(ids := {message.id for message in messages})
+        try:
+            meant = [it for it in speech if reception.is_addressed(it, route) and reception.hears(it, route)]
+            earliest = services.store.clock() - LATEST_ANSWER_SECONDS
+            in_time = [it for it in meant if it.created_at.timestamp() >= earliest][-MOST_LATE_ANSWERS:]
+            too_late = [it for it in meant if it not in in_time]
+            if missed := [approach for it in too_late if (approach := reception.of_message(it, route))]:
+                await services.store.write(notices.tell_missed, services.config, services.owner, missed)
+            for message in messages:
+                if message in too_late:
+                    self._cursor.finish(message.id)
+                elif not self._cursor.is_done(message.id):
+                    await self._take(message, route)
+        finally:
+            reception.late -= ids
+
+    async def _route(self, message: discord.Message) -> Route | None:
+        if isinstance(message.channel, discord.PartialMessageable):  # such as a thread that was archived
+            try:
+                place = await self._reader.insist(partial(self._client.fetch_channel, message.channel.id))
+            except (discord.NotFound, discord.Forbidden):
+                return None
+            if not isinstance(place, reading.Place):
+                return None
+            message.channel = place
+        return self._reception.route(message.channel)
+
+    async def _hear(self, message: discord.Message, route: Route) -> tuple[Approach, Said] | None:
+        reception, settings = self._reception, self._services.config.account(route.account)
+        if (is_heard := reception.hears(message, route)) and not message.author.bot:
+            self._rounds_with_bots.pop(message.channel.id, None)
+        if not reception.is_addressed(message, route):
+            if is_heard and not route.is_direct:
+                self.talk.add(message, settings.history_limit)
+            return None
+        if route.is_direct and not is_heard and settings.dm_policy == "pairing" and not message.author.bot:
+            await self._offer_pairing(message, route)
+        if not (approach := reception.of_message(message, route)) or self._is_endless(message):
+            return None
+        if route.is_direct and route.place not in self._known_dms:
+            self._known_dms.add(route.place)
+            self._services.store.write(direct_channels.remember, route.place, route.encode())
+        return await self._compose(message, approach)
+
+    async def _compose(self, message: discord.Message, approach: Approach) -> tuple[Approach, Said]:
+        config, route, sent_at = self._services.config, approach.route, message.created_at.timestamp()
+        text = wording.without_address(message, self._client.user)
+        if typed.is_command(text):
+            return approach, Said(text, sent_at)
+        if self.talk.claim_gap(message.channel.id) and self._reception.needs_mention(message, route):
+            with suppress(TimeoutError, discord.HTTPException):
+                await asyncio.wait_for(self._recall_talk(message, route), HISTORY_PATIENCE_SECONDS)
+        text = wording.readable(text, message)
+        said = Said(text or "(no text)", sent_at, wording.context(message, self.talk.take_before(message)))
+        if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
+            approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
+            title = config.redact(text)
+            said = replace(said, thread_name=shorten(title, THREAD_NAME_LENGTH) or "Conversation")
+        if message.attachments:
+            after, images = await attachments.receive(message, config, approach)
+            said = replace(said, after=after, images=images)
+        return approach, said
+
+    async def _recall_talk(self, message: discord.Message, route: Route) -> None:
+        """Goes back to the last message that was accepted: the model has seen what came before that."""
+        if not (limit := self._services.config.account(route.account).history_limit):
+            return
+        page = await self._reader.insist(partial(reading.page_before, message.channel, message, limit))
+        unseen = await self._services.store.read(
+            lambda tx: list(takewhile(lambda it: not trees.exists(tx, f"{route.sender}:{it.id}"), page))
+        )
+        reception = self._reception
+        talk = [it for it in unseen if reception.is_speech(it) and not reception.mentions_me(it)]
+        await self._add_roles(talk, route)
+        for earlier in talk:
+            if reception.hears(earlier, route):
+                self.talk.add(earlier, limit)
+
+    async def _add_roles(self, messages: list[discord.Message], route: Route) -> None:
+        guild = self._client.get_guild(int(route.guild or 0))
+        if guild and access.roles_matter(self._services.config, route):
+            await self._reader.add_roles(guild, messages)
+
+    async def _offer_pairing(self, message: discord.Message, route: Route) -> None:
+        services, author = self._services, message.author
+        name = shorten(author.name, wording.LONGEST_NAME)
+        stranger = Approach(str(message.id), route, str(author.id), name, agent_id="")
+        await services.store.write(notices.offer_pairing, services.config, services.owner, stranger)
+
+    def _is_endless(self, message: discord.Message) -> bool:
+        if not message.author.bot:
+            return False
+        self._rounds_with_bots[message.channel.id] += 1
+        if (rounds := self._rounds_with_bots[message.channel.id]) == MOST_ROUNDS_WITH_BOTS + 1:
+            logger.info("Not hearing bots in {} until a person speaks there.", message.channel.id)
+        return rounds > MOST_ROUNDS_WITH_BOTS
+
+    def _acknowledge(self, message: discord.Message) -> None:
+        settings = self._services.config.messages
+        if not settings.ack_reaction:
+            return
+        scopes = ["all", "group-all" if message.guild else "direct"]
+        if message.guild and self._reception.mentions_me(message):
+            scopes.append("group-mentions")
+        if settings.ack_reaction_scope in scopes:
+            self._background.start(_react(message, settings.ack_reaction))
+
+
+async def _react(message: discord.Message, emoji: str) -> None:
+    try:
+        await message.add_reaction(emoji)
+    except reading.NETWORK_FAULTS as error:
+        logger.warning(
+            "messages.ackReaction was not added ({}). It needs Add Reactions, and an emoji.", error
+        )

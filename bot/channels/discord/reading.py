@@ -1,0 +1,69 @@
+"""Asking Discord for what the gateway did not bring."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import aiohttp
+import discord
+from loguru import logger
+
+T = TypeVar("T")
+Place = discord.TextChannel | discord.VoiceChannel | discord.StageChannel | discord.Thread
+
+NETWORK_FAULTS = (discord.HTTPException, aiohttp.ClientError, OSError)
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
+REQUEST_SECONDS = 0.05  # 20 a second, which leaves most of Discord's 50 to the answers
+
+
+def places_in(guild: discord.Guild) -> list[Place]:
+    return [place for place in (*guild.channels, *guild.threads) if isinstance(place, Place)]
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._next_turn = 0.0
+
+    async def insist(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Waits out any fault that may pass. Raises only if the thing is gone, or closed to the bot."""
+        pause = FIRST_PAUSE
+        while True:
+            try:
+                # Cancelled while it waits out a global rate limit, discord.py would block all later calls.
+                return await asyncio.shield(request())
+            except (discord.NotFound, discord.Forbidden):
+                raise
+            except NETWORK_FAULTS as error:
+                logger.warning("Reading from Discord failed ({}); trying again in {} s.", error, pause)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, LONGEST_PAUSE)
+
+    async def paced(self, request: Callable[[], Awaitable[T]]) -> T:
+        """The same for one of many requests."""
+
+        now = asyncio.get_running_loop().time()
+        turn = max(now, self._next_turn)
+        self._next_turn = turn + REQUEST_SECONDS
+        await asyncio.sleep(turn - now)
+        return await self.insist(request)
+
+    async def add_roles(self, guild: discord.Guild, messages: Iterable[discord.Message]) -> None:
+        """Messages from the history come without their authors' roles."""
+        members: dict[int, discord.Member | None] = {}
+        for message in messages:
+            if isinstance(author := message.author, discord.Member) or message.webhook_id:
+                continue
+            if author.id not in members:
+                members[author.id] = None
+                with suppress(discord.NotFound, discord.Forbidden):
+                    members[author.id] = await self.paced(partial(guild.fetch_member, author.id))
+            message.author = members[author.id] or author
+
+
+async def page_before(
+    place: discord.abc.Messageable, before: discord.abc.Snowflake | None, limit: int
+) -> list[discord.Message]:
+    """Newest first."""
+    return [message async for message in place.history(limit=limit, before=before)]

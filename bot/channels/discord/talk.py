@@ -1,0 +1,43 @@
+"""What people who are heard have said among themselves. It is kept in memory, and handed out once."""
+
+import discord
+
+from bot.channels.discord import reading, wording
+
+MOST_CHANNELS = 500
+
+
+class Talk:
+    def __init__(self) -> None:
+        self._remarks: dict[int, dict[int, str]] = {}  # by channel, the quietest first, and then by message
+        self._gaps: set[int] = set()
+        self._started = discord.utils.time_snowflake(discord.utils.utcnow())
+
+    def note_gaps(self, guild: discord.Guild) -> None:
+        """What was said before this process started is only in the history."""
+        for place in reading.places_in(guild):
+            if place.last_message_id and place.last_message_id < self._started:
+                self._gaps.add(place.id)
+
+    def claim_gap(self, channel_id: int) -> bool:
+        had_gap = channel_id in self._gaps
+        self._gaps.discard(channel_id)
+        return had_gap
+
+    def add(self, message: discord.Message, limit: int) -> None:
+        remarks = self._remarks.pop(message.channel.id, {}) | {message.id: wording.remark(message)}
+        self._remarks[message.channel.id] = dict(sorted(remarks.items())[max(0, len(remarks) - limit) :])
+        if len(self._remarks) > MOST_CHANNELS:
+            del self._remarks[next(iter(self._remarks))]
+
+    def edit(self, message: discord.Message) -> None:
+        if message.id in (remarks := self._remarks.get(message.channel.id, {})):
+            remarks[message.id] = wording.remark(message)
+
+    def delete(self, channel_id: int, *message_ids: int) -> None:
+        for message_id in message_ids:
+            self._remarks.get(channel_id, {}).pop(message_id, None)
+
+    def take_before(self, message: discord.Message) -> list[str]:
+        remarks = self._remarks.get(message.channel.id, {})
+        return [remarks.pop(earlier) for earlier in list(remarks) if earlier < message.id]

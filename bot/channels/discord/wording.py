@@ -1,0 +1,57 @@
+"""A message's words, as a model should read them."""
+
+import re
+
+import discord
+
+from bot.core.markdown import shorten
+from bot.core.quoting import as_data
+
+LONGEST_NAME, LONGEST_REMARK, LONGEST_QUOTE = 40, 500, 1000
+
+_MENTION = re.compile(r"<(@!?|@&|#)([0-9]{1,20})>")
+
+
+def without_address(message: discord.Message, me: discord.abc.Snowflake | None) -> str:
+    own_role = message.guild.self_role if message.guild else None
+    own_ids = "|".join(str(own.id) for own in (me, own_role) if own)
+    return re.sub(rf"^\s*(?:<@[!&]?(?:{own_ids})>[\s,:]*)+", "", message.content).strip()
+
+
+def readable(text: str, message: discord.Message) -> str:
+    """Mentions become names. A person keeps their id, which is all that a tool can reach them by."""
+
+    def name(mention: re.Match[str]) -> str:
+        kind, guild, wanted = mention[1], message.guild, int(mention[2])
+        if kind == "#":
+            channel = guild.get_channel_or_thread(wanted) if guild else None
+            # The speaker may not be able to see it, and its name would be given away.
+            is_open = channel and channel.permissions_for(channel.guild.default_role).view_channel
+            is_secret = channel and channel.type == discord.ChannelType.private_thread
+            return f"#{channel.name}" if channel and is_open and not is_secret else mention[0]
+        if kind == "@&":
+            role = guild.get_role(wanted) if guild else None
+            return f"@{role.name}" if role else mention[0]
+        user = discord.utils.get(message.mentions, id=wanted)
+        return f"@{shorten(user.display_name, LONGEST_NAME)} (user:{wanted})" if user else mention[0]
+
+    return _MENTION.sub(name, text)
+
+
+def remark(message: discord.Message, limit: int = LONGEST_REMARK) -> str:
+    """On one line, so that it cannot pose as somebody else's."""
+    files = "".join(f" (file {file.filename})" for file in message.attachments)
+    words = shorten(readable(message.content, message) + files, limit)
+    return f"{shorten(message.author.display_name, LONGEST_NAME)}: {words}"
+
+
+def replied_to(message: discord.Message) -> discord.Message | None:
+    original = message.reference.resolved if message.reference else None
+    return original if isinstance(original, discord.Message) else None
+
+
+def context(message: discord.Message, remarks: list[str]) -> str:
+    parts = ["Said here meanwhile:", as_data("\n".join(remarks))] if remarks else []
+    if original := replied_to(message):
+        parts += ["In reply to:", as_data(remark(original, LONGEST_QUOTE))]
+    return "\n".join(parts)

@@ -1,0 +1,79 @@
+"""Bot accounts as they run: each one's own settings over those of `channels.discord`."""
+
+from collections.abc import Mapping
+
+from pydantic import SecretStr
+
+from bot.config.problems import KeyPath, Problems
+from bot.config.schema.base import overlaid
+from bot.config.schema.discord import Account, Discord, Guild
+from bot.config.schema.ids import ANY
+from bot.config.schema.tools import ToolRules
+from bot.core.routes import DEFAULT_ACCOUNT
+
+DISCORD = ("channels", "discord")
+
+
+def resolve_accounts(
+    discord: Discord, variables: Mapping[str, str], problems: Problems
+) -> dict[str, Account]:
+    """The default account comes first."""
+    written = dict(discord.accounts)
+    if discord.token or not written:
+        written = {DEFAULT_ACCOUNT: Account()} | written
+    accounts = {name: _resolve(name, own, discord, variables) for name, own in written.items()}
+    _check(accounts, discord, problems)
+    first = [name for name in (discord.default_account, DEFAULT_ACCOUNT) if name in accounts]
+    in_order = sorted(dict.fromkeys([*first, *accounts]), key=lambda name: not accounts[name].enabled)
+    return {name: accounts[name] for name in in_order}
+
+
+def removed_account(discord: Discord) -> Account:
+    """For stored work of an account that is gone. Its servers' rules went with it, so no tool is left."""
+    guilds = {ANY: Guild(tools=ToolRules(deny=(ANY,)))}
+    closed = {"enabled": False, "token": None, "dm_policy": "disabled", "group_policy": "disabled"}
+    return discord.model_copy(update={**closed, "guilds": guilds})
+
+
+def path_of(discord: Discord, account_id: str, setting: str) -> KeyPath:
+    """Where an account's setting is written, or would have to be."""
+    own = discord.accounts.get(account_id)
+    is_shared = setting in discord.model_fields_set and (setting != "token" or account_id == DEFAULT_ACCOUNT)
+    is_own = own is not None and (setting in own.model_fields_set or not is_shared)
+    key = Account.model_fields[setting].alias or setting
+    return (*DISCORD, "accounts", account_id, key) if is_own else (*DISCORD, key)
+
+
+def _resolve(name: str, own: Account, discord: Discord, variables: Mapping[str, str]) -> Account:
+    token = own.token
+    if name == DEFAULT_ACCOUNT:
+        token = token or discord.token or SecretStr(variables.get("DISCORD_BOT_TOKEN", ""))
+    text = token.get_secret_value().strip().removeprefix("Bot ") if token else ""
+    return overlaid(discord, own).model_copy(
+        update={
+            "enabled": discord.enabled and own.enabled,
+            "token": SecretStr(text) or None,
+            "thread_bindings": overlaid(discord.thread_bindings, own.thread_bindings),
+        }
+    )
+
+
+def _check(accounts: Mapping[str, Account], discord: Discord, problems: Problems) -> None:
+    if discord.default_account not in (None, *accounts):
+        complaint = f'"{discord.default_account}" is not an account; use {", ".join(accounts)}'
+        problems.error((*DISCORD, "defaultAccount"), complaint)
+    holders: dict[SecretStr, str] = {}
+    for name, account in accounts.items():
+        if account.dm_policy == "open" and account.allow_from and ANY not in account.allow_from:
+            problems.error(
+                path_of(discord, name, "dm_policy")[:-1],
+                'dmPolicy "open" hears everyone, but allowFrom names only some; '
+                'add "*" to allowFrom, or use dmPolicy "allowlist"',
+            )
+        if not account.enabled:
+            continue
+        at_token = path_of(discord, name, "token")
+        if not account.token and name != DEFAULT_ACCOUNT:
+            problems.error(at_token, "is required, as each account is a bot of its own")
+        elif account.token and (holder := holders.setdefault(account.token, name)) != name:
+            problems.error(at_token, f'is also the token of "{holder}", so all would be answered twice')
