@@ -111,5 +111,5 @@ class CatchUp:
                 if len(page) < PAGE or page[-1].id <= floor:
                     break
         await self._deal(
-            [it for it in reversed(found) if it.id > floor and not self._cursor.is_done(it.id)], route
+            [it for it in reversed(found) if it.id > floor and not self._cursor.has_seen(it.id)], route
         )

@@ -26,14 +26,15 @@ class Cursor:
         self._timer: asyncio.TimerHandle | None = None
 
     async def recall(self) -> None:
-        self._saved = await self._store.read(facts.recall, self._name) or ""
+        stored = await self._store.read(facts.recall, self._name)
+        self._saved = stored or ""
         first_start = discord.utils.time_snowflake(datetime.fromtimestamp(self._store.clock(), UTC))
         self.floor, *done = [int(word) for word in self._saved.split()] or [first_start]
         self._done = set(done)
         self.save()
 
-    def is_done(self, message_id: int) -> bool:
-        return message_id in self._done
+    def has_seen(self, message_id: int) -> bool:
+        return message_id in self._done or message_id in self._in_hand
 
     def begin(self, message_id: int) -> None:
         """Until it is finished, the floor stays below it, so after a failure the next start reads it."""

@@ -73,7 +73,7 @@ class Intake:
             self._catch_up[0].stop_waiting_for(guild)
 
     def take(self, message: discord.Message) -> None:
-        if not (self._closed or self._cursor.is_done(message.id)):
+        if not (self._closed or self._cursor.has_seen(message.id)):
             self._cursor.begin(message.id)
             self._background.start(self._take(message))
 
@@ -103,10 +103,18 @@ class Intake:
             for message in messages:
                 if message in too_late:
                     self._cursor.finish(message.id)
-                elif not self._cursor.is_done(message.id):
-                    await self._take(message, route)
+                elif not self._cursor.has_seen(message.id):
+                    await self._take_late(message, route)
         finally:
             reception.late -= ids
+
+    async def _take_late(self, message: discord.Message, route: Route) -> None:
+        """One that fails holds up no other, and is tried again at the next start."""
+        try:
+            await self._take(message, route)
+        except Exception:
+            self._cursor.begin(message.id)
+            logger.exception("A missed message could not be taken in")
 
     async def _route(self, message: discord.Message) -> Route | None:
         if isinstance(message.channel, discord.PartialMessageable):  # such as a thread that was archived

@@ -42,7 +42,6 @@ class Reader:
 
     async def paced(self, request: Callable[[], Awaitable[T]]) -> T:
         """The same for one of many requests."""
-
         now = asyncio.get_running_loop().time()
         turn = max(now, self._next_turn)
         self._next_turn = turn + REQUEST_SECONDS

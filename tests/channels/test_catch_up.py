@@ -1,0 +1,178 @@
+"""What was said while the bot was away."""
+
+import pytest
+
+from bot.channels.discord import reading
+from storage import bindings
+from tests.harness import ALWAYS, HISTORY, REMOVE, say, spawn
+from tests.harness.requests_seen import request_with
+
+
+@pytest.fixture(autouse=True)
+def brisk(monkeypatch):
+    monkeypatch.setattr(reading, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(reading, "REQUEST_SECONDS", 0)
+
+
+def rules(scene, **rules):
+    return {"channels": {"discord": {"guilds": {str(scene.discord.guild_id): rules}}}}
+
+
+def told(scene):
+    return str(scene.model.requests[-1].messages)
+
+
+async def run_once(scene, overrides=None):
+    await scene.bot.start(overrides)
+    await scene.drain()
+    await scene.bot.stop()
+
+
+async def restart_and_read(scene, channel, overrides=None):
+    """A channel is read in order, so once its last message is answered the rest has been dealt with."""
+    scene.model.script(word := f"Marker{len(scene.discord.messages)}x", say(f"Saw {word}"))
+    scene.discord.mention(word, channel)
+    await scene.bot.start(overrides)
+    await scene.discord.wait_for_post(f"Saw {word}")
+    await scene.drain()
+
+
+async def test_a_first_start_answers_nothing_old_and_reads_nothing(scene):
+    scene.discord.mention("Old", age=5)
+    await run_once(scene)
+    await run_once(scene)
+
+    assert (scene.discord.posts(), scene.discord.calls(HISTORY)) == ([], [])
+
+
+async def test_missed_mentions_dms_and_typed_commands_are_answered_once(scene):
+    discord, other = scene.discord, scene.discord.add_text_channel("other")
+    await scene.bot.start()
+    dm = discord.say_in_dm("Hello").channel
+    await scene.drain()
+    await scene.bot.stop()
+    discord.say_in_dm("Missed")
+    discord.mention("/help", other)
+    discord.mention("Missed")
+
+    await scene.bot.start()
+    await discord.wait_for_posts(4)
+    await scene.bot.stop()
+    await restart_and_read(scene, other)
+    assert [len(discord.posts(channel=it)) for it in (dm, discord.general, other)] == [2, 1, 2]
+
+
+async def test_what_is_over_an_hour_old_is_told_once_and_not_answered(scene):
+    discord = scene.discord
+    await scene.bot.skip(-3 * 3600)
+    await run_once(scene)
+    await scene.bot.skip(3 * 3600)
+    discord.mention("Stale", age=7200)
+    discord.mention("Stale too", age=3700)
+    discord.mention("Unheard", age=3700, by=discord.stranger)
+
+    for _ in range(2):
+        await restart_and_read(scene, discord.general)
+        await scene.bot.stop()
+    assert len(discord.posts("missed")) == len(discord.posts("missed 2 messages")) == 1
+    assert "Stale" not in told(scene)
+
+
+async def test_only_the_last_fifty_are_answered(scene):
+    await run_once(scene, {"messages": {"queue": {"mode": "collect"}}})
+    for number in range(120):
+        scene.discord.mention(f"Note {number}.")
+    await scene.bot.start()
+    await request_with(scene, "Note 119.")
+
+    assert await scene.discord.wait_for_post("missed 70 messages")
+    assert [number for number in range(120) if f"Note {number}." in told(scene)] == list(range(70, 120))
+
+
+async def test_a_live_message_is_answered_first_and_moves_no_cursor_past_the_gap(scene):
+    discord, other = scene.discord, scene.discord.add_text_channel("other")
+    await scene.bot.skip(-600)
+    await run_once(scene)
+    discord.mention("In the gap", age=300)
+    outage = discord.faults.refuse(HISTORY, 503, channel=discord.general, times=ALWAYS)
+    await scene.bot.start()
+    discord.mention("Live", other)
+    await discord.wait_for_post(channel=other)
+    await scene.bot.stop()
+
+    outage.lift()
+    await scene.bot.start()
+    assert await discord.wait_for_post(channel=discord.general)
+
+
+async def test_a_stranger_who_was_ignored_is_not_answered_once_admitted(scene):
+    discord = scene.discord
+    await scene.bot.start()
+    discord.mention("Ignored", by=discord.stranger)
+    await scene.drain()
+    await scene.bot.stop()
+
+    await restart_and_read(scene, discord.general, rules(scene, users=REMOVE))
+    assert "Ignored" not in told(scene)
+
+
+async def test_roles_are_fetched_for_missed_messages(scene):
+    discord = scene.discord
+    holder = discord.add_user("holder", roles=[role := discord.add_role("staff")])
+    await run_once(scene, rules(scene, users=[str(discord.owner.id)], roles=[str(role.id)]))
+    discord.mention("With it", by=holder)
+    discord.mention("Without it", by=discord.member)
+
+    await restart_and_read(scene, discord.general)
+    assert ("With it" in told(scene), "Without it" in told(scene)) == (True, False)
+
+
+@pytest.mark.parametrize("fate", ["archived", "locked", "deleted"])
+async def test_a_bound_thread_is_read_unless_it_was_lost(scene, fate):
+    discord = scene.discord
+    scene.model.script("Plan", spawn("Look", thread=True, mode="session", label="scout"), say("Started."))
+    await scene.bot.start()
+    discord.mention("Plan")
+    thread = await discord.wait_for_thread()
+    await scene.drain()
+    await scene.bot.stop()
+    discord.say("One more thing", thread)
+    if fate == "deleted":
+        discord.delete_channel(thread)
+    else:
+        discord.archive(thread, locked=fate == "locked")
+
+    await scene.bot.start()
+    if fate == "archived":
+        assert "[Subagent Task]" in str((await request_with(scene, "One more thing")).messages)
+    else:
+        assert await scene.bot.until(lambda tx: not bindings.places(tx))
+
+
+async def test_a_thread_that_cannot_be_fetched_at_first_keeps_its_messages_in_order(scene):
+    discord = scene.discord
+    discord.archive(thread := discord.start_thread("a"))
+    await scene.bot.start()
+    thread.archived = False  # with no event to say so
+    discord.faults.refuse(f"GET /channels/{thread.id}", 503, times=2)
+    discord.mention("Earlier", thread)
+    discord.mention("Later", thread)
+
+    text = str((await request_with(scene, "Later")).messages)
+    assert text.index("Earlier") < text.index("Later")
+
+
+async def test_a_message_that_a_stop_cut_short_is_read_at_the_next_start(scene):
+    discord = scene.discord
+    await scene.bot.skip(-600)
+    discord.archive(thread := discord.start_thread("a"))
+    await scene.bot.start()
+    thread.archived = False
+    discord.faults.refuse(f"GET /channels/{thread.id}", 503, times=ALWAYS)
+    discord.mention("Cut short", thread, age=300)
+    discord.mention("Newer")
+    await scene.drain()
+    await scene.bot.stop()
+
+    await scene.bot.start()
+    assert await discord.wait_for_post(channel=thread)
