@@ -42,6 +42,9 @@ def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     elif post.kind == "message":
         outbox.give_up(tx, post, reason)
         _tell_asker(tx, config, post, reason)
+    elif bindings.find(tx, post.source) and not route.is_direct:
+        # The notice that a thread is shut, which a forum has no place for.
+        outbox.send_again(tx, post, _direct(post).encode(), _direct(post).place)
 
 
 def thread_lost(tx: Transaction, config: Config, sender: str, channel_id: str, *, with_threads: bool) -> None:
@@ -77,11 +80,9 @@ def _leave_thread(tx: Transaction, config: Config, post: Post, reason: str) -> N
         if binding.ended_at is None:
             threads.end(tx, config, binding, "Discord refused a message")
         if not (thread := decode_route(post.route)).is_direct:
-            notice, route = (
-                f"I cannot write in <#{thread.target}>. {reason}",
-                thread.fallback or _direct(post),
-            )
-            posts.post(tx, config, binding, notice, route=route, kind="passing", once=f"shut:{binding.id}")
+            notice = f"I cannot write in <#{thread.target}>. {reason}"
+            route, once = thread.fallback or _direct(post), f"shut:{binding.id}"
+            posts.post(tx, config, binding, notice, route=route, kind="passing", source=binding.id, once=once)
     if task := tasks.find(tx, post.source):
         if task.ended_at is None:
             tasks.note_told(tx, task.id, told=False)

@@ -111,6 +111,17 @@ async def test_a_missing_permission_is_named_once_and_the_result_is_retold_once(
     assert [post.text for post in scene.discord.posts("Two flights")] == ["Relayed: Two flights"]
 
 
+async def test_in_a_forum_a_missing_permission_is_named_in_a_dm(scene):
+    discord = scene.discord
+    discord.set_permissions(forum := discord.add_forum("ideas"), send_messages_in_threads=False)
+    here = discord.start_thread("trip", forum)
+    await scene.bot.start()
+    await slash(scene, "subagents spawn", here, task=TASK, thread=True)
+    await scene.bot.settle()
+
+    assert discord.posts("Send Messages in Threads", discord.dm(discord.owner))
+
+
 async def test_a_child_that_is_moved_before_its_thread_exists_still_starts(scene):
     other = scene.discord.start_thread("other")
     scene.discord.faults.hold(CREATE_THREAD, gate := asyncio.Event())
