@@ -213,9 +213,9 @@ async def test_the_text_is_not_gone_through_again_for_each_chunk(scene, monkeypa
     monkeypatch.setattr(streaming, "FIRST_PAUSE", 0.1)
     swept, sanitise = [], streaming.sanitise
     monkeypatch.setattr(streaming, "sanitise", lambda text, redact: swept.append(1) or sanitise(text, redact))
-    await begin(scene, halting("<think>" + "hm " * 1000 + "</think>Well, ", "yes.", chunks=2000))
+    await begin(scene, halting("<think>" + "hm " * 300 + "</think>Well, ", "yes.", chunks=400, seconds=0.2))
 
-    assert 0 < len(swept) < 100
+    assert 0 < len(swept) < 50
 
 
 async def test_typing_gives_way_to_a_draft_since_an_edit_would_not_clear_it(scene, reply, monkeypatch):
