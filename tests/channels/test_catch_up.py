@@ -1,5 +1,7 @@
 """What was said while the bot was away."""
 
+import asyncio
+
 import pytest
 
 from bot.channels.discord import reading
@@ -176,3 +178,31 @@ async def test_a_message_that_a_stop_cut_short_is_read_at_the_next_start(scene):
 
     await scene.bot.start()
     assert await discord.wait_for_post(channel=thread)
+
+
+async def test_talk_from_before_a_thread_was_bound_is_not_answered(scene):
+    discord, thread = scene.discord, scene.discord.start_thread("a")
+    await scene.bot.start()
+    await discord.slash("subagents spawn", task="Look", label="scout")
+    await scene.drain()
+    await scene.bot.stop()
+    discord.say("Among ourselves", thread)
+    discord.mention("Still there?", thread)
+    discord.faults.hold(HISTORY, gate := asyncio.Event(), channel=thread)
+    await scene.bot.start()
+    await discord.slash("focus", thread, target="1")
+    await scene.eventually(lambda: scene.bot.services.bound_since)
+    gate.set()
+
+    request = await request_with(scene, "Still there?")
+    assert "<data>\nowner: Among ourselves\n</data>" in request.latest
+
+
+async def test_a_session_that_cannot_be_resumed_is_caught_up_on_without_a_restart(scene):
+    await scene.bot.start()
+    await scene.drain()
+    async with scene.discord.gateway.outage(resumable=False):
+        scene.discord.mention("Hi")
+
+    assert await scene.discord.wait_for_post("OK.", within=20)
+    assert scene.discord.gateway.identifies == 2

@@ -42,13 +42,16 @@ class CatchUp:
         self._cursor = cursor
         self._deal = deal
         self._arrivals = {guild.id: asyncio.Event() for guild in client.guilds}
+        self._with_news: dict[int, list[reading.Place]] = {}
         for guild in client.guilds:
             if not guild.unavailable:
                 self.stop_waiting_for(guild)
         cursor.has_gap = True
 
     def stop_waiting_for(self, guild: discord.Guild) -> None:
-        if arrival := self._arrivals.get(guild.id):
+        if (arrival := self._arrivals.get(guild.id)) and not arrival.is_set():
+            # Looked at now, before live messages make every busy channel seem to have some.
+            self._with_news[guild.id] = list(filter(self._has_news, reading.places_in(guild)))
             arrival.set()
 
     async def run(self) -> None:
@@ -79,8 +82,8 @@ class CatchUp:
         async with asyncio.TaskGroup() as group:
             for route in bound:
                 group.create_task(self._check_thread(guild, route))
-            for place in reading.places_in(guild):
-                group.create_task(self._read_if_new(place))
+            for place in self._with_news.pop(guild_id):
+                group.create_task(self._read(place, self._reception.route(place)))
 
     async def _check_thread(self, guild: discord.Guild, route: Route) -> None:
         """An archived thread is not in the cache, and looks no different there from a deleted one."""
@@ -88,8 +91,8 @@ class CatchUp:
         try:
             if not thread:
                 thread = await self._reader.paced(partial(self._client.fetch_channel, int(route.target)))
-                if isinstance(thread, discord.Thread) and not thread.locked:
-                    await self._read_if_new(thread)
+                if isinstance(thread, discord.Thread) and not thread.locked and self._has_news(thread):
+                    await self._read(thread, self._reception.route(thread))
         except discord.Forbidden:
             return
         except discord.NotFound:
@@ -97,9 +100,8 @@ class CatchUp:
         if not isinstance(thread, discord.Thread) or thread.locked:
             await self._desk.thread_lost(route.sender, route.target)
 
-    async def _read_if_new(self, place: reading.Place) -> None:
-        if (place.last_message_id or 0) > self._cursor.floor and self._reception.attends(place):
-            await self._read(place, self._reception.route(place))
+    def _has_news(self, place: reading.Place) -> bool:
+        return (place.last_message_id or 0) > self._cursor.floor and self._reception.attends(place)
 
     async def _read(self, place: discord.abc.Messageable, route: Route) -> None:
         floor = self._cursor.floor
