@@ -8,8 +8,10 @@ import orjson
 
 from bot.core.entries import Entry, Input, Reply, ToolResult, encode
 from bot.core.thinking import Thinking
+from bot.models import images
 from bot.models.catalogue import Model
 from bot.models.interface import Request, ToolSpec
+from bot.models.showing import image_names, showing_only
 
 BYTES_PER_TOKEN = 3  # a little under the truth for English, and about right for code and CJK
 LARGEST_TOOL_RESULT = 28_000  # tokens: a full page of sessions_history fits
@@ -37,7 +39,7 @@ def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: 
     if model.binds_reasoning:
         prefix.update(orjson.dumps([prompt.system, prompt.tools]))
     sendable = []
-    for entry in _paired(entries):
+    for entry in _paired(_with_recent_images(entries, model)):
         if isinstance(entry, Reply) and (reasoning := entry.reasoning):
             still_valid = entry.model == model.ref and reasoning.prefix in ("", prefix.hexdigest())
             entry = entry if still_valid else replace(entry, reasoning=None)
@@ -56,6 +58,9 @@ def fitted(entry: Entry, room: int) -> Entry:
     if isinstance(entry, Input):
         # What stands in for old history is never given up, so it must leave room to work in.
         most = room // 4 if entry.source == "summary" else room * 2 // 3
+        if entry.images:
+            entry = showing_only(entry, entry.images[: room // 2 // images.TOKENS_EACH], "there is no room")
+            most -= len(entry.images) * images.TOKENS_EACH
     else:
         most = min(room // 4, LARGEST_TOOL_RESULT)
     return entry if tokens_in(entry.text) <= most else replace(entry, text=cut_middle(entry.text, most))
@@ -71,12 +76,30 @@ def cut_middle(text: str, most_tokens: int) -> str:
 
 
 def size_of(entry: Entry, room: int) -> int:
-    calls = entry.calls if isinstance(entry, Reply) else ()
-    return 4 + tokens_in(fitted(entry, room).text) + sum(8 + tokens_in(call.arguments) for call in calls)
+    entry = fitted(entry, room)
+    size = 4 + tokens_in(entry.text)
+    if isinstance(entry, Reply):
+        return size + sum(8 + tokens_in(call.arguments) for call in entry.calls)
+    return size + len(entry.images) * images.TOKENS_EACH if isinstance(entry, Input) else size
 
 
 def tokens_in(text: str) -> int:
     return (len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN
+
+
+def _with_recent_images(entries: Sequence[Entry], model: Model) -> Sequence[Entry]:
+    """Old images go many at a time, because each change to old history costs the provider's cache."""
+    if not (count := len(image_names(entries))):
+        return entries
+    batch = images.MOST_IN_A_REQUEST // 2
+    too_old = max(0, count - batch - 1) // batch * batch
+    hidden, why = (too_old, "too old") if model.takes_images else (count, "this model takes no images")
+    recent = []
+    for entry in entries:
+        if hidden > 0 and isinstance(entry, Input):
+            entry, hidden = showing_only(entry, entry.images[hidden:], why), hidden - len(entry.images)
+        recent.append(entry)
+    return recent
 
 
 def _paired(entries: Sequence[Entry]) -> Iterator[Entry]:

@@ -4,6 +4,8 @@ import re
 
 from bot.core.markdown import find_code
 
+LARGEST_UPLOAD = 24 * 1024 * 1024  # of one message's files; Discord takes 25 MiB, with the text
+
 _LINE = re.compile(r"^[ \t]*MEDIA:[ \t]*+(\S[^\n]{0,1024})$\n?", re.MULTILINE)
 
 

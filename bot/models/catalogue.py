@@ -34,6 +34,7 @@ class Model:
     adaptive: bool = False  # see `Family`
     cost: Cost | None = None
     compat: Compat = Compat()
+    takes_images: bool = False
 
 
 def describe(provider: Provider, model_id: str, measured_window: int | None = None) -> Model:
@@ -59,6 +60,9 @@ def describe(provider: Provider, model_id: str, measured_window: int | None = No
         adaptive=family.adaptive,
         cost=entry.cost,
         compat=_compat(provider, entry, family, openrouter),
+        takes_images="image" in entry.input
+        if "input" in entry.model_fields_set
+        else bool(family.vendor) or openrouter,
     )
 
 

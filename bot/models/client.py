@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import random
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,7 @@ from loguru import logger
 
 from bot.config.config import Config, Provider
 from bot.core.entries import Reply, Usage
-from bot.models import prices
+from bot.models import prices, showing
 from bot.models.adapters import ADAPTERS, request_headers
 from bot.models.catalogue import Model, describe
 from bot.models.failures import RETRIES, Failure
@@ -57,6 +58,7 @@ class Models:
         self._config = config
         self._models: dict[str, Model] = {}
         self._ollama_windows: dict[str, OllamaWindow] = {}
+        self._refused_images: defaultdict[str, set[str]] = defaultdict(set)
 
     async def warm_up(self) -> None:
         """Does what the first request to the default model would have to wait for. Nothing is sent."""
@@ -145,10 +147,26 @@ class Models:
         if not with_reasoning:
             request = _without_reasoning(request)
         adapter = ADAPTERS[provider.api]
-        reader = adapter.reader()
-        body = to_json(adapter.encode(model, request))
-        await connection.stream(adapter.path, body, headers, reader, question.on_text, patience)
-        return reader.reply(model, request)
+
+        async def send(request: Request) -> Reply:
+            reader = adapter.reader()
+            body = to_json(adapter.encode(model, request))
+            await connection.stream(adapter.path, body, headers, reader, question.on_text, patience)
+            return reader.reply(model, request)
+
+        refused = self._refused_images[model.ref]
+        request = await showing.with_images(request, self._config.state_dir, refused)
+        try:
+            return await send(request)
+        except Failure as failure:
+            if not (request.images and failure.may_concern_images):
+                raise
+        # An image stays in the history, so its refusal would otherwise end every later turn too.
+        question.on_retry()
+        reply = await send(showing.without_images(request))
+        logger.warning("{} refused a request's images, and answered without them.", model.ref)
+        refused.update(request.images)
+        return reply
 
     async def _measured(
         self, model: Model, provider: Provider, fetch: Callable[[str, Json | None], Awaitable[Any]]

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, cast
 
-from bot.core.entries import Input, Reply, ToolResult
+from bot.core.entries import Entry, Input, Reply, ToolResult
 from bot.models.catalogue import Model
 from bot.models.failures import reported
 from bot.models.families import nearest_effort
 from bot.models.history import parsed_arguments, portable_arguments, portable_id, portable_name, reasoning_for
 from bot.models.interface import Request
 from bot.models.reader import Ending, PartialCall, Reader, split_usage
+from bot.models.showing import image_names
 from bot.models.wire import Json, to_json
 
 if TYPE_CHECKING:
     from openai.types.chat import (
         ChatCompletionAssistantMessageParam,
+        ChatCompletionContentPartParam,
         ChatCompletionMessageFunctionToolCallParam,
         ChatCompletionMessageParam,
     )
@@ -76,13 +78,24 @@ def _messages(model: Model, request: Request) -> Iterator[ChatCompletionMessageP
     )
     for kind, entries in groupby(request.entries, type):
         if kind is Input:  # many chat templates refuse two user messages in a row
-            yield {"role": "user", "content": "\n\n".join([entry.text for entry in entries])}
+            yield {"role": "user", "content": _user_content(list(entries), request)}
             continue
         for entry in entries:
             if isinstance(entry, Reply):
                 yield _assistant_message(model, entry, needs_reasoning)
             elif isinstance(entry, ToolResult):
                 yield {"role": "tool", "tool_call_id": portable_id(entry.call_id), "content": entry.text}
+
+
+def _user_content(entries: Sequence[Entry], request: Request) -> str | list[ChatCompletionContentPartParam]:
+    if not (request.images and image_names(entries)):
+        return "\n\n".join([entry.text for entry in entries])
+    parts: list[ChatCompletionContentPartParam] = []
+    for entry in entries:
+        for name in image_names([entry]):
+            parts.append({"type": "image_url", "image_url": {"url": request.images[name].url}})
+        parts.append({"type": "text", "text": entry.text})
+    return parts
 
 
 def _kept(reply: Reply) -> Json:

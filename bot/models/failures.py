@@ -74,6 +74,12 @@ class Failure(Exception):
     def __str__(self) -> str:
         return self.kind
 
+    @property
+    def may_concern_images(self) -> bool:
+        """Servers that take no images say so with a 400, a 404 or a 500."""
+        named = self.kind in ("unknown_model", "overloaded") and "image" in self.message.lower()
+        return named or self.kind == "rejected"
+
     def explain(
         self, model: Model, provider: Provider, key: str | None, secrets: Iterable[str]
     ) -> tuple[str, str]:

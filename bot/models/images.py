@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from bot.core.errors import UserError
 
@@ -17,7 +17,7 @@ from bot.core.errors import UserError
 LONGEST_SIDE = 1568
 MOST_PIXELS = 1_150_000
 TOKENS_EACH = 1600
-# Together, and in base64, they stay under the smallest limit on a request: Gemini's 20 MB.
+# Together, and in base64, they stay under 20 MB, which every provider allows a request.
 MOST_IN_A_REQUEST = 20
 LARGEST_BYTES = 700_000
 MOST_PIXELS_TO_DECODE = 40_000_000
@@ -28,12 +28,12 @@ _SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
 class Image(NamedTuple):
-    is_png: bool  # otherwise JPEG
+    media_type: Literal["image/png", "image/jpeg"]
     base64: str
 
     @property
     def url(self) -> str:
-        return f"data:image/{'png' if self.is_png else 'jpeg'};base64,{self.base64}"
+        return f"data:{self.media_type};base64,{self.base64}"
 
 
 def is_image(data: bytes) -> bool:
@@ -66,7 +66,8 @@ def load(state_dir: Path, names: Iterable[str]) -> dict[str, Image]:
         with suppress(OSError):
             path = state_dir / _FOLDER / name
             if _digest(data := path.read_bytes()) == path.stem:
-                images[name] = Image(path.suffix == ".png", b64encode(data).decode())
+                encoded = b64encode(data).decode()
+                images[name] = Image("image/png" if path.suffix == ".png" else "image/jpeg", encoded)
     return images
 
 

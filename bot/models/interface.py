@@ -1,12 +1,13 @@
 """What the agent knows of a model: a request goes in, text streams out, and a reply comes back."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from bot.core.entries import Entry, Reply
 from bot.core.errors import UserError
 from bot.core.thinking import Thinking
+from bot.models.images import Image
 
 # Receives each piece of visible text as it arrives.
 OnText = Callable[[str], None]
@@ -29,6 +30,7 @@ class Request:
     thinking: Thinking | None = None  # None leaves it to the provider
     cache_key: str = ""  # the same for all requests that share a prefix
     fingerprint: str = ""  # of the whole prompt; see `Reasoning.prefix`
+    images: Mapping[str, Image] = field(default_factory=dict)  # by name; the client fills it in
 
 
 class ModelError(UserError):

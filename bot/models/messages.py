@@ -30,7 +30,7 @@ _ENDINGS: dict[str, Ending] = {
 def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
     body: MessageCreateParamsStreaming = {
         "model": model.id,
-        "messages": _messages(request.entries),
+        "messages": _messages(request),
         "max_tokens": model.max_tokens,
         "stream": True,
     }
@@ -84,14 +84,14 @@ def _turn_began_without_thinking(entries: Sequence[Entry]) -> bool:
     return first is not None and first.reasoning is None
 
 
-def _messages(entries: Sequence[Entry]) -> list[MessageParam]:
+def _messages(request: Request) -> list[MessageParam]:
     messages: list[MessageParam] = []
     user_contents = []
     content: list[ContentBlockParam] = []
     was_reply = None
-    for entry in entries:
+    for entry in request.entries:
         is_reply = entry.role == "assistant"
-        for block in _blocks(entry):
+        for block in _blocks(entry, request):
             if is_reply != was_reply:
                 was_reply, content = is_reply, []
                 if is_reply:
@@ -107,8 +107,14 @@ def _messages(entries: Sequence[Entry]) -> list[MessageParam]:
     return messages
 
 
-def _blocks(entry: Entry) -> Iterator[ContentBlockParam]:
+def _blocks(entry: Entry, request: Request) -> Iterator[ContentBlockParam]:
     if isinstance(entry, Input):
+        for name in entry.images:
+            image = request.images[name]
+            yield {
+                "type": "image",
+                "source": {"type": "base64", "media_type": image.media_type, "data": image.base64},
+            }
         if entry.text.strip():
             yield {"type": "text", "text": entry.text}
     elif isinstance(entry, Reply):

@@ -17,6 +17,7 @@ from bot.models.wire import Json
 if TYPE_CHECKING:
     from openai.types.responses import (
         ResponseFunctionToolCallParam,
+        ResponseInputContentParam,
         ResponseInputItemParam,
         ResponseOutputMessageParam,
     )
@@ -56,7 +57,7 @@ def encode(model: Model, request: Request) -> ResponseCreateParamsStreaming:
 def _items(request: Request) -> Iterator[ResponseInputItemParam]:
     for entry in request.entries:
         if isinstance(entry, Input):
-            yield {"role": "user", "content": entry.text}
+            yield {"role": "user", "content": _with_images(entry, request) if entry.images else entry.text}
         elif isinstance(entry, Reply):
             for notes, content in in_original_order("openai-responses", entry):
                 if content is None:
@@ -71,6 +72,14 @@ def _items(request: Request) -> Iterator[ResponseInputItemParam]:
                 "call_id": portable_id(entry.call_id),
                 "output": entry.text,
             }
+
+
+def _with_images(entry: Input, request: Request) -> list[ResponseInputContentParam]:
+    images: list[ResponseInputContentParam] = [
+        {"type": "input_image", "image_url": request.images[name].url, "detail": "auto"}
+        for name in entry.images
+    ]
+    return [*images, {"type": "input_text", "text": entry.text}]
 
 
 def _function_call(notes: Json, call: ToolCall) -> ResponseFunctionToolCallParam:

@@ -10,6 +10,7 @@ from bot.config.config import Config
 from bot.core.channel import File
 from bot.core.errors import UserError
 from bot.core.markdown import inline_code, shorten
+from bot.core.media import LARGEST_UPLOAD
 from bot.core.routes import Route, decode_route
 from storage.tables import Origin
 
@@ -51,20 +52,32 @@ def _entered(folder: Path, below: PurePath) -> Iterator[int]:
 
 
 def file_to_send(config: Config, agent_id: str, origin: Origin, written: str) -> File:
+    name = inline_code(shorten(written, 100))
+    with suppress(OSError, ValueError, RuntimeError):  # too long, not a name at all, or a loop of links
+        if path := _within_reach(config, agent_id, origin, written):
+            if _holds_secret(config, path):
+                raise UserError(f"{name} holds a secret, so it is not attached.")
+            return File(path.name, path=str(path))
+    raise UserError(f"{name} is not a file that I can attach from here.")
+
+
+def _within_reach(config: Config, agent_id: str, origin: Origin, written: str) -> Path | None:
     route, workspace = decode_route(origin.route), config.agents_by_id[agent_id].workspace
     in_owners_dm = route.is_direct and origin.asker in config.owners
     folders = [working_folder(config, agent_id, route, origin.asker), *([workspace] if in_owners_dm else [])]
-    try:
-        for folder in map(Path.resolve, folders):
-            path = (folder / written).resolve()
-            if path.is_relative_to(folder) and path.is_file():
-                if not in_owners_dm and _is_memory(path, workspace):
-                    break
-                return File(path.name, path=str(path))
-    except (OSError, ValueError, RuntimeError):  # too long, not a name at all, or a loop of links
-        pass
-    raise UserError(f"{inline_code(shorten(written, 100))} is not a file that I can attach from here.")
+    for folder in map(Path.resolve, folders):
+        path = (folder / written).resolve()
+        if path.is_relative_to(folder) and path.is_file():
+            return path if in_owners_dm or not _is_memory(path, workspace) else None
+    return None
 
 
 def _is_memory(path: Path, workspace: Path) -> bool:
     return (memory := workspace / "MEMORY.md").exists() and path.samefile(memory)
+
+
+def _holds_secret(config: Config, path: Path) -> bool:
+    if path.stat().st_size > LARGEST_UPLOAD:  # it will only be named
+        return False
+    content = path.read_bytes().decode("latin-1")  # takes any bytes, and keys are ASCII
+    return config.redact.known(content) != content

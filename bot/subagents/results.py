@@ -33,7 +33,8 @@ def with_childrens_files(tx: Transaction, task: Task, result: str) -> str:
     if not inherited or is_silent(result):
         return result
     own = split_media(result)[1]
-    return "\n".join([result, *(f"MEDIA:{path}" for path in inherited if path not in own)])
+    # They go first, where no open code block can hide them.
+    return "\n".join([*(f"MEDIA:{path}" for path in inherited if path not in own), result])
 
 
 def progress_at_timeout(tx: Transaction, config: Config, child: Session, task: Task) -> str:

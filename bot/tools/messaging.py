@@ -36,19 +36,21 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
     config, session, run = caller.config, caller.session, caller.run
     assert run
     text = sanitise(arguments.message, config.redact)
+    text = "" if is_silent(text) else text
     if arguments.media:
-        folders.file_to_send(
-            config, session.agent_id, run, arguments.media
-        )  # so that the model hears why not
-        text += f"\nMEDIA:{arguments.media}"
-    if not text or is_silent(text):
+        # Checked here so that the model hears why not. It goes first, where no open code block can hide it.
+        folders.file_to_send(config, session.agent_id, run, arguments.media)
+        text = f"MEDIA:{arguments.media}\n{text}"
+    if not text:
         raise UserError("There is nothing to post. Give a message, or a file as media.")
     if route := _elsewhere(caller, arguments.target):
         text, files = speech.with_files(config, run, session.agent_id, text)
         posts.post(tx, config, run, text, route=route, source=run.id, files=files)
         runs.note(tx, run, shown=True)
     else:
-        speech.say(tx, config, session, run, text, final=speech.speaks_by_tool(config, run, caller.tools))
+        # Of several posts about a result, only the first takes its files and the ping.
+        final = speech.speaks_by_tool(config, run, caller.tools) and not (run.hands_over and run.shown)
+        speech.say(tx, config, session, run, text, final=final)
     return {"status": "sent"}
 
 

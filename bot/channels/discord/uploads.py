@@ -11,9 +11,8 @@ import discord
 from bot.channels.discord.refusals import Code
 from bot.core.channel import File
 from bot.core.markdown import inline_code, shorten
+from bot.core.media import LARGEST_UPLOAD
 
-MIB = 1024 * 1024
-LARGEST_REQUEST = 24 * MIB  # Discord takes 25, with the text
 LONGEST_MESSAGE = 2000
 
 _NOTE = "\n-# 📎 "
@@ -23,7 +22,7 @@ async def prepare(files: Sequence[File], guild: discord.Guild | None) -> tuple[l
     if not files:
         return [], []
     limit = guild.filesize_limit if guild else discord.utils.DEFAULT_FILE_SIZE_LIMIT_BYTES
-    ready, notes, room = [], [], LARGEST_REQUEST
+    ready, notes, room = [], [], LARGEST_UPLOAD
     for file in files:
         try:
             data = await asyncio.to_thread(_read, file, min(limit, room) + 1)
