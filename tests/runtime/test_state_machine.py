@@ -173,7 +173,8 @@ class Lifecycle(RuleBasedStateMachine):
 
     @rule(by=PEOPLE, pick=PICKS, place=st.sampled_from(["1", "1/2", "1/3"]))
     def bind(self, by, pick, place):
-        known = self.bench.rows(Session)
+        # All work stays in one conversation's tree, so that one stop reaches it.
+        known = [it for it in self.bench.rows(Session) if it.root_key.endswith(":channel:1")]
         with suppress(UserError):
             self.bench.command(focus.focus, known[-1 - pick % len(known)], by=by, channel=place)
 
