@@ -28,7 +28,13 @@ class Buttons(commands.Cog):
             values = (
                 filled_in(interaction) if interaction.type is discord.InteractionType.modal_submit else {}
             )
-            await answer(self._client, interaction, ACTIONS[action], {"subject": subject, **values})
+            await answer(
+                self._client,
+                interaction,
+                ACTIONS[action],
+                {"subject": subject, **values},
+                invited=action == "resend",
+            )
 
 
 async def setup(client: Client) -> None:

@@ -258,6 +258,7 @@ class Binding(Origin, table=True):
     __table_args__ = (
         _index("bindings_one_per_session", "session_key", where="ended_at IS NULL", unique=True),
         _index("bindings_one_per_place", "place", where="ended_at IS NULL", unique=True),
+        Index("bindings_by_place", "place"),
         _index("bindings_due", "due_at", where="due_at IS NOT NULL"),
         _index("bindings_ended", "ended_at", where="ended_at IS NOT NULL"),
     )

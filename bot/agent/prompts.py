@@ -23,7 +23,8 @@ def chat_prompt(
 ) -> str:
     rules = (
         f"You are {agent.name}, an assistant in a chat. Each message starts with its sender and time. "
-        f"Be brief, and use plain Markdown. If no reply is called for, answer exactly NO_REPLY. {_DATA}"
+        f"Be brief, and use plain Markdown. A line MEDIA:<path> attaches a file. "
+        f"If no reply is called for, answer exactly NO_REPLY. {_DATA}"
     )
     files = (*WORKSPACE_FILES, "MEMORY.md") if with_memory else WORKSPACE_FILES
     return _join(config, rules, _delegation(agent, tools), *_workspace(config, agent, files), place_notes)

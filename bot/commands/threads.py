@@ -59,7 +59,7 @@ def agents(tx: Transaction, call: Call) -> Answer:
         for task in targets.with_threads(tx, key):
             stage = speech.bound_stage(tx, task.child_key)
             where = f"{stage.route.link} · thread:{stage.route.target}" if stage else "unbound"
-            lines += [f"{task_views.title(task)} · {task_views.state(task)}", f"-# {where}"]
+            lines += [task_views.headline(task), f"-# {task_views.WORDS[task.status]} · {where}"]
     return Answer("\n".join(lines) or targets.NONE_HERE)
 
 

@@ -54,6 +54,10 @@ class Undeliverable(UserError):
     """The place refuses the message, and trying again will not help."""
 
 
+class FileRefused(Undeliverable):
+    """The place takes no file, and the message's own text is in one."""
+
+
 class Channel(Protocol):
     """Any error but `Undeliverable` leaves the outcome unknown, and the call is made again later."""
 

@@ -23,6 +23,7 @@ class Route:
     parent: str = ""  # a thread's channel
     private: bool = False  # a DM or a private thread
     reports: str = ""  # the channel that takes this one's finished work, if any
+    forum: bool = False  # the channel, or the thread's, holds only threads
 
     @classmethod
     def to_person(cls, asker: str, account: str) -> Self:
@@ -48,7 +49,11 @@ class Route:
     @property
     def fallback(self) -> Self | None:
         """Where a message goes if this place refuses it: never to more people than could read it here."""
-        return replace(self, target=self.parent, parent="") if self.parent and not self.private else None
+        return (
+            replace(self, target=self.parent, parent="")
+            if self.parent and not (self.private or self.forum)
+            else None
+        )
 
     def encode(self) -> str:
         return orjson.dumps(astuple(self)).decode()

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bot.config.config import Config
-from bot.core.channel import Button
+from bot.core.channel import Button, Content
 from bot.core.routes import Route, decode_route
 from bot.sessions import posts, threads
 from bot.subagents import lifecycle
@@ -45,6 +45,17 @@ def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     elif bindings.find(tx, post.source) and not route.is_direct:
         # The notice that a thread is shut, which a forum has no place for.
         outbox.send_again(tx, post, _direct(post).encode(), _direct(post).place)
+
+
+def file_refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
+    """A reply that was too long for a few messages goes out in many, rather than not at all."""
+    outbox.confirm(tx, post, None)
+    content, route = posts.content_of(post), decode_route(post.route)
+    whole, *others = content.files
+    parts = [Content(text) for text in posts.split(config, route, whole.text)]
+    parts.append(replace(content, text=f"-# {reason}", files=tuple(others), ping=""))
+    for number, part in enumerate(parts):
+        posts.put(tx, _origin(post), f"{post.key}/{number}", route, part, post.kind, post.source)
 
 
 def thread_lost(tx: Transaction, config: Config, sender: str, channel_id: str, *, with_threads: bool) -> None:

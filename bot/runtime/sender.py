@@ -7,7 +7,7 @@ from contextlib import suppress
 from loguru import logger
 
 from bot.core.background import Background
-from bot.core.channel import Channel, Doubt, Message, Undeliverable
+from bot.core.channel import Channel, Doubt, FileRefused, Message, Undeliverable
 from bot.core.routes import decode_route
 from bot.runtime import receipts
 from bot.runtime.services import Services
@@ -70,6 +70,8 @@ class Sender:
                 await write(receipts.thread_opened, self._services.config, post, thread_id)
             else:
                 await write(outbox.confirm, post, await self._send(channel, post))
+        except FileRefused as refusal:
+            await write(receipts.file_refused, self._services.config, post, str(refusal))
         except Undeliverable as refusal:
             logger.warning("A message for {} was refused: {}", post.place, refusal)
             await write(receipts.refused, self._services.config, post, str(refusal))

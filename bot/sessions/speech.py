@@ -1,21 +1,16 @@
 """Where a run's own words go."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
 from bot.config.config import Config
-from bot.core.channel import File
-from bot.core.errors import UserError
-from bot.core.media import split_media
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import is_silent
-from bot.sessions import folders, mailbox, posts
-from storage import bindings, outbox, runs, sessions, tasks
-from storage.tables import Origin, PostKind, Run, Session
+from bot.sessions import mailbox, media, posts
+from storage import bindings, outbox, runs, tasks
+from storage.tables import PostKind, Run, Session
 from storage.transaction import Transaction
-
-MOST_ATTACHMENTS = 20
 
 
 class Stage(NamedTuple):
@@ -36,7 +31,7 @@ def stage_of(tx: Transaction, session: Session, run: Run) -> Stage | None:
         return bound_stage(tx, session.key)
     route = decode_route(run.route)
     if route.reports and run.hands_over and not run.asked:
-        reports = replace(route, target=route.reports, parent=route.target, reports="")
+        reports = replace(route, target=route.reports, parent=route.target, reports="", forum=False)
         return Stage(reports, footer=f"\n-# From {route.link}")
     return Stage(route)
 
@@ -58,15 +53,17 @@ def say(
     if text:
         runs.note(tx, run, shown=True)
     stage = stage_of(tx, session, run) if text and not is_silent(text) else None
-    if run.task_id and final and text:
+    if run.task_id and text:
         tasks.note_told(tx, run.task_id, told=stage is not None)
     if not stage:
         outbox.withdraw(tx, run.draft)
         return
-    # The model may leave out the lines with which its children attached their files.
-    owed = mailbox.owed(tx, session, run) if final and run.hands_over else []
-    inherited = [(sessions.get(tx, task.child_key).agent_id, task.result) for task in owed]
-    text, files = with_files(config, run, session.agent_id, text, inherited)
+    inherited = []
+    if final and run.task_id:
+        inherited = media.of_children(tx, tasks.get(tx, run.task_id))
+    elif final and run.hands_over:
+        inherited = media.of_results(tx, mailbox.owed(tx, session, run))
+    text, files = media.with_files(config, run, session.agent_id, text, inherited)
     posts.post(
         tx,
         config,
@@ -79,23 +76,3 @@ def say(
         draft=run.draft,
         ends_work=final,
     )
-
-
-def with_files(
-    config: Config, origin: Origin, agent_id: str, text: str, inherited: Iterable[tuple[str, str]] = ()
-) -> tuple[str, list[File]]:
-    """Turns `MEDIA:` lines into files, and names those that cannot be sent."""
-    text, own = split_media(text)
-    wanted = [(agent, path) for agent, result in inherited for path in split_media(result)[1]]
-    wanted += [
-        (agent_id, path) for path in own if all(path != other for _, other in wanted[:MOST_ATTACHMENTS])
-    ]
-    files, notes = [], []
-    for agent, path in wanted[:MOST_ATTACHMENTS]:
-        try:
-            files.append(folders.file_to_send(config, agent, origin, path))
-        except UserError as error:
-            notes.append(f"-# {error}")
-    if len(wanted) > MOST_ATTACHMENTS:
-        notes.append(f"-# Only the first {MOST_ATTACHMENTS} files are attached.")
-    return "\n".join([text, *notes]).strip(), list(dict.fromkeys(files))

@@ -5,7 +5,7 @@ from typing import Literal
 from bot.config.config import Config
 from bot.core.routes import decode_route
 from bot.core.sanitising import is_silent
-from bot.sessions import mailbox, posts, speech
+from bot.sessions import mailbox, media, posts, speech
 from bot.subagents import completions
 from storage import mail, runs, sessions, tasks
 from storage.tables import Session, Task
@@ -55,7 +55,9 @@ def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
         stages.append(speech.Stage(decode_route(task.reply_route)))
     for stage in stages:
         agent_id = sessions.get(tx, task.child_key).agent_id
-        text, files = speech.with_files(config, task, agent_id, completions.for_people(task))
+        text, files = media.with_files(
+            config, task, agent_id, completions.for_people(task), media.of_children(tx, task)
+        )
         posts.post(
             tx,
             config,

@@ -91,7 +91,7 @@ def _conclude(tx: Transaction, config: Config, child: Session, task: Task) -> No
     result = results.final_words(tx, config, child, task)
     problem = task.output_schema and output_schema.violation(task.output_schema, result)
     if not problem:
-        end_task(tx, config, task, "succeeded", results.with_childrens_files(tx, task, result))
+        end_task(tx, config, task, "succeeded", result)
     elif task.corrected:
         end_task(tx, config, task, "failed", f"The result did not meet its outputSchema: {problem}")
     else:

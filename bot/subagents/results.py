@@ -7,10 +7,8 @@ from bot.config.config import Config
 from bot.core.amounts import counted, duration
 from bot.core.entries import Reply, ToolResult
 from bot.core.markdown import shorten
-from bot.core.media import split_media
-from bot.core.sanitising import is_silent, sanitise
+from bot.core.sanitising import sanitise
 from bot.sessions import history
-from storage import tasks
 from storage.tables import Session, Task
 from storage.transaction import Transaction
 
@@ -24,17 +22,6 @@ def final_words(tx: Transaction, config: Config, child: Session, task: Task) -> 
         if isinstance(entry, ToolResult) and not from_tool:
             from_tool = sanitise(entry.text, config.redact)
     return from_tool or "(no output)"
-
-
-def with_childrens_files(tx: Transaction, task: Task, result: str) -> str:
-    """Files reach people through every hand-over, even if an orchestrator does not repeat their lines."""
-    children = tasks.children_ended_since(tx, task.child_key, task.started_at or tx.now)
-    inherited = dict.fromkeys(path for child in children for path in split_media(child.result)[1])
-    if not inherited or is_silent(result):
-        return result
-    own = split_media(result)[1]
-    # They go first, where no open code block can hide them.
-    return "\n".join([*(f"MEDIA:{path}" for path in inherited if path not in own), result])
 
 
 def progress_at_timeout(tx: Transaction, config: Config, child: Session, task: Task) -> str:

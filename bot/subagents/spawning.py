@@ -46,7 +46,7 @@ class SpawnRequest(Arguments):
         None, ge=0, le=LONGEST_TIMEOUT, validation_alias=AliasChoices("runTimeoutSeconds", "timeoutSeconds")
     )
     thread: bool = Field(False, description="Give it a Discord thread, where people can talk to it.")
-    mode: SkipJsonSchema[Literal["run", "session"] | None] = None
+    mode: Literal["run", "session"] | None = Field(None, description="run: the thread ends with the task.")
     context: Literal["isolated", "fork"] | None = Field(
         None, description="fork: it also gets this conversation."
     )

@@ -9,7 +9,7 @@ from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import is_silent, sanitise
-from bot.sessions import folders, posts, speech
+from bot.sessions import folders, media, posts, speech
 from bot.subagents.caller import Caller
 from bot.tools import policy
 from bot.tools.tool import Output, StoreTool
@@ -44,7 +44,7 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
     if not text:
         raise UserError("There is nothing to post. Give a message, or a file as media.")
     if route := _elsewhere(caller, arguments.target):
-        text, files = speech.with_files(config, run, session.agent_id, text)
+        text, files = media.with_files(config, run, session.agent_id, text)
         posts.post(tx, config, run, text, route=route, source=run.id, files=files)
         runs.note(tx, run, shown=True)
     else:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import SEND, say, spawn
+from tests.harness import SEND, call, say, spawn, together
 from tests.harness.acting import subagent_defaults
 from tests.harness.discord.limits import MAX_FILE_BYTES
 
@@ -145,3 +145,31 @@ async def test_a_file_is_sent_once_although_the_response_and_the_nonce_are_lost(
 async def test_a_table_is_posted_as_a_code_block(scene):
     (post,) = await replied(scene, "| a | bb |\n|-|-|\n| 1 | 2 |")
     assert post.text == "```\na  bb\n-  --\n1  2\n```"
+
+
+async def test_a_long_reply_goes_out_whole_where_files_are_not_allowed(scene):
+    scene.discord.set_permissions(scene.discord.general, attach_files=False)
+    *parts, note = await replied(scene, LONG)
+    assert "\n\n".join(part.text for part in parts).split() == LONG.split()
+    assert "**Attach Files**" in note.text
+
+
+async def test_a_note_is_not_swallowed_by_an_open_code_block(scene):
+    (post,) = await replied(scene, "MEDIA:missing\n```\nopen")
+    assert post.text.endswith("open\n```\n-# `missing` is not a file that I can attach from here.")
+
+
+async def test_a_grandchilds_file_comes_from_its_own_agents_workspace(scene):
+    for folder in (scene.bot.workspace, scene.bot.state_dir / "workspace-scout"):
+        folder.mkdir(exist_ok=True)
+        (folder / "map.txt").write_text(folder.name)
+    scene.model.script("Plan", spawn("Lead"), say("NO_REPLY"))
+    scene.model.script("Lead", together(spawn("Draw", agentId="scout"), call("sessions_yield")))
+    scene.model.script("Draw", say("Drawn\nMEDIA:map.txt"))
+    subagents = {"maxSpawnDepth": 2, "allowAgents": ["*"]}
+    await scene.bot.start(
+        {"agents": {"defaults": {"subagents": subagents}, "entries": {"main": {}, "scout": {}}}}
+    )
+    scene.discord.mention("Plan")
+    post = await scene.discord.wait_for_post("Drawn")
+    assert post.files == {"map.txt": b"workspace-scout"}

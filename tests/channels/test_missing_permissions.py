@@ -52,3 +52,33 @@ async def test_a_result_that_was_refused_is_shown_by_info_with_the_permission(sc
     await (await discord.click(info, "Retry")).reply()
     await scene.bot.settle()
     assert len(discord.posts("Relayed: Found")) == 1
+
+
+async def test_retry_works_for_a_member_who_is_not_heard_in_dms(scene):
+    discord, gate = scene.discord, hold(scene, "Tell me", "Told")
+    await scene.bot.start({"channels": {"discord": {"allowFrom": []}}})
+    discord.mention("Tell me", by=discord.member)
+    await scene.model.wait_for("Tell me")
+    discord.set_permissions(discord.general, send_messages=False)
+    gate.set()
+    note = await discord.wait_for_post("cannot post", discord.dm(discord.member))
+    discord.set_permissions(discord.general, send_messages=True)
+
+    await discord.click(note, "Retry")
+
+    assert (await discord.wait_for_post("Told")).channel is discord.general
+
+
+async def test_a_forum_post_does_not_fall_back_to_its_forum(scene):
+    discord, gate = scene.discord, hold(scene, "Tell me", "Told")
+    post = discord.start_thread("Question", forum := discord.add_forum("help"))
+    await scene.bot.start()
+    discord.mention("Tell me", post)
+    await scene.model.wait_for("Tell me")
+    discord.set_permissions(forum, send_messages_in_threads=False)
+    gate.set()
+
+    note = await discord.wait_for_post("cannot post", discord.dm(discord.owner))
+
+    assert f"/{post.id}" in note.text
+    assert "**Send Messages in Threads**" in note.text

@@ -17,7 +17,9 @@ from storage.database import FILE_NAME, open_database
 from storage.tables import Fact
 
 # These serve listings that are asked for, and never the path of a message or a run.
-MAY_SCAN = {"sessions._RECENT", "tasks._ALL"}
+MAY_SCAN = {"sessions._RECENT", "tasks._ALL", "direct_channels._ALL"}
+# A row for each person who was approved, and at most three more.
+MAY_SCAN |= {"pairings._CURRENT", "pairings._FORGET_EXPIRED", "pairings._REVOKE"}
 
 
 def prepared_statements():

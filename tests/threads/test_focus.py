@@ -139,7 +139,7 @@ async def test_agents_lists_a_bound_child_with_its_link_however_old_its_task(sce
     lines = (await slash(scene, "agents")).splitlines()
     where = {title.split("**")[1]: line for title, line in zip(lines[::2], lines[1::2], strict=True)}
 
-    assert where["trains"] == "-# unbound"
+    assert where["trains"] == "-# done · unbound"
     assert where["flights"].endswith(f"/{thread.guild_id}/{thread.id} · thread:{thread.id}")
 
 

@@ -18,9 +18,14 @@ _NOT_HEARD = "You cannot use this bot here. Its admin can change that."
 
 
 async def answer(
-    client: Client, interaction: discord.Interaction, handler: Handler, values: Mapping[str, object]
+    client: Client,
+    interaction: discord.Interaction,
+    handler: Handler,
+    values: Mapping[str, object],
+    *,
+    invited: bool = False,
 ) -> None:
-    if not (approach := client.reception.of_interaction(interaction)):
+    if not (approach := client.reception.of_interaction(interaction, invited=invited)):
         await interaction.response.send_message(_NOT_HEARD, ephemeral=True)
         return
     # Someone who has asked for a stop gets it, even if Discord then fails to take our answer.

@@ -11,7 +11,7 @@ import discord
 from bot.channels.discord import refusals, uploads
 from bot.channels.discord.buttons import view_of
 from bot.channels.discord.refusals import Code
-from bot.core.channel import Doubt, Message, Undeliverable
+from bot.core.channel import Doubt, FileRefused, Message, Undeliverable
 from bot.core.routes import PERSON, Route
 
 CLOCK_SLACK_SECONDS = 3600
@@ -41,6 +41,8 @@ class Poster:
             except discord.HTTPException as error:
                 if not files or not (note := uploads.explain(error, files)):
                     raise
+                if any(file.text for file in message.content.files):
+                    raise FileRefused(note) from error
             return await self._post(place, message, [], [*notes, note])
 
     async def edit(self, message_id: str, message: Message) -> bool:

@@ -57,11 +57,15 @@ class Reception:
     def of_message(self, message: discord.Message, route: Route) -> Approach | None:
         return self._admit(message.id, route, message.author, self._speaker(message.author, message))
 
-    def of_interaction(self, interaction: discord.Interaction) -> Approach | None:
+    def of_interaction(self, interaction: discord.Interaction, *, invited: bool = False) -> Approach | None:
+        """`invited` is for a button that we sent to this person, who need not be heard in DMs otherwise."""
         if interaction.channel is None:
             return None
-        user = interaction.user
-        return self._admit(interaction.id, self.route(interaction.channel), user, self._speaker(user))
+        user, route = interaction.user, self.route(interaction.channel)
+        if invited and route.is_direct:
+            agent_id = self._services.config.default_agent.id
+            return Approach(str(interaction.id), route, str(user.id), user.display_name, agent_id)
+        return self._admit(interaction.id, route, user, self._speaker(user))
 
     def locate(self, target: str) -> Route | None:
         """Only reads caches, so another thread may call it."""
@@ -96,6 +100,7 @@ class Reception:
             parent=str(place.parent_id) if isinstance(place, discord.Thread) else "",
             private=place.type == discord.ChannelType.private_thread,
             reports=self._reports_channel(place),
+            forum=isinstance(getattr(place, "parent", place), discord.ForumChannel),
         )
 
     def _admit(self, event_id: int, route: Route, user: Person, speaker: Speaker) -> Approach | None:

@@ -26,6 +26,7 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Float(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("bindings_by_place", "bindings", ["place"])
     _partial_index("bindings_due", "bindings", ["due_at"], where="due_at IS NOT NULL")
     _partial_index("bindings_ended", "bindings", ["ended_at"], where="ended_at IS NOT NULL")
     _partial_index("bindings_one_per_place", "bindings", ["place"], unique=True, where="ended_at IS NULL")

@@ -1,0 +1,59 @@
+"""Turning `MEDIA:` lines into files. They reach people through every hand-over, repeated or not."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from bot.config.config import Config
+from bot.core.channel import File
+from bot.core.errors import UserError
+from bot.core.markdown import find_code
+from bot.core.media import split_media
+from bot.sessions import folders
+from storage import sessions, tasks
+from storage.tables import Origin, Task
+from storage.transaction import Transaction
+
+MOST_ATTACHMENTS = 20
+
+
+class Wanted(NamedTuple):
+    agent_id: str  # in whose folder the path starts
+    path: str
+
+
+def of_results(tx: Transaction, ended: Iterable[Task]) -> list[Wanted]:
+    found: list[Wanted] = []
+    for task in ended:
+        below = of_children(tx, task)
+        found += _beside(below, sessions.get(tx, task.child_key).agent_id, split_media(task.result)[1])
+    return found
+
+
+def of_children(tx: Transaction, task: Task) -> list[Wanted]:
+    if task.started_at is None:
+        return []
+    children = tasks.children_ended_since(tx, task.child_key, task.started_at)
+    return of_results(tx, (child for child in children if child.tree_id == task.tree_id))
+
+
+def with_files(
+    config: Config, origin: Origin, agent_id: str, text: str, inherited: Sequence[Wanted] = ()
+) -> tuple[str, list[File]]:
+    """The text without its `MEDIA:` lines, but with a note on each file that cannot be sent."""
+    text, own = split_media(text)
+    wanted, files, notes = _beside(inherited, agent_id, own), [], []
+    for agent, path in wanted[:MOST_ATTACHMENTS]:
+        try:
+            files.append(folders.file_to_send(config, agent, origin, path))
+        except UserError as error:
+            notes.append(f"-# {error}")
+    if len(wanted) > MOST_ATTACHMENTS:
+        notes.append(f"-# Only the first {MOST_ATTACHMENTS} files are attached.")
+    open_fences = [code.fence for code in find_code(text) if not code.is_closed] if notes else []
+    return "\n".join([text, *open_fences, *notes]).strip(), list(dict.fromkeys(files))
+
+
+def _beside(inherited: Sequence[Wanted], agent_id: str, own: Iterable[str]) -> list[Wanted]:
+    """A path that a requester merely repeats still means its child's file."""
+    repeated = {wanted.path for wanted in inherited}
+    return [*inherited, *(Wanted(agent_id, path) for path in own if path not in repeated)]
