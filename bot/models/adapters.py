@@ -11,12 +11,22 @@ from bot.config.config import Provider
 from bot.config.schema.models import Api
 from bot.models import completions, messages, responses
 from bot.models.catalogue import Model
+from bot.models.deferring import defer
 from bot.models.failures import Failure
 from bot.models.interface import Request
 from bot.models.reader import Reader
 
 if TYPE_CHECKING:
     from bot.models.connection import Connection
+
+_UNUSED_TYPES = {
+    "bot.models.openai_sdk": (
+        "openai.types",
+        "openai.types.chat",
+        "openai.types.responses",
+        "openai.types.shared",
+    )
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +41,7 @@ class Adapter:
         from bot.models.connection import preload
 
         preload()
+        defer(*_UNUSED_TYPES.get(self.sdk_module, ()))
         connection: Connection = import_module(self.sdk_module).SdkConnection(base_url)
         return connection
 
