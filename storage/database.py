@@ -72,12 +72,25 @@ def snapshot(state_dir: Path) -> Iterator[Transaction | None]:
             raise explained(error) or error from None
 
 
+@contextmanager
+def exclusively(state_dir: Path) -> Iterator[Transaction]:
+    """One transaction for a command. It fails, rather than waits, if a frozen process holds the store."""
+    with open_database(state_dir / FILE_NAME) as connection:
+        try:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield Transaction(connection, time.time())
+            connection.exec_driver_sql("COMMIT")
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise explained(cause) or StoreError(f"The store cannot be written: {cause}.") from None
+
+
 def may_pass(error: BaseException) -> bool:
     """Whether the machine is at fault, as with a full disk, so that the same work may succeed later."""
     return _code(error) in _PASSING_FAULTS
 
 
-def explained(error: Exception) -> StoreError | None:
+def explained(error: BaseException | None) -> StoreError | None:
     """Damage may lie in any page, so it can come to light long after the file was opened."""
     if _code(error) != sqlite3.SQLITE_CORRUPT:
         return None
@@ -86,7 +99,7 @@ def explained(error: Exception) -> StoreError | None:
     )
 
 
-def _code(error: BaseException) -> int:
+def _code(error: BaseException | None) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 

@@ -48,6 +48,11 @@ def put(tx: Transaction, post: NewPost) -> None:
     tx.wake(Topic.OUTBOX)
 
 
+def keep(tx: Transaction, post: NewPost) -> None:
+    """For a reader who fetches it, so there is nothing to send."""
+    tx.insert(Post, post._asdict() | {"nonce": "", "created_at": tx.now, "settled_at": tx.now})
+
+
 def find(tx: Transaction, key: str) -> Post | None:
     return tx.first(_BY_KEY, key=key)
 

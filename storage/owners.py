@@ -28,7 +28,11 @@ def own(state_dir: Path, owner: str) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise OwnerAlive(f"Another {owner} is already running on {state_dir}. Stop it first.") from None
-        yield
+        try:
+            yield
+        finally:
+            if owner != GATEWAY:  # no other name is ever used again
+                Path(lock.name).unlink(missing_ok=True)
 
 
 def is_alive(state_dir: Path, owner: str) -> bool:

@@ -3,7 +3,19 @@
 from sqlalchemy import ColumnElement, Delete, bindparam, exists, select
 from sqlmodel import SQLModel
 
-from storage.tables import Binding, Card, Mail, Post, Run, Session, Task, Transcript, TranscriptEntry, Tree
+from storage.tables import (
+    Binding,
+    Card,
+    Mail,
+    Post,
+    Run,
+    Session,
+    Task,
+    Transcript,
+    TranscriptEntry,
+    Tree,
+    Turn,
+)
 from storage.transaction import Transaction, table_of
 
 ROWS_AT_ONCE = 200
@@ -50,6 +62,7 @@ _FORGET = (
     ),
     _delete_some(Card, table_of(Card).c.closed_at < _CUTOFF),
     _delete_some(Binding, table_of(Binding).c.ended_at < _CUTOFF),
+    _delete_some(Turn, table_of(Turn).c.ended_at < _CUTOFF),
     _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),
     _delete_some(
         Tree,

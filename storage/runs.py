@@ -26,6 +26,7 @@ class Progress(TypedDict, total=False):
     hands_over: bool
     shown: bool
     model_calls: int
+    used_tools: bool
     draft: str
 
 
@@ -36,13 +37,14 @@ _QUEUED, _RUNNING = _runs.c.state == "queued", _runs.c.state == "running"
 _OWN = _runs.c.owner == bindparam("process")
 
 _OF_SESSION = rows_of(Run).where(_LIVE, _runs.c.session_key == bindparam("session"))
+_OF_TREE = rows_of(Run).where(_runs.c.tree_id == bindparam("tree")).order_by(_runs.c.active_at)
 _ALL_LIVE = rows_of(Run).where(_LIVE)
 _TURNS = select(
     select(func.max(_runs.c.turn)).where(_IN_LANE, _RUNNING).scalar_subquery(),
     select(func.min(_runs.c.turn) - 1).where(_IN_LANE, _QUEUED).scalar_subquery(),
     select(func.max(_runs.c.turn)).where(_IN_LANE, _runs.c.root_key == bindparam("root")).scalar_subquery(),
 )
-_COUNT_RUNNING = select(func.count()).where(_IN_LANE, _RUNNING)
+_COUNT_RUNNING = select(func.count()).where(_IN_LANE, _RUNNING, _OWN)
 _NEXT_IN_LANE = (
     rows_of(Run)
     .where(_IN_LANE, _QUEUED, _OWN, _runs.c.due_at.is_(None))
@@ -53,7 +55,9 @@ _LOAD = select(_runs.c.lane, _runs.c.state, func.count()).where(_LIVE).group_by(
 _ATTEMPTS = select(_runs.c.id, _runs.c.attempt).where(_LIVE, _RUNNING, _OWN)
 _HEARTBEAT = _runs.update().where(_LIVE, _OWN)
 _DUE = rows_of(Run).where(_runs.c.due_at <= bindparam("now"))
-_NEXT_DUE = select(func.min(_runs.c.due_at)).where(_runs.c.due_at.is_not(None))
+_NEXT_DUE = select(func.min(_runs.c.due_at)).where(
+    _runs.c.due_at.is_not(None), _runs.c.owner == bindparam("process")
+)
 _LIMITED = (
     rows_of(Run)
     .where(_runs.c.tree_id == bindparam("tree"), _runs.c.state == "limited")
@@ -89,7 +93,7 @@ def enqueue(
 
 def claim(tx: Transaction, owner: str, lane: Lane, slots: int, timeout_seconds: float = 0) -> list[Run]:
     """Starts as many queued runs as the lane has room for."""
-    free = slots - tx.scalar(_COUNT_RUNNING, lane=lane)
+    free = slots - tx.scalar(_COUNT_RUNNING, lane=lane, process=owner)
     queued = tx.all(_NEXT_IN_LANE, lane=lane, process=owner, most=free) if free > 0 else ()
     due_at = tx.now + timeout_seconds if timeout_seconds else None
     for run in queued:
@@ -115,14 +119,17 @@ def note(tx: Transaction, run: Run, **progress: Unpack[Progress]) -> None:
     tx.update(Run, run.id, active_at=tx.now, **progress)
 
 
-def add_cost(tx: Transaction, run: Run, cost: Cost) -> None:
-    tx.update(Run, run.id, **{name: getattr(run, name) + more for name, more in cost._asdict().items()})
+def add_cost(tx: Transaction, run: Run, model: str, cost: Cost) -> None:
+    tx.update(
+        Run, run.id, model=model, **{name: getattr(run, name) + more for name, more in cost._asdict().items()}
+    )
 
 
 def end(tx: Transaction, run: Run, state: RunEnd) -> None:
     """For a run that has stopped working by itself. `stop` is for one that may not have."""
     tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now)
     outbox.withdraw(tx, run.draft)
+    tx.wake(Topic.TURNS)
     tx.wake(Topic.QUEUE)
 
 
@@ -161,6 +168,10 @@ def live(tx: Transaction, session_key: str) -> Run | None:
     return tx.first(_OF_SESSION, session=session_key)
 
 
+def of_tree(tx: Transaction, tree_id: str) -> Sequence[Run]:
+    return tx.all(_OF_TREE, tree=tree_id)
+
+
 def all_live(tx: Transaction) -> Sequence[Run]:
     return tx.all(_ALL_LIVE)
 
@@ -182,8 +193,8 @@ def due(tx: Transaction) -> Sequence[Run]:
     return tx.all(_DUE, now=tx.now)
 
 
-def next_due(tx: Transaction) -> float | None:
-    due_at: float | None = tx.scalar(_NEXT_DUE)
+def next_due(tx: Transaction, owner: str) -> float | None:
+    due_at: float | None = tx.scalar(_NEXT_DUE, process=owner)
     return due_at
 
 

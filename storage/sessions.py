@@ -1,7 +1,7 @@
 """Sessions: opening them, finding them, and putting them away."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 from sqlalchemy import bindparam, exists, func, or_, select
 
@@ -17,6 +17,7 @@ class Traits(TypedDict, total=False):
     thinking: str | None
     tools: list[str]
     cleanup: Literal["keep", "delete"]
+    verbose: bool
     last_route: str
 
 
@@ -77,6 +78,14 @@ def create(
 
 def change(tx: Transaction, session: Session, **traits: Unpack[Traits]) -> None:
     tx.update(Session, session.key, active_at=tx.now, **traits)
+
+
+def as_if(session: Session, model: str | None, thinking: str | None) -> Session:
+    """The session with other choices for one run. Nothing is stored."""
+    changed: Session = cast("Any", session)._replace(
+        model=model or session.model, thinking=thinking or session.thinking
+    )
+    return changed
 
 
 def start_afresh(tx: Transaction, session: Session) -> None:

@@ -17,7 +17,8 @@ RunEnd = Literal[
 RunState = Literal["queued", "running"] | RunEnd
 TaskEnd = Literal["succeeded", "failed", "timed_out", "cancelled", "lost"]
 TaskStatus = Literal["queued", "running", "waiting"] | TaskEnd
-PostKind = Literal["message", "passing", "bound", "thread"]
+PostKind = Literal["message", "passing", "bound", "thread", "script"]
+TurnEnd = Literal["ok", "error", "timeout"]
 Awaited = Literal["no", "any", "all"]
 Delivery = Literal["pending", "reading", "delivered", "failed", "not_applicable"]
 
@@ -76,6 +77,7 @@ class Session(SQLModel, table=True):
     thinking: str | None = None
     tools: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))  # the most that it may use
     cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
+    verbose: bool = False
     last_route: str = ""
     active_at: float
     archive_after: float | None = None
@@ -158,9 +160,11 @@ class Run(Origin, table=True):
     asked: bool = False  # it has read something that a person said
     hands_over: bool = False  # it has read results, and owes an answer to them
     shown: bool = False  # it has said something since it last read
+    used_tools: bool = False
     retries: int = 0
     draft: str | None = None  # the key of the post that shows its reply as it is written
 
+    model: str = ""  # the last that answered
     model_calls: int = 0
     input_tokens: int = Field(0, sa_type=BigInteger)
     output_tokens: int = 0
@@ -239,6 +243,27 @@ class Post(SQLModel, table=True):
     error: str | None = None
     created_at: float
     settled_at: float | None = Field(None, index=True)
+
+
+class Turn(Origin, table=True):
+    """A script's request. Its id is its tree's, and its route is its alone."""
+
+    __tablename__ = "turns"
+
+    id: str = Field(primary_key=True)
+    session_key: str
+    model: str | None = None
+    thinking: str | None = None
+    output_schema: str = ""
+    corrected: bool = False
+    waits_for_all: bool = False  # also for the sub-agents that its agent does not wait for
+    delivery_route: str = ""
+    delivery_refusal: str = ""  # why there is no route, although one was asked for
+    outcome: TurnEnd | None = Field(None, sa_type=String)
+    error: str = ""
+    created_at: float
+    due_at: float | None = None
+    ended_at: float | None = Field(None, index=True)
 
 
 class Card(Origin, table=True):

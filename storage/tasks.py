@@ -41,7 +41,9 @@ _UNDELIVERED = rows_of(Task).where(
 )
 _UNFINISHED_IN_TREE = rows_of(Task).where(_tasks.c.tree_id == bindparam("tree"), _UNFINISHED).limit(2)
 _DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.c.due_at)
-_NEXT_DUE = select(func.min(_tasks.c.due_at)).where(_tasks.c.due_at.is_not(None))
+_NEXT_DUE = select(func.min(_tasks.c.due_at)).where(
+    _tasks.c.due_at.is_not(None), _tasks.c.owner == bindparam("process")
+)
 
 
 def create(
@@ -133,7 +135,7 @@ def use_correction(tx: Transaction, task: Task) -> None:
 
 def end(tx: Transaction, task: Task, status: TaskEnd, result: str) -> Task:
     tx.update(Task, task.id, status=status, result=result, due_at=None, ended_at=tx.now)
-    tx.wake(Topic.CARDS)
+    tx.wake(Topic.CARDS, Topic.TURNS)
     return get(tx, task.id)
 
 
@@ -164,6 +166,6 @@ def due(tx: Transaction) -> Sequence[Task]:
     return tx.all(_DUE, now=tx.now)
 
 
-def next_due(tx: Transaction) -> float | None:
-    due_at: float | None = tx.scalar(_NEXT_DUE)
+def next_due(tx: Transaction, owner: str) -> float | None:
+    due_at: float | None = tx.scalar(_NEXT_DUE, process=owner)
     return due_at

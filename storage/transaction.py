@@ -17,6 +17,7 @@ Row = TypeVar("Row", bound=SQLModel)
 class Topic(Enum):
     """A kind of row that somebody acts on."""
 
+    TURNS = auto()  # first, since ending a turn can queue a run and a post
     QUEUE = auto()
     FENCES = auto()
     OUTBOX = auto()

@@ -50,11 +50,11 @@ class CardKeeper:
         await self._background.close()
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, ToolsInUse):
+        if isinstance(event, ToolsInUse) and event.run.task_id:
             if event.names:
-                self._activities[event.task_id] = event.names
+                self._activities[event.run.task_id] = event.names
             else:
-                self._activities.pop(event.task_id, None)
+                self._activities.pop(event.run.task_id, None)
             self._changed.set()
 
     async def _keep(self) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from bot.cli import gateway, pairing, tasks
-from bot.core.errors import ConfigError, UserError
+from bot.cli.agent import command as agent
+from bot.core.errors import ConfigError, Interrupted, UserError, WrongUsage
 from storage.errors import StoreError
 
 FAILED = 1
@@ -16,26 +17,34 @@ WRONG_USAGE = 2
 BAD_CONFIG = 78  # service managers are told not to restart on it
 INTERRUPTED = 130
 
+_EXIT_CODES: dict[type[Exception], int] = {WrongUsage: WRONG_USAGE, ConfigError: BAD_CONFIG}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(WRONG_USAGE, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+        raise WrongUsage(f"{self.prog}: {message}. See `{self.prog} --help`.")
 
 
 def main() -> None:
-    arguments = _parser().parse_args()
     try:
+        arguments = _parser().parse_args()
         arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # a reader such as `head` has seen enough
         os._exit(0)  # a normal exit would try to write the rest again
     except (UserError, StoreError) as error:
-        print(error, file=sys.stderr)
-        if getattr(arguments, "json", False):
-            print(json.dumps({"ok": False, "error": {"message": str(error)}}))
-        sys.exit(BAD_CONFIG if isinstance(error, ConfigError) else FAILED)
+        _fail(str(error), _EXIT_CODES.get(type(error), FAILED))
+    except Interrupted as interruption:
+        _fail("Interrupted.", 128 + interruption.signal_number)
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        _fail("Interrupted.", INTERRUPTED)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    print(message, file=sys.stderr)
+    if "--json" in sys.argv:
+        print(json.dumps({"ok": False, "status": "error", "error": {"message": message}}))
+    sys.exit(code)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(run=gateway.run_for_newcomer)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     gateway.declare(commands.add_parser("gateway", parents=[common], help="run the bot"))
+    agent.declare(commands.add_parser("agent", parents=[common], help="run one turn, for a script"))
     tasks.declare(commands.add_parser("tasks", parents=[common], help="list sub-agent tasks"))
     pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
     return parser

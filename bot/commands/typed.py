@@ -4,11 +4,11 @@ import re
 
 from bot.commands.catalogue import COMMANDS, GROUPS
 from bot.commands.command import Command, Option
+from bot.core.command_names import command_in
 from bot.core.errors import UserError
 
 Values = dict[str, str | int | bool]
 
-_NAME = re.compile(r"/([a-zA-Z]+):?(?:\s+|$)")
 _WORD = re.compile(r"""["“]([^"”]*)["”](?:\s+|$)|(\S*)\s*""")
 # Phones turn a double hyphen into a dash.
 _FLAG = r"""(?:--|—)([a-z]+)(?:[= ] *(?:["“]([^"”]*)["”]|([^\s"“—-]\S*)))?"""
@@ -19,9 +19,7 @@ _TRUTHS = {"": True, "true": True, "yes": True, "on": True, "false": False, "no"
 
 
 def is_command(text: str) -> bool:
-    """`/etc/hosts is odd` is not."""
-    name = _NAME.match(text)
-    return bool(name and (name[1].lower() in COMMANDS or name[1].lower() in GROUPS))
+    return command_in(text) is not None
 
 
 def parse(text: str) -> tuple[Command, Values]:

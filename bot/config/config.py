@@ -16,10 +16,10 @@ from bot.config.schema.bindings import Binding
 from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Account, Channels
 from bot.config.schema.models import Models
-from bot.config.schema.settings import Commands, Logging, Session
+from bot.config.schema.settings import Commands, Gateway, Logging, Session
 from bot.config.schema.tools import Tools
 from bot.core.redaction import Redactor
-from bot.core.routes import Route
+from bot.core.routes import LOCAL_ASKER, Route
 
 __all__ = ["Agent", "Config", "Provider"]
 
@@ -32,6 +32,7 @@ class Config:
     session: Session
     messages: Messages
     commands: Commands
+    gateway: Gateway
     logging: Logging
     tools: Tools
     channels: Channels
@@ -61,6 +62,9 @@ class Config:
 
     def account(self, account_id: str) -> Account:
         return self.accounts.get(account_id) or removed_account(self.channels.discord)
+
+    def is_owner(self, asker: str) -> bool:
+        return asker == LOCAL_ASKER or asker in self.owners
 
     def key_of(self, account_id: str, setting: str) -> str:
         """The key that an admin edits to change an account's setting."""

@@ -83,6 +83,7 @@ def _build(
         session=settings.session,
         messages=settings.messages,
         commands=settings.commands,
+        gateway=settings.gateway,
         logging=settings.logging,
         tools=settings.tools,
         channels=settings.channels,

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from bot.core.errors import UserError
 from bot.core.routes import Route
+from bot.core.targets import Target
 
 Action = Literal["result", "retry", "resend", "continue", "stop", "steer", "log", "resume", "link"]
 
@@ -71,6 +72,9 @@ class Channel(Protocol):
 
     async def open_thread(self, message: Message) -> str:
         """Returns the thread's id. Without text, it makes the route's thread from the message of that id."""
+
+    async def resolve(self, target: Target) -> Route | None:
+        """For a script, which may post wherever the bot can."""
 
     def locate(self, target: str) -> Route | None:
         """The route of "channel:<id>" or "user:<id>", if the bot may talk there. It answers from memory."""

@@ -11,3 +11,12 @@ class Refused(UserError):
 
 class ConfigError(UserError):
     """The process cannot work until an admin changes something, so restarting it is pointless."""
+
+
+class WrongUsage(UserError):
+    """A command line that cannot be meant as it is written."""
+
+
+class Interrupted(BaseException):
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number

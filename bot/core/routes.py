@@ -8,6 +8,8 @@ import orjson
 
 DEFAULT_ACCOUNT = "default"
 PERSON = "user:"
+SCRIPT, TERMINAL = "cli", "terminal"  # the channels on the bot's own machine
+LOCAL_ASKER = "local:owner"  # whoever uses them
 
 
 def asker_on(channel: str, user_id: str | int) -> str:
@@ -24,6 +26,7 @@ class Route:
     private: bool = False  # a DM or a private thread
     reports: str = ""  # the channel that takes this one's finished work, if any
     forum: bool = False  # the channel, or the thread's, holds only threads
+    folder: str = ""  # where a script has asked its run to work
 
     @classmethod
     def to_person(cls, asker: str, account: str) -> Self:
@@ -33,6 +36,10 @@ class Route:
     @property
     def is_direct(self) -> bool:
         return not self.guild
+
+    @property
+    def is_local(self) -> bool:
+        return self.channel in (SCRIPT, TERMINAL)
 
     @property
     def sender(self) -> str:

@@ -12,6 +12,8 @@ from bot.channels.cards import CardKeeper
 from bot.channels.discord.client import Client
 from bot.channels.streaming import Streamer
 from bot.config.config import Config
+from bot.gateway.api import serving_api
+from bot.gateway.turn_routes import turn_routes
 from bot.models.client import Models
 from bot.runtime import engine
 from bot.runtime.services import Services
@@ -40,9 +42,10 @@ async def open_gateway(
         stack.push_async_callback(services.models.close)
         await _connect_accounts(stack, services, on_fatal)
         services.listeners.append(Streamer(services).on_event)
-        await stack.enter_async_context(engine.running(services))
+        desk = await stack.enter_async_context(engine.running(services))
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
+        await stack.enter_async_context(serving_api(config, turn_routes(desk)))
         yield services
 
 

@@ -35,7 +35,7 @@ def is_over_daily_limit(tx: Transaction, config: Config, run: Run, session: Sess
 def record_answer(tx: Transaction, config: Config, run: Run, session: Session, answer: Answer) -> None:
     usage = answer.reply.usage
     cost = Cost(usage.prompt, usage.output, answer.usd or 0, unpriced_calls=int(answer.usd is None))
-    runs.add_cost(tx, run, cost)
+    runs.add_cost(tx, run, answer.reply.model, cost)
     spend.record(tx, run, session.agent_id, answer.reply.model, cost)
     if cost.usd:
         trees.charge(tx, run.tree_id, usd=cost.usd)

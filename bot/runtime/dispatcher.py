@@ -4,11 +4,13 @@ import asyncio
 
 from bot.config.config import Config
 from bot.core.background import Background
+from bot.core.routes import LOCAL_ASKER
 from bot.runtime import recovery
 from bot.runtime.runner import Claim, carry_out
 from bot.runtime.scheduler import chat_timeout
 from bot.runtime.services import Services
-from storage import runs, sessions
+from storage import runs, sessions, turns
+from storage.tables import Run, Session
 from storage.transaction import Topic, Transaction
 
 Attempt = tuple[str, int]
@@ -18,7 +20,13 @@ def claim_runs(tx: Transaction, config: Config, owner: str) -> list[Claim]:
     defaults = config.agents.defaults
     claimed = runs.claim(tx, owner, "chat", defaults.max_concurrent, chat_timeout(config))
     claimed += runs.claim(tx, owner, "subagent", defaults.subagents.max_concurrent)
-    return [Claim(run, sessions.get(tx, run.session_key)) for run in claimed]
+    return [Claim(run, _session_of(tx, run)) for run in claimed]
+
+
+def _session_of(tx: Transaction, run: Run) -> Session:
+    session = sessions.get(tx, run.session_key)
+    turn = turns.find(tx, run.tree_id) if run.asker == LOCAL_ASKER and not session.depth else None
+    return sessions.as_if(session, turn.model, turn.thinking) if turn else session
 
 
 class Dispatcher:

@@ -10,23 +10,28 @@ from bot.runtime.dispatcher import Dispatcher
 from bot.runtime.scheduler import Scheduler, fire_due
 from bot.runtime.sender import Sender
 from bot.runtime.services import Services
+from bot.runtime.turn_desk import TurnDesk
 from storage import bindings
+from storage.owners import GATEWAY
 from storage.transaction import Topic
 
 
 @asynccontextmanager
-async def running(services: Services) -> AsyncIterator[None]:
+async def running(services: Services) -> AsyncIterator[TurnDesk]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
-    await services.store.write(recovery.recover, services.config, services.owner)
-    await services.store.write(fire_due, services.config)
+    if services.owner == GATEWAY:
+        await services.store.write(recovery.recover, services.config, services.owner)
+    await services.store.write(recovery.sweep, services.config, services.owner)
+    await services.store.write(fire_due, services.config, services.owner)
     services.store.follow(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
     async with AsyncExitStack() as stack:
         for part in (
             TranscriptCopier(services.store),
             Sender(services),
             Scheduler(services),
+            desk := TurnDesk(services),
             Dispatcher(services),
         ):
             part.start()
             stack.push_async_callback(part.close)
-        yield
+        yield desk

@@ -39,7 +39,7 @@ class TextEnded:
 
 @dataclass(frozen=True, slots=True)
 class ToolsInUse:
-    task_id: str
+    run: Run
     names: Sequence[str]
 
 

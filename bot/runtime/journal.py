@@ -31,7 +31,9 @@ class StoredJournal:
         if route != self.heard_at:
             self.heard_at = route
             streams = (
-                route is not None and self._services.config.account(route.account).streaming.mode != "off"
+                route is not None
+                and not route.is_local
+                and self._services.config.account(route.account).streaming.mode != "off"
             )
             self._services.emit(
                 RunStarted(self.run, self.session, route, streams and not self.speaks_by_tool)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bot.config.config import Config
 from bot.core.channel import Button, Content
-from bot.core.routes import Route, decode_route
+from bot.core.routes import LOCAL_ASKER, Route, decode_route
 from bot.sessions import posts, threads
 from bot.subagents import lifecycle
 from storage import bindings, outbox, sessions, tasks
@@ -31,6 +31,9 @@ def thread_opened(tx: Transaction, config: Config, post: Post, thread_id: str) -
 
 def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     route = decode_route(post.route)
+    if post.kind == "script":  # the script hears of it, and decides what to do
+        outbox.give_up(tx, post, reason)
+        return
     if post.kind != "message":
         outbox.confirm(tx, post, None)
     if post.kind == "thread":
@@ -104,7 +107,7 @@ def _leave_thread(tx: Transaction, config: Config, post: Post, reason: str) -> N
 def _tell_asker(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     """The channel itself cannot be told."""
     route = decode_route(post.route)
-    if not route.is_direct:
+    if not route.is_direct and post.asker != LOCAL_ASKER:
         posts.post(
             tx,
             config,

@@ -5,7 +5,8 @@ from bot.core.routes import decode_route
 from bot.runtime import outcomes
 from bot.sessions import threads
 from bot.subagents import lifecycle, stopping
-from storage import bindings, outbox, owners, runs, sessions, tasks
+from bot.turns import course
+from storage import bindings, outbox, owners, runs, sessions, tasks, turns
 from storage.tables import Run
 from storage.transaction import Transaction
 
@@ -53,14 +54,20 @@ def sweep(tx: Transaction, config: Config, owner: str) -> None:
     A gateway's work is the exception, since the next gateway resumes it.
     """
     runs.heartbeat(tx, owner)
-    live = runs.all_live(tx)
-    others = {run.owner for run in live} - {owner, owners.GATEWAY}
-    if not (dead := {name for name in others if not owners.is_alive(config.state_dir, name)}):
-        return
+    others = {work.owner for work in (*runs.all_live(tx), *turns.all_open(tx))} - {owner, owners.GATEWAY}
+    if dead := {name for name in others if not owners.is_alive(config.state_dir, name)}:
+        cancel_work_of(tx, config, dead)
+
+
+def cancel_work_of(tx: Transaction, config: Config, dead: set[str]) -> None:
+    for turn in turns.all_open(tx):
+        if turn.owner in dead:
+            course.abort(tx, config, turn.id, _ORPHANED)
+    root_keys = {run.root_key for run in runs.all_live(tx) if run.owner in dead}
     for task in tasks.all_unfinished(tx):
         if task.owner in dead:
             lifecycle.end_task(tx, config, task, "cancelled", _ORPHANED, "never")
-    for root_key in {run.root_key for run in live if run.owner in dead}:
+    for root_key in root_keys:
         stopping.halt(tx, config, sessions.get(tx, root_key), lambda work: work.owner in dead, _ORPHANED)
 
 

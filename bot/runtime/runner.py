@@ -104,7 +104,7 @@ def _system_prompt(config: Config, run: Run, session: Session, tools: list[str])
     notes = (channel and channel.system_prompt) or ""
     if speech.speaks_by_tool(config, run, tools):
         notes = f"{prompts.ONLY_BY_TOOL}\n\n{notes}".strip()
-    with_memory = route.is_direct and run.asker in config.owners
+    with_memory = route.is_direct and config.is_owner(run.asker)
     return prompts.chat_prompt(config, agent, tools, place_notes=notes, with_memory=with_memory)
 
 

@@ -11,7 +11,9 @@ from bot.runtime import outcomes, recovery
 from bot.runtime.services import Services
 from bot.sessions import threads
 from bot.subagents import lifecycle, results
-from storage import bindings, retention, runs, sessions, tasks
+from bot.turns import course
+from storage import bindings, retention, runs, sessions, tasks, turns
+from storage.owners import GATEWAY
 from storage.transaction import Topic, Transaction
 
 SWEEP_SECONDS = 60
@@ -23,19 +25,21 @@ def chat_timeout(config: Config) -> float:
     return CHAT_TIMEOUT_SECONDS if configured is None else configured
 
 
-def fire_due(tx: Transaction, config: Config) -> None:
-    for task in tasks.due(tx):
+def fire_due(tx: Transaction, config: Config, owner: str = GATEWAY) -> None:
+    course.end_overdue(tx, config, owner)
+    for task in (task for task in tasks.due(tx) if task.owner == owner):
         progress = results.progress_at_timeout(tx, config, sessions.get(tx, task.child_key), task)
         lifecycle.end_task(tx, config, task, "timed_out", progress)
-    for run in runs.due(tx):
+    for run in (run for run in runs.due(tx) if run.owner == owner):
         if run.state == "queued":
             runs.release(tx, run)
         else:
             limit = duration(chat_timeout(config))
             reason = f"This took too long, and was stopped after {limit} (`timeoutSeconds`)."
             outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "timed_out", reason)
-    threads.end_due(tx, config)
-    sessions.archive_due(tx)
+    if owner == GATEWAY:
+        threads.end_due(tx, config)
+        sessions.archive_due(tx)
     tx.wake(Topic.DEADLINES)
 
 
@@ -50,7 +54,9 @@ class Scheduler:
     def start(self) -> None:
         self._timers.start()
         self._timers.add_job(self.sweep, "interval", seconds=SWEEP_SECONDS)
-        self._services.store.follow(Topic.DEADLINES, _next_due, self._set_timer)
+        self._services.store.follow(
+            Topic.DEADLINES, lambda tx: _next_due(tx, self._services.owner), self._set_timer
+        )
 
     async def close(self) -> None:
         self._services.store.unfollow(Topic.DEADLINES)
@@ -62,13 +68,13 @@ class Scheduler:
         services = self._services
         await services.store.write(recovery.sweep, services.config, services.owner)
         await self._fire()
-        if days := services.config.session.retention_days:
+        if services.owner == GATEWAY and (days := services.config.session.retention_days):
             while await services.store.write(retention.forget_before, services.store.clock() - days * 86_400):
                 pass
 
     async def _fire(self) -> None:
         self._set_for = float("inf")
-        await self._services.store.write(fire_due, self._services.config)
+        await self._services.store.write(fire_due, self._services.config, self._services.owner)
 
     def _set_timer(self, due_at: float | None) -> None:
         now = self._services.store.clock()
@@ -85,8 +91,10 @@ class Scheduler:
             )
 
 
-def _next_due(tx: Transaction) -> float | None:
+def _next_due(tx: Transaction, owner: str) -> float | None:
     """Later deadlines are left to a later sweep."""
     until = tx.now + 2 * SWEEP_SECONDS
-    deadlines = (tasks.next_due(tx), runs.next_due(tx), bindings.next_due(tx), sessions.next_due(tx, until))
+    deadlines = [tasks.next_due(tx, owner), runs.next_due(tx, owner), turns.next_due(tx, owner)]
+    if owner == GATEWAY:
+        deadlines += [bindings.next_due(tx), sessions.next_due(tx, until)]
     return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)

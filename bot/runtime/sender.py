@@ -17,6 +17,7 @@ from storage.tables import Post
 from storage.transaction import Topic
 
 GIVE_UP_SECONDS = 24 * 3600
+SCRIPT_GIVE_UP_SECONDS = 30  # a script is waiting to hear how it went
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
 DRAIN_SECONDS = 4
 
@@ -77,11 +78,13 @@ class Sender:
             await write(receipts.refused, self._services.config, post, str(refusal))
         except Exception as error:
             post = await write(outbox.note_fault, post)
-            if self._store.clock() - (post.failing_since or 0) <= GIVE_UP_SECONDS:
+            patience = SCRIPT_GIVE_UP_SECONDS if post.kind == "script" else GIVE_UP_SECONDS
+            if self._store.clock() - (post.failing_since or 0) <= patience:
                 logger.warning("A message for {} will be sent again: {!r}", post.place, error)
                 return post
             logger.error("Giving up on a message for {}: {!r}", post.place, error)
-            await write(receipts.refused, self._services.config, post, "It could not be sent for 24 hours.")
+            reason = f"It could not be sent for {'30 seconds' if post.kind == 'script' else '24 hours'}."
+            await write(receipts.refused, self._services.config, post, reason)
         return None
 
     async def _send(self, channel: Channel, post: Post) -> str | None:

@@ -96,12 +96,12 @@ def begin_call(tx: Transaction, claimed: Run, call_id: str) -> bool:
     run = runs.current(tx, claimed)
     begun = run.begun_calls or []
     if call_id not in begun:
-        runs.note(tx, run, begun_calls=[*begun, call_id])
+        runs.note(tx, run, begun_calls=[*begun, call_id], used_tools=True)
     return call_id not in begun
 
 
 def record_result(tx: Transaction, claimed: Run, session: Session, result: ToolResult) -> ToolResult:
-    runs.note(tx, runs.current(tx, claimed), resumes=0)
+    runs.note(tx, runs.current(tx, claimed), resumes=0, used_tools=True)
     history.append(tx, session.id, result)
     return result
 

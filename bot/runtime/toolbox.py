@@ -102,8 +102,7 @@ class Toolbox:
         )
 
     def _report(self, names: Sequence[str]) -> None:
-        if task_id := self._journal.run.task_id:
-            self._services.emit(ToolsInUse(task_id, names))
+        self._services.emit(ToolsInUse(self._journal.run, names))
 
     async def _record(self, result: ToolResult) -> ToolResult:
         return await self._write(steps.record_result, self._journal.run, self._journal.session, result)

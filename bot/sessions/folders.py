@@ -16,8 +16,10 @@ from storage.tables import Origin
 
 
 def working_folder(config: Config, agent_id: str, route: Route, asker: str) -> Path:
-    """Servers share the agent's workspace. Each person's DMs have a folder of their own."""
-    if route.is_direct:
+    """Each person's DMs have a folder of their own. All else shares the agent's workspace."""
+    if route.folder:
+        return Path(route.folder)
+    if route.is_direct and not route.is_local:
         return config.state_dir / "agents" / agent_id / "private" / asker.replace(":", "-")
     return config.agents_by_id[agent_id].workspace
 
@@ -63,7 +65,7 @@ def file_to_send(config: Config, agent_id: str, origin: Origin, written: str) ->
 
 def _within_reach(config: Config, agent_id: str, origin: Origin, written: str) -> Path | None:
     route, workspace = decode_route(origin.route), config.agents_by_id[agent_id].workspace
-    in_owners_dm = route.is_direct and origin.asker in config.owners
+    in_owners_dm = route.is_direct and config.is_owner(origin.asker)
     folders = [working_folder(config, agent_id, route, origin.asker), *([workspace] if in_owners_dm else [])]
     for folder in map(Path.resolve, folders):
         path = (folder / written).resolve()

@@ -9,10 +9,10 @@ from pydantic import TypeAdapter
 
 from bot.config.config import Config
 from bot.core.channel import Button, Content, File
-from bot.core.routes import Route, decode_route
+from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
 from bot.core.splitting import split_message
 from bot.core.tables import align_tables
-from storage import bindings, outbox, tasks, trees
+from storage import bindings, outbox, tasks, trees, turns
 from storage.tables import Origin, Post, PostKind
 from storage.transaction import Transaction
 
@@ -46,8 +46,17 @@ def post(
     if once and outbox.find(tx, f"{once}:0"):
         return
     key, route = once or uuid4().hex, route or decode_route(origin.route)
+    if route.channel == SCRIPT:
+        turn = turns.get(tx, route.target)
+        if turn.ended_at is None:
+            content = Content(config.redact(text), files=tuple(files))
+            outbox.keep(tx, _row(origin, f"{key}:0", route, content, kind, source or turn.id))
+        if turn.outcome != "ok" or not turn.delivery_route:
+            return
+        # The script has gone, so what its sub-agents still bring goes where its answer went.
+        route = decode_route(turn.delivery_route)
     ping = ""
-    if ends_work and (ping_key := _ping_due(tx, origin, route, source)):
+    if ends_work and origin.asker != LOCAL_ASKER and (ping_key := _ping_due(tx, origin, route, source)):
         key, ping = once or ping_key, origin.asker.partition(":")[2]
     parts = _parts(config, route, config.redact(text), ping, list(files))
     parts[-1] = replace(parts[-1], buttons=tuple(buttons))
@@ -76,13 +85,7 @@ def put(
     replaces: str | None = None,
 ) -> None:
     """For content that is known to fit into one message."""
-    stored = _codec().dump_json(content, exclude_defaults=True).decode()
-    outbox.put(
-        tx,
-        outbox.NewPost(
-            key, source, origin.owner, origin.asker, route.encode(), route.place, kind, stored, replaces
-        ),
-    )
+    outbox.put(tx, _row(origin, key, route, content, kind, source)._replace(replaces=replaces))
 
 
 def content_of(stored: Post) -> Content:
@@ -94,6 +97,13 @@ def split(config: Config, route: Route, text: str) -> list[str]:
     return split_message(
         align_tables(text), limit=account.text_chunk_limit, max_lines=account.max_lines_per_message
     )
+
+
+def _row(
+    origin: Origin, key: str, route: Route, content: Content, kind: PostKind, source: str
+) -> outbox.NewPost:
+    stored = _codec().dump_json(content, exclude_defaults=True).decode()
+    return outbox.NewPost(key, source, origin.owner, origin.asker, route.encode(), route.place, kind, stored)
 
 
 def _parts(config: Config, route: Route, text: str, ping: str, files: list[File]) -> list[Content]:

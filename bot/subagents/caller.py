@@ -26,7 +26,7 @@ class Caller:
 
     @property
     def is_owner(self) -> bool:
-        return self.origin.asker in self.config.owners
+        return self.config.is_owner(self.origin.asker)
 
     def may_control(self, work: Origin) -> bool:
         return self.is_owner or work.asker == self.origin.asker

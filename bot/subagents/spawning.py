@@ -91,7 +91,7 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
     if request.thread:
         threads.open_for(tx, config, child, caller.origin, for_one_task=not stays)
     card_id = None
-    if not requester.depth:
+    if not (requester.depth or decode_route(caller.origin.route).is_local):
         cards.keep_open(tx, card_id := caller.run.id if caller.run else str(uuid4()), caller.origin)
     task = assign(
         tx,
@@ -190,6 +190,8 @@ def _check_thread(caller: Caller, request: SpawnRequest) -> bool:
         raise Refused(
             "Spawning into threads is turned off (`threadBindings.spawnSessions`). Spawn without one."
         )
+    if route.is_local:
+        raise UserError("There are no threads outside Discord. Spawn without one.")
     if route.is_direct:
         raise UserError("A DM has no threads. Spawn without one; `/focus` then binds the DM itself.")
     if route.private:

@@ -58,7 +58,10 @@ def _elsewhere(caller: Caller, target: str | None) -> Route | None:
     here = decode_route(caller.origin.route)
     if not target:
         return None
-    route = caller.channels[here.sender].locate(target)
+    channel = caller.channels.get(
+        f"discord:{caller.config.default_account}" if here.is_local else here.sender
+    )
+    route = channel.locate(target) if channel else None
     if route and route.target == here.target:
         return None
     if not policy.has_owners_rights(caller.config, caller.session, caller.origin, "message"):

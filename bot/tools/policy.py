@@ -31,7 +31,7 @@ def removals(config: Config, session: Session, origin: Origin, names: Iterable[s
 
 def has_owners_rights(config: Config, session: Session, origin: Origin, tool: str) -> bool:
     """As an owner, or because `toolsBySender` names the tool for this person."""
-    return origin.asker in config.owners or any(
+    return config.is_owner(origin.asker) or any(
         matches(tool, (*rules.allow, *rules.also_allow))
         for _, rules in _sender_rules(config, session, origin)
     )

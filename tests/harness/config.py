@@ -16,6 +16,7 @@ def default_config(discord, model):
     return {
         "models": {"providers": {"scripted": provider}},
         "agents": {"defaults": {"model": "scripted/main"}},
+        "gateway": {"port": 0},
         "channels": {"discord": {"token": discord.token, "allowFrom": heard, "guilds": guilds}},
     }
 

@@ -52,7 +52,7 @@ class Client(commands.Bot):
         self._logged_in = asyncio.Event()
         self._watchdog = Watchdog(self, self.background)
         self.sender = f"discord:{account}"
-        services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception.locate)
+        services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception)
         services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
 
     async def recall(self) -> None:

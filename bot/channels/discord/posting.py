@@ -1,7 +1,7 @@
 """One bot account as a channel: posting, editing and opening threads, each safe to repeat."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,9 +10,12 @@ import discord
 
 from bot.channels.discord import refusals, uploads
 from bot.channels.discord.buttons import view_of
+from bot.channels.discord.reading import NETWORK_FAULTS
+from bot.channels.discord.reception import Reception
 from bot.channels.discord.refusals import Code
 from bot.core.channel import Doubt, FileRefused, Message, Undeliverable
 from bot.core.routes import PERSON, Route
+from bot.core.targets import Target
 
 CLOCK_SLACK_SECONDS = 3600
 
@@ -20,12 +23,11 @@ _NO_PINGS = discord.AllowedMentions.none()
 
 
 class Poster:
-    def __init__(
-        self, client: discord.Client, logged_in: asyncio.Event, locate: Callable[[str], Route | None]
-    ) -> None:
+    def __init__(self, client: discord.Client, logged_in: asyncio.Event, reception: Reception) -> None:
         self._client = client
         self._logged_in = logged_in
-        self.locate = locate
+        self._reception = reception
+        self.locate = reception.locate
         self.token_refused = asyncio.Event()
 
     async def send(self, message: Message) -> str | None:
@@ -78,6 +80,13 @@ class Poster:
         except Undeliverable:
             await self.delete(anchor_id, route)
             raise
+
+    async def resolve(self, target: Target) -> Route | None:
+        await self._logged_in.wait()
+        try:
+            return await self._reception.resolve(target)
+        except NETWORK_FAULTS as error:
+            raise Undeliverable(f"Discord cannot be reached ({error}).") from error
 
     async def place(self, route: Route) -> discord.PartialMessageable:
         await self._logged_in.wait()

@@ -1,6 +1,6 @@
 """Decides, from memory, whether something on Discord is meant for the bot and from somebody who is heard."""
 
-import re
+from contextlib import suppress
 from typing import cast
 
 import discord
@@ -9,14 +9,13 @@ from loguru import logger
 from bot.channels.discord import access, reading, wording
 from bot.channels.discord.access import Speaker
 from bot.core.routes import Route, asker_on
+from bot.core.targets import Target, parse_target
 from bot.runtime.inbox import Approach
 from bot.runtime.services import Services
 
 Person = discord.User | discord.Member
 
 _SPOKEN = (discord.MessageType.default, discord.MessageType.reply)
-_PERSON = re.compile(r"(?:user:|@)([0-9]{1,20})|<@!?([0-9]{1,20})>")
-_CHANNEL = re.compile(r"(?:channel:)?([0-9]{1,20})|<#([0-9]{1,20})>")
 
 
 class Reception:
@@ -67,22 +66,37 @@ class Reception:
             return Approach(str(interaction.id), route, str(user.id), user.display_name, agent_id)
         return self._admit(interaction.id, route, user, self._speaker(user))
 
-    def locate(self, target: str) -> Route | None:
+    def locate(self, written: str) -> Route | None:
         """Only reads caches, so another thread may call it."""
-        config, target = self._services.config, target.strip().removeprefix("discord:")
-        if person := _PERSON.fullmatch(target):
-            user_id = person[1] or person[2]
-            route = Route.to_person(asker_on("discord", user_id), self.account)
-            speaker = Speaker(user_id, is_paired=(self.account, user_id) in self._services.paired_since)
-            return None if access.refusal(config, route, speaker) else route
-        if channel := _CHANNEL.fullmatch(target):
-            places = [self._client.get_channel(int(channel[1] or channel[2]))]
+        kind, value = parse_target(written) or Target("name", written.strip())
+        if kind == "user":
+            route = Route.to_person(asker_on("discord", value), self.account)
+            speaker = Speaker(value, is_paired=(self.account, value) in self._services.paired_since)
+            return None if access.refusal(self._services.config, route, speaker) else route
+        if kind == "channel":
+            places = [self._client.get_channel(int(value))]
         else:
-            name = target.removeprefix("#").casefold()
             everywhere = (place for guild in self._client.guilds for place in reading.places_in(guild))
-            places = [place for place in everywhere if place.name.casefold() == name]
+            places = [place for place in everywhere if place.name.casefold() == value.casefold()]
         routes = [self.route(it) for it in places if isinstance(it, reading.Place) and self.attends(it)]
         return routes[0] if len(routes) == 1 else None
+
+    async def resolve(self, target: Target) -> Route | None:
+        client = self._client
+        if target.kind == "user":
+            return Route.to_person(asker_on("discord", target.value), self.account)
+        if target.kind == "channel":
+            with suppress(discord.NotFound, discord.Forbidden):
+                return self.route(
+                    client.get_channel(int(target.value)) or await client.fetch_channel(int(target.value))
+                )
+        named = []
+        if target.kind == "name":
+            for guild in client.guilds or [guild async for guild in client.fetch_guilds()]:
+                channels = guild.channels or await guild.fetch_channels()
+                places = (it for it in (*channels, *guild.threads) if isinstance(it, reading.Place))
+                named += [place for place in places if place.name.casefold() == target.value.casefold()]
+        return self.route(named[0]) if len(named) == 1 else None
 
     def attends(self, place: reading.Place) -> bool:
         channel = place.parent if isinstance(place, discord.Thread) else place

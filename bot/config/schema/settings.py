@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from bot.config.schema.agents import Agents
-from bot.config.schema.base import Amount, Section, section
+from bot.config.schema.base import Amount, Range, Section, section
 from bot.config.schema.bindings import Binding
 from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Channels
@@ -26,6 +26,10 @@ class Commands(Section):
     owner_allow_from: Annotated[tuple[OwnerId, ...], OnDiscord] = ()
 
 
+class Gateway(Section):
+    port: Annotated[int, Range(0, 65535)] = 18799  # 0 takes any that is free
+
+
 class Logging(Section):
     level: Literal["trace", "debug", "info", "warn", "error", "fatal", "silent"] = "info"
 
@@ -41,6 +45,7 @@ class Settings(BaseSettings):
     session: Session = section()
     messages: Messages = section()
     commands: Commands = section()
+    gateway: Gateway = section()
     logging: Logging = section()
     tools: Tools = section()
     channels: Channels = section()

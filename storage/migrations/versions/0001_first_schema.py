@@ -154,8 +154,10 @@ def upgrade() -> None:
         sa.Column("asked", sa.Boolean(), nullable=False),
         sa.Column("hands_over", sa.Boolean(), nullable=False),
         sa.Column("shown", sa.Boolean(), nullable=False),
+        sa.Column("used_tools", sa.Boolean(), nullable=False),
         sa.Column("retries", sa.Integer(), nullable=False),
         sa.Column("draft", sa.String(), nullable=True),
+        sa.Column("model", sa.String(), nullable=False),
         sa.Column("model_calls", sa.Integer(), nullable=False),
         sa.Column("input_tokens", sa.BigInteger(), nullable=False),
         sa.Column("output_tokens", sa.Integer(), nullable=False),
@@ -188,6 +190,7 @@ def upgrade() -> None:
         sa.Column("thinking", sa.String(), nullable=True),
         sa.Column("tools", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("cleanup", sa.String(), nullable=False),
+        sa.Column("verbose", sa.Boolean(), nullable=False),
         sa.Column("last_route", sa.String(), nullable=False),
         sa.Column("active_at", sa.Float(), nullable=False),
         sa.Column("archive_after", sa.Float(), nullable=True),
@@ -284,6 +287,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_trees_created_at", "trees", ["created_at"])
+    op.create_table(
+        "turns",
+        sa.Column("tree_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("thinking", sa.String(), nullable=True),
+        sa.Column("output_schema", sa.String(), nullable=False),
+        sa.Column("corrected", sa.Boolean(), nullable=False),
+        sa.Column("waits_for_all", sa.Boolean(), nullable=False),
+        sa.Column("delivery_route", sa.String(), nullable=False),
+        sa.Column("delivery_refusal", sa.String(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=True),
+        sa.Column("error", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("ended_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_turns_ended_at", "turns", ["ended_at"])
 
 
 def _partial_index(name: str, table: str, columns: list[str], *, where: str, unique: bool = False) -> None:

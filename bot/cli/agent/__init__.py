@@ -1,0 +1,1 @@
+"""`threadwright agent`: one turn, for scripts."""

@@ -1,0 +1,88 @@
+"""Chooses where the turn runs, and prints how it went."""
+
+import json
+import os
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from types import ModuleType
+from typing import Any, NoReturn
+
+from bot.cli.agent import flags, remote
+from bot.cli.agent.remote import NoAnswer
+from bot.cli.startup import importing
+from bot.config.locations import state_folder
+from bot.core.errors import Interrupted, UserError
+
+Json = dict[str, Any]
+
+
+def declare(parser: ArgumentParser) -> None:
+    flags.declare(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: Namespace) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    report = _turn(arguments, flags.request_from(arguments))
+    if arguments.json:
+        print(json.dumps(report))
+    else:
+        _print(report)
+    sys.stdout.flush()
+    delivered = report.get("deliveryStatus", {}).get("succeeded", True) is True
+    # All is closed and stored. Taking the modules apart would add a tenth to an embedded turn.
+    os._exit(0 if report["status"] == "ok" and delivered else 1)
+
+
+def _turn(arguments: Namespace, request: Json) -> Json:
+    no_answer = None
+    if not (arguments.local or arguments.cwd):
+        try:
+            return remote.run_turn(state_folder(os.environ), request, _show_progress)
+        except NoAnswer as silence:
+            if arguments.no_fallback and not silence.was_asked:
+                raise UserError("No gateway is running. Start one, or leave out --no-fallback.") from None
+            no_answer = silence
+        except Interrupted:
+            if not remote.abort(state_folder(os.environ), request["run_id"]):
+                _embedded().abort_in_store(arguments, request["run_id"])
+            raise
+    report: Json = _embedded().run_turn(arguments, request, _show_progress, no_answer)
+    return report
+
+
+def _embedded() -> ModuleType:
+    with importing():
+        from bot.cli.agent import embedded
+    return embedded
+
+
+def _show_progress(line: Json) -> None:
+    if "tools" in line:
+        print(f"Using {', '.join(line['tools'])}", file=sys.stderr)
+
+
+def _print(report: Json) -> None:
+    for payload in report.get("payloads", ()):
+        print(
+            "\n".join(
+                filter(None, [payload["text"], *(f"MEDIA:{it}" for it in payload.get("mediaUrls", ()))])
+            )
+        )
+    remarks = list(report.get("meta", {}).get("notices", ()))
+    delivery = report.get("deliveryStatus", {})
+    if report["status"] == "in_flight":
+        remarks.append(f"The run {report['runId']} is still in flight. Ask again later for its result.")
+    elif "error" in report:
+        remarks.append(report["error"]["message"])
+    elif delivery.get("error"):
+        how = "only partly" if delivery["status"] == "partial_failed" else "not"
+        remarks.append(f"The reply was {how} delivered: {delivery.get('errorMessage') or delivery['reason']}")
+    for remark in remarks:
+        print(" ".join(remark.split()), file=sys.stderr)
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
+    raise Interrupted(number)

@@ -1,0 +1,1 @@
+"""One turn for a script: choosing its session, seeing it through, and reporting on it."""

@@ -1,0 +1,171 @@
+"""The transactions in which a turn begins and ends."""
+
+import time
+
+import orjson
+
+from bot.config.config import Config
+from bot.core.errors import UserError, WrongUsage
+from bot.core.quoting import RUNTIME, defuse
+from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
+from bot.sessions import posts
+from bot.subagents import lifecycle, output_schema, stopping
+from bot.turns import delivery, reports, selecting
+from bot.turns.delivery import Destination
+from bot.turns.request import TurnRequest
+from storage import mail, outbox, owners, runs, sessions, tasks, trees, turns
+from storage.tables import Origin, Session, Turn, TurnEnd
+from storage.transaction import Transaction
+
+DEFAULT_TIMEOUT_SECONDS = 600
+
+
+def timeout_of(config: Config, request: TurnRequest) -> float:
+    chosen = (request.timeout, config.agents.defaults.timeout_seconds, DEFAULT_TIMEOUT_SECONDS)
+    return next(seconds for seconds in chosen if seconds is not None)
+
+
+def begin(
+    tx: Transaction,
+    config: Config,
+    owner: str,
+    request: TurnRequest,
+    recipient: Route | None,
+    destination: Destination | None,
+) -> Session | None:
+    """None if this run id has been taken before, here or by another process."""
+    if not trees.plant(tx, request.run_id):
+        return None
+    session = selecting.open_session(tx, config, request, recipient)
+    if is_embedded := owner != owners.GATEWAY:
+        _refuse_if_busy(tx, config, session)
+    if request.verbose:
+        sessions.change(tx, session, verbose=request.verbose == "on")
+    route = Route(SCRIPT, "", request.run_id, private=True, folder=request.cwd or "")
+    origin = Origin(tree_id=request.run_id, asker=LOCAL_ASKER, route=route.encode(), owner=owner)
+    schema, timeout = _schema(request), timeout_of(config, request)
+    going_to, refusal = destination.or_last_route(session) if destination else Destination()
+    turns.create(
+        tx,
+        origin,
+        session_key=session.key,
+        model=_model(config, request),
+        thinking=request.thinking,
+        output_schema=schema,
+        waits_for_all=is_embedded,
+        delivery_route=going_to.encode() if going_to else "",
+        delivery_refusal=refusal,
+        due_at=tx.now + timeout if timeout else None,
+    )
+    text = f"A script ({time.strftime('%a %Y-%m-%d %H:%M UTC', time.gmtime(tx.now))}): {request.message}"
+    if schema:
+        text += f"\n\nAnswer with only JSON that meets this schema: {schema}"
+    mail.put(tx, session.key, origin, "message", defuse(config.redact.known(text)), key=request.run_id)
+    lifecycle.advance(tx, config, session)
+    return sessions.get(tx, session.key)
+
+
+def end_finished(tx: Transaction, config: Config, owner: str) -> set[str]:
+    """Returns the ids of the turns that are still open."""
+    for turn in turns.all_open(tx):
+        if turn.owner == owner and not _is_at_work(tx, turn):
+            _conclude(tx, config, turn)
+    return {turn.id for turn in turns.all_open(tx)}
+
+
+def end_overdue(tx: Transaction, config: Config, owner: str) -> None:
+    for turn in turns.all_open(tx):
+        if turn.owner == owner and turn.due_at is not None and turn.due_at <= tx.now:
+            reason = (
+                f"The turn was stopped after {round(turn.due_at - turn.created_at, 3):g} s. Raise --timeout."
+            )
+            abort(tx, config, turn.id, reason, "timeout")
+
+
+def abort(tx: Transaction, config: Config, turn_id: str, reason: str, outcome: TurnEnd = "error") -> None:
+    if (turn := turns.find(tx, turn_id)) and turn.ended_at is None:
+        session = sessions.get(tx, turn.session_key)
+        stopping.halt(tx, config, session, lambda work: work.route == turn.route, reason)
+        turns.end(tx, turn, outcome, reason)
+
+
+def has_acted(tx: Transaction, turn_id: str) -> bool:
+    """Whether running it again could do something twice."""
+    return any(run.used_tools for run in runs.of_tree(tx, turn_id))
+
+
+def stop_delivering(tx: Transaction, turn: Turn, payloads: int) -> None:
+    """Gives up on the messages that have not set out, so none is sent after it was reported as failed."""
+    on_their_way = {post.id for post in outbox.next_in_each_place(tx, turn.owner)}
+    for of_payload in delivery.posts_of(tx, turn, payloads):
+        for post in of_payload:
+            if post.settled_at is None and post.id not in on_their_way:
+                outbox.give_up(tx, post, "An earlier message for that channel is stuck.")
+
+
+def _is_at_work(tx: Transaction, turn: Turn) -> bool:
+    run = runs.live(tx, turn.session_key)
+    children = [task for task in tasks.unfinished_children(tx, turn.session_key) if task.route == turn.route]
+    return (
+        (run is not None and run.route == turn.route)
+        or any(letter.wakes and letter.route == turn.route for letter in mail.unread(tx, turn.session_key))
+        or any(turn.waits_for_all or task.awaited != "no" for task in children)
+    )
+
+
+def _conclude(tx: Transaction, config: Config, turn: Turn) -> None:
+    own_runs, payloads = reports.own_runs(tx, turn), reports.payloads_of(tx, turn)
+    if not own_runs or any(run.state != "succeeded" for run in own_runs) or own_runs[-1].yielded:
+        turns.end(tx, turn, "error", " ".join(reports.notices_of(tx, turn)[-1:]) or "The turn was stopped.")
+        return
+    answer = payloads[-1].text if payloads else ""
+    if problem := turn.output_schema and output_schema.violation(turn.output_schema, answer):
+        _correct(tx, config, turn, problem)
+        return
+    for index, payload in enumerate(payloads if turn.delivery_route else ()):
+        route, source = decode_route(turn.delivery_route), delivery.source_of(turn, index)
+        posts.post(
+            tx, config, turn, payload.text, route=route, kind="script", source=source, files=payload.files
+        )
+    turns.end(tx, turn, "ok")
+
+
+def _correct(tx: Transaction, config: Config, turn: Turn, problem: str) -> None:
+    if turn.corrected:
+        turns.end(tx, turn, "error", f"The answer did not meet --output-schema: {problem}")
+        return
+    turns.use_correction(tx, turn)
+    note = f"{RUNTIME} Your answer does not meet the schema: {problem}\nAnswer again, with only the JSON."
+    mail.put(tx, turn.session_key, turn, "message", note)
+    lifecycle.advance(tx, config, sessions.get(tx, turn.session_key))
+
+
+def _refuse_if_busy(tx: Transaction, config: Config, session: Session) -> None:
+    if not (run := runs.live(tx, session.key)):
+        return
+    if run.owner == owners.GATEWAY and not owners.is_alive(config.state_dir, run.owner):
+        raise UserError(
+            f"The session {session.key} has work that the gateway must resume first. "
+            "Start `threadwright gateway`, or use another --session-key."
+        )
+    raise UserError(
+        f"Another process is running the session {session.key}. Wait, or use another --session-key."
+    )
+
+
+def _model(config: Config, request: TurnRequest) -> str | None:
+    if request.model and not config.find_model(request.model):
+        raise WrongUsage(f"--model {request.model!r} is unknown or not allowed. See `threadwright models`.")
+    return config.find_model(request.model) if request.model else None
+
+
+def _schema(request: TurnRequest) -> str:
+    if not request.output_schema:
+        return ""
+    try:
+        schema = orjson.loads(request.output_schema)
+        if not isinstance(schema, dict):
+            raise UserError("it is not an object")
+        return output_schema.checked(schema)
+    except (orjson.JSONDecodeError, UserError) as error:
+        raise WrongUsage(f"--output-schema cannot be used: {error}") from None
