@@ -31,6 +31,7 @@ _IS_NEXT = _outbox.c.id.in_(
 )
 _NEXT = rows_of(Post).where(_IS_NEXT)
 _DOUBT_NEXT = _outbox.update().where(_IS_NEXT).values(doubtful=True)
+_PENDING = rows_of(Post).where(_outbox.c.settled_at.is_(None))
 _BY_KEY = rows_of(Post).where(_outbox.c.key == bindparam("key"))
 _OF_SOURCE = rows_of(Post).where(_outbox.c.source == bindparam("source")).order_by(_outbox.c.id)
 _REFUSED = rows_of(Post).where(_outbox.c.place == bindparam("place"), _outbox.c.error.is_not(None))
@@ -74,6 +75,10 @@ def withdraw(tx: Transaction, draft_key: str | None) -> None:
 
 def next_in_each_place(tx: Transaction, owner: str) -> Sequence[Post]:
     return tx.all(_NEXT, process=owner)
+
+
+def all_pending(tx: Transaction) -> Sequence[Post]:
+    return tx.all(_PENDING)
 
 
 def doubt_unconfirmed(tx: Transaction, owner: str) -> None:

@@ -35,6 +35,7 @@ def _delete_some(model: type[SQLModel], *conditions: ColumnElement[bool]) -> Del
 
 
 _OLD_TRANSCRIPTS = select(_transcripts.c.id).where(_transcripts.c.closed_at < _CUTOFF).limit(20)
+_OLD_RUN = select(_runs.c.id).where(_runs.c.ended_at < _CUTOFF).limit(1)
 _ITS_SESSION = select(_sessions.c.key).where(_sessions.c.id == bindparam("transcript"))
 _FORGET_TRANSCRIPT = (
     _entries.delete().where(_entries.c.transcript_id == bindparam("transcript")),
@@ -72,6 +73,10 @@ _FORGET = (
         _trees.c.id.not_in(select(_mail.c.tree_id).where(_UNREAD)),
     ),
 )
+
+
+def holds_older_than(tx: Transaction, cutoff: float) -> bool:
+    return any(tx.tuples(statement, cutoff=cutoff) for statement in (_OLD_RUN, _OLD_TRANSCRIPTS))
 
 
 def forget_before(tx: Transaction, cutoff: float) -> bool:

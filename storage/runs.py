@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypedDict, Unpack
 from uuid import uuid4
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, select, text
 
 from storage import outbox
 from storage.spend import Cost
@@ -39,6 +39,7 @@ _OWN = _runs.c.owner == bindparam("process")
 _OF_SESSION = rows_of(Run).where(_LIVE, _runs.c.session_key == bindparam("session"))
 _OF_TREE = rows_of(Run).where(_runs.c.tree_id == bindparam("tree")).order_by(_runs.c.active_at)
 _ALL_LIVE = rows_of(Run).where(_LIVE)
+_TOMBSTONED = rows_of(Run).where(text("state = 'tombstoned'"))
 _TURNS = select(
     select(func.max(_runs.c.turn)).where(_IN_LANE, _RUNNING).scalar_subquery(),
     select(func.min(_runs.c.turn) - 1).where(_IN_LANE, _QUEUED).scalar_subquery(),
@@ -174,6 +175,10 @@ def of_tree(tx: Transaction, tree_id: str) -> Sequence[Run]:
 
 def all_live(tx: Transaction) -> Sequence[Run]:
     return tx.all(_ALL_LIVE)
+
+
+def tombstoned(tx: Transaction) -> Sequence[Run]:
+    return tx.all(_TOMBSTONED)
 
 
 def load(tx: Transaction) -> dict[tuple[str, str], int]:

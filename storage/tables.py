@@ -62,6 +62,7 @@ class Session(SQLModel, table=True):
     __tablename__ = "sessions"
     __table_args__ = (
         _index("sessions_to_archive", "archive_after", where="archive_after IS NOT NULL"),
+        Index("sessions_by_activity", "active_at", "agent_id"),
         _index("sessions_archived", "archived_at", where="archived_at IS NOT NULL"),
     )
 
@@ -138,6 +139,7 @@ class Run(Origin, table=True):
         _index("runs_in_groups", "root_key", "lane", "turn", where="ended_at IS NULL"),
         Index("runs_by_tree", "tree_id"),
         _index("runs_due", "due_at", where="due_at IS NOT NULL"),
+        _index("runs_tombstoned", "id", where="state = 'tombstoned'"),
         _index("runs_ended", "ended_at", where="ended_at IS NOT NULL"),
     )
 
@@ -181,6 +183,7 @@ class Task(Origin, table=True):
         Index("tasks_numbered", "requester_key", "number", unique=True),
         Index("tasks_by_requester", "requester_key", "ended_at"),
         Index("tasks_by_tree", "tree_id"),
+        Index("tasks_by_age", "created_at", "number"),
         _index("tasks_on_cards", "card_id", where="card_id IS NOT NULL"),
         _index("tasks_being_read", "recipient_key", where="delivery = 'reading'"),
         _index("tasks_due", "due_at", where="due_at IS NOT NULL"),

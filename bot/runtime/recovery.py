@@ -24,9 +24,8 @@ def recover(tx: Transaction, config: Config, owner: str) -> None:
     for binding in bindings.all_open(tx):
         if not config.thread_bindings(decode_route(binding.route).account).enabled:
             threads.end(tx, config, binding, "binding threads has been turned off")
-    live = [run for run in runs.all_live(tx) if run.owner == owner]
-    if live and tx.now - max(run.active_at for run in live) > STALE_SECONDS:
-        _lose(tx, config, owner, live)
+    if stale := stale_runs(tx, owner):
+        lose(tx, config, owner, stale)
     for run in runs.all_live(tx):
         if run.owner == owner and run.state == "running":
             resume_attempt(tx, config, run)
@@ -54,9 +53,16 @@ def sweep(tx: Transaction, config: Config, owner: str) -> None:
     A gateway's work is the exception, since the next gateway resumes it.
     """
     runs.heartbeat(tx, owner)
-    others = {work.owner for work in (*runs.all_live(tx), *turns.all_open(tx))} - {owner, owners.GATEWAY}
-    if dead := {name for name in others if not owners.is_alive(config.state_dir, name)}:
+    if dead := dead_commands(tx, config) - {owner}:
         cancel_work_of(tx, config, dead)
+
+
+def dead_commands(tx: Transaction, config: Config) -> set[str]:
+    return dead_among(config, {work.owner for work in (*runs.all_live(tx), *turns.all_open(tx))})
+
+
+def dead_among(config: Config, names: set[str]) -> set[str]:
+    return {name for name in names - {owners.GATEWAY} if not owners.is_alive(config.state_dir, name)}
 
 
 def cancel_work_of(tx: Transaction, config: Config, dead: set[str]) -> None:
@@ -71,7 +77,13 @@ def cancel_work_of(tx: Transaction, config: Config, dead: set[str]) -> None:
         stopping.halt(tx, config, sessions.get(tx, root_key), lambda work: work.owner in dead, _ORPHANED)
 
 
-def _lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:
+def stale_runs(tx: Transaction, owner: str) -> list[Run]:
+    """All of the owner's live runs, if it has touched none of them for too long."""
+    live = [run for run in runs.all_live(tx) if run.owner == owner]
+    return live if all(tx.now - run.active_at > STALE_SECONDS for run in live) else []
+
+
+def lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:
     for run in live:
         if not run.task_id and (run.steps or run.state == "running"):
             outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "lost", _STALE)

@@ -176,6 +176,7 @@ def upgrade() -> None:
     _partial_index(
         "runs_one_live_per_session", "runs", ["session_key"], unique=True, where="ended_at IS NULL"
     )
+    _partial_index("runs_tombstoned", "runs", ["id"], where="state = 'tombstoned'")
     op.create_table(
         "sessions",
         sa.Column("key", sa.String(), nullable=False),
@@ -200,6 +201,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_sessions_root_key", "sessions", ["root_key"])
     _partial_index("sessions_archived", "sessions", ["archived_at"], where="archived_at IS NOT NULL")
+    op.create_index("sessions_by_activity", "sessions", ["active_at", "agent_id"])
     _partial_index("sessions_to_archive", "sessions", ["archive_after"], where="archive_after IS NOT NULL")
     op.create_table(
         "spend",
@@ -251,6 +253,7 @@ def upgrade() -> None:
     op.create_index("ix_tasks_child_key", "tasks", ["child_key"])
     op.create_index("ix_tasks_ended_at", "tasks", ["ended_at"])
     _partial_index("tasks_being_read", "tasks", ["recipient_key"], where="delivery = 'reading'")
+    op.create_index("tasks_by_age", "tasks", ["created_at", "number"])
     op.create_index("tasks_by_requester", "tasks", ["requester_key", "ended_at"])
     op.create_index("tasks_by_tree", "tasks", ["tree_id"])
     _partial_index("tasks_due", "tasks", ["due_at"], where="due_at IS NOT NULL")
