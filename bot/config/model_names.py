@@ -46,6 +46,8 @@ class ModelNames:
         ref = self._resolve(name)
         if ref is None or not self._allows(ref):
             return None
+        if self._is_embedded(ref) and not (self._policy or self._listed or ref in self._named()):
+            return None  # or anyone in a chat could have any file loaded, or any repository downloaded
         return ref if provider_of(ref) in self._usable or ref in self.configured + self._listed else None
 
     def require(self, name: str, path: KeyPath) -> str:
@@ -65,6 +67,10 @@ class ModelNames:
     def first_usable(self) -> str | None:
         return next((ref for ref in self.known() if provider_of(ref) in self._usable), None)
 
+    def _is_embedded(self, ref: str) -> bool:
+        provider = self._providers.get(provider_of(ref).lower())
+        return provider is not None and provider.dialect == "embedded"
+
     def _named(self, *more: str) -> list[str]:
         refs = dict.fromkeys([*self.configured, *self._listed, *more, *self._offered])
         return [ref for ref in refs if "*" not in ref]
@@ -82,13 +88,16 @@ class ModelNames:
     def _by_ref(self, name: str) -> str | None:
         provider_id, _, model_id = name.partition("/")
         provider = self._providers.get(provider_id.lower())
-        if provider is None or model_id.split() != [model_id] or "*" in model_id:
+        embedded = self._is_embedded(name)
+        well_formed = model_id.split() == [model_id] or (embedded and model_id.lower().endswith(".gguf"))
+        if provider is None or not well_formed or "*" in model_id:
             return None
         for model in provider.models:
             if model.id.lower() == model_id.lower():
                 return f"{provider.id}/{model.id}"
         # Makers release models faster than we do, so only a custom provider's list is complete.
-        return None if provider.models and provider.id not in BUILT_IN else f"{provider.id}/{model_id}"
+        complete = provider.models and provider.id not in BUILT_IN and not embedded
+        return None if complete else f"{provider.id}/{model_id}"
 
     def _by_id(self, name: str) -> str | None:
         refs = [ref for ref in self._named() if ref.partition("/")[2].lower() == name.lower()]

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from bot.config.problems import Problems
 from bot.config.schema.models import Api, ModelEntry, Models, ProviderEntry, WrittenApi
 
-Dialect = Literal["ollama", "google", ""]
+Dialect = Literal["ollama", "google", "embedded", ""]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +58,9 @@ BUILT_IN = {
     ),
     "ollama": BuiltIn("ollama", "http://127.0.0.1:11434"),
 }
+# Without a baseUrl this is the embedded llama.cpp; with one, a custom provider like any other.
+EMBEDDED = "local"
+_EMBEDDED_PATIENCE_SECONDS = 1200  # a CPU reads a long prompt for minutes, and requests queue
 _CUSTOM = BuiltIn("openai-completions", base_url="")
 _DIALECTS: dict[str, Dialect] = {"ollama": "ollama", "google": "google", "google-generative-ai": "google"}
 
@@ -66,17 +69,19 @@ def merge_providers(models: Models, variables: Mapping[str, str], problems: Prob
     entries = dict(models.providers)
     if models.mode == "merge":
         # Skipping validation spares building a validator for an entry that has only defaults.
-        entries = dict.fromkeys(BUILT_IN, ProviderEntry.model_construct()) | entries
+        entries = dict.fromkeys([*BUILT_IN, EMBEDDED], ProviderEntry.model_construct()) | entries
     for provider_id, entry in entries.items():
-        if provider_id not in BUILT_IN and not entry.base_url:
+        if provider_id not in (*BUILT_IN, EMBEDDED) and not entry.base_url:
             problems.error(
                 ("models", "providers", provider_id, "baseUrl"),
-                f"is required, as only {', '.join(BUILT_IN)} are built in",
+                f"is required, as only {', '.join(BUILT_IN)} and {EMBEDDED} are built in",
             )
     return {provider_id: _provider(provider_id, entry, variables) for provider_id, entry in entries.items()}
 
 
 def _provider(provider_id: str, entry: ProviderEntry, variables: Mapping[str, str]) -> Provider:
+    if provider_id == EMBEDDED and not entry.base_url:
+        return _embedded(entry)
     built_in = BUILT_IN.get(provider_id, _CUSTOM)
     written_api = entry.api or built_in.api
     api, base_url = _endpoint(written_api, entry.base_url or built_in.base_url)
@@ -92,6 +97,21 @@ def _provider(provider_id: str, entry: ProviderEntry, variables: Mapping[str, st
         headers=entry.headers,
         auth_header=entry.auth_header,
         timeout_seconds=entry.timeout_seconds,
+        models=entry.models,
+    )
+
+
+def _embedded(entry: ProviderEntry) -> Provider:
+    return Provider(
+        id=EMBEDDED,
+        api="openai-completions",
+        dialect="embedded",
+        base_url="",  # each model's server gets an address and a key when it starts
+        api_key=None,
+        needs_key=False,
+        headers={},
+        auth_header=None,
+        timeout_seconds=entry.timeout_seconds or _EMBEDDED_PATIENCE_SECONDS,
         models=entry.models,
     )
 
