@@ -7,6 +7,8 @@ from bot.config.config import Provider
 from bot.config.schema.models import Api, Cost, ModelEntry
 from bot.models.families import COMMON_EFFORTS, Effort, Family, family_of
 
+_EMBEDDED = Family(context_window=32_768)  # whatever its file is called; more would cost memory
+
 
 @dataclass(frozen=True, slots=True)
 class Compat:
@@ -18,6 +20,7 @@ class Compat:
     cache_control: bool = False  # caches only when asked to
     reasoning_content: bool = False  # wants that field on every reply
     thought_signatures: bool = False
+    thinking_switch: bool = False  # its chat template takes `enable_thinking`
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +44,8 @@ def describe(provider: Provider, model_id: str, measured_window: int | None = No
     """`measured_window` is what the server says that it has; the config can only ask for less."""
     listed = (entry for entry in provider.models if entry.id == model_id)
     entry = next(listed, None) or ModelEntry(id=model_id)
-    family = family_of(model_id)
+    embedded = provider.dialect == "embedded"
+    family = _EMBEDDED if embedded else family_of(model_id)
     window = min(filter(None, (entry.context_window, measured_window)), default=family.context_window)
     max_tokens = (
         min(entry.max_tokens, window // 2) if entry.max_tokens else min(family.max_tokens, window // 4)
@@ -58,7 +62,7 @@ def describe(provider: Provider, model_id: str, measured_window: int | None = No
         vendor="openrouter" if openrouter else family.vendor,
         efforts=_efforts(provider, entry, family, openrouter),
         adaptive=family.adaptive,
-        cost=entry.cost,
+        cost=entry.cost or (Cost() if embedded else None),
         compat=_compat(provider, entry, family, openrouter),
         takes_images="image" in entry.input
         if "input" in entry.model_fields_set
@@ -94,4 +98,5 @@ def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: b
         cache_control=openrouter and family.vendor == "anthropic",
         reasoning_content=entry.id.startswith(("deepseek-", "kimi-")) and provider.dialect != "ollama",
         thought_signatures=provider.dialect == "google" or host_of(provider).endswith(".googleapis.com"),
+        thinking_switch=provider.dialect == "embedded",
     )

@@ -24,6 +24,7 @@ from bot.models.wire import Json, to_json
 
 if TYPE_CHECKING:
     from bot.models.connection import Connection
+    from bot.models.local_server import LocalServer
 
 __all__ = ["Answer", "Models"]
 
@@ -51,6 +52,7 @@ class Models:
         self._sleep = sleep
         self._connections: dict[tuple[str, str], asyncio.Future[Connection]] = {}
         self._prices: dict[tuple[str, str], asyncio.Future[prices.Price | None]] = {}
+        self._local_servers: dict[str, LocalServer] = {}
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
@@ -63,20 +65,23 @@ class Models:
     async def warm_up(self) -> None:
         """Does what the first request to the default model would have to wait for. Nothing is sent."""
         for ref in self._config.default_agent.models[:1]:
-            model = self.model(ref)
-            await self._connection(self._provider(ref))
-            if price := self._listed_price(model, self._provider(ref)):
+            model, provider = self.model(ref), self._provider(ref)
+            if provider.base_url:  # an embedded model has none before its first use
+                await self._connection(provider)
+            if price := self._listed_price(model, provider):
                 await asyncio.shield(price)
 
     async def close(self) -> None:
         connections, self._connections = self._connections, {}
+        servers, self._local_servers = self._local_servers, {}
+        await asyncio.gather(*(server.close() for server in servers.values()))
         await asyncio.gather(*self._prices.values(), return_exceptions=True)
         for connection in await asyncio.gather(*connections.values(), return_exceptions=True):
             if not isinstance(connection, BaseException):
                 await connection.close()
 
     def model(self, ref: str) -> Model:
-        """An Ollama model's window is known only once it is asked; `ask` gives `build` the real one."""
+        """An Ollama or embedded model's window is known once it is asked; `ask` gives `build` that one."""
         if ref not in self._models:
             self._models[ref] = describe(self._provider(ref), ref.partition("/")[2])
         return self._models[ref]
@@ -138,7 +143,27 @@ class Models:
     async def _attempt(
         self, model: Model, provider: Provider, question: _Question, with_reasoning: bool
     ) -> Reply:
-        headers = request_headers(provider, self._config.api_key(question.agent_id, provider.id))
+        if provider.dialect != "embedded":
+            key = self._config.api_key(question.agent_id, provider.id)
+            return await self._exchange(model, provider, key, question, with_reasoning)
+        async with self._local_server(model, provider).serving() as endpoint:
+            model = self._models[model.ref] = describe(provider, model.id, endpoint.window)
+            provider = replace(provider, base_url=endpoint.base_url)
+            return await self._exchange(model, provider, endpoint.key, question, with_reasoning)
+
+    def _local_server(self, model: Model, provider: Provider) -> LocalServer:
+        from bot.models.local_server import LocalServer
+
+        server = self._local_servers.get(model.ref)
+        if server is None or server.has_ended:
+            window = describe(provider, model.id).context_window
+            server = self._local_servers[model.ref] = LocalServer(model.ref, window)
+        return server
+
+    async def _exchange(
+        self, model: Model, provider: Provider, key: str | None, question: _Question, with_reasoning: bool
+    ) -> Reply:
+        headers = request_headers(provider, key)
         patience = provider.timeout_seconds or question.silence_seconds
         connection = await self._connection(provider)
         if provider.dialect == "ollama":

@@ -59,6 +59,8 @@ def encode(model: Model, request: Request) -> CompletionCreateParamsStreaming:
         body["prompt_cache_key"] = portable_id(request.cache_key)
     if model.compat.cache_control:
         _extend(body, {"cache_control": {"type": "ephemeral"}})
+    if model.compat.thinking_switch:  # on a CPU, thinking takes minutes, so it has to be asked for
+        _extend(body, {"chat_template_kwargs": {"enable_thinking": request.thinking not in (None, "off")}})
     return body
 
 

@@ -95,6 +95,7 @@ def pool_options(base_url: str) -> dict[str, Any]:
         "verify": _tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         "limits": httpx2.Limits(max_connections=0, keepalive_expiry=60),  # 0 is no limit; None would be 100
         "follow_redirects": False,  # the key must not follow
+        "trust_env": not base_url.startswith("http://127.0.0.1:"),  # a proxy's loopback is not ours
     }
 
 

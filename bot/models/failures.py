@@ -16,6 +16,7 @@ from bot.models.wire import to_json, well_formed
 Kind = Literal[
     "unreachable", "not_accepting", "silent", "dropped", "not_a_stream", "rate_limited", "overloaded",
     "no_key", "wrong_key", "no_credit", "unknown_model", "overflow", "stale_reasoning", "rejected",
+    "not_running",
 ]  # fmt: skip
 
 # Waiting for a connection or for a silent stream has already taken long.
@@ -70,6 +71,7 @@ class Failure(Exception):
     kind: Kind
     message: str = ""  # the provider's own words, which may hold the key
     retry_after: float = 0
+    advice: str = ""  # with this, `message` is the problem in our own words
 
     def __str__(self) -> str:
         return self.kind
@@ -84,6 +86,8 @@ class Failure(Exception):
         self, model: Model, provider: Provider, key: str | None, secrets: Iterable[str]
     ) -> tuple[str, str]:
         """The problem and the next step, as two clauses."""
+        if self.advice:
+            return self.message, self.advice
         facts = {
             "ref": model.ref,
             "id": model.id,

@@ -11,7 +11,6 @@ from bot.core.errors import UserError
 
 DEFAULT_MODEL = "local/unsloth/Qwen3.5-4B-GGUF"  # docs/models.md says why
 DEFAULT_DOWNLOAD_BYTES = 2_740_937_888
-USE_LESS_MEMORY = "close other programs, lower its contextWindow, or choose a smaller model"
 
 _USUAL_QUANTIZATION = "Q4_K_M"
 _DEFAULT_WORKING_BYTES = 3_000_000_000  # its context, llama.cpp's buffers, the bot and the system

@@ -43,10 +43,9 @@ def logged():
 @pytest.fixture(scope="session")
 def real_model():
     # Imported here because its dependency group is optional.
-    from tests.harness.real_model import serve_real_model
+    from tests.harness.real_model import RealModel, cached_gguf
 
-    with serve_real_model() as model:
-        yield model
+    return RealModel(cached_gguf())
 
 
 @pytest.hookimpl(wrapper=True)

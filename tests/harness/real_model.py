@@ -1,94 +1,47 @@
-"""A small real language model behind an OpenAI-compatible endpoint. Needs the `real-model` group.
-
-Run as a module, this file is the server's child process.
-"""
+"""A small real language model, as a file for the `local` provider. Needs the `real-model` group."""
 
 import json
 import os
-import secrets
-import subprocess
-import sys
 import tempfile
-from contextlib import contextmanager
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
 import numpy as np
-import xllamacpp
 from huggingface_hub import hf_hub_download
 
-from tests.harness.bot_process import PROJECT_ROOT
-from tests.harness.loopback import HOST
-
 REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
-MODEL_ID = "smollm2-360m"
 CONTEXT_TOKENS = 8192
 QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 # The model's own template drops tools.
-CHAT_TEMPLATE = Path(__file__).with_name("real_model_chat.jinja")
+CHAT_TEMPLATE = Path(__file__).with_name("real_model_chat.jinja").read_text()
 
 
 @dataclass(frozen=True)
 class RealModel:
-    base_url: str
-    api_key: str
-    id: str = MODEL_ID
+    path: Path
+
+    @property
+    def ref(self):
+        return f"local/{self.path}"
 
     def config(self):
         """Config overrides that make this the bot's model."""
-        model = {"id": self.id, "name": self.id, "contextWindow": CONTEXT_TOKENS, "maxTokens": 256}
-        provider = {"baseUrl": self.base_url, "apiKey": self.api_key, "models": [model]}
+        model = {"id": str(self.path), "contextWindow": CONTEXT_TOKENS, "maxTokens": 256}
         return {
-            "models": {"providers": {"real": provider}},
-            "agents": {"defaults": {"model": f"real/{self.id}"}},
+            "models": {"providers": {"local": {"models": [model]}}},
+            "agents": {"defaults": {"model": self.ref}},
         }
-
-
-@contextmanager
-def serve_real_model():
-    """Yield a RealModel once it is loaded. The first use downloads about 700 MB."""
-    api_key = secrets.token_hex(16)
-    command = [sys.executable, "-m", __name__, cached_gguf()]
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, cwd=PROJECT_ROOT, text=True
-        ) as server,
-    ):
-        try:
-            print(api_key, file=server.stdin, flush=True)
-            url = next((line.strip() for line in server.stdout if line.startswith("http://")), None)
-            if url is None:
-                log.seek(0)
-                raise RuntimeError(f"The model server exited while starting:\n{log.read()}")
-            yield RealModel(f"{url}/v1", api_key)
-        finally:
-            server.kill()
-
-
-def _serve(model_path):
-    """Read the API key from stdin, print the URL, and serve until the parent closes stdin or dies."""
-    params = xllamacpp.CommonParams()
-    params.model.path = model_path
-    params.hostnames, params.port = [HOST], 0
-    params.api_keys = [input()]
-    params.chat_template = CHAT_TEMPLATE.read_text()
-    params.sampling.temp = 0.0
-    params.n_ctx, params.n_parallel = CONTEXT_TOKENS, 1
-    # llama.cpp's threads spin while they wait for each other, which is ruinous on a busy machine.
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 1
-    server = xllamacpp.Server(params)
-    print(server.listening_address, flush=True)
-    sys.stdin.read()
 
 
 # Conversion to GGUF, the only format that llama.cpp loads
 
 
 def cached_gguf():
+    """The first use downloads about 700 MB."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "threadwright-tests"
-    path = cache / f"{MODEL_ID}-{QUANTIZATION.name.lower()}.gguf"
+    path = cache / f"smollm2-360m-{zlib.crc32(CHAT_TEMPLATE.encode()):08x}-{QUANTIZATION.name}.gguf"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
@@ -105,6 +58,8 @@ def _download(filename):
 def _convert(destination):
     config = json.loads(_download("config.json").read_bytes())
     writer = gguf.GGUFWriter(destination, "llama")
+    writer.add_chat_template(CHAT_TEMPLATE)
+    writer.add_sampling_top_k(1)  # always the likeliest token
     _add_architecture(writer, config)
     _add_tokenizer(writer, config, json.loads(_download("tokenizer.json").read_bytes()))
     _add_weights(writer, config, _download("model.safetensors"))
@@ -173,7 +128,3 @@ def _interleave_rotary_pairs(weights, heads):
     """Transformers pairs each row of a head with one half a head away; llama.cpp pairs neighbours."""
     halves = weights.reshape(heads, 2, -1, weights.shape[-1])
     return halves.transpose(0, 2, 1, 3).reshape(weights.shape)
-
-
-if __name__ == "__main__":
-    _serve(sys.argv[1])
