@@ -5,6 +5,7 @@ It reads one JSON line, answers with one, and serves until its stdin closes, as 
 
 import json
 import os
+import signal
 import sys
 import threading
 from http.client import HTTPConnection
@@ -18,7 +19,7 @@ _HOST = "127.0.0.1"
 
 def main() -> None:
     order = json.loads(input())
-    threading.Thread(target=_end_with_the_bot, daemon=True).start()
+    _end_with_the_bot()
     try:
         path = fetch(order["ref"])
     except Unavailable as error:
@@ -31,8 +32,12 @@ def main() -> None:
 
 
 def _end_with_the_bot() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+    """Leaves a small process on watch. A thread would not do: llama.cpp holds the GIL while it loads."""
+    server = os.getpid()  # which leads a process group of its own
+    if os.fork() == 0:
+        os.close(sys.stdout.fileno())  # the bot learns of the server's end when this pipe closes
+        os.read(sys.stdin.fileno(), 1)
+        os.killpg(server, signal.SIGKILL)
 
 
 def _report(**facts: object) -> None:

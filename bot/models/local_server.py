@@ -8,9 +8,10 @@ import signal
 import sys
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from subprocess import PIPE
+from typing import Any
 
 from loguru import logger
 
@@ -47,7 +48,8 @@ class LocalServer:
     async def serving(self) -> AsyncIterator[Endpoint]:
         """Waits until it is ready. If its end is what breaks a request in the block, the failure says so."""
         # Unlike `await`, `wait` cancels nothing when one of those who wait gives up.
-        await asyncio.wait([self._ready, self._life], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [self._ready, self._life]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self.has_ended:
             raise self._failure()
         try:
@@ -91,12 +93,10 @@ class LocalServer:
             process.stdin.write(json.dumps({"ref": self._ref, "key": key, "window": window}).encode() + b"\n")
             async for line in process.stdout:
                 self._hear(line.decode(errors="replace").strip(), key)
-            return await process.wait()
         finally:
-            with suppress(ProcessLookupError):
-                process.kill()
-            process.stdin.close()
-            await process.wait()
+            process.stdin.close()  # which ends it
+            exit_code = await process.wait()
+        return exit_code
 
     def _hear(self, line: str, key: str) -> None:
         if self._ready.done() or not line.startswith(('{"url": ', '{"problem": ')):

@@ -96,7 +96,7 @@ async def test_one_server_answers_all_for_free_and_only_with_its_key(ask, real_m
         monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
         monkeypatch.setenv("no_proxy", "")
         answers = await asyncio.gather(ask(real_model.ref), ask(real_model.ref))
-    assert [("Paris" in each.reply.text, each.) for each in answers] == [(True, 0)] * 2
+    assert [("Paris" in each.reply.text, each.usd) for each in answers] == [(True, 0)] * 2
     (server,) = servers()
     (address,) = (each.laddr for each in server.net_connections() if each.status == psutil.CONN_LISTEN)
     assert address.ip == "127.0.0.1"
@@ -187,5 +187,8 @@ async def test_the_server_starts_on_first_use_and_ends_with_the_bot(world, real_
     world.discord.mention("Hello")
     await world.bot.wait_for_log("is ready, with a window")
     (server,) = servers(world.bot.pid)
+    processes = [server, *server.children()]
+    server.suspend()  # as deaf as while it loads a large model
     await getattr(world.bot, ending)()
-    await asyncio.to_thread(wait_for_end, server)
+    for process in processes:
+        await asyncio.to_thread(wait_for_end, process)
