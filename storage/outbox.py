@@ -35,6 +35,9 @@ _PENDING = rows_of(Post).where(_outbox.c.settled_at.is_(None))
 _BY_KEY = rows_of(Post).where(_outbox.c.key == bindparam("key"))
 _OF_SOURCE = rows_of(Post).where(_outbox.c.source == bindparam("source")).order_by(_outbox.c.id)
 _REFUSED = rows_of(Post).where(_outbox.c.place == bindparam("place"), _outbox.c.error.is_not(None))
+_IN_PLACE = rows_of(Post).where(_outbox.c.place == bindparam("place"))
+_UNSENT = _IN_PLACE.where(_outbox.c.settled_at.is_(None))
+_SENT_AFTER = _IN_PLACE.where(_outbox.c.message_id.is_not(None), _outbox.c.id > bindparam("post"))
 _LAST_SENT = (
     select(_outbox.c.message_id)
     .where(_outbox.c.place == bindparam("place"), _outbox.c.message_id.is_not(None))
@@ -89,6 +92,16 @@ def doubt_unconfirmed(tx: Transaction, owner: str) -> None:
 def last_sent_id(tx: Transaction, place: str) -> str | None:
     message_id: str | None = tx.scalar(_LAST_SENT, place=place)
     return message_id
+
+
+def unsent_in(tx: Transaction, place: str) -> Sequence[Post]:
+    return tx.all(_UNSENT, place=place)
+
+
+def after(tx: Transaction, place: str, post_id: int) -> list[Post]:
+    """For a reader who fetches, and may not be the only one: sent or not, and whoever owns them."""
+    found = [*tx.all(_SENT_AFTER, place=place, post=post_id), *unsent_in(tx, place)]
+    return sorted((post for post in found if post.id > post_id), key=lambda post: post.id)
 
 
 def of_source(tx: Transaction, source: str) -> Sequence[Post]:

@@ -79,7 +79,7 @@ class Streamer:
         services, route = self._services, stream.route
         if stream.is_over:
             return False
-        text, is_full = _preview(services.config, route, "".join(stream.pieces))
+        text, is_full = preview(services.config, route, "".join(stream.pieces))
         if not text or text == stream.shown:
             return False
         # Submitted before the reply can be, so the reply always finds its draft.
@@ -101,7 +101,7 @@ class Streamer:
         return True
 
 
-def _preview(config: Config, route: Route, written: str) -> tuple[str, bool]:
+def preview(config: Config, route: Route, written: str) -> tuple[str, bool]:
     """What is safe to show, and whether it fills a message."""
     settled = config.redact.without_begun(config.redact.known(written).rstrip(_OPEN_WORD))
     text, _ = split_media(sanitise(settled, config.redact))

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from bot.cli import gateway, pairing, tasks
 from bot.cli.agent import command as agent
+from bot.cli.chat import command as chat
 from bot.core.errors import ConfigError, Interrupted, UserError, WrongUsage
 from storage.errors import StoreError
 
@@ -65,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(run=gateway.run_for_newcomer)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     gateway.declare(commands.add_parser("gateway", parents=[common], help="run the bot"))
+    chat.declare(commands.add_parser("chat", parents=[common], help="talk to the bot in this terminal"))
     agent.declare(commands.add_parser("agent", parents=[common], help="run one turn, for a script"))
     tasks.declare(commands.add_parser("tasks", parents=[common], help="list sub-agent tasks"))
     pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))

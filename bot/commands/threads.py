@@ -9,6 +9,7 @@ from bot.config.config import Config
 from bot.core.durations import in_words, parse_duration
 from bot.core.errors import UserError
 from bot.core.markdown import escape
+from bot.core.routes import Route
 from bot.runtime.inbox import Approach, session_key
 from bot.sessions import speech, threads
 from bot.subagents import focus, targets
@@ -58,7 +59,7 @@ def agents(tx: Transaction, call: Call) -> Answer:
     ):
         for task in targets.with_threads(tx, key):
             stage = speech.bound_stage(tx, task.child_key)
-            where = f"{stage.route.link} · thread:{stage.route.target}" if stage else "unbound"
+            where = _in_words(stage.route) if stage else "unbound"
             lines += [task_views.headline(task), f"-# {task_views.WORDS[task.status]} · {where}"]
     return Answer("\n".join(lines) or targets.NONE_HERE)
 
@@ -95,6 +96,10 @@ def _limit(tx: Transaction, call: Call, field: str, name: str, duration: str | N
     bindings.set_limits(tx, binding, limits)
     change = f"set the {name} to {in_words(seconds)}" if seconds else f"turned the {name} off"
     return Answer(f"You {change}.", f"{call.person} {change}.")
+
+
+def _in_words(route: Route) -> str:
+    return "in focus in the terminal" if route.is_local else f"{route.link} · thread:{route.target}"
 
 
 def _binding_here(tx: Transaction, call: Call) -> Binding:

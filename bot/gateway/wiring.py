@@ -11,8 +11,10 @@ from loguru import logger
 from bot.channels.cards import CardKeeper
 from bot.channels.discord.client import Client
 from bot.channels.streaming import Streamer
+from bot.channels.terminal import Terminals
 from bot.config.config import Config
 from bot.gateway.api import serving_api
+from bot.gateway.chat_routes import chat_routes
 from bot.gateway.turn_routes import turn_routes
 from bot.models.client import Models
 from bot.runtime import engine
@@ -42,10 +44,11 @@ async def open_gateway(
         stack.push_async_callback(services.models.close)
         await _connect_accounts(stack, services, on_fatal)
         services.listeners.append(Streamer(services).on_event)
+        terminals = Terminals(services)
         desk = await stack.enter_async_context(engine.running(services))
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
-        await stack.enter_async_context(serving_api(config, turn_routes(desk)))
+        await stack.enter_async_context(serving_api(config, [*turn_routes(desk), *chat_routes(terminals)]))
         yield services
 
 

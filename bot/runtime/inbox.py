@@ -8,7 +8,7 @@ from bot.core import keys
 from bot.core.channel import Content
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME, defuse
-from bot.core.routes import Route, asker_on
+from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
 from bot.sessions import mailbox, posts
 from bot.sessions.choices import models_of
 from bot.subagents import lifecycle
@@ -36,7 +36,7 @@ class Approach:
     agent_id: str
 
     def origin(self, owner: str) -> Origin:
-        asker = asker_on(self.route.channel, self.user_id)
+        asker = LOCAL_ASKER if self.route.is_local else asker_on(self.route.channel, self.user_id)
         return Origin(
             tree_id=f"{self.route.sender}:{self.id}", asker=asker, route=self.route.encode(), owner=owner
         )
@@ -56,6 +56,8 @@ def session_key(tx: Transaction, config: Config, approach: Approach) -> str:
     route = approach.route
     if (route.parent or route.is_direct) and (binding := bindings.at(tx, route.place)):
         return binding.session_key
+    if route.channel == TERMINAL:
+        return route.target  # a terminal chooses its conversation
     return keys.conversation_key(approach.agent_id, route, approach.user_id, config.session.dm_scope)
 
 

@@ -93,6 +93,8 @@ def content_of(stored: Post) -> Content:
 
 
 def split(config: Config, route: Route, text: str) -> list[str]:
+    if route.is_local:  # no limit on length there, and tables are drawn as tables
+        return [text] if text else []
     account = config.account(route.account)
     return split_message(
         align_tables(text), limit=account.text_chunk_limit, max_lines=account.max_lines_per_message

@@ -1,0 +1,1 @@
+"""`threadwright chat`: a conversation in the terminal."""

@@ -1,0 +1,62 @@
+"""For pipes and files: each line is a message, and replies are printed as they are."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+
+from bot.cli.chat import conversation as client
+from bot.cli.chat.conversation import LEAVING, Conversation, View
+from bot.cli.chat.markup import as_plain_text
+from bot.core.background import first_of
+from bot.core.errors import UserError
+
+
+async def read_lines(conversation: Conversation, descriptor: int) -> None:
+    try:
+        await first_of(conversation.follow(_show), _enter_each(conversation, descriptor))
+    finally:
+        with suppress(UserError):
+            await conversation.confirm()
+
+
+async def _enter_each(conversation: Conversation, descriptor: int) -> None:
+    async for line in _lines(descriptor):
+        if line.strip() in LEAVING:
+            break
+        if line.strip():
+            await _show(await conversation.enter(line))
+            # Or the next line would steer this reply instead of getting its own.
+            await _wait_while(conversation, lambda view: view.activity)
+    await _wait_while(conversation, lambda view: view.activity or view.own_tasks)
+
+
+async def _wait_while(conversation: Conversation, is_at_work: Callable[[View], object]) -> None:
+    while True:
+        if not is_at_work(await conversation.catch_up(_show, patience=client.RESTART_SECONDS)):
+            return
+        await asyncio.sleep(client.BUSY_PAUSE)
+
+
+async def _show(text: str) -> None:
+    if text:
+        print(as_plain_text(text), flush=True)
+
+
+async def _lines(descriptor: int) -> AsyncIterator[str]:
+    loop = asyncio.get_running_loop()
+    lines: asyncio.Queue[str] = asyncio.Queue()
+
+    def read() -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            try:
+                with open(descriptor, encoding="utf-8-sig", errors="replace", closefd=False) as source:
+                    for line in source:
+                        loop.call_soon_threadsafe(lines.put_nowait, line)
+            finally:
+                loop.call_soon_threadsafe(lines.put_nowait, "")
+
+    # A daemon, since a read cannot be cancelled and must not keep the process from ending.
+    threading.Thread(target=read, daemon=True).start()
+    while line := await lines.get():
+        yield line.rstrip("\n")
