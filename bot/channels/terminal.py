@@ -16,6 +16,7 @@ from bot.commands.desk import Desk
 from bot.core.amounts import duration
 from bot.core.channel import Content
 from bot.core.command_names import command_in
+from bot.core.errors import WrongUsage
 from bot.core.routes import TERMINAL, Route
 from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnded, ToolsInUse
 from bot.runtime.inbox import Approach, Said
@@ -64,7 +65,9 @@ class Terminals:
     async def answer(self, request: Request) -> Json:
         if request.verb == "open":
             return await self._store.write(self._open, request)
-        route = _route_of(request.session_key or "")
+        if not request.session_key:
+            raise WrongUsage("That needs the session key that opening gave.")
+        route = _route_of(request.session_key)
         agent_id = request.agent or self._services.config.default_agent.id
         approach = Approach(request.id, route, "owner", "Owner", agent_id)
         match request.verb:

@@ -4,22 +4,27 @@ import asyncio
 import re
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 from uuid import uuid4
 
 from bot.cli.chat.link import Away, Json, Link
 from bot.core.errors import UserError
-from bot.core.markdown import inline_code
-
-Show = Callable[[str], Awaitable[None]]  # takes Discord's Markdown, and returns once that can be read
 
 BUSY_PAUSE, IDLE_PAUSE = 0.06, 0.25
 RESTART_SECONDS = 10  # how long a gateway that went away has to come back
 LEAVING = ("/exit", "/quit")
 
 _PRESS = re.compile(r"/(result|retry|continue|resume)(?: +([0-9]{1,6}))?")
+
+
+class Note(NamedTuple):
+    text: str = ""  # in Discord's Markdown
+    files: Sequence[str] = ()
+
+
+Show = Callable[[Note], None]
 
 
 class View(NamedTuple):
@@ -55,17 +60,17 @@ class Conversation:
             link, await link.ask({"verb": "open", "id": "", "agent": agent, "session_key": session_key})
         )
 
-    async def enter(self, line: str) -> str:
+    async def enter(self, line: str) -> Note:
         """Returns the answer, if that is for this terminal alone. All others come as posts."""
         if not (press := _PRESS.fullmatch(line.strip())):
             return await self._act("say", text=line)
         action, subjects = press[1], self._offers[press[1]]
         if not 1 <= (number := int(press[2] or len(subjects))) <= len(subjects):
-            return f"No message here has offered `{press[0]}`."
+            return Note(f"No message here has offered `{press[0]}`.")
         return await self._act("press", action=action, text=subjects[number - 1])
 
-    async def interrupt(self) -> str:
-        return await self._act("interrupt") if self.view.activity and not self.trouble else ""
+    async def interrupt(self) -> Note:
+        return await self._act("interrupt") if self.view.activity and not self.trouble else Note()
 
     async def complete(self, line: str) -> list[tuple[str, str]]:
         own = [(f"/{action}", "") for action, subjects in self._offers.items() if subjects]
@@ -95,7 +100,7 @@ class Conversation:
             seen = await self._ask("look", patience, read_to=self._read_to)
             self.view = View(tuple(seen["tasks"]), seen["activity"], seen["draft"], seen["focus"])
             for post in seen["posts"]:
-                await show(self._in_words(post))
+                show(self._in_words(post))
                 self._read_to = post["id"]
             await self.confirm(patience)
             return self.view
@@ -105,7 +110,7 @@ class Conversation:
             await self._ask("shown", patience, read_to=read_to)
             self._confirmed_to = read_to
 
-    async def _act(self, verb: str, **values: object) -> str:
+    async def _act(self, verb: str, **values: object) -> Note:
         answer = await self._ask(verb, RESTART_SECONDS, **values)
         self._acted.set()
         return self._in_words(answer)
@@ -122,10 +127,9 @@ class Conversation:
                     raise
                 await asyncio.sleep(IDLE_PAUSE)
 
-    def _in_words(self, post: Json) -> str:
-        files = [f"📎 {inline_code(path)}" for path in post.get("files", ())]
+    def _in_words(self, post: Json) -> Note:
         offers = " · ".join(self._offer(*button) for button in post.get("buttons", ()))
-        return "\n\n".join(filter(None, [post.get("text"), "\n".join(files), offers]))
+        return Note("\n\n".join(filter(None, [post.get("text"), offers])), post.get("files", ()))
 
     def _offer(self, label: str, action: str, subject: str) -> str:
         if subject not in (subjects := self._offers[action]):

@@ -1,5 +1,6 @@
 """Turns messages and work under way into lines of styled text."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from io import StringIO
@@ -18,6 +19,8 @@ from bot.core.markdown import shorten
 
 MOST_TASKS = 8
 
+# Spaces that end a line, and a table's blank edges.
+_PADDING = re.compile(r"(?m)^\x1b\[[0-9;]*m +\x1b\[0m\n|(?<! ) +$")
 # The terminal's own colours, and no backgrounds, so that light and dark themes both work.
 _THEME = Theme({"markdown.small": "dim", "markdown.code": "cyan", "markdown.code_block": "none"})
 # Without HTML, since rich would drop whatever looks like a tag.
@@ -97,4 +100,4 @@ def _drawn(renderable: RenderableType, width: int) -> str:
     )
     console.print(renderable)
     # Padding would wrap when the window is made narrower.
-    return "\n".join(line.rstrip(" ") for line in file.getvalue().split("\n")).strip("\n")
+    return _PADDING.sub("", file.getvalue()).strip("\n")

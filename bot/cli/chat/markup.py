@@ -19,6 +19,10 @@ def harmless(text: str) -> str:
     return _UNSAFE.sub("", text)
 
 
+def file_line(path: str) -> str:
+    return f"📎 {harmless(path)}"
+
+
 def with_local_times(text: str) -> str:
     def local(moment: re.Match[str]) -> str:
         return time.strftime(_MOMENT_FORMATS.get(moment[2], "%Y-%m-%d %H:%M"), time.localtime(int(moment[1])))

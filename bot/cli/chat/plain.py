@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from bot.cli.chat import conversation as client
-from bot.cli.chat.conversation import LEAVING, Conversation, View
-from bot.cli.chat.markup import as_plain_text
+from bot.cli.chat.conversation import LEAVING, Conversation, Note, View
+from bot.cli.chat.markup import as_plain_text, file_line
 from bot.core.background import first_of
 from bot.core.errors import UserError
 
@@ -25,7 +25,7 @@ async def _enter_each(conversation: Conversation, descriptor: int) -> None:
         if line.strip() in LEAVING:
             break
         if line.strip():
-            await _show(await conversation.enter(line))
+            _show(await conversation.enter(line))
             # Or the next line would steer this reply instead of getting its own.
             await _wait_while(conversation, lambda view: view.activity)
     await _wait_while(conversation, lambda view: view.activity or view.own_tasks)
@@ -38,9 +38,9 @@ async def _wait_while(conversation: Conversation, is_at_work: Callable[[View], o
         await asyncio.sleep(client.BUSY_PAUSE)
 
 
-async def _show(text: str) -> None:
-    if text:
-        print(as_plain_text(text), flush=True)
+def _show(note: Note) -> None:
+    for line in filter(None, [as_plain_text(note.text), *map(file_line, note.files)]):
+        print(line, flush=True)
 
 
 async def _lines(descriptor: int) -> AsyncIterator[str]:

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from prompt_toolkit import ANSI, PromptSession
-from prompt_toolkit.application import in_terminal
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching
@@ -17,8 +16,8 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from bot.cli.chat import drawing
-from bot.cli.chat.conversation import LEAVING, Conversation
-from bot.cli.chat.markup import harmless
+from bot.cli.chat.conversation import LEAVING, Conversation, Note
+from bot.cli.chat.markup import file_line, harmless
 from bot.core.amounts import counted
 from bot.core.background import first_of
 from bot.core.command_names import command_in
@@ -52,7 +51,7 @@ class Screen:
         conversation = self._conversation
         where = "embedded" if conversation.is_embedded else "through the gateway"
         about = escape(f"{conversation.session_key} · {conversation.model} · {where}")
-        await self._show(f"**Threadwright** · type `/help` for commands\n-# {about}\n{_KEYS}")
+        self._remark(f"**Threadwright** · type `/help` for commands\n-# {about}\n{_KEYS}")
         try:
             with patch_stdout():  # so that the log cannot write across the prompt
                 await first_of(
@@ -62,7 +61,7 @@ class Screen:
             with suppress(UserError):
                 await conversation.confirm()
         if self._is_leaving and (unfinished := self._unfinished()):
-            await self._show(
+            self._remark(
                 f"Cancelled {unfinished}."
                 if conversation.is_embedded
                 else f"The gateway goes on with {unfinished}. What comes of that will be here next time."
@@ -77,7 +76,7 @@ class Screen:
             try:
                 await (await self._steps.get())()
             except UserError as error:
-                await self._show(f"{escape(str(error))} If nothing comes of that, press ↑ and send it again.")
+                self._remark(f"{escape(str(error))} If nothing comes of that, press ↑ and send it again.")
 
     def _bindings(self) -> KeyBindings:
         keys = KeyBindings()
@@ -87,7 +86,7 @@ class Screen:
             if line := event.current_buffer.text.strip():
                 event.current_buffer.append_to_history()
                 self._steps.put_nowait(partial(self._enter, line))
-            self._clear()
+            event.current_buffer.reset()
 
         @keys.add("escape", "enter")
         def add_line(event: KeyPressEvent) -> None:
@@ -98,7 +97,7 @@ class Screen:
             if self._conversation.view.activity or not event.current_buffer.text:
                 self._steps.put_nowait(self._interrupt)
             else:
-                self._clear()
+                event.current_buffer.reset()
 
         @keys.add("c-d", filter=Condition(lambda: not self._session.default_buffer.text))
         def leave(_: KeyPressEvent) -> None:
@@ -106,30 +105,28 @@ class Screen:
 
         return keys
 
-    def _clear(self) -> None:
-        self._session.default_buffer.reset()
-
     async def _enter(self, line: str) -> None:
         if line in LEAVING:
             await self._leave()
             return
         self._is_warned = False
-        await self._print(drawing.typed(self._prompt_text(), line, self._width))
-        answer = await self._conversation.enter(line)
-        await self._show(f"{answer}\n\n{_KEYS}" if command_in(line) == "help" else answer)
+        self._print(drawing.typed(self._prompt_text(), line, self._width))
+        self._show(await self._conversation.enter(line))
+        if command_in(line) == "help":
+            self._remark(_KEYS)
 
     async def _interrupt(self) -> None:
         await self._catch_up()
         if self._conversation.view.activity:
-            await self._show(await self._conversation.interrupt())
+            self._show(await self._conversation.interrupt())
         else:
-            await self._show("-# No reply to stop. `/stop` stops sub-agents, and Ctrl-D leaves.")
+            self._remark("-# No reply to stop. `/stop` stops sub-agents, and Ctrl-D leaves.")
 
     async def _leave(self) -> None:
         await self._catch_up()
         if self._conversation.is_embedded and not self._is_warned and (unfinished := self._unfinished()):
             self._is_warned = True
-            await self._show(
+            self._remark(
                 f"Leaving will cancel {unfinished}. Press Ctrl-D again to leave.\n"
                 "-# With `threadwright gateway` running, work goes on after you leave."
             )
@@ -172,15 +169,20 @@ class Screen:
         above = ANSI("".join(f"{block}\n\n" for block in blocks if block))
         return merge_formatted_text([above, [("bold ansicyan", self._prompt_text())]])
 
-    async def _show(self, text: str) -> None:
-        if text:
-            await self._print(drawing.message(text, self._width))
+    def _remark(self, text: str) -> None:
+        self._show(Note(text))
 
-    async def _print(self, drawn: str) -> None:
-        async with in_terminal():
-            self._app.output.enable_autowrap()
-            self._app.output.write_raw(f"{drawn}\n\n")
-            self._app.output.flush()
+    def _show(self, note: Note) -> None:
+        # Paths are left for the terminal to wrap, so that they can be copied whole.
+        if lines := [*filter(None, [drawing.message(note.text, self._width)]), *map(file_line, note.files)]:
+            self._print("\n".join(lines))
+
+    def _print(self, drawn: str) -> None:
+        """Not by `in_terminal`: that leaves raw mode, and a Ctrl-C in that moment would end the process."""
+        self._app.renderer.erase()
+        self._app.output.write_raw(f"{drawn}\n\n")
+        self._app.output.flush()
+        self._app.invalidate()
 
 
 class _Completer(Completer):

@@ -1,0 +1,106 @@
+"""The real command, with a pseudo-terminal for its screen."""
+
+import asyncio
+import os
+import pty
+import re
+import termios
+from contextlib import asynccontextmanager
+
+from tests.harness import eventually, say, spawn
+from tests.harness.waiting import PATIENCE
+
+CTRL_C, CTRL_D = "\x03", "\x04"
+
+
+class Pty:
+    def __init__(self, descriptor):
+        self.raw = b""
+        self.process = None
+        self._descriptor = descriptor
+
+    @property
+    def text(self):
+        return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", self.raw.decode(errors="replace"))
+
+    def read(self):
+        self.raw += os.read(self._descriptor, 65536)
+
+    def press(self, keys):
+        os.write(self._descriptor, keys.encode())
+
+    async def sees(self, text):
+        await eventually(lambda: text in self.text, repr(text), report=lambda: self.text)
+
+    async def exit_code(self):
+        return await asyncio.wait_for(self.process.wait(), PATIENCE)
+
+
+@asynccontextmanager
+async def chatting(world):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    world.bot.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    screen, loop = Pty(ours), asyncio.get_running_loop()
+    loop.add_reader(ours, screen.read)
+    try:
+        screen.process = await world.bot.spawn("chat", stdin=theirs, stdout=theirs, stderr=theirs)
+        await screen.sees("❯")
+        yield screen
+    finally:
+        loop.remove_reader(ours)
+        os.close(ours)
+        os.close(theirs)
+
+
+def script_a_trip(model):
+    gate = asyncio.Event()
+    model.script("Plan", spawn("Find flights", label="flights"), say("Started."))
+    model.script("Find flights", say("Two flights", gate=gate))
+    return gate
+
+
+async def test_embedded_it_streams_stops_pastes_and_warns_before_it_cancels(world):
+    script_a_trip(world.model)
+    world.model.script("Ramble", say("**Early** words and later words", chunks=2, midway=asyncio.Event()))
+    world.model.script("one\ntwo", say("Both\x1b]0;title\x07 lines"))
+    async with chatting(world) as screen:
+        screen.press("Ramble\r")
+        await screen.sees("Early")
+        screen.press(CTRL_C)
+        await screen.sees("Stopped the reply.")
+
+        screen.press("\x1b[200~one\ntwo\x1b[201~\r")
+        await screen.sees("title lines")
+        screen.press("Plan\r")
+        await screen.sees("Started.")
+        screen.press(CTRL_D)
+        await screen.sees("Leaving will cancel 1 sub-agent (#1 flights).")
+        screen.press(CTRL_D)
+
+        assert await screen.exit_code() == 0
+        assert b"\x1b]" not in screen.raw
+        assert "**" not in screen.text
+    assert [it["status"] for it in (await world.bot.run("tasks", "list", "--json")).json()["tasks"]] == [
+        "cancelled"
+    ]
+    history = world.bot.state_dir / "chat-history"
+    assert "Ramble" in history.read_text()
+    assert history.stat().st_mode & 0o077 == 0
+
+
+async def test_through_a_gateway_work_goes_on_and_its_result_is_there_next_time(world):
+    gate = script_a_trip(world.model)
+    await world.bot.start()
+    async with chatting(world) as screen:
+        screen.press("Plan\r")
+        await screen.sees("Started.")
+        screen.press(CTRL_D)
+        await screen.sees("The gateway goes on with 1 sub-agent (#1 flights).")
+        assert await screen.exit_code() == 0
+
+    await world.bot.restart()
+    gate.set()
+    piped = await world.bot.run("chat")
+
+    assert (piped.code, piped.stdout, piped.stderr) == (0, "Relayed: Two flights\n", "")
