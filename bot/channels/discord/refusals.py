@@ -36,5 +36,10 @@ def is_final(error: discord.HTTPException) -> bool:
 def reason(error: discord.HTTPException, needed: str) -> str:
     """`needed` is the permission that the request took, by discord.py's name for it."""
     if error.code == Code.NO_PERMISSION:
-        return f"Give me the **{needed.replace('_', ' ').title().replace(' In ', ' in ')}** permission there."
+        return f"Give me the **{permission_name(needed)}** permission there."
     return _REASONS.get(error.code, f"Discord refused it: {error.text}.")
+
+
+def permission_name(flag: str) -> str:
+    """From discord.py's name to the one in Discord's settings."""
+    return flag.replace("_", " ").title().replace(" In ", " in ")

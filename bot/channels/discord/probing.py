@@ -1,0 +1,128 @@
+"""What Discord says of a bot, asked over REST alone, which uses up none of the day's logins."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import discord
+
+from bot.channels.discord.application import PORTAL, owners_of
+from bot.channels.discord.reading import NETWORK_FAULTS
+from bot.channels.discord.refusals import permission_name
+from bot.core.errors import UserError
+
+PATIENCE_SECONDS = 30
+PERMISSIONS = discord.Permissions(
+    view_channel=True,
+    send_messages=True,
+    embed_links=True,
+    attach_files=True,
+    read_message_history=True,
+    create_public_threads=True,
+    send_messages_in_threads=True,
+)
+
+
+class TokenRefused(UserError):
+    def __init__(self) -> None:
+        super().__init__("Discord refused the bot token.")
+
+
+@dataclass(frozen=True, slots=True)
+class Application:
+    id: int
+    name: str
+    reads_content: bool
+    owners: dict[str, str]  # names by id
+    servers: dict[str, str]
+
+    @property
+    def bot_page(self) -> str:
+        return f"{PORTAL}/{self.id}/bot"
+
+    @property
+    def invite_link(self) -> str:
+        return discord.utils.oauth_url(self.id, permissions=PERMISSIONS)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    id: str
+    name: str | None  # None if the bot cannot find it
+    lacks: tuple[str, ...] = ()  # permissions, as Discord's settings name them
+
+
+async def application(token: str) -> Application:
+    async with _asking(token) as client:
+        assert client.application
+        assert client.user
+        flags = client.application.flags
+        return Application(
+            id=client.application.id,
+            name=client.user.name,
+            reads_content=flags.gateway_message_content or flags.gateway_message_content_limited,
+            owners={str(user.id): user.name for user in owners_of(client.application)},
+            servers={str(guild.id): guild.name async for guild in client.fetch_guilds(limit=None)},
+        )
+
+
+async def user_name(token: str, user_id: str) -> str | None:
+    async with _asking(token) as client:
+        try:
+            return (await client.fetch_user(int(user_id))).name
+        except discord.NotFound:
+            return None
+
+
+async def places(token: str, server_id: str, channel_ids: Collection[str]) -> list[Place]:
+    """These channels of a server, or without any, all that hold messages."""
+    async with _asking(token) as client:
+        assert client.user
+        guild = await client.fetch_guild(int(server_id))
+        me = await guild.fetch_member(client.user.id)
+        channels = {str(channel.id): channel for channel in await guild.fetch_channels()}
+        talkative = [
+            key for key, it in channels.items() if isinstance(it, discord.TextChannel | discord.ForumChannel)
+        ]
+        found = []
+        for wanted in channel_ids or talkative:
+            channel = channels.get(wanted) or channels.get(await _parent_of(client, wanted))
+            found.append(Place(wanted, channel.name, _lacks(channel, me)) if channel else Place(wanted, None))
+        return found
+
+
+async def _parent_of(client: discord.Client, thread_id: str) -> str:
+    try:
+        thread = await client.fetch_channel(int(thread_id))
+    except (discord.NotFound, discord.Forbidden):
+        return ""
+    return str(thread.parent_id) if isinstance(thread, discord.Thread) else ""
+
+
+def _lacks(channel: discord.abc.GuildChannel, me: discord.Member) -> tuple[str, ...]:
+    held = channel.permissions_for(me)
+    lacking = (
+        [name for name, lacks in PERMISSIONS & ~held if lacks] if held.view_channel else ["view_channel"]
+    )
+    if not isinstance(channel, discord.TextChannel):  # a forum's posts need only Send Messages
+        lacking = [name for name in lacking if name != "create_public_threads"]
+    return tuple(map(permission_name, lacking))
+
+
+@asynccontextmanager
+async def _asking(token: str) -> AsyncIterator[discord.Client]:
+    if not (token.isascii() and token.isprintable()):  # the HTTP library's own complaint would quote it
+        raise TokenRefused
+    try:
+        async with (
+            discord.Client(intents=discord.Intents.none()) as client,
+            asyncio.timeout(PATIENCE_SECONDS),
+        ):
+            await client.login(token)
+            yield client
+    except discord.LoginFailure:
+        raise TokenRefused from None
+    except NETWORK_FAULTS as error:
+        cause = " ".join(str(error).split())[:200] or "no answer in time"
+        raise UserError(f"Discord could not be asked ({cause}).") from None

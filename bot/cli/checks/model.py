@@ -1,0 +1,39 @@
+"""Whether a model answers. Each try is one real request of a few tokens."""
+
+import asyncio
+
+from bot.cli.checks.finding import Finding
+from bot.config.config import Config
+from bot.core.entries import Input
+from bot.core.errors import UserError
+from bot.models.client import Models
+from bot.models.interface import Request
+
+PATIENCE_SECONDS = 120  # a server on this machine may first have to load the model
+LONGEST_PAUSE_SECONDS = 0.3  # someone is watching, and would rather hear of the fault
+
+_REQUEST = Request(system="Answer in one word.", entries=[Input("Say OK.")])
+
+
+def models_in_use(config: Config) -> dict[str, str]:
+    """Each model that the config would have answer, with the first agent that uses it."""
+    summariser = config.agents.defaults.compaction.model
+    in_use: dict[str, str] = {}
+    for agent in config.agents_by_id.values():
+        for ref in filter(None, (*agent.models, agent.subagents.model, summariser)):
+            in_use.setdefault(ref, agent.id)
+    return in_use
+
+
+async def check_model(config: Config, ref: str, agent_id: str) -> Finding:
+    models = Models(config, sleep=lambda seconds: asyncio.sleep(min(seconds, LONGEST_PAUSE_SECONDS)))
+    try:
+        await models.ask([ref], lambda _: _REQUEST, agent_id=agent_id, silence_seconds=PATIENCE_SECONDS)
+    except UserError as error:
+        problem, _, advice = config.redact(str(error)).rpartition("; ")
+        if not problem:
+            return Finding("model", "error", advice, "Repair that, or choose another model.")
+        return Finding("model", "error", f"{problem}.", advice[:1].upper() + advice[1:])
+    finally:
+        await models.close()
+    return Finding("model", "ok", f"{ref} answers.")

@@ -1,0 +1,58 @@
+"""The state folder: who can read it, whether the store is sound, and what is stuck in it."""
+
+import shlex
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from bot.cli.checks.finding import Finding
+from bot.config.config import Config
+from bot.runtime.maintenance import maintain
+from storage import integrity
+from storage.database import FILE_NAME, exclusively, snapshot
+from storage.errors import StoreError
+
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+_RUN_FIX = "Run `threadwright doctor --fix`."
+
+
+def check_modes(state_dir: Path, config_file: Path, *, fix: bool) -> list[Finding]:
+    private = (state_dir, state_dir / FILE_NAME, config_file.with_name(".env"))
+    exposed = [path for path in private if path.exists() and path.stat().st_mode & _OTHERS]
+    findings = [_exposed(path, fix) for path in exposed]
+    return findings or [Finding("modes", "ok", "Nobody else can read the state or the secrets.")]
+
+
+def _exposed(path: Path, fix: bool) -> Finding:
+    message = f"{path} is open to other users of this machine."
+    if not fix:
+        return Finding("modes", "error", message, _RUN_FIX)
+    try:
+        path.chmod(stat.S_IMODE(path.stat().st_mode) & ~_OTHERS)
+    except OSError:
+        return Finding("modes", "error", message, f"As its owner, run `chmod go= {shlex.quote(str(path))}`.")
+    return Finding("modes", "fixed", f"{path} is private now.")
+
+
+def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterator[Finding]:
+    """Without a config, the records cannot be judged."""
+    try:
+        with snapshot(state_dir) as tx:
+            if not tx:
+                yield Finding("store", "ok", "There is no store yet; the first start makes it.")
+                return
+            if not integrity.is_sound(tx):
+                raise StoreError(f"The store {state_dir / FILE_NAME} is damaged.")
+            stuck = maintain(tx, config, apply=False) if config else []
+        yield Finding("store", "ok", "The store is sound.")
+        if config and stuck and fix:
+            with exclusively(state_dir) as writing:
+                mended = maintain(writing, config, apply=True)
+            yield from (Finding("records", "fixed", f"Mended: {sentence}") for sentence in mended)
+        elif stuck:
+            yield from (Finding("records", "warning", sentence, _RUN_FIX) for sentence in stuck)
+        elif config:
+            yield Finding("records", "ok", "There are no tombstones, and no work is stuck.")
+    except StoreError as error:
+        advice = "If the file is at fault, run `threadwright backup restore`, or move it away to start anew."
+        yield Finding("store", "error", str(error), advice)

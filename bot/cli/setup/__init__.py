@@ -1,0 +1,1 @@
+"""`threadwright setup`: from nothing to a bot that answers."""

@@ -1,0 +1,126 @@
+import json
+
+import pytest
+
+from storage.database import FILE_NAME, exclusively
+from tests.harness import fail
+from tests.harness.config import default_config, merged
+from tests.harness.newcomer import Newcomer
+
+
+@pytest.fixture
+def admin(tmp_path, discord_server, model_server, monkeypatch, capsys):
+    return Newcomer(tmp_path, model_server, monkeypatch, capsys)
+
+
+@pytest.fixture
+def doctor(admin, discord_server, model_server):
+    """Gives the exit code, and the findings that are not plainly good."""
+
+    async def run(*flags, **overrides):
+        config = merged(default_config(discord_server, model_server), overrides)
+        admin.write(".threadwright/config.json5", json.dumps(config))
+        done = await admin.run("doctor", "--json", *flags)
+        findings = [it for it in done.json()["findings"] if it["status"] != "ok"]
+        assert all(it["fix"] for it in findings if it["status"] != "fixed")
+        assert done.json()["ok"] == (done.code == 0)
+        return done.code, [f"{it['check']} {it['status']}: {it['message']} {it['fix']}" for it in findings]
+
+    return run
+
+
+async def test_with_nothing_set_up_it_points_to_setup_and_makes_nothing(admin):
+    done = await admin.run("doctor", "--fix")
+
+    assert (done.code, "threadwright setup" in done.stdout, list(admin.home.iterdir())) == (78, True, [])
+
+
+async def test_beside_a_running_bot_all_passes_and_no_login_is_used(scene, tmp_path, monkeypatch, capsys):
+    await scene.bot.start()
+    sessions = set(scene.discord.gateway.sessions)
+    admin = Newcomer(tmp_path, scene.model, monkeypatch, capsys)
+    admin.write(".threadwright/config.json5", json.dumps(default_config(scene.discord, scene.model)))
+    admin.env["THREADWRIGHT_STATE_DIR"] = str(scene.bot.state_dir)
+    done = await admin.run("doctor", "--fix", "--json")
+
+    checks = ["config", "modes", "store", "records", "token", "intents", "servers", "permissions", "model"]
+    assert [(it["check"], it["status"]) for it in done.json()["findings"]] == [(it, "ok") for it in checks]
+    assert set(scene.discord.gateway.sessions) == sessions
+    scene.discord.mention("Still there?")
+    await scene.discord.wait_for_post("OK.")
+
+
+async def test_a_bad_config_is_named_with_its_key(doctor):
+    code, [finding] = await doctor(gateway={"port": "high"})
+
+    assert (code, "gateway.port" in finding) == (78, True)
+
+
+async def test_a_refused_token_is_named_but_not_shown(doctor):
+    code, [finding] = await doctor(channels={"discord": {"token": "reset-long-ago"}})
+
+    assert (code, "Reset Token" in finding, "reset-long-ago" in finding) == (1, True, False)
+
+
+async def test_a_missing_intent_comes_with_its_page(doctor, discord_server):
+    discord_server.message_content_intent = False
+    code, [finding] = await doctor()
+
+    assert (code, finding.endswith(f"/{discord_server.bot.id}/bot")) == (1, True)
+
+
+async def test_each_configured_place_is_checked(doctor, discord_server):
+    closed, unlisted = map(discord_server.add_text_channel, ("closed", "unlisted"))
+    thread = discord_server.start_thread("talk")
+    discord_server.set_permissions(discord_server.general, attach_files=False, read_message_history=False)
+    for channel in (closed, unlisted):
+        discord_server.set_permissions(channel, view_channel=False)
+    channels = {str(it): {} for it in (thread.id, closed.id, 404)}
+    guilds = {str(discord_server.guild_id): {"channels": channels}, "7": {}}
+    code, findings = await doctor(channels={"discord": {"guilds": guilds}})
+
+    expected = [
+        "not in the server 7",
+        "lacks Attach Files, Read Message History.",
+        "lacks View Channel.",
+        "404",
+    ]
+    assert code == 1
+    assert all(text in finding for text, finding in zip(expected, findings, strict=True))
+
+
+async def test_without_a_list_of_channels_one_usable_channel_is_enough(doctor, discord_server):
+    discord_server.set_permissions(discord_server.general, send_messages=False)
+    assert (await doctor())[0] == 1
+
+    discord_server.add_text_channel("bots")
+    assert await doctor() == (0, [])
+
+
+async def test_every_model_in_use_is_tried_once(doctor, model_server):
+    model_server.override = lambda request: fail(402) if request.body["model"] == "cheap" else None
+    choice = {"primary": "scripted/main", "fallbacks": ["scripted/cheap"]}
+    code, [finding] = await doctor(agents={"defaults": {"model": choice, "subagents": {"model": "cheap"}}})
+
+    assert (code, "out of credit" in finding, len(model_server.requests)) == (1, True, 2)
+
+
+async def test_open_modes_are_found_and_fixed(doctor, admin):
+    admin.write(".threadwright/.env", "").chmod(0o644)
+    admin.state_dir.chmod(0o755)
+
+    assert [it.partition(":")[0] for it in (await doctor())[1]] == ["modes error"] * 2
+    assert (await doctor("--fix"))[0] == 0
+    assert [path.stat().st_mode & 0o777 for path in (admin.state_dir, admin.dotenv)] == [0o700, 0o600]
+
+
+@pytest.mark.parametrize("offset", [0, -4096])
+async def test_a_damaged_store_is_found_and_left_alone(doctor, admin, offset):
+    with exclusively(admin.state_dir):
+        pass
+    damaged = bytearray((store := admin.state_dir / FILE_NAME).read_bytes())
+    damaged[offset : offset + 100] = b"?" * 100
+    store.write_bytes(damaged)
+    code, [finding] = await doctor("--fix")
+
+    assert (code, finding.startswith("store error"), store.read_bytes()) == (1, True, damaged)
