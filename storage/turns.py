@@ -5,7 +5,7 @@ from typing import TypedDict, Unpack
 
 from sqlalchemy import bindparam, func, select
 
-from storage.tables import Origin, Turn, TurnEnd
+from storage.tables import Origin, Post, Turn, TurnEnd
 from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
 
 
@@ -22,6 +22,8 @@ class Terms(TypedDict):
 
 _turns = table_of(Turn)
 _OPEN = rows_of(Turn).where(_turns.c.ended_at.is_(None))
+_posts = table_of(Post)
+_UNDELIVERED = rows_of(Post).where(_posts.c.settled_at.is_(None), _posts.c.kind == "script")
 _NEXT_DUE = select(func.min(_turns.c.due_at)).where(
     _turns.c.ended_at.is_(None), _turns.c.owner == bindparam("process")
 )
@@ -42,6 +44,11 @@ def get(tx: Transaction, turn_id: str) -> Turn:
 
 def all_open(tx: Transaction) -> Sequence[Turn]:
     return tx.all(_OPEN)
+
+
+def undelivered(tx: Transaction) -> Sequence[Post]:
+    """The messages of `--deliver` that have been neither sent nor given up."""
+    return tx.all(_UNDELIVERED)
 
 
 def use_correction(tx: Transaction, turn: Turn) -> None:

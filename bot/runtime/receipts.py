@@ -7,6 +7,7 @@ from bot.core.channel import Button, Content
 from bot.core.routes import LOCAL_ASKER, Route, decode_route
 from bot.sessions import posts, threads
 from bot.subagents import lifecycle
+from bot.turns import delivery
 from storage import bindings, outbox, sessions, tasks
 from storage.tables import Binding, Origin, Post
 from storage.transaction import Transaction
@@ -32,7 +33,7 @@ def thread_opened(tx: Transaction, config: Config, post: Post, thread_id: str) -
 def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     route = decode_route(post.route)
     if post.kind == "script":  # the script hears of it, and decides what to do
-        outbox.give_up(tx, post, reason)
+        delivery.give_up(tx, lambda part: part.source == post.source, reason)
         return
     if post.kind != "message":
         outbox.confirm(tx, post, None)

@@ -5,7 +5,7 @@ from bot.core.routes import decode_route
 from bot.runtime import outcomes
 from bot.sessions import threads
 from bot.subagents import lifecycle, stopping
-from bot.turns import course
+from bot.turns import course, delivery
 from storage import bindings, outbox, owners, runs, sessions, tasks, turns
 from storage.tables import Run
 from storage.transaction import Transaction
@@ -21,14 +21,18 @@ _ORPHANED = "The process that was running it has ended."
 def recover(tx: Transaction, config: Config, owner: str) -> None:
     """For a process that has just taken the lock in `owner`'s name, and so knows that nothing is running."""
     outbox.doubt_unconfirmed(tx, owner)
-    for binding in bindings.all_open(tx):
-        if not config.thread_bindings(decode_route(binding.route).account).enabled:
-            threads.end(tx, config, binding, "binding threads has been turned off")
+    end_bindings_turned_off(tx, config)
     if stale := stale_runs(tx, owner):
         lose(tx, config, owner, stale)
     for run in runs.all_live(tx):
         if run.owner == owner and run.state == "running":
             resume_attempt(tx, config, run)
+
+
+def end_bindings_turned_off(tx: Transaction, config: Config) -> None:
+    for binding in bindings.all_open(tx):
+        if not config.thread_bindings(decode_route(binding.route).account).enabled:
+            threads.end(tx, config, binding, "binding threads has been turned off")
 
 
 def suspend(tx: Transaction, owner: str) -> None:
@@ -48,17 +52,22 @@ def resume_attempt(tx: Transaction, config: Config, crashed: Run) -> None:
 
 
 def sweep(tx: Transaction, config: Config, owner: str) -> None:
+    runs.heartbeat(tx, owner)
+    cancel_orphans(tx, config, owner)
+
+
+def cancel_orphans(tx: Transaction, config: Config, owner: str) -> None:
     """Cancels what other processes left behind: nobody is there to take its results.
 
     A gateway's work is the exception, since the next gateway resumes it.
     """
-    runs.heartbeat(tx, owner)
     if dead := dead_commands(tx, config) - {owner}:
         cancel_work_of(tx, config, dead)
 
 
 def dead_commands(tx: Transaction, config: Config) -> set[str]:
-    return dead_among(config, {work.owner for work in (*runs.all_live(tx), *turns.all_open(tx))})
+    unfinished = (*runs.all_live(tx), *turns.all_open(tx), *turns.undelivered(tx))
+    return dead_among(config, {work.owner for work in unfinished})
 
 
 def dead_among(config: Config, names: set[str]) -> set[str]:
@@ -66,6 +75,7 @@ def dead_among(config: Config, names: set[str]) -> set[str]:
 
 
 def cancel_work_of(tx: Transaction, config: Config, dead: set[str]) -> None:
+    delivery.give_up(tx, lambda post: post.owner in dead, _ORPHANED)
     for turn in turns.all_open(tx):
         if turn.owner in dead:
             course.abort(tx, config, turn.id, _ORPHANED)

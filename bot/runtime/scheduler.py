@@ -31,7 +31,8 @@ def fire_due(tx: Transaction, config: Config, owner: str = GATEWAY) -> None:
         progress = results.progress_at_timeout(tx, config, sessions.get(tx, task.child_key), task)
         lifecycle.end_task(tx, config, task, "timed_out", progress)
     for run in (run for run in runs.due(tx) if run.owner == owner):
-        if run.state == "queued":
+        turn = turns.find(tx, run.tree_id)
+        if run.state == "queued" or (turn and turn.ended_at is None):  # --timeout overrides timeoutSeconds
             runs.release(tx, run)
         else:
             limit = duration(chat_timeout(config))

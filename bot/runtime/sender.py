@@ -52,15 +52,28 @@ class Sender:
                 self._background.start(self._deliver(channel, post))
 
     async def _deliver(self, channel: Channel, post: Post) -> None:
+        try:
+            async with asyncio.timeout(SCRIPT_GIVE_UP_SECONDS if post.kind == "script" else None):
+                if not await self._persist(channel, post):
+                    return
+        except TimeoutError:
+            reason = f"It could not be sent for {SCRIPT_GIVE_UP_SECONDS:g} seconds."
+            await self._store.write(receipts.refused, self._services.config, post, reason)
+        self._sending.discard(post.id)
+
+    async def _persist(self, channel: Channel, post: Post) -> bool:
+        """False if the sender was closed first."""
         pause = FIRST_PAUSE
         with self._services.pacer.priority(post.place):
             while failed := await self._attempt(channel, post):
-                post = failed
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closing.wait(), pause)
-                    return
+                    return False
+                post = await self._store.read(outbox.find, failed.key) or failed
+                if post.settled_at is not None:  # its script was interrupted
+                    break
                 pause = min(pause * 2, LONGEST_PAUSE)
-        self._sending.discard(post.id)
+        return True
 
     async def _attempt(self, channel: Channel, post: Post) -> Post | None:
         """Returns the post as it now is, if it has to be tried again."""
@@ -78,13 +91,11 @@ class Sender:
             await write(receipts.refused, self._services.config, post, str(refusal))
         except Exception as error:
             post = await write(outbox.note_fault, post)
-            patience = SCRIPT_GIVE_UP_SECONDS if post.kind == "script" else GIVE_UP_SECONDS
-            if self._store.clock() - (post.failing_since or 0) <= patience:
+            if self._store.clock() - (post.failing_since or 0) <= GIVE_UP_SECONDS:
                 logger.warning("A message for {} will be sent again: {!r}", post.place, error)
                 return post
             logger.error("Giving up on a message for {}: {!r}", post.place, error)
-            reason = f"It could not be sent for {'30 seconds' if post.kind == 'script' else '24 hours'}."
-            await write(receipts.refused, self._services.config, post, reason)
+            await write(receipts.refused, self._services.config, post, "It could not be sent for 24 hours.")
         return None
 
     async def _send(self, channel: Channel, post: Post) -> str | None:

@@ -9,13 +9,15 @@ from bot.core.channel import Undeliverable
 from bot.core.errors import UserError
 from bot.core.routes import Route
 from bot.core.targets import parse_target
+from bot.runtime import recovery
 from bot.runtime.events import Event, ToolsInUse
 from bot.runtime.sender import SCRIPT_GIVE_UP_SECONDS
 from bot.runtime.services import Services
 from bot.turns import course, delivery, reports
 from bot.turns.delivery import Destination
-from bot.turns.request import TurnRequest, fallback_id
+from bot.turns.request import TurnRequest
 from storage import turns
+from storage.tables import Session
 from storage.transaction import Topic, Transaction
 
 Json = dict[str, Any]
@@ -43,15 +45,12 @@ class TurnDesk:
     async def run(self, request: TurnRequest, tell: Callable[[Json], None], *, attach: bool = False) -> Json:
         """`tell` gets progress. With `attach`, a turn that has already begun is waited for."""
         services = self._services
-        recipient = (await self._find(request.channel, None, request.to)).route if request.to else None
-        destination = await self._destination(request) if request.deliver else None
-        session = await self._store.write(
-            course.begin, services.config, services.owner, request, recipient, destination
-        )
+        session = None if attach else await self._begin(request)
         if not session:
-            request = replace(request, run_id=await self._store.read(_last_attempt, request.run_id))
-            if not attach and await self._store.read(_is_unfinished, request.run_id):
-                return {"runId": request.run_id, "status": "in_flight"}
+            run_id, is_unfinished = await self._store.write(self._look_up, request.run_id)
+            if is_unfinished and not attach:
+                return {"runId": run_id, "status": "in_flight"}
+            request = replace(request, run_id=run_id)
         tell({"accepted": True, "timeout": course.timeout_of(services.config, request)})
 
         def show_tools(event: Event) -> None:
@@ -77,19 +76,45 @@ class TurnDesk:
         self._changed.set()
         self._changed.clear()
 
+    async def _begin(self, request: TurnRequest) -> Session | None:
+        config, owner = self._services.config, self._services.owner
+        recipient = await self._recipient(request)
+        destination = await self._destination(request) if request.deliver else None
+        words = await asyncio.to_thread(course.worded, config, request)
+
+        def begin(tx: Transaction) -> Session | None:
+            recovery.cancel_orphans(tx, config, owner)  # or a killed command's run would be waited for
+            return course.begin(tx, config, owner, request, words, recipient, destination)
+
+        return await self._store.write(begin)
+
+    def _look_up(self, tx: Transaction, run_id: str) -> tuple[str, bool]:
+        if not (turn := course.last_attempt(tx, run_id)):
+            raise UserError(f"The run {run_id} was cancelled before it began. Use a new --idempotency-key.")
+        tx.wake(Topic.TURNS)  # another process may only just have opened it
+        return turn.id, turn.ended_at is None or delivery.is_under_way(tx, turn.id)
+
+    async def _recipient(self, request: TurnRequest) -> Route | None:
+        if not request.to or request.session_key or request.session_id:
+            return None
+        found = await self._find(request.channel, None, request.to)
+        if found.refusal == "target_lookup":
+            raise UserError(f"Discord could not be asked for --to {request.to}, so the turn was not run.")
+        return found.route
+
     async def _destination(self, request: TurnRequest) -> Destination:
         channel, target = request.reply_channel or request.channel, request.reply_to or request.to
         return await self._find(channel, request.reply_account, target)
 
     async def _find(self, channel: str | None, account: str | None, written: str | None) -> Destination:
-        channel = (channel or "discord").lower()
+        channel, senders = (channel or "discord").lower(), self._services.channels
         if channel in delivery.INTERNAL_CHANNELS:
             return Destination(refusal="channel_resolved_to_internal")
-        account = account or self._services.config.default_account
-        if not (sender := self._services.channels.get(Route(channel, account, "").sender)):
+        if channel == "discord" and not written:
+            return Destination(senders=tuple(senders))
+        sender = senders.get(Route(channel, account or self._services.config.default_account, "").sender)
+        if not (sender and written):
             return Destination(refusal="unknown_channel")
-        if not written:
-            return Destination()
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):
                 route = await sender.resolve(target) if (target := parse_target(written)) else None
@@ -98,34 +123,12 @@ class TurnDesk:
         return Destination(route) if route else Destination(refusal="invalid_delivery_target")
 
     async def _await_delivery(self, run_id: str) -> None:
+        """The sender gives up on a message that it cannot send, but never reaches one that is held up."""
         deadline = self._store.clock() + SCRIPT_GIVE_UP_SECONDS
-        while await self._store.read(_is_being_delivered, run_id):
+        while await self._store.read(delivery.is_under_way, run_id):
             if self._store.clock() > deadline:
-                await self._store.write(_stop_delivering, run_id)
+                await self._store.write(delivery.give_up_queued, run_id)
             await asyncio.sleep(POLL_SECONDS)
 
     def _report(self, tx: Transaction, run_id: str) -> Json:
         return reports.report(tx, self._services.config, turns.get(tx, run_id))
-
-
-def _last_attempt(tx: Transaction, run_id: str) -> str:
-    """A repeat of a turn that fell back means the run that took its place."""
-    if turn := turns.find(tx, fallback_id(run_id)) or turns.find(tx, run_id):
-        return turn.id
-    raise UserError(f"The run {run_id} was cancelled before it began.")
-
-
-def _is_unfinished(tx: Transaction, run_id: str) -> bool:
-    return turns.get(tx, run_id).ended_at is None or _is_being_delivered(tx, run_id)
-
-
-def _is_being_delivered(tx: Transaction, run_id: str) -> bool:
-    if not (turn := turns.get(tx, run_id)).delivery_route:
-        return False
-    sent = delivery.posts_of(tx, turn, len(reports.payloads_of(tx, turn)))
-    return any(post.settled_at is None for of_payload in sent for post in of_payload)
-
-
-def _stop_delivering(tx: Transaction, run_id: str) -> None:
-    turn = turns.get(tx, run_id)
-    course.stop_delivering(tx, turn, len(reports.payloads_of(tx, turn)))

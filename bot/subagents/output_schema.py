@@ -35,11 +35,14 @@ def checked(schema: dict[str, object]) -> str:
     return text
 
 
+def unfenced(result: str) -> str:
+    return fenced[1].strip() if (fenced := _FENCED.fullmatch(result)) else result
+
+
 def violation(schema: str, result: str) -> str:
     """What is wrong with the result, or nothing."""
-    fenced = _FENCED.fullmatch(result)
     try:
-        value = orjson.loads(fenced[1] if fenced else result)
+        value = orjson.loads(unfenced(result))
     except orjson.JSONDecodeError as error:
         return f"it is not JSON ({error})"
     try:

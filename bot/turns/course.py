@@ -9,11 +9,12 @@ from bot.core.errors import UserError, WrongUsage
 from bot.core.quoting import RUNTIME, defuse
 from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
 from bot.sessions import posts
+from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import lifecycle, output_schema, stopping
 from bot.turns import delivery, reports, selecting
 from bot.turns.delivery import Destination
-from bot.turns.request import TurnRequest
-from storage import mail, outbox, owners, runs, sessions, tasks, trees, turns
+from bot.turns.request import TurnRequest, fallback_id
+from storage import mail, owners, runs, sessions, tasks, trees, turns
 from storage.tables import Origin, Session, Turn, TurnEnd
 from storage.transaction import Transaction
 
@@ -25,11 +26,17 @@ def timeout_of(config: Config, request: TurnRequest) -> float:
     return next(seconds for seconds in chosen if seconds is not None)
 
 
+def worded(config: Config, request: TurnRequest) -> str:
+    """The message as the model reads it. That is slow for a long one, so it is kept out of `begin`."""
+    return defuse(config.redact.known(request.message))
+
+
 def begin(
     tx: Transaction,
     config: Config,
     owner: str,
     request: TurnRequest,
+    words: str,
     recipient: Route | None,
     destination: Destination | None,
 ) -> Session | None:
@@ -38,13 +45,15 @@ def begin(
         return None
     session = selecting.open_session(tx, config, request, recipient)
     if is_embedded := owner != owners.GATEWAY:
-        _refuse_if_busy(tx, config, session)
+        refuse_if_busy(tx, config, session)
     if request.verbose:
         sessions.change(tx, session, verbose=request.verbose == "on")
     route = Route(SCRIPT, "", request.run_id, private=True, folder=request.cwd or "")
+    if not request.session_id:  # which names the very transcript to go on with
+        session = renewed_if_stale(tx, config, session, recipient or route)
     origin = Origin(tree_id=request.run_id, asker=LOCAL_ASKER, route=route.encode(), owner=owner)
     schema, timeout = _schema(request), timeout_of(config, request)
-    going_to, refusal = destination.or_last_route(session) if destination else Destination()
+    going = destination.or_last_route(session, request.reply_account) if destination else Destination()
     turns.create(
         tx,
         origin,
@@ -53,14 +62,14 @@ def begin(
         thinking=request.thinking,
         output_schema=schema,
         waits_for_all=is_embedded,
-        delivery_route=going_to.encode() if going_to else "",
-        delivery_refusal=refusal,
+        delivery_route=going.route.encode() if going.route else "",
+        delivery_refusal=going.refusal,
         due_at=tx.now + timeout if timeout else None,
     )
-    text = f"A script ({time.strftime('%a %Y-%m-%d %H:%M UTC', time.gmtime(tx.now))}): {request.message}"
+    text = f"A script ({time.strftime('%a %Y-%m-%d %H:%M UTC', time.gmtime(tx.now))}): {words}"
     if schema:
-        text += f"\n\nAnswer with only JSON that meets this schema: {schema}"
-    mail.put(tx, session.key, origin, "message", defuse(config.redact.known(text)), key=request.run_id)
+        text += f"\n\nAnswer with only JSON that meets this schema: {defuse(schema)}"
+    mail.put(tx, session.key, origin, "message", text, key=request.run_id)
     lifecycle.advance(tx, config, session)
     return sessions.get(tx, session.key)
 
@@ -83,24 +92,23 @@ def end_overdue(tx: Transaction, config: Config, owner: str) -> None:
 
 
 def abort(tx: Transaction, config: Config, turn_id: str, reason: str, outcome: TurnEnd = "error") -> None:
+    """After this, nothing more comes of the turn, even if its request has yet to be read from a socket."""
+    trees.plant(tx, turn_id)
+    delivery.give_up(tx, lambda post: delivery.is_of(post, turn_id), reason)
     if (turn := turns.find(tx, turn_id)) and turn.ended_at is None:
         session = sessions.get(tx, turn.session_key)
         stopping.halt(tx, config, session, lambda work: work.route == turn.route, reason)
         turns.end(tx, turn, outcome, reason)
 
 
+def last_attempt(tx: Transaction, run_id: str) -> Turn | None:
+    """A repeat of a turn that fell back means the run that took its place."""
+    return turns.find(tx, fallback_id(run_id)) or turns.find(tx, run_id)
+
+
 def has_acted(tx: Transaction, turn_id: str) -> bool:
     """Whether running it again could do something twice."""
     return any(run.used_tools for run in runs.of_tree(tx, turn_id))
-
-
-def stop_delivering(tx: Transaction, turn: Turn, payloads: int) -> None:
-    """Gives up on the messages that have not set out, so none is sent after it was reported as failed."""
-    on_their_way = {post.id for post in outbox.next_in_each_place(tx, turn.owner)}
-    for of_payload in delivery.posts_of(tx, turn, payloads):
-        for post in of_payload:
-            if post.settled_at is None and post.id not in on_their_way:
-                outbox.give_up(tx, post, "An earlier message for that channel is stuck.")
 
 
 def _is_at_work(tx: Transaction, turn: Turn) -> bool:
@@ -140,17 +148,18 @@ def _correct(tx: Transaction, config: Config, turn: Turn, problem: str) -> None:
     lifecycle.advance(tx, config, sessions.get(tx, turn.session_key))
 
 
-def _refuse_if_busy(tx: Transaction, config: Config, session: Session) -> None:
-    if not (run := runs.live(tx, session.key)):
-        return
-    if run.owner == owners.GATEWAY and not owners.is_alive(config.state_dir, run.owner):
+def refuse_if_busy(tx: Transaction, config: Config, session: Session) -> None:
+    run, children = runs.live(tx, session.key), tasks.unfinished_children(tx, session.key)
+    is_gateways = any(work.owner == owners.GATEWAY for work in filter(None, [run, *children]))
+    if is_gateways and not owners.is_alive(config.state_dir, owners.GATEWAY):
         raise UserError(
             f"The session {session.key} has work that the gateway must resume first. "
             "Start `threadwright gateway`, or use another --session-key."
         )
-    raise UserError(
-        f"Another process is running the session {session.key}. Wait, or use another --session-key."
-    )
+    if run:
+        raise UserError(
+            f"Another process is running the session {session.key}. Wait, or use another --session-key."
+        )
 
 
 def _model(config: Config, request: TurnRequest) -> str | None:

@@ -1,10 +1,11 @@
 """`--deliver`: finding the place before the turn, and saying afterwards what became of each message."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bot.core.routes import Route, decode_route
-from storage import outbox
+from storage import outbox, turns
 from storage.tables import Post, Session, Turn
 from storage.transaction import Transaction
 
@@ -23,14 +24,18 @@ class Destination(NamedTuple):
 
     route: Route | None = None
     refusal: str = ""
+    senders: Collection[str] = ()  # those through which the last route can be reached
 
-    def or_last_route(self, session: Session) -> "Destination":
+    def or_last_route(self, session: Session, account: str | None) -> "Destination":
         if self.route or self.refusal:
             return self
         if not session.last_route:
             return Destination(refusal="no_delivery_target")
         route = decode_route(session.last_route)
-        return Destination(refusal="channel_resolved_to_internal") if route.is_local else Destination(route)
+        if route.is_local:
+            return Destination(refusal="channel_resolved_to_internal")
+        route = replace(route, account=account or route.account)
+        return Destination(route) if route.sender in self.senders else Destination(refusal="unknown_channel")
 
 
 def source_of(turn: Turn, index: int) -> str:
@@ -39,6 +44,26 @@ def source_of(turn: Turn, index: int) -> str:
 
 def posts_of(tx: Transaction, turn: Turn, payloads: int) -> list[Sequence[Post]]:
     return [outbox.of_source(tx, source_of(turn, index)) for index in range(payloads)]
+
+
+def is_of(post: Post, turn_id: str) -> bool:
+    return post.source.rpartition(":")[0] == turn_id
+
+
+def is_under_way(tx: Transaction, turn_id: str) -> bool:
+    return any(is_of(post, turn_id) for post in turns.undelivered(tx))
+
+
+def give_up(tx: Transaction, is_meant: Callable[[Post], bool], reason: str) -> None:
+    for post in filter(is_meant, turns.undelivered(tx)):
+        outbox.give_up(tx, post, reason)
+
+
+def give_up_queued(tx: Transaction, turn_id: str) -> None:
+    """A message that is on its way may yet arrive, so only its sender can report it as failed."""
+    on_their_way = {post.id for post in outbox.next_in_each_place(tx, turns.get(tx, turn_id).owner)}
+    reason = "An earlier message for that channel is stuck."
+    give_up(tx, lambda post: is_of(post, turn_id) and post.id not in on_their_way, reason)
 
 
 def status_of(tx: Transaction, turn: Turn, payloads: int) -> dict[str, Any]:
@@ -64,7 +89,7 @@ def status_of(tx: Transaction, turn: Turn, payloads: int) -> dict[str, Any]:
 def _outcome(index: int, posts: Sequence[Post]) -> dict[str, Any]:
     sent = sum(post.message_id is not None for post in posts)
     outcome = {"index": index, "resultCount": sent}
-    if error := next((post.error for post in posts if post.error), None):
+    if error := next((post.error for post in posts if post.error and not post.message_id), None):
         return outcome | {
             "status": "failed",
             "stage": "platform_send",

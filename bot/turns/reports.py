@@ -1,6 +1,7 @@
 """What a turn has said, and the JSON in which a script gets it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from bot.config.config import Config
@@ -8,6 +9,7 @@ from bot.core.channel import Content
 from bot.core.routes import decode_route
 from bot.sessions import posts
 from bot.sessions.choices import models_of
+from bot.subagents import output_schema
 from bot.turns import delivery
 from storage import outbox, runs, sessions
 from storage.tables import Run, Turn
@@ -22,7 +24,9 @@ def own_runs(tx: Transaction, turn: Turn) -> list[Run]:
 
 def payloads_of(tx: Transaction, turn: Turn) -> list[Content]:
     said = _posted(tx, turn, [run.id for run in own_runs(tx, turn)])
-    return said[-1:] if turn.output_schema else said
+    if not turn.output_schema:
+        return said
+    return [replace(answer, text=output_schema.unfenced(answer.text)) for answer in said[-1:]]
 
 
 def notices_of(tx: Transaction, turn: Turn) -> list[str]:
@@ -40,6 +44,7 @@ def report(tx: Transaction, config: Config, turn: Turn) -> dict[str, Any]:
     provider, _, model = (answered_by or turn.model or models_of(config, session)[0]).partition("/")
     meta: dict[str, Any] = {
         "durationMs": round(((turn.ended_at or tx.now) - turn.created_at) * 1000),
+        "aborted": turn.outcome == "timeout",
         "costUsd": None if any(run.unpriced_calls for run in all_runs) else sum(run.usd for run in all_runs),
         "agentMeta": {
             "sessionId": session.id,

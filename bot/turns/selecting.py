@@ -57,6 +57,8 @@ def _of_recipient(
 ) -> tuple[str, str]:
     target = parse_target(written := str(request.to))
     if route and target:
+        if route.is_direct and target.kind != "user":
+            raise WrongUsage(f"--to {written!r} is a DM. Name the person instead, as user:<id>.")
         agent_id = wanted or config.agent_for(route, target.value, ()) or config.default_agent.id
         return keys.conversation_key(agent_id, route, target.value, config.session.dm_scope), agent_id
     # Nobody chats from there, so it shares its session with nobody, whatever `dmScope` is.

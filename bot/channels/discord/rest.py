@@ -11,6 +11,7 @@ from bot.channels.discord.reading import NETWORK_FAULTS
 from bot.channels.discord.reception import Reception
 from bot.core.errors import ConfigError, UserError
 from bot.runtime.services import Services
+from bot.runtime.turn_desk import LOOKUP_SECONDS
 
 
 @asynccontextmanager
@@ -19,11 +20,11 @@ async def rest_only(services: Services, account: str) -> AsyncIterator[None]:
     async with discord.Client(intents=discord.Intents.none()) as client:
         if settings and settings.enabled and settings.token:
             try:
-                await client.login(settings.token.get_secret_value())
+                await asyncio.wait_for(client.login(settings.token.get_secret_value()), LOOKUP_SECONDS)
             except discord.LoginFailure:
                 raise ConfigError("Discord refused the bot token. `threadwright doctor` says more.") from None
             except NETWORK_FAULTS as error:
-                raise UserError(f"Discord cannot be reached ({error}), so the turn was not run.") from None
+                raise UserError(f"Discord cannot be reached ({error!r}), so the turn was not run.") from None
             (logged_in := asyncio.Event()).set()
             services.channels[f"discord:{account}"] = Poster(
                 client, logged_in, Reception(client, services, account)

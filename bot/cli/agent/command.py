@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from bot.cli.agent import flags, remote
+from bot.cli.agent.flags import SIGNALS
 from bot.cli.agent.remote import NoAnswer
 from bot.cli.startup import importing
 from bot.config.locations import state_folder
@@ -23,7 +24,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in SIGNALS:
         signal.signal(number, _interrupt)
     report = _turn(arguments, flags.request_from(arguments))
     if arguments.json:
@@ -45,6 +46,8 @@ def _turn(arguments: Namespace, request: Json) -> Json:
             if arguments.no_fallback and not silence.was_asked:
                 raise UserError("No gateway is running. Start one, or leave out --no-fallback.") from None
             no_answer = silence
+            # They wait until the turn has been taken back, or it would outlive this command.
+            signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         except Interrupted:
             if not remote.abort(state_folder(os.environ), request["run_id"]):
                 _embedded().abort_in_store(arguments, request["run_id"])

@@ -1,8 +1,10 @@
 """The flags of `threadwright agent`, checked before anything is sent."""
 
 import hashlib
+import io
 import math
 import os
+import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -14,6 +16,7 @@ from bot.core.thinking import THINKING_LEVELS
 
 LARGEST_MESSAGE = 4 * 1024 * 1024
 LONGEST_TIMEOUT = 365 * 86_400
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _SELECTORS = ("to", "session_key", "session_id", "agent")
 _PASSED_ON = (*_SELECTORS, "channel", "model", "thinking", "verbose", "deliver", "timeout")
@@ -40,13 +43,13 @@ def declare(parser: ArgumentParser) -> None:
     add("--session-key", type=_name, metavar="KEY", help="agent:<id>:<rest>, or a bare key under the agent")
     add("--session-id", type=_name, metavar="ID", help="a session by its id")
     add("-t", "--to", type=_name, metavar="TARGET", help="the session of this recipient")
-    add("--channel", type=_name, help="the channel of --to, and of the delivery")
+    add("--channel", type=_channel, help="the channel of --to, and of the delivery")
     add("--model", type=_name, help="for this run: provider/model, an id or an alias")
     add("--thinking", type=str.lower, choices=THINKING_LEVELS, help="for this run")
     add("--verbose", type=str.lower, choices=("on", "off"), help="show tool activity; kept on the session")
     add("--deliver", action="store_true", help="also send the reply, by default on the session's last route")
     add("--reply-to", type=_name, metavar="TARGET", help="channel:<id>, user:<id>, <#id>, <@id> or #name")
-    add("--reply-channel", type=_name, metavar="CHANNEL", help="the channel of the delivery")
+    add("--reply-channel", type=_channel, metavar="CHANNEL", help="the channel of the delivery")
     add("--reply-account", type=_name, metavar="ID", help="the bot account of the delivery")
     transport = parser.add_mutually_exclusive_group()
     transport.add_argument("--local", action="store_true", help="run embedded, without asking a gateway")
@@ -67,11 +70,16 @@ def request_from(arguments: Namespace) -> dict[str, Any]:
     if arguments.cwd and not arguments.cwd.is_dir():
         raise WrongUsage(f"--cwd {arguments.cwd} is not a folder.")
     schema = arguments.output_schema
+    if schema:
+        is_inline = schema.lstrip().startswith("{")
+        schema = _decoded(os.fsencode(schema), "--output-schema") if is_inline else _read(schema)
+    if schema is not None and not schema.strip():
+        raise WrongUsage("--output-schema is empty.")
     return {name: given[name] for name in (*_PASSED_ON, *_DELIVERY)} | {
         "run_id": new_run_id(arguments.idempotency_key),
         "message": _message(arguments),
         "cwd": str(arguments.cwd.resolve()) if arguments.cwd else None,
-        "output_schema": _read(schema) if schema and not schema.lstrip().startswith("{") else schema,
+        "output_schema": schema,
     }
 
 
@@ -107,7 +115,7 @@ def _read(name: str) -> str:
 def _decoded(data: bytes, name: str) -> str:
     try:
         if b"\0" not in data:
-            return data.decode("utf-8-sig").replace("\r\n", "\n")
+            return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
         pass
     raise WrongUsage(f"{name} is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8.")
@@ -117,6 +125,11 @@ def _name(written: str) -> str:
     if not written.strip() or not written.isprintable():
         raise ArgumentTypeError("must be one line of text, and not blank")
     return written.strip()
+
+
+def _channel(written: str) -> str | None:
+    """OpenClaw's scripts may spell the default out, as `last`."""
+    return None if written.lower() == "last" else _name(written)
 
 
 def _seconds(written: str) -> float:

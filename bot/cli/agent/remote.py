@@ -15,11 +15,13 @@ Json = dict[str, Any]
 
 SILENCE_SECONDS = 4  # the gateway says something every second
 RESTART_SECONDS = 10  # how long a gateway that went away in mid-turn has to come back
+OVERTIME_SECONDS = 90  # covers looking up a target, or a delivery, at their slowest
 _POLL_SECONDS = 0.1
 
 
 class NoAnswer(Exception):
-    def __init__(self, *, was_asked: bool) -> None:
+    def __init__(self, *, was_asked: bool, was_accepted: bool = False) -> None:
+        self.was_accepted = was_accepted
         self.was_asked = was_asked  # if so, only the store knows whether the turn has begun
 
 
@@ -42,6 +44,7 @@ class _Waiting:
         self._state_dir = state_dir
         self._request = request
         self._tell = tell
+        self._asked_at = time.monotonic()
         self._deadline: float | None = None  # known once the turn has been accepted
 
     def until_done(self, address: Address | None) -> Json:
@@ -52,7 +55,7 @@ class _Waiting:
             if self._deadline is None or time.monotonic() > self._deadline:
                 break
             address = self._await_gateway()
-        raise NoAnswer(was_asked=True)
+        raise NoAnswer(was_asked=True, was_accepted=self._deadline is not None)
 
     def _listen(self, address: Address) -> Json | None:
         path = "/v1/agent" if self._deadline is None else "/v1/agent?attach"
@@ -63,6 +66,8 @@ class _Waiting:
                 raise (WrongUsage if line["wrongUsage"] else UserError)(line["refusal"])
             if "accepted" in line and self._deadline is None:
                 self._deadline = time.monotonic() + (line["timeout"] or math.inf)
+            if time.monotonic() > (self._deadline or self._asked_at) + OVERTIME_SECONDS:
+                raise Silent  # it lives, but gets nowhere, as when its store is locked
             self._tell(line)
         return None
 
@@ -79,5 +84,6 @@ def _as_from_gateway(report: Json) -> Json:
         return report
     report["meta"]["transport"] = "gateway"
     return report | {
-        "result": {key: report[key] for key in ("payloads", "meta", "deliveryStatus") if key in report}
+        "summary": {"ok": "completed", "timeout": "aborted"}.get(report["status"], "failed"),
+        "result": {key: report[key] for key in ("payloads", "meta", "deliveryStatus") if key in report},
     }
