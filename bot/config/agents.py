@@ -1,7 +1,8 @@
 """Agents as they run: each one's own settings over the defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from os.path import realpath
 from pathlib import Path
 from typing import TypeVar
 
@@ -64,15 +65,19 @@ def declare_agents(
         workspace = folder(entry.workspace, f"{shared}-{agent_id}" if declared else shared)
         agent_dir = folder(entry.agent_dir, state_dir / "agents" / agent_id / "agent")
         declared.append(Declared(agent_id, path, entry, workspace, agent_dir))
-    private = [place.resolve() for place in (file, state_dir, *(agent.agent_dir for agent in declared))]
+    return declared
+
+
+def check_workspaces(declared: Sequence[Declared], private: Iterable[Path], problems: Problems) -> None:
+    """An agent that could write to a file of the config could give itself any right."""
+    places = [Path(realpath(place)) for place in (*private, *(agent.agent_dir for agent in declared))]
     for agent in declared:
         workspace = agent.workspace.resolve()
-        if exposed := next((place for place in private if place.is_relative_to(workspace)), None):
+        if exposed := next((place for place in places if place.is_relative_to(workspace)), None):
             problems.error(
                 (*(agent.path if agent.entry.workspace else DEFAULTS), "workspace"),
                 f"holds {exposed}, which the agent must not reach; choose a folder of its own",
             )
-    return declared
 
 
 def _entries(agents: Agents, problems: Problems) -> dict[str, tuple[KeyPath, AgentEntry]]:

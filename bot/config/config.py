@@ -1,13 +1,14 @@
 """The configuration as the rest of the bot reads it: checked, merged and resolved once."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from bot.config.accounts import path_of, removed_account
 from bot.config.agents import Agent
 from bot.config.model_names import ModelNames
-from bot.config.problems import dotted
+from bot.config.problems import KeyPath, dotted
 from bot.config.providers import Provider
 from bot.config.routing import bound_agent
 from bot.config.schema.agents import Agents
@@ -16,10 +17,12 @@ from bot.config.schema.bindings import Binding
 from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Account, Channels
 from bot.config.schema.models import Models
+from bot.config.schema.secrets import Auth, SecretStores
 from bot.config.schema.settings import Commands, Gateway, Logging, Session
 from bot.config.schema.tools import Tools
+from bot.config.sources import Sources
 from bot.core.redaction import Redactor
-from bot.core.routes import LOCAL_ASKER, Route
+from bot.core.routes import LOCAL_ASKER, Route, asker_on
 
 __all__ = ["Agent", "Config", "Provider"]
 
@@ -36,9 +39,13 @@ class Config:
     logging: Logging
     tools: Tools
     channels: Channels
+    auth: Auth
+    secret_stores: SecretStores
 
     path: Path  # the file need not exist
     state_dir: Path
+    sources: Sources
+    markers: Mapping[KeyPath, str]  # where secrets come from, by their path below `models.providers`
     warnings: list[str]
     secrets: frozenset[str] = field(repr=False)
     redact: Redactor = field(repr=False)
@@ -51,6 +58,17 @@ class Config:
 
     _names: ModelNames = field(repr=False)
     _keys: Mapping[str, Mapping[str, str]] = field(repr=False)
+    _application_owners: tuple[str, ...] = ()
+
+    def with_application_owners(self, user_ids: Collection[str]) -> Self:
+        owners = frozenset(asker_on("discord", it) for it in self.commands.owner_allow_from or user_ids)
+        return replace(self, owners=owners, _application_owners=tuple(user_ids))
+
+    def succeeding(self, earlier: "Config") -> Self:
+        """With what only the running bot knows. A secret that was replaced may still be good, and in use."""
+        secrets = self.secrets | earlier.secrets
+        hiding_both = replace(self, secrets=secrets, redact=Redactor(secrets))
+        return hiding_both.with_application_owners(earlier._application_owners)
 
     def find_model(self, name: str) -> str | None:
         """An alias, an id or "provider/id" as "provider/id"; None if it is unknown or not allowed."""

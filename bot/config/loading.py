@@ -6,20 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from bot.config.accounts import resolve_accounts
-from bot.config.agents import AgentResolver, declare_agents
+from bot.config.agents import AgentResolver, check_workspaces, declare_agents
 from bot.config.config import Config
-from bot.config.credentials import check_keys, keys_by_agent
+from bot.config.credentials import Profiles, check_keys, keys_by_agent
+from bot.config.includes import with_includes
 from bot.config.locations import default_config, named_config, state_folder
 from bot.config.model_names import ModelNames, provider_of
 from bot.config.problems import KeyPath, Problems, dotted, redacted
 from bot.config.providers import merge_providers
 from bot.config.routing import check_bindings
+from bot.config.schema.secrets import SecretStores
 from bot.config.schema.settings import Settings
 from bot.config.screening import Screening
+from bot.config.secret_refs import Vault
 from bot.config.secrets import secrets_in
+from bot.config.sources import Sources
 from bot.config.syntax import read_object
 from bot.config.validation import validate
 from bot.config.variables import declared_variables, read_dotenv
+from bot.core.errors import ConfigError
 from bot.core.redaction import Redactor
 from bot.core.routes import asker_on
 
@@ -28,17 +33,32 @@ def load_config(path: Path | None = None, environ: Mapping[str, str] | None = No
     environ = os.environ if environ is None else environ
     named = named_config(path, environ)
     file = named or default_config(environ)
-    problems = Problems(file)
+    return _load(file, state_folder(environ), environ, Sources(), must_exist=bool(named))
+
+
+def reload_config(current: Config, sources: Sources) -> Config:
+    """A file that is gone or empty is half saved. Its defaults could open what the admin had closed."""
+    for file in current.sources.emptied():
+        raise ConfigError(f"{file} is empty. If that is meant, leave a comment in it.")
+    existed = current.sources.stamps.get(current.path) is not None
+    return _load(current.path, current.state_dir, os.environ, sources, must_exist=existed)
+
+
+def _load(
+    file: Path, state_dir: Path, environ: Mapping[str, str], sources: Sources, *, must_exist: bool
+) -> Config:
+    problems = Problems(sources.note(file))
     # A broken link is a config that was meant to be there.
-    document = read_object(file, problems) if named or os.path.lexists(file) else {}
-    dotenv = read_dotenv(file.parent / ".env")
-    return _build(document, file, state_folder(environ), environ, dotenv, problems)
+    document = read_object(file, problems) if must_exist or os.path.lexists(file) else {}
+    dotenv = read_dotenv(sources.note(file.parent / ".env"))
+    return _build(document, file, state_dir, environ, dotenv, sources, problems)
 
 
 def config_from(data: dict[str, Any], *, state_dir: Path, environ: Mapping[str, str] = {}) -> Config:
     """As if `data` were the config file in `state_dir`."""
     file = state_dir.absolute() / "config.json5"
-    return _build(data, file, file.parent, environ, {}, Problems(file))
+    sources = Sources()
+    return _build(data, sources.note(file), file.parent, environ, {}, sources, Problems(file))
 
 
 def _build(
@@ -47,14 +67,17 @@ def _build(
     state_dir: Path,
     environ: Mapping[str, str],
     dotenv: Mapping[str, str],
+    sources: Sources,
     problems: Problems,
 ) -> Config:
+    document = with_includes(document, file, sources, problems)
     outer = {**dotenv, **environ}
     variables = declared_variables(document.get("env", {}), outer, problems) | outer
-    screening = Screening(document, variables, problems)
+    vault = Vault(_secret_stores(document, variables, problems), variables, file.parent, sources)
+    screening = Screening(document, variables, vault, problems)
     if screening.ignored:
         problems.warn(f"Ignoring unknown keys in {file}: {', '.join(map(dotted, screening.ignored))}.")
-    secrets = set(secrets_in([document, screening.known, dotenv, variables]))
+    secrets = set(secrets_in([document, screening.known, dotenv, variables])) | vault.revealed
     settings = validate(screening.known, problems)
     if settings is None:
         raise problems.failure(secrets)
@@ -63,14 +86,19 @@ def _build(
     declared = declare_agents(
         settings.agents, file=file, state_dir=state_dir, environ=outer, problems=problems
     )
-    keys = keys_by_agent(declared, providers, secrets, problems)
+    profiles = Profiles(settings.auth, vault, sources, secrets, problems)
+    keys = keys_by_agent(declared, providers, profiles)
+    secrets |= vault.revealed
+    check_workspaces(declared, [file, state_dir, *sources.stamps], problems)
     usable = {name for name, each in providers.items() if not each.needs_key}.union(*keys.values())
     names = ModelNames(settings.agents.defaults, providers, usable & providers.keys(), problems)
     resolver = AgentResolver(settings.agents.defaults, list(keys), names, problems)
     agents = {agent.id: resolver.resolve(agent) for agent in declared}
 
-    in_use = {provider_of(ref) for ref in names.configured}
+    chosen = (ref for agent in agents.values() for ref in agent.models)
+    in_use = {provider_of(ref) for ref in (*names.configured, *chosen)}
     _report_unset(screening.unset_secrets, settings, in_use, problems)
+    profiles.report_unresolved(in_use)
     accounts = resolve_accounts(settings.channels.discord, variables, problems)
     check_bindings(settings.bindings, agents, accounts, problems)
     check_keys(agents.values(), providers, keys, problems)
@@ -87,8 +115,16 @@ def _build(
         logging=settings.logging,
         tools=settings.tools,
         channels=settings.channels,
+        auth=settings.auth,
+        secret_stores=settings.secret_stores,
         path=file,
         state_dir=state_dir,
+        sources=sources,
+        markers={
+            (str(path[2]).strip().lower(), *path[3:]): marker
+            for path, marker in screening.markers.items()
+            if path[:2] == ("models", "providers")
+        },
         warnings=[redacted(warning, secrets) for warning in problems.warnings],
         secrets=frozenset(secrets),
         redact=Redactor(secrets),
@@ -103,6 +139,17 @@ def _build(
     )
 
 
+def _secret_stores(
+    document: dict[str, Any], variables: Mapping[str, str], problems: Problems
+) -> SecretStores:
+    """Read ahead of the rest, which refers to it."""
+    if "secrets" in document:
+        known = Screening({"secrets": document["secrets"]}, variables, None, problems).known
+        if settings := validate(known, problems):
+            return settings.secret_stores
+    return SecretStores.model_construct()
+
+
 def _report_unset(
     unset: Mapping[KeyPath, str], settings: Settings, in_use: set[str], problems: Problems
 ) -> None:
@@ -114,7 +161,7 @@ def _report_unset(
                 pass
             case ("channels", "discord", "accounts", str(name), "token") if name.lower() in switched_off:
                 pass
-            case ("models", "providers", str(provider_id), "apiKey") if provider_id.lower() not in in_use:
+            case ("models", "providers", str(provider_id), *_) if provider_id.lower() not in in_use:
                 problems.warn(f"{dotted(path)} {complaint}.")
             case _:
                 problems.error(path, complaint)

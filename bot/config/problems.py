@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bot.core.errors import ConfigError
+from bot.core.redaction import Redactor
 
 KeyPath = tuple[str | int, ...]
 
@@ -14,9 +15,7 @@ def dotted(path: KeyPath) -> str:
 
 def redacted(report: str, secrets: Iterable[str]) -> str:
     """Reports quote keys and names, and a secret may have been put in the place of one."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        report = report.replace(secret, "[redacted]")
-    return report
+    return Redactor(secrets).known(report)
 
 
 class Problems:

@@ -1,4 +1,4 @@
-"""Walks the document beside the schema, filling in variables and taking out unknown keys.
+"""Walks the document beside the schema, filling in variables and secrets, and taking out unknown keys.
 
 Sections that we ignore are never entered, so nothing in them can be an error.
 """
@@ -13,37 +13,41 @@ from pydantic import BaseModel, SecretStr
 from bot.config.problems import KeyPath, Problems
 from bot.config.schema.base import Section
 from bot.config.schema.settings import Settings
-from bot.config.unknown_keys import intended_key, restricts
-from bot.config.variables import Unset, substitute
+from bot.config.secret_refs import SHAPE, Vault, env_marker, parse_ref
+from bot.config.unknown_keys import instead_of, intended_key, restricts
+from bot.config.variables import Unresolved, Unset, sole_variable, substitute
 
-_INCLUDE = "$include"
 _NOT_SETTINGS = ("$schema", "env")
 _LEFT_OUT = object()
 
 
 class Screening:
-    def __init__(self, document: dict[str, Any], variables: Mapping[str, str], problems: Problems) -> None:
+    def __init__(
+        self, document: dict[str, Any], variables: Mapping[str, str], vault: Vault | None, problems: Problems
+    ) -> None:
         self.ignored: list[KeyPath] = []
         # Whether a missing secret matters is known only once the rest has been read.
         self.unset_secrets: dict[KeyPath, str] = {}
+        self.markers: dict[KeyPath, str] = {}  # what may be shown in a secret's place
+        self._switched_off: list[KeyPath] = []
         self._document = document
         self._variables = variables
+        self._vault = vault
         self._problems = problems
         settings = {key: value for key, value in document.items() if key not in _NOT_SETTINGS}
-        self.known: dict[str, Any] = self._section(Settings, self._without_include(settings, ()), ())
+        self.known: dict[str, Any] = self._section(Settings, settings, ())
 
     def _value(self, annotation: Any, written: Any, path: KeyPath) -> Any:
         kind = _bare(annotation)
         match written:
             case str():
                 return self._text(kind, written, path)
-            case {"source": _, "id": _} if kind in (str, SecretStr):
-                self._problems.error(path, 'SecretRefs are not supported yet; write "${NAME}" instead')
-                return _LEFT_OUT
+            case dict() if kind is SecretStr or (kind is str and path[-2:-1] == ("headers",)):
+                return self._secret(written, path)
             case dict() if isinstance(kind, type) and issubclass(kind, Section):
                 return self._section(kind, self._respelled(kind, written, path), path)
             case dict() if get_origin(kind) is dict:
-                members = self._without_include(written, path).items()
+                members = written.items()
                 return _kept(
                     {key: self._value(get_args(kind)[1], item, (*path, key)) for key, item in members}
                 )
@@ -52,9 +56,23 @@ class Screening:
                 return [None if item is _LEFT_OUT else item for item in items]
         return written
 
+    def _secret(self, written: dict[str, Any], path: KeyPath) -> object:
+        if not (ref := parse_ref(written)):
+            self._problems.error(path, SHAPE)
+            return _LEFT_OUT
+        self.markers[path] = ref.marker
+        if self._vault and not any(path[: len(off)] == off for off in self._switched_off):
+            try:
+                return self._vault.resolve(ref)
+            except Unresolved as unresolved:
+                self.unset_secrets[path] = str(unresolved)
+        return _LEFT_OUT
+
     def _text(self, kind: Any, written: str, path: KeyPath) -> object:
         if kind is SecretStr and re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", written):
             written = f"${{{written[1:]}}}"
+        if variable := sole_variable(written):
+            self.markers[path] = env_marker(variable)
         try:
             return substitute(written, self._variables)
         except Unset as unset:
@@ -66,6 +84,8 @@ class Screening:
 
     def _section(self, model: type[BaseModel], written: dict[str, Any], path: KeyPath) -> dict[str, Any]:
         kinds = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+        if written.get("enabled") is False:
+            self._switched_off.append(path)
         for key, value in written.items():
             if key not in kinds:
                 self._unknown((*path, key), value, list(kinds))
@@ -82,6 +102,9 @@ class Screening:
             self._problems.error(
                 path, "is not enforced here, and ignoring it would open what it closes; remove it to go on"
             )
+        elif (instead := instead_of(path, value)) is not None:
+            if instead:
+                self._problems.warn(instead)
         elif intended := intended_key(path, known):
             self._problems.error(path, f"is not a known key; write {intended} if you meant that")
         else:
@@ -89,15 +112,10 @@ class Screening:
 
     def _respelled(self, model: type[Section], written: dict[str, Any], path: KeyPath) -> dict[str, Any]:
         try:
-            return model.respell(self._without_include(written, path))
+            return model.respell(written)
         except ValueError as conflict:
             self._problems.error(path, str(conflict))
             return {}
-
-    def _without_include(self, written: dict[str, Any], path: KeyPath) -> dict[str, Any]:
-        if _INCLUDE in written:
-            self._problems.error((*path, _INCLUDE), "is not supported yet; put that file's keys here")
-        return {key: value for key, value in written.items() if key != _INCLUDE}
 
 
 def _bare(annotation: Any) -> Any:

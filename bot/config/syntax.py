@@ -37,16 +37,19 @@ def read_text(file: Path) -> str:
     return text
 
 
-def read_object(file: Path, problems: Problems) -> dict[str, Any]:
+def read_value(file: Path, problems: Problems, at: KeyPath = ()) -> Any:
     """Raises if nothing can be read. Duplicate keys only go to `problems`."""
     text = _BARE_ID.sub(lambda found: f'"{found[0]}"' if found["id"] else found[0], read_text(file))
     if _ONLY_COMMENTS.fullmatch(text):
         return {}
     try:
-        document = _without_duplicates(_parse(text, file), (), problems)
+        return _without_duplicates(_parse(text, file), at, problems)
     except RecursionError:
         raise ConfigError(f"{file} is nested deeper than the limit of {MAX_DEPTH} levels.") from None
-    if not isinstance(document, dict):
+
+
+def read_object(file: Path, problems: Problems) -> dict[str, Any]:
+    if not isinstance(document := read_value(file, problems), dict):
         raise ConfigError(f"{file} must hold one object: put its keys between {{ and }}.")
     return document
 

@@ -34,6 +34,24 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
     return path[-1] in _RESTRICTIONS and bool(value)
 
 
+def instead_of(path: KeyPath, value: Any) -> str | None:
+    """What happens in place of a setting that an admin would rely on. Empty if that is just what it asks."""
+    match path, value:
+        case (("gateway", "bind"), "loopback") | (("gateway", "mode"), "local"):
+            return ""
+        case ("gateway", "bind"), _:
+            return (
+                "gateway.bind has no effect: the API listens only on 127.0.0.1. "
+                "To reach it from another machine, use an SSH tunnel."
+            )
+        case ("gateway", "auth"), _:
+            return (
+                "gateway.auth has no effect: the API always needs the token that each start writes to "
+                "gateway.json in the state folder, and takes no other."
+            )
+    return None
+
+
 def intended_key(path: KeyPath, known: Iterable[str]) -> str | None:
     if path[-2:] in _NO_SLIPS:
         return None

@@ -16,9 +16,19 @@ WHERE_TO_SET = "in the environment or in .env beside the config"
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}")
 
 
-class Unset(Exception):
+class Unresolved(Exception):
+    """A value cannot be had. The message continues a sentence that starts with its key."""
+
+
+class Unset(Unresolved):
     def __init__(self, name: str) -> None:
         super().__init__(f"needs the variable {name}; set it {WHERE_TO_SET}")
+
+
+def sole_variable(text: str) -> str | None:
+    """The name in a text that is nothing but `${NAME}`."""
+    found = _REFERENCE.fullmatch(text.strip())
+    return found[2] if found and not found[1] else None
 
 
 def substitute(text: str, variables: Mapping[str, str]) -> str:

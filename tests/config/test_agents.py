@@ -104,5 +104,5 @@ def test_a_profile_is_key_enough_but_not_for_an_isolated_agent(build, refusal, w
 
 
 def test_a_bad_profile_names_its_file(refusal, write_profiles):
-    write_profiles("main", {"x": {"provider": "openai", "keyRef": {"source": "env", "id": "A"}}})
-    assert "auth-profiles.json: profiles.x: SecretRefs" in refusal({})
+    write_profiles("main", {"x": {"provider": "openai", "keyRef": {"source": "env"}}})
+    assert "auth-profiles.json: profiles.x: has a SecretRef" in refusal({})

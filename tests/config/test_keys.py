@@ -45,9 +45,14 @@ def at(path, value):
         ("session.sendPolicy", {"default": "deny"}, "is not enforced"),
         ("agents.defaults.tools", {"deny": ["a"]}, "is not enforced"),
         ("agents.entries.a.modelPolicy", {"allow": ["a/b"]}, "is not enforced"),
-        ("channels.discord.token", {"source": "env", "id": "A"}, "SecretRefs are not supported"),
-        ("$include", "more.json5", "is not supported"),
-        ("channels.discord.guilds.$include", "more.json5", "is not supported"),
+        ("channels.discord.token", {"source": "env", "id": "A"}, "needs the variable A"),
+        ("channels.discord.token", {"source": "vault", "id": "A"}, "must be like {source"),
+        ("agents.defaults.workspace", {"source": "env", "id": "A"}, "must be text"),
+        ("secrets.providers.keys", {"source": "file"}, "needs a path"),
+        ("session.reset.atHour", 24, "must be a whole number from 0 to 23"),
+        ("$include", "more.json5", "there is no file"),
+        ("channels.discord.guilds.$include", "../more.json5", "../more.json5 is outside"),
+        ("tools.$include", [5], "must be a file's name"),
     ],
 )
 def test_one_mistake_gives_one_error_at_its_key(refusal, path, value, complaint):

@@ -1,10 +1,10 @@
-"""`messages`, `streaming` and `threadBindings`: how a conversation goes."""
+"""`messages`, `streaming`, `reset` and `threadBindings`: how a conversation goes."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool
 
-from bot.config.schema.base import Amount, LowerName, Name, Positive, Section, renamed, section
+from bot.config.schema.base import Amount, LowerName, Name, Positive, Range, Section, renamed, section
 
 QueueMode = Literal["steer", "followup", "collect", "interrupt"]
 
@@ -19,6 +19,22 @@ class ThreadBindings(Section):
     @classmethod
     def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
         return renamed(written, {"ttlHours": "idleHours"})
+
+
+class Reset(Section):
+    mode: Literal["daily", "idle", "none"] = "daily"
+    at_hour: Annotated[int, Range(0, 23)] = 4
+    idle_minutes: Positive | None = None
+
+
+class ResetByType(Section):
+    direct: Reset | None = None
+    group: Reset | None = None
+    thread: Reset | None = None
+
+    @classmethod
+    def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
+        return renamed(written, {"dm": "direct"})
 
 
 class Streaming(Section):

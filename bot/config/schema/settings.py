@@ -2,16 +2,19 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from bot.config.schema.agents import Agents
-from bot.config.schema.base import Amount, Range, Section, section
+from bot.config.schema.base import Amount, Range, Section, overlaid, section
 from bot.config.schema.bindings import Binding
-from bot.config.schema.conversation import Messages, ThreadBindings
+from bot.config.schema.conversation import Messages, Reset, ResetByType, ThreadBindings
 from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
 from bot.config.schema.models import Models
+from bot.config.schema.secrets import Auth, SecretStores
 from bot.config.schema.tools import Tools
+from bot.core.routes import Route
 
 DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 
@@ -20,6 +23,13 @@ class Session(Section):
     dm_scope: DmScope = "per-channel-peer"
     retention_days: Amount = 90
     thread_bindings: ThreadBindings = section()
+    reset: Reset | None = None
+    reset_by_type: ResetByType = section()
+
+    def reset_at(self, route: Route) -> Reset | None:
+        by_type = self.reset_by_type
+        own = by_type.direct if route.is_direct else by_type.thread if route.parent else by_type.group
+        return overlaid(self.reset, own) if self.reset and own else own or self.reset
 
 
 class Commands(Section):
@@ -49,6 +59,8 @@ class Settings(BaseSettings):
     logging: Logging = section()
     tools: Tools = section()
     channels: Channels = section()
+    auth: Auth = section()
+    secret_stores: SecretStores = Field(default_factory=dict, validate_default=True, alias="secrets")
 
     @classmethod
     def settings_customise_sources(
