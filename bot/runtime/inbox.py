@@ -11,6 +11,7 @@ from bot.core.quoting import RUNTIME, defuse
 from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
 from bot.sessions import mailbox, posts
 from bot.sessions.choices import models_of
+from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import lifecycle
 from storage import bindings, mail, runs, sessions, tasks, trees
 from storage.tables import MailKind, Origin, Session
@@ -77,7 +78,7 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
         posts.put(
             tx, origin, f"thread:{origin.tree_id}", route, Content("", thread_name=said.thread_name), "thread"
         )
-    session = open_session(tx, config, approach, origin)
+    session = renewed_if_stale(tx, config, open_session(tx, config, approach, origin), route)
     if route.parent or route.is_direct:
         bindings.touch(tx, route.place)
     waiting = [
