@@ -1,12 +1,13 @@
 """Commands that only tell how things stand."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from bot.commands import task_views
 from bot.commands.command import Answer, Call, Command
 from bot.core.amounts import counted, dollars, tokens
 from bot.core.entries import Reply
-from bot.core.markdown import escape
+from bot.core.markdown import escape, shorten
 from bot.sessions import history
 from bot.sessions.choices import models_of, thinking_of
 from bot.tools import policy
@@ -40,7 +41,16 @@ def status(tx: Transaction, call: Call) -> Answer:
         f"-# Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
         f"{load.get(('subagent', 'queued'), 0)} queued",
     )
-    return Answer("\n".join(lines))
+    return Answer("\n".join([*lines, *_config_notes(call)]))
+
+
+def _config_notes(call: Call) -> Iterator[str]:
+    """An error names files, ids and keys, which are the owners' business."""
+    if error := call.services.broken_edit:
+        detail = escape(shorten(error, 600)) if call.caller.is_owner else "An owner can see why here."
+        yield f"**Config:** the last edit is broken, so the one before it is in force. {detail}"
+    if call.caller.is_owner and (keys := call.services.awaits_restart):
+        yield f"**Needs a restart:** {escape(', '.join(keys))}"
 
 
 def tools(tx: Transaction, call: Call) -> Answer:

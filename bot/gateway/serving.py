@@ -11,6 +11,7 @@ from loguru import logger
 
 from bot.config.config import Config
 from bot.gateway.logs import start_logging
+from bot.gateway.reloading import reloading
 from bot.gateway.wiring import open_gateway
 
 STOP_SECONDS = 9.0
@@ -19,7 +20,7 @@ MOST_OPEN_FILES = 10_240  # each model stream is one, and macOS refuses more
 
 async def serve(config: Config) -> None:
     """Runs until SIGINT or SIGTERM."""
-    start_logging(config.logging.level, config.redact)
+    _log_as_set_in(config)
     for warning in config.warnings:
         logger.warning(warning)
     _raise_open_file_limit()
@@ -32,7 +33,12 @@ async def serve(config: Config) -> None:
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
         gc.enable()
-        await stopping.wait()
+        async with reloading(services, _log_as_set_in):
+            await stopping.wait()
+
+
+def _log_as_set_in(config: Config) -> None:
+    start_logging(config.logging.level, config.redact)
 
 
 def _stop(stopping: asyncio.Event, signal_number: int) -> None:

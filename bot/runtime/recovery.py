@@ -66,8 +66,8 @@ def cancel_orphans(tx: Transaction, config: Config, owner: str) -> None:
 
 
 def dead_commands(tx: Transaction, config: Config) -> set[str]:
-    unfinished = (*runs.all_live(tx), *turns.all_open(tx), *turns.undelivered(tx))
-    return dead_among(config, {work.owner for work in unfinished})
+    at_work = {work.owner for work in (*runs.all_live(tx), *turns.all_open(tx))}
+    return dead_among(config, at_work | {post.owner for post in turns.undelivered(tx)})
 
 
 def dead_among(config: Config, names: set[str]) -> set[str]:

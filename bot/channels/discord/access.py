@@ -18,6 +18,8 @@ class Speaker:
 
 def refusal(config: Config, route: Route, speaker: Speaker) -> str | None:
     """None if the speaker is heard here. Otherwise the rule, and the change that would admit them."""
+    if not config.account(route.account).enabled:
+        return f"the account is off; set {config.key_of(route.account, 'enabled')} to true"
     is_owner = asker_on(route.channel, speaker.id) in config.owners
     if route.is_direct:
         return _dm_refusal(config, route, speaker, is_owner)

@@ -2,13 +2,13 @@
 
 import asyncio
 import hashlib
-from dataclasses import replace
 
 import discord
 import orjson
 from discord.ext import commands
 from loguru import logger
 
+from bot.channels.discord.application import PORTAL, owners_of
 from bot.channels.discord.intake import Intake
 from bot.channels.discord.posting import Poster
 from bot.channels.discord.reading import NETWORK_FAULTS
@@ -18,14 +18,13 @@ from bot.channels.discord.watchdog import Watchdog
 from bot.commands.desk import Desk
 from bot.core.background import Background, first_of
 from bot.core.errors import ConfigError
-from bot.core.routes import DEFAULT_ACCOUNT, asker_on
+from bot.core.routes import DEFAULT_ACCOUNT
 from bot.runtime.services import Services
 from storage import facts
 
 COGS = ("cogs.messages", "cogs.commands", "cogs.buttons", "cogs.threads")
 LONGEST_PAUSE = 120  # reconnecting faster all day would use up Discord's 1,000 logins and reset the token
 
-_PORTAL = "https://discord.com/developers/applications"
 _AUTHENTICATION_FAILED = 4004
 
 
@@ -50,7 +49,7 @@ class Client(commands.Bot):
         self.background = Background()
         self._owners_fact = f"discord owners of {account}"
         self._logged_in = asyncio.Event()
-        self._watchdog = Watchdog(self, self.background)
+        self.watchdog = Watchdog(self, self.background)
         self.sender = f"discord:{account}"
         services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception)
         services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
@@ -68,7 +67,7 @@ class Client(commands.Bot):
         except discord.LoginFailure:
             raise ConfigError(self._bad_token()) from None
         except discord.PrivilegedIntentsRequired:
-            page = f"{_PORTAL}/{self.application_id}/bot"
+            page = f"{PORTAL}/{self.application_id}/bot"
             raise ConfigError(f"The bot lacks the Message Content intent; switch it on at {page}.") from None
         except discord.ConnectionClosed as closed:
             refusal = f"Discord closed the connection for good, with code {closed.code}."
@@ -87,25 +86,25 @@ class Client(commands.Bot):
         """There are no prefix commands to look for."""
 
     async def on_connect(self) -> None:
-        self._watchdog.rest()
+        self.watchdog.rest()
         logger.info("Connected to Discord as {}.", self.user)
 
     async def on_resumed(self) -> None:
-        self._watchdog.rest()
+        self.watchdog.rest()
 
     async def on_disconnect(self) -> None:
-        self._watchdog.watch()
+        self.watchdog.watch()
 
     async def close(self) -> None:
         await super().close()
-        self._watchdog.rest()
+        self.watchdog.rest()
 
     def _bad_token(self) -> str:
         config = self.services.config
         whose = f' of the account "{self.account}"' if config.channels.discord.accounts else ""
         variable = "DISCORD_BOT_TOKEN or " if self.account == DEFAULT_ACCOUNT else ""
         return (
-            f"Discord refused the bot token{whose}; get a new one under Bot at {_PORTAL}, "
+            f"Discord refused the bot token{whose}; get a new one under Bot at {PORTAL}, "
             f"and put it in {variable}{config.key_of(self.account, 'token')}."
         )
 
@@ -139,9 +138,7 @@ class Client(commands.Bot):
 
     async def _learn_owners(self) -> None:
         assert self.application
-        members = self.application.team.members if self.application.team else []
-        joined = [it.id for it in members if it.membership_state == discord.TeamMembershipState.accepted]
-        owners = [str(user_id) for user_id in joined or [self.application.owner.id]]
+        owners = [str(user.id) for user in owners_of(self.application)]
         self._set_owners(owners)
         await self.services.store.write(facts.remember, self._owners_fact, " ".join(owners))
 
@@ -150,8 +147,7 @@ class Client(commands.Bot):
         config = self.services.config
         if self.account != config.default_account:
             return
-        ids = config.commands.owner_allow_from or of_application
-        self.services.config = replace(config, owners=frozenset(asker_on("discord", it) for it in ids))
+        self.services.config = config.with_application_owners(of_application)
 
     async def _sync_commands(self) -> None:
         """Only when they changed: Discord limits how often commands may be made."""

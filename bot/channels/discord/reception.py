@@ -124,6 +124,7 @@ class Reception:
             agent_id = config.default_agent.id  # the bound session has an agent of its own
         reason = access.refusal(config, route, speaker)
         if agent_id and not reason:
+            self._services.roles_seen[route.guild, speaker.id] = tuple(speaker.roles)
             return Approach(str(event_id), route, speaker.id, user.display_name, agent_id)
         match = f'{{channel: "discord", accountId: "{self.account}"}}'
         reason = reason or f'no agent answers there; add {{agentId: "…", match: {match}}} to bindings'

@@ -1,0 +1,118 @@
+"""Applies each saved edit of the config's files. A broken one changes nothing."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+
+from loguru import logger
+
+from bot.config.config import Config
+from bot.config.loading import reload_config
+from bot.config.sources import Sources
+from bot.core.background import Background
+from bot.core.errors import ConfigError
+from bot.gateway.revoking import Revocation
+from bot.runtime.services import Services
+from storage.transaction import Topic, Transaction
+
+QUIET_SECONDS = 0.2  # saving may take several steps, and the file is read only once they have stopped
+_BATCH_MS = 100  # the store may share the folder, and then there is no pause between changes
+_LOOK_ANYWAY_MS = 1000  # a link's new target, or a folder that is made later, sends no event
+
+
+@asynccontextmanager
+async def reloading(services: Services, on_applied: Callable[[Config], None]) -> AsyncIterator[None]:
+    background, stop = Background(), asyncio.Event()
+    background.start(Reloader(services, on_applied).watch(stop))
+    try:
+        yield
+    finally:
+        stop.set()
+        await background.close(grace_seconds=1)
+
+
+class Reloader:
+    def __init__(self, services: Services, on_applied: Callable[[Config], None]) -> None:
+        self._services = services
+        self._on_applied = on_applied
+        self._at_start = services.config
+        self._tried = services.config.sources  # by the last attempt, good or not
+
+    async def watch(self, stop: asyncio.Event) -> None:
+        from watchfiles import awatch
+
+        while not stop.is_set():
+            # Folders, because saving by rename replaces the file that a watch would hold on to.
+            changes = awatch(
+                *self._folders(),
+                watch_filter=None,
+                recursive=False,
+                debounce=_BATCH_MS,
+                rust_timeout=_LOOK_ANYWAY_MS,
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+                stop_event=stop,
+            )
+            async with aclosing(changes):
+                async for _ in changes:
+                    if self._tried.have_changed():
+                        await self._until_quiet()
+                        await self.reload()
+                        break  # other files may count now
+
+    async def reload(self) -> None:
+        services, sources, before = self._services, Sources(), self._services.config.sources.now()
+        try:
+            loaded = await asyncio.to_thread(reload_config, services.config, sources)
+        except (ConfigError, OSError) as error:
+            sources.stamps = before | sources.stamps  # it may have failed before it came to some files
+            services.broken_edit = services.config.redact(str(error))
+            logger.error("The config was not reloaded, and the last good one stays. {}", services.broken_edit)
+        else:
+            if not sources.have_changed():  # or it was read in the middle of the next save
+                await self._apply(loaded.succeeding(services.config))
+        self._tried = sources
+
+    async def _apply(self, config: Config) -> None:
+        services, old = self._services, self._services.config
+        # Queued before the switch, so that no write for a removed agent's run meets the new config.
+        revoked = services.store.write(Revocation(services, old, config).carry_out)
+        services.config, services.broken_edit = config, ""
+        services.awaits_restart = list(_needing_restart(self._at_start, config))
+        services.models.reconfigure(config)
+        self._on_applied(config)
+        for note in await revoked:
+            logger.warning(note)
+        await services.store.write(Transaction.wake, Topic.QUEUE)
+        for warning in config.warnings:
+            if warning not in old.warnings:
+                logger.warning(warning)
+        if services.awaits_restart:
+            logger.warning("Restart the bot to apply {}.", ", ".join(services.awaits_restart))
+        logger.info("Reloaded {}.", config.path)
+
+    async def _until_quiet(self) -> None:
+        before = None
+        while before != (before := self._tried.now()):  # noqa: ASYNC110 (it is the pause that is awaited)
+            await asyncio.sleep(QUIET_SECONDS)
+
+    def _folders(self) -> set[Path]:
+        return {next(filter(os.path.isdir, file.parents)) for file in self._tried.stamps}
+
+
+def _needing_restart(started: Config, now: Config) -> Iterator[str]:
+    """An account that is switched off or removed hears nobody at once, but stays online."""
+    if now.gateway.port != started.gateway.port:
+        yield "gateway.port"
+    if now.default_account != started.default_account:
+        yield "channels.discord.defaultAccount"
+    for name in {**started.accounts, **now.accounts}:
+        before, after = started.account(name), now.account(name)
+        if name not in started.accounts or name not in now.accounts:
+            yield f"channels.discord.accounts.{name}"
+        elif before.enabled != after.enabled:
+            yield now.key_of(name, "enabled")
+        elif before.token != after.token:
+            yield now.key_of(name, "token")

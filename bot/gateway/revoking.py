@@ -1,0 +1,96 @@
+"""Ends the work that a new config no longer allows."""
+
+from dataclasses import dataclass
+
+from bot.channels.discord.access import Speaker, refusal
+from bot.config.config import Config
+from bot.core.routes import Route, decode_route
+from bot.runtime import recovery
+from bot.runtime.services import Services
+from bot.sessions import posts, threads
+from bot.subagents import lifecycle, stopping
+from bot.turns import course
+from storage import bindings, runs, sessions, tasks, turns
+from storage.tables import Origin
+from storage.transaction import Transaction
+
+_NO_ACCESS = "The person who asked for it no longer has access."
+_NO_AGENT = "The agent {} was removed from the config, so its work was stopped."
+
+
+@dataclass(frozen=True, slots=True)
+class Revocation:
+    services: Services
+    old: Config  # work is wound up under the config that still knows its agents and accounts
+    new: Config
+
+    def carry_out(self, tx: Transaction) -> list[str]:
+        """Returns lines for the log."""
+        notes = [*self._end_work_of_people(tx), *self._end_work_of_agents(tx)]
+        recovery.end_bindings_turned_off(tx, self.new)
+        return list(dict.fromkeys(notes))
+
+    def _end_work_of_people(self, tx: Transaction) -> list[str]:
+        notes = []
+
+        def is_revoked(work: Origin) -> bool:
+            if reason := self._is_ours(work) and self._newly_refused(work):
+                notes.append(f"Stopped the work of {work.asker}: {reason}.")
+            return bool(reason)
+
+        for root_key in _busy_conversations(tx):
+            stopping.halt(tx, self.old, sessions.get(tx, root_key), is_revoked, _NO_ACCESS)
+        return notes
+
+    def _newly_refused(self, work: Origin) -> str | None:
+        route, (service, _, user_id) = decode_route(work.route), work.asker.partition(":")
+        if route.is_local or service != route.channel:
+            return None
+        is_paired = (route.account, user_id) in self.services.paired_since
+        for roles in self._possible_roles(route, user_id):
+            speaker = Speaker(user_id, roles, is_paired)
+            if not refusal(self.old, route, speaker) and (reason := refusal(self.new, route, speaker)):
+                return reason
+        return None
+
+    def _possible_roles(self, route: Route, user_id: str) -> list[tuple[str, ...]]:
+        """For work from before a restart, any role that could have admitted it. Doubt then stops it."""
+        if (seen := self.services.roles_seen.get((route.guild, user_id))) is not None:
+            return [seen]
+        rules = self.old.account(route.account).rules_for(route)
+        return [(), *((role,) for rule in rules if rule for role in rule.roles or ())]
+
+    def _end_work_of_agents(self, tx: Transaction) -> list[str]:
+        removed = sorted(self.old.agents_by_id.keys() - self.new.agents_by_id.keys())
+        for agent_id in removed:
+            self._end_work_of_agent(tx, agent_id)
+        return [_NO_AGENT.format(agent_id) for agent_id in removed]
+
+    def _end_work_of_agent(self, tx: Transaction, agent_id: str) -> None:
+        config, reason = self.old, _NO_AGENT.format(agent_id)
+
+        def is_its(session_key: str) -> bool:
+            return sessions.get(tx, session_key).agent_id == agent_id
+
+        for turn in turns.all_open(tx):
+            if self._is_ours(turn) and is_its(turn.session_key):
+                course.abort(tx, config, turn.id, reason)
+        for root_key in filter(is_its, _busy_conversations(tx)):
+            if (run := runs.live(tx, root_key)) and self._is_ours(run):
+                posts.post(tx, config, run, reason)
+            stopping.halt(tx, config, sessions.get(tx, root_key), self._is_ours, reason)
+        for task in tasks.all_unfinished(tx):
+            if self._is_ours(task) and is_its(task.child_key):
+                lifecycle.end_task(tx, config, task, "failed", reason)
+        for binding in bindings.all_open(tx):
+            if is_its(binding.session_key) or is_its(sessions.get(tx, binding.session_key).root_key):
+                threads.end(tx, config, binding, "its agent was removed")
+
+    def _is_ours(self, work: Origin) -> bool:
+        """Another process goes by the config that it started with."""
+        return work.owner == self.services.owner
+
+
+def _busy_conversations(tx: Transaction) -> set[str]:
+    waiting = {sessions.get(tx, task.requester_key).root_key for task in tasks.all_unfinished(tx)}
+    return waiting | {run.root_key for run in runs.all_live(tx)}
