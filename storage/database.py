@@ -14,6 +14,7 @@ from storage.transaction import Transaction
 
 FILE_NAME = "store.sqlite3"
 REVISION = "0001"
+SCRUB_SECONDS = 30
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _PASSING_FAULTS = {
@@ -72,6 +73,16 @@ def snapshot(state_dir: Path) -> Iterator[Transaction | None]:
             raise explained(error) or error from None
 
 
+def snapshots(state_dir: Path, pause_seconds: float) -> Iterator[Transaction]:
+    """One look after another, for a command that waits or watches."""
+    with open_database(state_dir / FILE_NAME) as connection:
+        while True:
+            connection.exec_driver_sql("BEGIN")
+            yield Transaction(connection, time.time())
+            connection.exec_driver_sql("ROLLBACK")
+            time.sleep(pause_seconds)
+
+
 @contextmanager
 def exclusively(state_dir: Path) -> Iterator[Transaction]:
     """One transaction for a command. It fails, rather than waits, if a frozen process holds the store."""
@@ -83,6 +94,43 @@ def exclusively(state_dir: Path) -> Iterator[Transaction]:
         except (DBAPIError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise explained(cause) or StoreError(f"The store cannot be written: {cause}.") from None
+
+
+def copy(path: Path, target: Path) -> None:
+    """The store as of one instant. It holds up no writer."""
+    target.touch(mode=0o600)
+    try:
+        with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(target)) as duplicate:
+            original.backup(duplicate)
+    except sqlite3.Error as error:
+        raise explained(error) or StoreError(f"The store cannot be copied: {error}.") from None
+
+
+def scrub(state_dir: Path) -> None:
+    """Deleted text lingers in free pages and in the log until both are written anew."""
+    try:
+        with closing(sqlite3.connect(state_dir / FILE_NAME, timeout=SCRUB_SECONDS)) as connection:
+            connection.execute("VACUUM")
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise sqlite3.OperationalError("another process is reading it")
+    except sqlite3.Error as error:
+        raise StoreError(
+            f"It is deleted, but traces may stay in {FILE_NAME} until the next delete: {error}."
+        ) from None
+
+
+def flaw_in(path: Path) -> str | None:
+    """Why a file from elsewhere cannot be trusted as a store."""
+    try:
+        with closing(sqlite3.connect(path)) as connection:
+            if connection.execute("SELECT 1 FROM sqlite_master WHERE type IN ('trigger', 'view')").fetchall():
+                return "its store holds code"
+            if connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+                return "its store is damaged"
+            connection.execute("SELECT version_num FROM alembic_version").fetchall()
+    except sqlite3.Error:
+        return "its store is damaged"
+    return None
 
 
 def may_pass(error: BaseException) -> bool:
@@ -116,9 +164,7 @@ def _migrate(connection: Connection, path: Path, found: str | None) -> None:
     if found and found > REVISION:
         raise StoreError(f"The store {path} was written by a newer Threadwright. Upgrade to open it.")
     if found:
-        (backup := path.with_name(f"{path.name}.before-{REVISION}")).touch(mode=0o600)
-        with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(backup)) as copy:
-            original.backup(copy)
+        copy(path, path.with_name(f"{path.name}.before-{REVISION}"))
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     connection.exec_driver_sql("BEGIN IMMEDIATE")

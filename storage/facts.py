@@ -1,7 +1,13 @@
 """Named values that outlast a restart."""
 
+from sqlalchemy import bindparam
+
 from storage.tables import Fact
-from storage.transaction import Transaction
+from storage.transaction import Transaction, table_of
+
+CURSOR_OF = "discord cursor of "
+
+_FORGET = table_of(Fact).delete().where(table_of(Fact).c.name.startswith(bindparam("prefix")))
 
 
 def recall(tx: Transaction, name: str) -> str | None:
@@ -14,3 +20,7 @@ def remember(tx: Transaction, name: str, value: str) -> None:
         tx.update(Fact, name, value=value)
     else:
         tx.insert(Fact, {"name": name, "value": value})
+
+
+def forget_all(tx: Transaction, prefix: str) -> None:
+    tx.run(_FORGET, prefix=prefix)

@@ -67,6 +67,12 @@ _LIMITED = (
 _SESSION_COST = select(*(func.coalesce(func.sum(_runs.c[name]), 0) for name in Cost._fields)).where(
     _runs.c.session_key == bindparam("session")
 )
+_LAST_MODEL = (
+    select(_runs.c.model)
+    .where(_runs.c.session_key == bindparam("session"), _runs.c.model != "")
+    .order_by(_runs.c.active_at.desc())
+    .limit(1)
+)
 _TASK_COST = _SESSION_COST.where(_runs.c.task_id == bindparam("task"))
 
 
@@ -110,8 +116,8 @@ def find(tx: Transaction, run_id: str) -> Run | None:
 
 def current(tx: Transaction, claimed: Run) -> Run:
     """The run as it is now. Every write for a run begins here."""
-    run = tx.get(Run, claimed.id)
-    if run.attempt != claimed.attempt:
+    run = tx.find(Run, claimed.id)
+    if not run or run.attempt != claimed.attempt:
         raise Fenced
     return run
 
@@ -205,6 +211,11 @@ def next_due(tx: Transaction, owner: str) -> float | None:
 
 def limited(tx: Transaction, tree_id: str) -> Sequence[Run]:
     return tx.all(_LIMITED, tree=tree_id)
+
+
+def last_model(tx: Transaction, session_key: str) -> str | None:
+    model: str | None = tx.scalar(_LAST_MODEL, session=session_key)
+    return model
 
 
 def cost_of_session(tx: Transaction, session_key: str) -> Cost:

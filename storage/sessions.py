@@ -36,6 +36,12 @@ _RECENT = (
     .order_by(_sessions.c.active_at.desc())
     .limit(bindparam("most"))
 )
+_ACTIVE = (
+    _sessions.c.active_at >= bindparam("since"),
+    _sessions.c.agent_id == func.coalesce(bindparam("agent_id"), _sessions.c.agent_id),
+)
+_LISTED = rows_of(Session).where(*_ACTIVE).order_by(_sessions.c.active_at.desc()).limit(bindparam("most"))
+_COUNT = select(func.count()).where(*_ACTIVE)
 _ARCHIVABLE = (
     _sessions.c.archive_after <= bindparam("until"),
     ~exists().where(
@@ -103,6 +109,15 @@ def labelled(tx: Transaction, root_key: str, label: str) -> Sequence[Session]:
 
 def most_recent(tx: Transaction, agent_id: str | None, most: int) -> Sequence[Session]:
     return tx.all(_RECENT, any_agent=agent_id is None, agent_id=agent_id, most=most)
+
+
+def active_since(tx: Transaction, since: float, agent_id: str | None, most: int) -> Sequence[Session]:
+    """The latest first, archived ones included."""
+    return tx.all(_LISTED, since=since, agent_id=agent_id, most=most)
+
+
+def count_active_since(tx: Transaction, since: float, agent_id: str | None) -> int:
+    return int(tx.scalar(_COUNT, since=since, agent_id=agent_id))
 
 
 def rest(tx: Transaction, session: Session, archive_after: float | None) -> None:

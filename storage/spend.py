@@ -1,9 +1,9 @@
 """What models have cost, per day."""
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, func, select
 
 from storage.tables import DailyTotal, Run, Spend
 from storage.transaction import Transaction, table_of
@@ -22,6 +22,12 @@ _ADD = (
     .where(*(column == bindparam(f"of_{column.name}") for column in _spend.primary_key))
     .values(calls=_spend.c.calls + 1)
     .values({name: _spend.c[name] + bindparam(f"more_{name}") for name in Cost._fields})
+)
+_BY_MODEL = (
+    select(_spend.c.agent_id, _spend.c.model)
+    .add_columns(*(func.sum(_spend.c[name]).label(name) for name in ("calls", *Cost._fields)))
+    .where(_spend.c.day == bindparam("today"))
+    .group_by(_spend.c.agent_id, _spend.c.model)
 )
 
 
@@ -52,6 +58,11 @@ def usd_today(tx: Transaction, agent_id: str, asker: str) -> tuple[float, float]
     """The agent's spend, and the asker's share of it."""
     total, share = (tx.find(DailyTotal, key) for key in _total_keys(tx, agent_id, asker))
     return total.usd if total else 0, share.usd if share else 0
+
+
+def today_by_model(tx: Transaction) -> list[Any]:
+    """For each `agent_id` and `model`: the `calls`, and the fields of `Cost`."""
+    return tx.tuples(_BY_MODEL, today=today(tx))
 
 
 def _total_keys(tx: Transaction, agent_id: str, asker: str) -> tuple[str, str]:

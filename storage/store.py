@@ -82,15 +82,3 @@ class Store:
             return work(Transaction(self._reading, self.clock()))
         finally:
             self._reading.exec_driver_sql("ROLLBACK")
-
-
-def write_once(
-    state_dir: Path, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
-) -> T:
-    """For a command that makes one change, whether or not the bot is running."""
-
-    async def write() -> T:
-        async with Store(state_dir) as store:
-            return await store.write(work, *args, **kwargs)
-
-    return asyncio.run(write())

@@ -1,5 +1,6 @@
 """Tasks: pieces of delegated work, and how far each result has come."""
 
+import sys
 from collections.abc import Sequence
 from typing import Required, TypedDict, Unpack
 from uuid import uuid4
@@ -34,7 +35,15 @@ _ENDED_CHILDREN = rows_of(Task).where(_REQUESTED, _tasks.c.ended_at >= bindparam
 _OF_CHILD = rows_of(Task).where(_IN_CHILD).order_by(_tasks.c.created_at, _tasks.c.number)
 _UNFINISHED_OF_CHILD = _OF_CHILD.where(_UNFINISHED)
 _ALL_UNFINISHED = rows_of(Task).where(_UNFINISHED).order_by(_tasks.c.created_at)
-_ALL = rows_of(Task).order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc())
+_MATCHING = [_tasks.c[it] == func.coalesce(bindparam(it), _tasks.c[it]) for it in ("status", "source")]
+_ALL = (
+    rows_of(Task)
+    .where(*_MATCHING)
+    .order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc())
+    .limit(bindparam("most"))
+)
+_COUNT = select(func.count()).where(*_MATCHING)
+_ENDED_SINCE = rows_of(Task).where(_tasks.c.ended_at >= bindparam("since")).order_by(_tasks.c.ended_at.desc())
 _BEING_READ = rows_of(Task).where(_ADDRESSED, text("delivery = 'reading'"))
 _UNDELIVERED = rows_of(Task).where(
     _ADDRESSED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "failed"
@@ -103,8 +112,18 @@ def all_unfinished(tx: Transaction) -> Sequence[Task]:
     return tx.all(_ALL_UNFINISHED)
 
 
-def newest_first(tx: Transaction) -> Sequence[Task]:
-    return tx.all(_ALL)
+def newest_first(
+    tx: Transaction, status: str | None = None, source: str | None = None, most: int = sys.maxsize
+) -> Sequence[Task]:
+    return tx.all(_ALL, status=status, source=source, most=most)
+
+
+def count(tx: Transaction, status: str | None, source: str | None) -> int:
+    return int(tx.scalar(_COUNT, status=status, source=source))
+
+
+def ended_since(tx: Transaction, since: float) -> Sequence[Task]:
+    return tx.all(_ENDED_SINCE, since=since)
 
 
 def start(tx: Transaction, task: Task, first_position: int) -> None:

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import Float, String, bindparam, select
 
-from storage.tables import Transcript, TranscriptEntry
+from storage.tables import Session, Transcript, TranscriptEntry
 from storage.transaction import Topic, Transaction, rows_of, table_of
 
 _ARCHIVED = ".deleted."
@@ -33,10 +33,18 @@ _COPY = _entries.insert().from_select(
         bindparam("now", type_=Float),
     ).where(*_IN_RANGE),
 )
+_FILES = select(_transcripts.c.file, _transcripts.c.copied_file)
+_AGENTS = select(table_of(Session).c.agent_id).distinct()
 
 
 def file_of(agent_id: str, transcript_id: str) -> str:
     return f"agents/{agent_id}/sessions/{transcript_id}.jsonl"
+
+
+def all_files(tx: Transaction) -> set[str]:
+    """Every path that the store names, and for each agent the kind that it will name next."""
+    named = {file for files in tx.tuples(_FILES) for file in files}
+    return named | {file_of(agent_id, "next") for (agent_id,) in tx.tuples(_AGENTS)}
 
 
 def create(tx: Transaction, session_key: str, agent_id: str) -> str:

@@ -4,21 +4,16 @@ import json
 import os
 from argparse import ArgumentParser, Namespace
 
+from bot.cli.actions import Actions
+from bot.cli.printing import print_outcome, print_table
 from bot.config.locations import state_folder
 from bot.core.errors import UserError
 
 
 def declare(parser: ArgumentParser) -> None:
-    parser.set_defaults(run=show, json=False)
-    actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    listing = actions.add_parser("list", help="show who is waiting, and who is approved")
-    listing.add_argument("--json", action="store_true", help="print them as JSON")
-    approving = actions.add_parser("approve", help="let the person who was given a code send DMs")
-    approving.add_argument("code")
-    approving.set_defaults(run=approve)
-    revoking = actions.add_parser("revoke", help="take an approval back, on every account")
-    revoking.add_argument("user_id")
-    revoking.set_defaults(run=revoke)
+    actions = Actions(parser, "list", show, "show who is waiting, and who is approved")
+    actions.add("approve", approve, "let the person who was given a code send DMs").add_argument("code")
+    actions.add("revoke", revoke, "take an approval back, on every account").add_argument("user_id")
 
 
 def show(arguments: Namespace) -> None:
@@ -41,26 +36,26 @@ def show(arguments: Namespace) -> None:
     elif not records:
         print("Nobody is waiting or approved.")
     else:
-        row = "{:8}  {:8}  {:20}  {:12}  {}".format
-        print(row("CODE", "STATUS", "USER ID", "ACCOUNT", "NAME"))
-        for record in records:
-            print(row(*record.values()))
+        print_table(("CODE", "STATUS", "USER ID", "ACCOUNT", "NAME"), (it.values() for it in records))
 
 
 def approve(arguments: Namespace) -> None:
     from storage import pairings
-    from storage.store import write_once
+    from storage.database import exclusively
 
-    pairing = write_once(state_folder(os.environ), pairings.approve, arguments.code.strip().upper())
+    with exclusively(state_folder(os.environ)) as tx:
+        pairing = pairings.approve(tx, arguments.code.strip().upper())
     if not pairing:
         raise UserError("That code is unknown or has expired. Another DM to the bot gets a new one.")
-    print(f"{pairing.user_name} ({pairing.user_id}) can now send DMs to the bot.")
+    said = f"{pairing.user_name} ({pairing.user_id}) can now send DMs to the bot."
+    print_outcome(arguments.json, {"ok": True, "userId": pairing.user_id}, said)
 
 
 def revoke(arguments: Namespace) -> None:
     from storage import pairings
-    from storage.store import write_once
+    from storage.database import exclusively
 
-    if not write_once(state_folder(os.environ), pairings.revoke, arguments.user_id.strip()):
-        raise UserError("Nobody with that user id is paired. See `threadwright pairing list`.")
-    print(f"{arguments.user_id} is no longer paired.")
+    with exclusively(state_folder(os.environ)) as tx:
+        if not pairings.revoke(tx, user_id := arguments.user_id.strip()):
+            raise UserError("Nobody with that user id is paired. See `threadwright pairing list`.")
+    print_outcome(arguments.json, {"ok": True, "userId": user_id}, f"{user_id} is no longer paired.")

@@ -15,6 +15,7 @@ from bot.channels.terminal import Terminals
 from bot.config.config import Config
 from bot.gateway.api import serving_api
 from bot.gateway.chat_routes import chat_routes
+from bot.gateway.health import health_routes
 from bot.gateway.turn_routes import turn_routes
 from bot.models.client import Models
 from bot.runtime import engine
@@ -42,42 +43,46 @@ async def open_gateway(
         store = await stack.enter_async_context(Store(config.state_dir, clock))
         services = Services(config, store, Models(config), tools, GATEWAY)
         stack.push_async_callback(services.models.close)
-        await _connect_accounts(stack, services, on_fatal)
+        clients = await _connect_accounts(stack, services, on_fatal)
         services.listeners.append(Streamer(services).on_event)
         terminals = Terminals(services)
         desk = await stack.enter_async_context(engine.running(services))
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
-        await stack.enter_async_context(serving_api(config, [*turn_routes(desk), *chat_routes(terminals)]))
+        routes = [*turn_routes(desk), *chat_routes(terminals), *health_routes(services, clients)]
+        await stack.enter_async_context(serving_api(config, routes))
         yield services
 
 
-async def _connect_accounts(stack: AsyncExitStack, services: Services, on_fatal: Callable[[], None]) -> None:
-    config, store = services.config, services.store
+async def _connect_accounts(
+    stack: AsyncExitStack, services: Services, on_fatal: Callable[[], None]
+) -> dict[str, Client]:
+    config, store, clients = services.config, services.store, {}
     store.follow(Topic.PAIRINGS, pairings.approved_since, partial(setattr, services, "paired_since"))
     # The first message may come before the engine runs.
     services.bound_since = await store.write(bindings.places)
     for name, account in config.accounts.items():
         if account.enabled and account.token:
-            await stack.enter_async_context(
+            clients[name] = await stack.enter_async_context(
                 _discord(services, name, account.token.get_secret_value(), on_fatal)
             )
     if not services.channels:
         key = config.key_of(config.default_account, "enabled")
         missing = "DISCORD_BOT_TOKEN" if config.account(config.default_account).enabled else f"{key} to true"
         logger.warning("Running without Discord. To connect, set {}.", missing)
+    return clients
 
 
 @asynccontextmanager
 async def _discord(
     services: Services, account: str, token: str, on_fatal: Callable[[], None]
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Client]:
     async with Client(services, account) as client:
         await client.recall()
         connection = asyncio.create_task(client.serve(token))
         connection.add_done_callback(lambda _: on_fatal())
         try:
-            yield
+            yield client
         finally:
             connection.cancel()
             await client.intake.close()

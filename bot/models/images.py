@@ -59,12 +59,16 @@ def keep(state_dir: Path, data: bytes) -> str:
     return name
 
 
+def file_of(state_dir: Path, name: str) -> Path:
+    return state_dir / _FOLDER / Path(name).name
+
+
 def load(state_dir: Path, names: Iterable[str]) -> dict[str, Image]:
     """Leaves out a copy that is gone or has changed."""
     images = {}
     for name in names:
         with suppress(OSError):
-            path = state_dir / _FOLDER / name
+            path = file_of(state_dir, name)
             if _digest(data := path.read_bytes()) == path.stem:
                 encoded = b64encode(data).decode()
                 images[name] = Image("image/png" if path.suffix == ".png" else "image/jpeg", encoded)

@@ -17,13 +17,11 @@ _UNSENT = "The command that was to send it has ended."
 
 def maintain(tx: Transaction, config: Config, *, apply: bool) -> list[str]:
     """One sentence for each finding. Without `apply` nothing is written, so a snapshot will do."""
-    sentences = []
-    for look in (_orphaned_work, _stale_work, _unsent_posts, _tombstones, _expired_records):
-        for sentence, mend in look(tx, config):
-            sentences.append(sentence)
-            if apply:
-                mend()
-    return sentences
+    looks = (_orphaned_work, _stale_work, _unsent_posts, _tombstones, _expired_records)
+    findings = [finding for look in looks for finding in look(tx, config)]
+    for _, mend in findings if apply else ():
+        mend()
+    return [sentence for sentence, _ in findings]
 
 
 def _orphaned_work(tx: Transaction, config: Config) -> Iterator[Finding]:

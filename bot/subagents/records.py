@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from storage import outbox, tasks
+from storage import outbox, runs, tasks
 from storage.tables import Delivery, Task
 from storage.transaction import Transaction
 
@@ -17,14 +17,30 @@ def delivery_of(tx: Transaction, task: Task) -> tuple[Delivery, str]:
     return "delivered" if all(post.settled_at for post in sent) else "pending", ""
 
 
-def task_records(tx: Transaction, status: str | None) -> list[dict[str, Any]]:
-    return [_record(tx, task) for task in tasks.newest_first(tx) if status in (None, task.status)]
+def look_up(tx: Transaction, written: str) -> Task | None:
+    """By its id or its session's key, which means the task in hand, else the latest."""
+    return (
+        tasks.find(tx, written)
+        or tasks.in_hand(tx, written)
+        or next(reversed(tasks.of_child(tx, written)), None)
+    )
 
 
-def _record(tx: Transaction, task: Task) -> dict[str, Any]:
+def task_in_full(tx: Transaction, task: Task) -> dict[str, Any]:
+    cost = runs.cost_of_task(tx, task)
+    return task_record(tx, task) | {
+        "inputTokens": cost.input_tokens,
+        "outputTokens": cost.output_tokens,
+        "costUsd": None if cost.unpriced_calls else cost.usd,
+        "result": task.result if task.status == "succeeded" else None,
+    }
+
+
+def task_record(tx: Transaction, task: Task) -> dict[str, Any]:
     delivery, refusal = delivery_of(tx, task)
     times = {"createdAt": task.created_at, "startedAt": task.started_at, "endedAt": task.ended_at}
     return {
+        "taskId": task.id,
         "runId": task.id,
         "status": task.status,
         "deliveryStatus": delivery,
@@ -34,6 +50,7 @@ def _record(tx: Transaction, task: Task) -> dict[str, Any]:
         "task": task.text,
         "runtime": task.source,
         "model": task.model,
+        "agentId": task.child_key.split(":")[1],
         "childSessionKey": task.child_key,
         "requesterSessionKey": task.requester_key,
         **{name: None if seconds is None else round(seconds * 1000) for name, seconds in times.items()},

@@ -3,30 +3,13 @@
 import asyncio
 import json
 import os
-import sys
+import subprocess
+from importlib.metadata import version
 
 import pytest
 
-from bot.cli.main import main
 from storage.database import FILE_NAME
 from tests.harness import fail, say, spawn
-
-
-@pytest.fixture
-def threadwright(monkeypatch, capsys, tmp_path):
-    """Runs a command in this process, with an empty home and nothing else in the environment."""
-    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)})
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["threadwright", *arguments])
-        capsys.readouterr()
-        try:
-            code = main() or 0
-        except SystemExit as exit_:
-            code = exit_.code
-        return code, *capsys.readouterr()
-
-    return run
 
 
 def test_with_nothing_set_one_line_names_the_token_and_a_key(threadwright, tmp_path):
@@ -45,7 +28,16 @@ async def test_with_a_model_but_no_token_the_bare_command_asks_for_the_token(wor
     assert finished.stderr.startswith("There is no Discord token.")
 
 
-@pytest.mark.parametrize("arguments", [["nonsense"], ["tasks", "lisst"], ["tasks", "--status", "odd"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["nonsense"],
+        ["tasks", "lisst"],
+        ["tasks", "--status", "odd"],
+        ["sessions", "--limit", "0"],
+        ["tasks", "--watch"],
+    ],
+)
 def test_wrong_usage_is_one_line(threadwright, arguments):
     code, out, err = threadwright(*arguments)
 
@@ -54,7 +46,10 @@ def test_wrong_usage_is_one_line(threadwright, arguments):
 
 def test_tasks_are_listed_before_the_bot_has_ever_run(threadwright, tmp_path):
     assert threadwright("tasks") == (0, "There are no tasks.\n", "")
-    assert json.loads(threadwright("tasks", "list", "--json")[1]) == {"count": 0, "tasks": []}
+    assert json.loads(threadwright("tasks", "list", "--json")[1])["tasks"] == []
+    assert threadwright("sessions") == (0, "There are no sessions.\n", "")
+    for command in (["tasks", "show", "x"], ["sessions", "delete", "x"], ["backup"]):
+        assert threadwright(*command)[0] == 1
     assert not list(tmp_path.iterdir())
 
 
@@ -63,7 +58,7 @@ def test_a_failure_is_json_too(threadwright, tmp_path):
     (state / FILE_NAME).write_text("no database " * 50)
     code, out, err = threadwright("tasks", "--json")
 
-    assert (code, json.loads(out)) == (1, {"ok": False, "error": {"message": err.strip()}})
+    assert (code, json.loads(out)["ok"], json.loads(out)["error"]["message"]) == (1, False, err.strip())
 
 
 async def test_tasks_are_listed_while_the_bot_runs(scene, threadwright):
@@ -94,3 +89,21 @@ async def test_a_reader_that_leaves_early_causes_no_traceback(world):
     os.close(writing)
 
     assert await process.communicate() == (None, b"")
+
+
+def test_help_lists_every_command_and_the_version_is_the_packages(threadwright):
+    listed = threadwright("--help")[1].split()
+
+    assert {"gateway", "agent", "sessions", "tasks", "pairing", "backup", "completion"} <= set(listed)
+    assert threadwright("--version") == (0, f"threadwright {version('threadwright')}\n", "")
+
+
+def test_bash_completes_actions_and_their_flags(threadwright):
+    def completed(*words):
+        asking = f"COMP_WORDS=(threadwright {' '.join(words)}); COMP_CWORD={len(words)}; _shtab_threadwright"
+        script = f'{threadwright("completion", "bash")[1]}\n{asking}; echo "${{COMPREPLY[@]}}"'
+        return subprocess.run(["/bin/bash"], input=script, capture_output=True, text=True).stdout.split()
+
+    assert completed("sessions", "de") == ["delete"]
+    assert completed("tasks", "maintenance", "--ap") == ["--apply"]
+    assert threadwright("completion", "zsh")[1].startswith("#compdef threadwright")

@@ -18,6 +18,9 @@ from storage.tables import Fact
 
 # These serve listings that are asked for, and never the path of a message or a run.
 MAY_SCAN = {"sessions._RECENT", "tasks._ALL", "direct_channels._ALL"}
+# Only for an admin's command.
+MAY_SCAN |= {"tasks._COUNT", "transcripts._FILES", "transcripts._AGENTS", "facts._FORGET"}
+MAY_SCAN |= {"erasure._OTHERS_WITH_IMAGES", "erasure._SPEAKERS", "erasure._POSTS", "erasure._ERASE"}
 # A row for each person who was approved, and at most three more.
 MAY_SCAN |= {"pairings._CURRENT", "pairings._FORGET_EXPIRED", "pairings._REVOKE"}
 

@@ -19,7 +19,7 @@ class Cursor:
         self.floor = 0
         self.has_gap = True  # while it has, the floor stays where it is
         self._store = store
-        self._name = f"discord cursor of {account}"
+        self._name = facts.CURSOR_OF + account
         self._done: set[int] = set()
         self._in_hand: set[int] = set()
         self._saved = ""

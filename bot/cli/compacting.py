@@ -1,0 +1,106 @@
+"""`threadwright sessions compact`: a script's turn whose one run writes a summary."""
+
+import asyncio
+import signal
+from typing import NoReturn
+from uuid import uuid4
+
+from bot.agent.requests import size_of
+from bot.config.config import Config
+from bot.core.errors import Interrupted, UserError
+from bot.core.routes import LOCAL_ASKER, SCRIPT, Route
+from bot.sessions import history
+from bot.turns import course
+from storage import owners, runs, sessions, trees, turns
+from storage.database import exclusively, snapshots
+from storage.tables import Origin
+from storage.transaction import Transaction
+
+POLL_SECONDS = 0.05
+GRACE_SECONDS = 10  # for the gateway to report its own timeout
+
+_UNLIMITED = 2**31
+
+
+def summarise(config: Config, key: str) -> tuple[int, int]:
+    """Returns the history's tokens before and after, or zeros if all of it was summarised already."""
+    if owners.is_alive(config.state_dir, owners.GATEWAY):
+        return _through_gateway(config, key)
+    return asyncio.run(_embedded(config, key))
+
+
+def _through_gateway(config: Config, key: str) -> tuple[int, int]:
+    turn_id, earlier_handler = str(uuid4()), signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        with exclusively(config.state_dir) as tx:
+            before = _begin(tx, key, turn_id, owners.GATEWAY)
+        if not before:
+            return 0, 0
+        for tx in snapshots(config.state_dir, POLL_SECONDS):
+            if (after := _size_once_done(tx, turn_id)) is not None:
+                return before, after
+            is_overdue = tx.now > (turns.get(tx, turn_id).due_at or 0) + GRACE_SECONDS
+            if is_overdue or not owners.is_alive(config.state_dir, owners.GATEWAY):
+                break
+        raise UserError("The gateway stopped before the summary was written. Try again.")
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
+        with exclusively(config.state_dir) as tx:
+            course.abort(tx, config, turn_id, "The command has ended.")
+
+
+async def _embedded(config: Config, key: str) -> tuple[int, int]:
+    from bot.gateway.embedding import embedded
+
+    turn_id = str(uuid4())
+    async with embedded(config) as (services, _):
+        if not (before := await services.store.write(_begin, key, turn_id, services.owner)):
+            return 0, 0
+        while True:
+            if (after := await services.store.read(_size_once_done, turn_id)) is not None:
+                return before, after
+            await asyncio.sleep(POLL_SECONDS)
+
+
+def _begin(tx: Transaction, key: str, turn_id: str, owner: str) -> int:
+    """Returns the history's size, or 0 without beginning anything."""
+    session = sessions.get(tx, key)
+    if runs.live(tx, key):
+        raise UserError("That session has a reply in hand. Try again when it is done.")
+    if not history.load(tx, session).entries:
+        return 0
+    route = Route(SCRIPT, "", turn_id, private=True)
+    origin = Origin(tree_id=turn_id, asker=LOCAL_ASKER, route=route.encode(), owner=owner)
+    trees.plant(tx, turn_id)
+    turns.create(
+        tx,
+        origin,
+        session_key=key,
+        model=None,
+        thinking=None,
+        output_schema="",
+        waits_for_all=False,
+        delivery_route="",
+        delivery_refusal="",
+        due_at=tx.now + course.DEFAULT_TIMEOUT_SECONDS,
+    )
+    runs.enqueue(tx, session, origin, purpose="compact")
+    return _size(tx, key)
+
+
+def _size_once_done(tx: Transaction, turn_id: str) -> int | None:
+    turn = turns.get(tx, turn_id)
+    if turn.ended_at is None:
+        return None
+    if any(run.state == "succeeded" for run in runs.of_tree(tx, turn_id)):
+        return _size(tx, turn.session_key)
+    reason = "The model took too long." if turn.outcome == "timeout" else " ".join(turn.error.split())
+    raise UserError(f"No summary was written. {reason}")
+
+
+def _size(tx: Transaction, key: str) -> int:
+    return sum(size_of(it, _UNLIMITED) for it in history.load(tx, sessions.get(tx, key)).with_summary())
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
+    raise Interrupted(number)

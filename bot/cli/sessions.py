@@ -1,0 +1,121 @@
+"""`threadwright sessions`. It works on the store, so it does not matter whether the bot is running."""
+
+import json
+import os
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from bot.cli.actions import NO_LIMIT, Actions, config_of, limit, positive
+from bot.cli.printing import ago, plain, print_labelled, print_outcome, print_record, print_table
+from bot.config.locations import state_folder
+from bot.core.amounts import counted, tokens
+from bot.core.errors import UserError
+
+if TYPE_CHECKING:
+    from storage.tables import Session
+
+
+def declare(parser: ArgumentParser) -> None:
+    actions = Actions(parser, "list", list_sessions, "list sessions, the most recently active first")
+    flag = actions.add_flag_to_default
+    flag("--agent", type=str.lower, metavar="ID", help="only this agent's")
+    flag("--all-agents", action="store_true", help="every agent's, as without --agent")
+    flag("--active", type=positive, metavar="MINUTES", help="only those that were active this recently")
+    flag("--limit", type=limit, default=100, metavar="N", help="a number or all (default: 100)")
+    showing = actions.add("show", show, "show a session and its latest messages")
+    showing.add_argument("--last", type=limit, default=20, metavar="N", help="a number or all (default: 20)")
+    compacting = actions.add("compact", compact, "summarise a conversation, to make it cheaper")
+    deleting = actions.add("delete", delete, "erase a conversation, its sub-agents and their files, for good")
+    deleting.add_argument("--stop", action="store_true", help="first stop whatever it is working on")
+    for action in (showing, compacting, deleting):
+        action.add_argument("key", help="the session's key or id")
+
+
+def list_sessions(arguments: Namespace) -> None:
+    from bot.sessions.records import session_record
+    from storage import sessions
+    from storage.database import FILE_NAME, snapshot
+
+    state_dir, records, total = state_folder(os.environ), [], 0
+    with snapshot(state_dir) as tx:
+        if tx:
+            since = tx.now - arguments.active * 60 if arguments.active else 0
+            found = sessions.active_since(tx, since, arguments.agent, arguments.limit)
+            records = [session_record(tx, session) for session in found]
+            total = sessions.count_active_since(tx, since, arguments.agent)
+    if arguments.json:
+        report = {
+            "path": str(state_dir / FILE_NAME),
+            "count": len(records),
+            "totalCount": total,
+            "limitApplied": None if arguments.limit == NO_LIMIT else arguments.limit,
+            "hasMore": total > len(records),
+            "activeMinutes": arguments.active,
+            "sessions": records,
+        }
+        print(json.dumps(report))
+    elif not records:
+        print(f"There are no {'such ' if arguments.agent or arguments.active else ''}sessions.")
+    else:
+        rows = (
+            (
+                it["key"],
+                it["status"],
+                ago(it["updatedAt"]),
+                it["model"],
+                tokens(it["totalTokens"]),
+                it["label"],
+            )
+            for it in records
+        )
+        print_table(("KEY", "STATUS", "ACTIVE", "MODEL", "TOKENS", "LABEL"), rows, total)
+
+
+def show(arguments: Namespace) -> None:
+    from bot.sessions import records
+    from storage.database import snapshot
+
+    session, state_dir = _meant(arguments), state_folder(os.environ)
+    with snapshot(state_dir) as tx:
+        assert tx
+        record = records.session_in_full(tx, session, state_dir)
+        messages = records.latest_messages(tx, session, arguments.last)
+    if arguments.json:
+        print(json.dumps(record | {"messages": messages}))
+        return
+    print_record(record)
+    for message in messages:
+        calls = [f"{call['name']}({call['arguments']})" for call in message.get("calls", ())]
+        print()
+        print_labelled(f"{plain(message['role']):11}", "\n".join([message["text"], *calls]).strip())
+
+
+def compact(arguments: Namespace) -> None:
+    from bot.cli.compacting import summarise
+
+    session = _meant(arguments)
+    before, after = summarise(config_of(arguments), session.key)
+    result = {"tokensBefore": before, "tokensAfter": after}
+    report = {"ok": True, "key": session.key, "compacted": bool(before), "result": result}
+    said = f"Summarised about {tokens(before)} tokens in {tokens(after)}."
+    print_outcome(arguments.json, report, said if before else "There is nothing new to summarise.")
+
+
+def delete(arguments: Namespace) -> None:
+    from bot.runtime.erasing import erase
+
+    session = _meant(arguments)
+    erased = erase(config_of(arguments), session.key, stop=arguments.stop)
+    report = {"ok": True, "key": session.key, "deleted": erased._asdict()}
+    what = f"{counted(erased.sessions, 'session')} and {counted(erased.files, 'file')}"
+    print_outcome(arguments.json, report, f"Erased {what}. Backups, and what is posted on Discord, remain.")
+
+
+def _meant(arguments: Namespace) -> "Session":
+    from storage import sessions
+    from storage.database import snapshot
+
+    with snapshot(state_folder(os.environ)) as tx:
+        if tx and (session := sessions.find(tx, arguments.key) or sessions.find_by_id(tx, arguments.key)):
+            return session
+    raise UserError(f"There is no session {arguments.key!r}. See `threadwright sessions list`.")

@@ -1,0 +1,126 @@
+"""Erases a conversation for good: its sessions, and every copy that the bot has made of what was said."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bot.config.config import Config
+from bot.core.entries import Input, decode
+from bot.core.errors import Refused, UserError
+from bot.core.quoting import RUNTIME
+from bot.core.routes import decode_route
+from bot.models import images
+from bot.subagents import stopping
+from bot.turns import course
+from storage import database, erasure, mail, runs, sessions, tasks, turns
+from storage.tables import Mail, Session
+from storage.transaction import Transaction
+
+SETTLE_SECONDS = 0.6  # for another process to notice the stop, and to answer a script that waits
+
+_STOPPED = "Its conversation was deleted."
+_SAVED = re.compile(rf"^{re.escape(RUNTIME)} Attached and saved as attachments/(\d+)/", re.MULTILINE)
+
+
+class Erased(NamedTuple):
+    sessions: int
+    files: int
+
+
+def erase(config: Config, key: str, *, stop: bool) -> Erased:
+    if stop:
+        with database.exclusively(config.state_dir) as tx:
+            if was_at_work := _is_at_work(tx, _family(tx, key)):
+                _stop(tx, config, key)
+        time.sleep(SETTLE_SECONDS if was_at_work else 0)
+    with database.exclusively(config.state_dir) as tx:
+        if _is_at_work(tx, family := _family(tx, key)):
+            raise Refused("That conversation is at work. Wait for it, or add --stop.")
+        unread = [letter for session in family for letter in mail.unread(tx, session.key)]
+        copies = {
+            config.state_dir / file
+            for it in erasure.transcripts_of(tx, key)
+            for file in (it.file, it.copied_file)
+        }
+        # Files go first: once the rows are gone, nothing could find one that was left.
+        files = _remove([*copies, *_attachments(tx, config, key, unread), *_images(tx, config, key, unread)])
+        speakers = dict(erasure.speakers(tx, key))
+        erasure.blank_posts(tx, set(speakers), {decode_route(it).place for it in speakers.values()})
+        mail.remove(tx, unread)
+        erasure.erase(tx, key)
+    database.scrub(config.state_dir)
+    _remove(copies)  # the gateway may have been writing one
+    return Erased(len(family), files)
+
+
+def _family(tx: Transaction, key: str) -> Sequence[Session]:
+    if not (session := sessions.find(tx, key)):
+        raise UserError("That conversation has just been deleted.")
+    if session.depth:
+        raise Refused(
+            f"That is a sub-agent, and its conversation holds its words too. Delete {session.root_key}."
+        )
+    return erasure.sessions_of(tx, key)
+
+
+def _is_at_work(tx: Transaction, family: Sequence[Session]) -> bool:
+    keys = {session.key for session in family}
+    return any(work.session_key in keys for work in (*runs.all_live(tx), *turns.all_open(tx))) or any(
+        keys & {task.child_key, task.requester_key} for task in tasks.all_unfinished(tx)
+    )
+
+
+def _stop(tx: Transaction, config: Config, key: str) -> None:
+    family = sorted(erasure.sessions_of(tx, key), key=lambda session: session.depth)
+    for turn in turns.all_open(tx):
+        if any(turn.session_key == session.key for session in family):
+            course.abort(tx, config, turn.id, _STOPPED)
+    # The root comes last again, since stopping a child can wake it.
+    for session in (*family, family[0]):
+        stopping.halt(tx, config, session, lambda _: True, _STOPPED)
+
+
+def _attachments(tx: Transaction, config: Config, key: str, unread: Sequence[Mail]) -> Iterator[Path]:
+    said = _inputs(erasure.entries_saying(tx, key, "Attached and saved as"))
+    message_ids = {found for it in (*said, *unread) for found in _SAVED.findall(it.text)}
+    workspaces = {agent.workspace for agent in config.agents_by_id.values()}
+    for folder in (*workspaces, *config.state_dir.glob("agents/*/private/*")) if message_ids else ():
+        if not (saved := folder / "attachments").is_symlink():  # an agent can write here
+            yield from (saved / message_id for message_id in message_ids)
+
+
+def _images(tx: Transaction, config: Config, key: str, unread: Sequence[Mail]) -> list[Path]:
+    """A copy is named for its content, so another conversation may have the same one."""
+    if not (own := _image_names([*_inputs(erasure.entries_saying(tx, key, '"images":["')), *unread])):
+        return []
+    waiting = [letter for letter in erasure.all_unread(tx) if letter not in unread]
+    shared = _image_names([*_inputs(erasure.other_entries_with_images(tx, key)), *waiting])
+    return [images.file_of(config.state_dir, name) for name in own - shared]
+
+
+def _inputs(bodies: Iterable[str]) -> list[Input]:
+    return [entry for entry in map(decode, bodies) if isinstance(entry, Input)]
+
+
+def _image_names(said: Iterable[Input | Mail]) -> set[str]:
+    return {name for it in said for name in it.images or ()}
+
+
+def _remove(paths: Iterable[Path]) -> int:
+    removed = 0
+    for path in paths:
+        try:
+            if path.is_symlink() or path.is_file():
+                path.unlink()
+                removed += 1
+            elif path.is_dir():
+                removed += sum(it.is_file() for it in path.rglob("*"))
+                shutil.rmtree(path)
+        except OSError as error:
+            raise UserError(
+                f"{path} cannot be removed: {error.strerror}. Mend that, and try again."
+            ) from None
+    return removed

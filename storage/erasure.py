@@ -1,0 +1,81 @@
+"""Removes a conversation from the store. It is rare, so it may read whole tables."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import bindparam, or_, select
+
+from storage.tables import Binding, Card, Mail, Post, Run, Session, Task, Transcript, TranscriptEntry, Turn
+from storage.transaction import Topic, Transaction, rows_of, table_of
+
+_BLANK = '{"text":""}'
+
+_sessions, _transcripts, _entries = table_of(Session), table_of(Transcript), table_of(TranscriptEntry)
+_tasks, _mail, _outbox = table_of(Task), table_of(Mail), table_of(Post)
+_KEYS = select(_sessions.c.key).where(_sessions.c.root_key == bindparam("root"))
+_ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS))
+_ITS_ENTRIES = _entries.c.transcript_id.in_(
+    select(_transcripts.c.id).where(_transcripts.c.session_key.in_(_KEYS))
+)
+_WORK = [(it, it.c.session_key.in_(_KEYS)) for it in map(table_of, (Run, Turn, Binding))]
+
+_SESSIONS = rows_of(Session).where(_sessions.c.root_key == bindparam("root"))
+_TRANSCRIPTS = rows_of(Transcript).where(_transcripts.c.session_key.in_(_KEYS))
+_BODIES = select(_entries.c.body).where(_ITS_ENTRIES, _entries.c.body.contains(bindparam("words")))
+_OTHERS_WITH_IMAGES = select(_entries.c.body).where(~_ITS_ENTRIES, _entries.c.body.contains('"images":["'))
+_UNREAD = rows_of(Mail).where(_mail.c.read_at.is_(None))
+_SPEAKERS = tuple(
+    select(table.c.id, table.c.route).where(its) for table, its in (*_WORK, (_tasks, _ITS_TASKS))
+)
+_POSTS = select(_outbox.c.id, _outbox.c.source, _outbox.c.place, _outbox.c.settled_at).where(
+    _outbox.c.content != "", _outbox.c.content != _BLANK
+)
+_ERASE = (
+    # The keys of mail stay, so that Discord cannot bring a message a second time.
+    _mail.update().where(_mail.c.session_key.in_(_KEYS)).values(text="", images=None),
+    table_of(Card).delete().where(table_of(Card).c.id.in_(select(_tasks.c.card_id).where(_ITS_TASKS))),
+    _tasks.delete().where(_ITS_TASKS),
+    *(table.delete().where(its) for table, its in _WORK),
+    _entries.delete().where(_ITS_ENTRIES),
+    _transcripts.delete().where(_transcripts.c.session_key.in_(_KEYS)),
+    _sessions.delete().where(_sessions.c.root_key == bindparam("root")),
+)
+
+
+def sessions_of(tx: Transaction, root_key: str) -> Sequence[Session]:
+    return tx.all(_SESSIONS, root=root_key)
+
+
+def transcripts_of(tx: Transaction, root_key: str) -> Sequence[Transcript]:
+    return tx.all(_TRANSCRIPTS, root=root_key)
+
+
+def entries_saying(tx: Transaction, root_key: str, words: str) -> list[str]:
+    return [body for (body,) in tx.tuples(_BODIES, root=root_key, words=words)]
+
+
+def other_entries_with_images(tx: Transaction, root_key: str) -> list[str]:
+    return [body for (body,) in tx.tuples(_OTHERS_WITH_IMAGES, root=root_key)]
+
+
+def all_unread(tx: Transaction) -> Sequence[Mail]:
+    return tx.all(_UNREAD)
+
+
+def speakers(tx: Transaction, root_key: str) -> Iterator[tuple[str, str]]:
+    """The id and the route of everything in the conversation that can cause a post."""
+    for statement in _SPEAKERS:
+        yield from tx.tuples(statement, root=root_key)
+
+
+def blank_posts(tx: Transaction, sources: set[str], places: set[str]) -> None:
+    """Those of `sources`, and the notices in `places`. The rows stay, since one may be on its way."""
+    for post in tx.tuples(_POSTS):
+        whose = {post.source, post.source.rpartition(":")[0]}  # a turn numbers its payloads
+        if whose & sources if post.source else post.place in places:
+            tx.update(Post, post.id, content=_BLANK, error=None, settled_at=post.settled_at or tx.now)
+
+
+def erase(tx: Transaction, root_key: str) -> None:
+    for statement in _ERASE:
+        tx.run(statement, root=root_key)
+    tx.wake(*Topic)

@@ -1,0 +1,88 @@
+"""`threadwright tasks`."""
+
+import io
+
+from rich.console import Console
+
+from bot.cli.task_tree import draw
+from bot.core.routes import LOCAL_ASKER, Route
+from storage import outbox, runs, sessions
+from storage.database import exclusively
+from storage.tables import Origin
+from tests.harness import say, spawn
+from tests.harness.acting import hold, statuses, subagent_defaults
+
+
+async def start_two_levels(scene, label="Lead"):
+    scene.model.script("Plan", spawn("Organise", label=label), say("Started"))
+    scene.model.script("Organise", spawn("Dig", label="Digger"), say("Waiting"))
+    hold(scene, "Dig")
+    await scene.bot.start(subagent_defaults(maxSpawnDepth=2))
+    scene.discord.mention("Plan")
+    await scene.model.wait_for("Dig")
+    await scene.discord.wait_for_post("Started")
+    return await scene.bot.tasks()
+
+
+async def test_cancel_stops_a_task_and_those_below_it_in_the_running_bot(scene, admin):
+    lead, _ = await start_two_levels(scene)
+
+    assert await admin("tasks", "cancel", lead.child_key) == (0, "Cancelled 2 tasks.\n", "")
+    await scene.bot.settle()
+    assert await statuses(scene) == ["cancelled", "cancelled"]
+    assert (await admin("tasks", "show", lead.id, "--json"))[
+        "error"
+    ] == "It was stopped from the command line."
+    assert "already ended" in (await admin("tasks", "cancel", lead.id))[2]
+    assert "no task" in (await admin("tasks", "cancel", "nonsense"))[2]
+
+
+async def test_the_tree_nests_tasks_and_obeys_nothing_in_a_label(scene):
+    await start_two_levels(scene, label="[red]x[/] :cat:\x1b[2J")
+    Console(file=(screen := io.StringIO()), width=120).print(await scene.bot.services.store.read(draw, 24))
+
+    heading, _, lead, digger = screen.getvalue().splitlines()
+    assert heading == "2 tasks in hand"
+    assert "[red]x[/] :cat:" in lead
+    assert "\x1b" not in lead
+    assert digger.index("└") > lead.index("└")
+
+
+async def test_retry_posts_a_refused_result_once(scene, admin):
+    scene.model.script("Plan", spawn("Dig"), say("Started"))
+    gate = hold(scene, "Dig", "Gold")
+    await scene.bot.start()
+    scene.discord.mention("Plan")
+    await scene.discord.wait_for_post("Started")
+    scene.discord.set_permissions(scene.discord.general, send_messages=False)
+    gate.set()
+    await scene.bot.settle()
+    (task,) = await scene.bot.tasks()
+    shown = await admin("tasks", "show", task.id, "--json")
+    assert (shown["deliveryStatus"], shown["result"]) == ("failed", "Gold")
+
+    scene.discord.set_permissions(scene.discord.general, send_messages=True)
+    assert (await admin("tasks", "retry", task.id))[0] == 0
+    assert (await admin("tasks", "retry", task.id))[0] == 1
+    await scene.bot.settle()
+    assert len(scene.discord.posts("Gold", scene.discord.general)) == 1
+
+
+async def test_maintenance_names_each_finding_and_mends_only_when_told(scene, admin):
+    await scene.bot.skip(-100 * 86_400)
+    await start_two_levels(scene)
+    await scene.bot.stop()
+    with exclusively(scene.bot.state_dir) as tx:
+        route = Route("discord", "default", "1")
+        dead = Origin(tree_id="t", asker=LOCAL_ASKER, route=route.encode(), owner="cli-dead")
+        runs.enqueue(tx, session := sessions.create(tx, "agent:main:main", "main"), dead)
+        runs.end(tx, runs.live(tx, session.key), "tombstoned")
+        runs.enqueue(tx, session, dead)
+        outbox.put(tx, outbox.NewPost("k", "", dead.owner, "", dead.route, route.place, "script", "{}"))
+
+    found = (await admin("tasks", "maintenance", "--json"))["findings"]
+    for words, sentence in zip(("died", "too long", "to send", "tombstone", "90 days"), found, strict=True):
+        assert words in sentence
+    assert (await admin("tasks", "maintenance", "--apply", "--json"))["findings"] == found
+    assert await admin("tasks", "maintenance") == (0, "Nothing needs mending.\n", "")
+    assert (await admin("tasks", "--status", "lost", "--json"))["count"] == 2
