@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from uuid import uuid4
 
 from bot.config.config import Config
@@ -19,6 +20,9 @@ from storage.store import Store
 
 STUCK_SECONDS = 15
 
+# A thread would outlive the command.
+_TOOLS = {**TOOLS, "sessions_spawn": replace(TOOLS["sessions_spawn"], hidden=("thread", "mode"))}
+
 
 @asynccontextmanager
 async def embedded(
@@ -30,7 +34,7 @@ async def embedded(
         stack.enter_context(own(config.state_dir, owner))
         store = await stack.enter_async_context(Store(config.state_dir))
         await stack.enter_async_context(_unless_stuck(store, config))
-        services = Services(config, store, Models(config), TOOLS, owner)
+        services = Services(config, store, Models(config), _TOOLS, owner)
         stack.push_async_callback(services.models.close)
         for account in [discord_account] if isinstance(discord_account, str) else discord_account or ():
             from bot.channels.discord.rest import rest_only

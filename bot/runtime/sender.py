@@ -69,9 +69,10 @@ class Sender:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closing.wait(), pause)
                     return False
-                post = await self._store.read(outbox.find, failed.key) or failed
-                if post.settled_at is not None:  # its script was interrupted
+                stored = await self._store.read(outbox.find, failed.key)
+                if not stored or stored.settled_at is not None:  # given up or erased meanwhile
                     break
+                post = stored
                 pause = min(pause * 2, LONGEST_PAUSE)
         return True
 

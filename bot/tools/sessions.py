@@ -9,12 +9,14 @@ from bot.core.amounts import dollars, duration
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME, as_data, defuse
+from bot.core.routes import decode_route
 from bot.sessions.choices import models_of, thinking_of
 from bot.subagents import control, lifecycle, logs, spawning, targets
 from bot.subagents.caller import Caller
 from bot.tools.delegation import accepted
 from bot.tools.tool import Output, StoreTool
 from storage import mail, runs, sessions, tasks
+from storage.owners import GATEWAY
 from storage.tables import Origin, Session
 from storage.transaction import Transaction, origin_columns
 
@@ -76,7 +78,9 @@ def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output
         return accepted(control.send(tx, caller, tasks.of_child(tx, session.key)[-1], arguments.message))
     if not session.last_route:
         raise UserError("That conversation has nowhere to answer yet.")
-    origin = Origin(**origin_columns(caller.origin) | {"route": session.last_route})
+    # Only a gateway answers on Discord. An embedded run would take the message with it when it ends.
+    owner = caller.origin.owner if decode_route(session.last_route).is_local else GATEWAY
+    origin = Origin(**origin_columns(caller.origin) | {"route": session.last_route, "owner": owner})
     text = f"{RUNTIME} A message from {caller.session.key}:\n{as_data(arguments.message)}"
     mail.put(tx, session.key, origin, "message", caller.config.redact.known(text))
     lifecycle.advance(tx, caller.config, session)

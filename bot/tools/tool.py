@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, get_type_hints
 
@@ -17,6 +17,7 @@ Output = str | dict[str, Any]
 @dataclass(frozen=True)
 class _Described:
     function: Callable[..., Any]
+    hidden: tuple[str, ...] = field(default=(), kw_only=True)  # optional arguments that are not offered
 
     @property
     def name(self) -> str:
@@ -30,7 +31,11 @@ class _Described:
     @cached_property
     def spec(self) -> ToolSpec:
         description = " ".join((inspect.getdoc(self.function) or "").split())
-        return ToolSpec(self.name, description, self.arguments.schema_for_model())
+        schema = self.arguments.schema_for_model()
+        if self.hidden:
+            shown = {name: it for name, it in schema["properties"].items() if name not in self.hidden}
+            schema = schema | {"properties": shown}
+        return ToolSpec(self.name, description, schema)
 
 
 @dataclass(frozen=True)

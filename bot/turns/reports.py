@@ -17,8 +17,8 @@ from storage.transaction import Transaction
 
 
 def own_runs(tx: Transaction, turn: Turn) -> list[Run]:
-    """Without those of its sub-agents, and without any that began after it had ended."""
-    mine = (run for run in runs.of_tree(tx, turn.id) if not run.task_id)
+    """Without those of sub-agents or other conversations, and any that began after it had ended."""
+    mine = (run for run in runs.of_tree(tx, turn.id) if not run.task_id and run.route == turn.route)
     return [run for run in mine if turn.ended_at is None or (run.ended_at or tx.now + 1) <= turn.ended_at]
 
 

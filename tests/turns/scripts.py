@@ -3,14 +3,15 @@
 import asyncio
 
 from bot.cli.agent import embedded, flags, remote
-from bot.cli.main import _parser
+from bot.cli.main import _Parser
 from bot.config.loading import config_from
 from tests.harness import say
 from tests.harness.config import merged
 
 
 def request_of(*arguments):
-    return flags.request_from(_parser().parse_args(["agent", *map(str, arguments)]))
+    flags.declare(parser := _Parser())
+    return flags.request_from(parser.parse_args(list(map(str, arguments))))
 
 
 def texts(report):

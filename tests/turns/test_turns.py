@@ -1,13 +1,16 @@
 import asyncio
 import json
 import threading
+from functools import partial
 
 import pytest
 
+from bot.cli.agent import embedded
 from bot.cli.agent import remote as client
 from bot.cli.agent.flags import LARGEST_MESSAGE, new_run_id
 from bot.core.errors import UserError, WrongUsage
 from bot.turns import course
+from bot.turns.request import TurnRequest
 from storage import turns
 from tests.harness import attempts, call, fail, say, spawn, together
 from tests.harness.acting import hold
@@ -86,7 +89,19 @@ async def test_an_embedded_turn_has_no_threads(scene, local):
     scene.model.script("Plan", spawn("Find flights", thread=True), say("Sorry."), relays=False)
     await local("Plan")
     assert json.loads(scene.model.requests_for("Plan", 1)[0].tool_results[0])["status"] != "accepted"
-    assert not scene.discord.threads()
+    assert "thread" not in scene.model.requests[0].tools["sessions_spawn"]["parameters"]["properties"]
+
+
+async def test_what_an_embedded_turn_tells_another_conversation_is_answered_by_the_gateway(scene):
+    await scene.bot.start({"tools": {"sessions": {"visibility": "all"}}})
+    scene.discord.mention("Hello")
+    await scene.discord.wait_for_post("OK.")
+    key = f"agent:main:discord:channel:{scene.discord.general.id}"
+    scene.model.script("Tell", call("sessions_send", {"sessionKey": key, "message": "Ping"}), say("Told"))
+    scene.model.script("Ping", say("Pong"))
+    assert texts(await (await Script(scene, "embedded").start())("Tell")) == ["Told"]
+    await scene.bot.start()
+    await scene.discord.wait_for_post("Pong", scene.discord.general)
 
 
 async def test_a_timeout_stops_the_turn_and_its_children(scene, remote):
@@ -146,6 +161,23 @@ async def test_an_abort_that_overtakes_its_request_still_stops_it(scene, remote)
     with pytest.raises(UserError, match="cancelled before it began"):
         await remote("Pay", "--idempotency-key", "k")
     assert not scene.model.requests
+
+
+async def test_a_repeat_that_finds_the_gateway_silent_does_not_cancel_the_first(scene, remote):
+    first, gate = await remote.held("Pay", "--idempotency-key", "k")
+    repeat = TurnRequest(new_run_id("k"), "Pay", agent="main")
+    take_back = partial(embedded._take_back, scene.bot.services.config, may_be_repeat=True, no_fallback=False)
+    assert await asyncio.to_thread(take_back, repeat) == repeat
+    gate.set()
+    assert (await first)["status"] == "ok"
+
+
+async def test_a_request_that_was_taken_back_is_not_run_when_the_gateway_wakes(scene, remote):
+    unheard = TurnRequest(new_run_id("k"), "Pay", agent="main")
+    take_back = partial(embedded._take_back, scene.bot.services.config, may_be_repeat=True, no_fallback=False)
+    await asyncio.to_thread(take_back, unheard)
+    with pytest.raises(UserError, match="cancelled before it began"):
+        await remote("Pay", "--idempotency-key", "k")
 
 
 async def test_an_embedded_turn_runs_beside_a_gateway_but_not_in_its_busy_session(scene, remote):
