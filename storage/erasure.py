@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import bindparam, or_, select
 
+from storage.compiling import Statement
 from storage.tables import Binding, Card, Mail, Post, Run, Session, Task, Transcript, TranscriptEntry, Turn
 from storage.transaction import Topic, Transaction, rows_of, table_of
 
@@ -16,7 +17,7 @@ _ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS
 _ITS_ENTRIES = _entries.c.transcript_id.in_(
     select(_transcripts.c.id).where(_transcripts.c.session_key.in_(_KEYS))
 )
-_WORK = [(it, it.c.session_key.in_(_KEYS)) for it in map(table_of, (Run, Turn, Binding))]
+_WORK = [(it, it.c.session_key.in_(_KEYS)) for it in (table_of(Run), table_of(Turn), table_of(Binding))]
 
 _SESSIONS = rows_of(Session).where(_sessions.c.root_key == bindparam("root"))
 _TRANSCRIPTS = rows_of(Transcript).where(_transcripts.c.session_key.in_(_KEYS))
@@ -29,7 +30,7 @@ _SPEAKERS = tuple(
 _POSTS = select(_outbox.c.id, _outbox.c.source, _outbox.c.place, _outbox.c.settled_at).where(
     _outbox.c.content != "", _outbox.c.content != _BLANK
 )
-_ERASE = (
+_ERASE: tuple[Statement, ...] = (
     # The keys of mail stay, so that Discord cannot bring a message a second time.
     _mail.update().where(_mail.c.session_key.in_(_KEYS)).values(text="", images=None),
     table_of(Card).delete().where(table_of(Card).c.id.in_(select(_tasks.c.card_id).where(_ITS_TASKS))),

@@ -31,7 +31,8 @@ class Actions:
 
     def add_flag_to_default(self, flag: str, **options: Any) -> None:
         self._parser.add_argument(flag, **options)
-        self._default.add_argument(flag, **options | {"default": SUPPRESS})
+        options["default"] = SUPPRESS  # or it would undo a flag given before the action
+        self._default.add_argument(flag, **options)
 
 
 def positive(written: str) -> int:

@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from bot.cli import gateway, pairing, tasks
+from bot.cli import backup, completion, doctor, gateway, models, pairing, sessions, tasks
 from bot.cli.agent import command as agent
 from bot.cli.chat import command as chat
+from bot.cli.setup import command as setup
 from bot.core.errors import ConfigError, Interrupted, UserError, WrongUsage
 from storage.errors import StoreError
 
@@ -44,7 +45,9 @@ def main() -> None:
 def _fail(message: str, code: int) -> NoReturn:
     print(message, file=sys.stderr)
     if "--json" in sys.argv:
-        print(json.dumps({"ok": False, "status": "error", "error": {"message": message}}))
+        print(
+            json.dumps({"ok": False, "status": "error", "error": {"type": "cli_error", "message": message}})
+        )
     sys.exit(code)
 
 
@@ -61,13 +64,19 @@ def _parser() -> argparse.ArgumentParser:
         prog="threadwright",
         parents=[common],
         description="A Discord agent bot that delegates slow work to sub-agents.",
-        epilog="With no command, runs the bot.",
+        epilog="With no command, runs the bot, and sets it up first if need be.",
     )
     parser.set_defaults(run=gateway.run_for_newcomer)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     gateway.declare(commands.add_parser("gateway", parents=[common], help="run the bot"))
     chat.declare(commands.add_parser("chat", parents=[common], help="talk to the bot in this terminal"))
+    setup.declare(commands.add_parser("setup", parents=[common], help="make the bot and choose its model"))
+    doctor.declare(commands.add_parser("doctor", parents=[common], help="check that everything works"))
     agent.declare(commands.add_parser("agent", parents=[common], help="run one turn, for a script"))
-    tasks.declare(commands.add_parser("tasks", parents=[common], help="list sub-agent tasks"))
+    sessions.declare(commands.add_parser("sessions", parents=[common], help="look after conversations"))
+    tasks.declare(commands.add_parser("tasks", parents=[common], help="list, watch or stop sub-agent tasks"))
+    models.declare(commands.add_parser("models", parents=[common], help="list the models that can be used"))
     pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
+    backup.declare(commands.add_parser("backup", parents=[common], help="copy the state, or restore a copy"))
+    completion.declare(commands.add_parser("completion", help="print a shell's completion script"), parser)
     return parser

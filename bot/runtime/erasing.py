@@ -67,10 +67,9 @@ def _family(tx: Transaction, key: str) -> Sequence[Session]:
 
 
 def _is_at_work(tx: Transaction, family: Sequence[Session]) -> bool:
-    keys = {session.key for session in family}
-    return any(work.session_key in keys for work in (*runs.all_live(tx), *turns.all_open(tx))) or any(
-        keys & {task.child_key, task.requester_key} for task in tasks.all_unfinished(tx)
-    )
+    busy = {run.session_key for run in runs.all_live(tx)} | {turn.session_key for turn in turns.all_open(tx)}
+    busy |= {key for task in tasks.all_unfinished(tx) for key in (task.child_key, task.requester_key)}
+    return any(session.key in busy for session in family)
 
 
 def _stop(tx: Transaction, config: Config, key: str) -> None:
@@ -84,8 +83,8 @@ def _stop(tx: Transaction, config: Config, key: str) -> None:
 
 
 def _attachments(tx: Transaction, config: Config, key: str, unread: Sequence[Mail]) -> Iterator[Path]:
-    said = _inputs(erasure.entries_saying(tx, key, "Attached and saved as"))
-    message_ids = {found for it in (*said, *unread) for found in _SAVED.findall(it.text)}
+    said: list[Input | Mail] = [*_inputs(erasure.entries_saying(tx, key, "Attached and saved as")), *unread]
+    message_ids = {found for it in said for found in _SAVED.findall(it.text)}
     workspaces = {agent.workspace for agent in config.agents_by_id.values()}
     for folder in (*workspaces, *config.state_dir.glob("agents/*/private/*")) if message_ids else ():
         if not (saved := folder / "attachments").is_symlink():  # an agent can write here

@@ -1,6 +1,9 @@
 """`threadwright tasks`."""
 
+import asyncio
 import io
+import os
+import signal
 
 from rich.console import Console
 
@@ -86,3 +89,23 @@ async def test_maintenance_names_each_finding_and_mends_only_when_told(scene, ad
     assert (await admin("tasks", "maintenance", "--apply", "--json"))["findings"] == found
     assert await admin("tasks", "maintenance") == (0, "Nothing needs mending.\n", "")
     assert (await admin("tasks", "--status", "lost", "--json"))["count"] == 2
+
+
+async def test_watch_draws_a_task_that_starts_later_and_ends_on_ctrl_c(world):
+    world.model.script("Plan", spawn("Dig", label="Digger"), say("Started"))
+    hold(world, "Dig")
+    await world.bot.start()
+    screen, terminal = os.openpty()
+    process = await world.bot.spawn("tasks", "--watch", stdout=terminal)
+    shown = bytearray()
+    asyncio.get_running_loop().add_reader(screen, lambda: shown.extend(os.read(screen, 4096)))
+    try:
+        await world.eventually(lambda: b"0 tasks in hand" in shown)
+        world.discord.mention("Plan")
+        await world.eventually(lambda: b"Digger" in shown)
+        process.send_signal(signal.SIGINT)
+        assert await process.wait() == 130
+    finally:
+        asyncio.get_running_loop().remove_reader(screen)
+        os.close(screen)
+        os.close(terminal)
