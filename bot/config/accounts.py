@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import SecretStr
 
-from bot.config.problems import KeyPath, Problems
+from bot.config.problems import KeyPath, Problems, dotted
 from bot.config.schema.base import overlaid
 from bot.config.schema.discord import Account, Discord, Guild
 from bot.config.schema.ids import ANY
@@ -24,8 +24,8 @@ def resolve_accounts(
     accounts = {name: _resolve(name, own, discord, variables) for name, own in written.items()}
     _check(accounts, discord, problems)
     first = [name for name in (discord.default_account, DEFAULT_ACCOUNT) if name in accounts]
-    in_order = sorted(dict.fromkeys([*first, *accounts]), key=lambda name: not accounts[name].enabled)
-    return {name: accounts[name] for name in in_order}
+    accounts = _one_per_token({name: accounts[name] for name in (*first, *accounts)}, discord, problems)
+    return dict(sorted(accounts.items(), key=lambda named: not named[1].enabled))
 
 
 def removed_account(discord: Discord) -> Account:
@@ -62,7 +62,6 @@ def _check(accounts: Mapping[str, Account], discord: Discord, problems: Problems
     if discord.default_account not in (None, *accounts):
         complaint = f'"{discord.default_account}" is not an account; use {", ".join(accounts)}'
         problems.error((*DISCORD, "defaultAccount"), complaint)
-    holders: dict[SecretStr, str] = {}
     for name, account in accounts.items():
         if account.dm_policy == "open" and account.allow_from and ANY not in account.allow_from:
             problems.error(
@@ -70,10 +69,19 @@ def _check(accounts: Mapping[str, Account], discord: Discord, problems: Problems
                 'dmPolicy "open" hears everyone, but allowFrom names only some; '
                 'add "*" to allowFrom, or use dmPolicy "allowlist"',
             )
-        if not account.enabled:
-            continue
-        at_token = path_of(discord, name, "token")
-        if not account.token and name != DEFAULT_ACCOUNT:
-            problems.error(at_token, "is required, as each account is a bot of its own")
-        elif account.token and (holder := holders.setdefault(account.token, name)) != name:
-            problems.error(at_token, f'is also the token of "{holder}", so all would be answered twice')
+        if account.enabled and not account.token and name != DEFAULT_ACCOUNT:
+            problems.error(
+                path_of(discord, name, "token"), "is required, as each account is a bot of its own"
+            )
+
+
+def _one_per_token(accounts: dict[str, Account], discord: Discord, problems: Problems) -> dict[str, Account]:
+    holders: dict[SecretStr, str] = {}
+    for name, account in accounts.items():
+        if account.enabled and account.token and (holder := holders.setdefault(account.token, name)) != name:
+            problems.warn(
+                f'{dotted(path_of(discord, name, "token"))} is also the token of "{holder}", '
+                f'so "{name}" stays off: all would be answered twice.'
+            )
+            accounts[name] = account.model_copy(update={"enabled": False})
+    return accounts

@@ -62,12 +62,20 @@ def test_all_that_a_binding_names_must_hold(build, match, route, matches):
         (bound({"a": {"accountId": "b"}}), 'match.accountId: "b" is not an account'),
         (bound({"a": {"teamId": "T1"}}), "match.teamId: is not enforced"),
         (discord(token="one", accounts={"b": {}}), "accounts.b.token: is required"),
-        (discord(token="one", accounts={"b": {"token": "Bot one"}}), 'is also the token of "default"'),
         (discord(allowFrom=[1], accounts={"default": {"dmPolicy": "open"}}), "default: dmPolicy"),
     ],
 )
 def test_mistakes_are_named(refusal, written, complaint):
     assert complaint in refusal(written)
+
+
+def test_of_two_accounts_with_one_token_only_the_first_runs(build):
+    config = build(discord(token="one", accounts={"b": {"token": "Bot one"}}))
+    assert {name: account.enabled for name, account in config.accounts.items()} == {
+        "default": True,
+        "b": False,
+    }
+    assert 'accounts.b.token is also the token of "default"' in config.warnings[0]
 
 
 def test_an_account_inherits_what_it_leaves_out(build):

@@ -124,6 +124,20 @@ async def test_removing_the_agent_that_is_replying_says_so(scene, edit, logged):
     assert not [line for line in logged if "Traceback" in line]
 
 
+@pytest.mark.parametrize(
+    "change", [{"session": {"threadBindings": {"enabled": False}}}, {"agents": {"entries": {"heir": {}}}}]
+)
+async def test_a_thread_is_unbound_when_its_agent_or_binding_itself_goes(scene, edit, logged, change):
+    await scene.bot.start()
+    (await delegate(scene, "Dig", thread=True, mode="session")).set()
+    await scene.bot.settle()
+    assert scene.bot.services.bound_since
+    await edit(change)
+    await scene.bot.settle()
+    assert not scene.bot.services.bound_since
+    assert not [line for line in logged if "Traceback" in line]
+
+
 async def test_the_applications_owners_outlast_edits(scene, edit):
     owner, member = (f"discord:{it.id}" for it in (scene.discord.owner, scene.discord.member))
     await scene.bot.start()
