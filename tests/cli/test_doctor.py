@@ -1,9 +1,11 @@
+import asyncio
 import json
 
 import pytest
 
+from storage import runs
 from storage.database import FILE_NAME, exclusively
-from tests.harness import fail
+from tests.harness import fail, say
 from tests.harness.config import default_config, merged
 from tests.harness.newcomer import Newcomer
 
@@ -29,6 +31,13 @@ def doctor(admin, discord_server, model_server):
     return run
 
 
+def admin_of(scene, tmp_path, monkeypatch, capsys):
+    admin = Newcomer(tmp_path, scene.model, monkeypatch, capsys)
+    admin.write(".threadwright/config.json5", json.dumps(default_config(scene.discord, scene.model)))
+    admin.env["THREADWRIGHT_STATE_DIR"] = str(scene.bot.state_dir)
+    return admin
+
+
 async def test_with_nothing_set_up_it_points_to_setup_and_makes_nothing(admin):
     done = await admin.run("doctor", "--fix")
 
@@ -38,9 +47,7 @@ async def test_with_nothing_set_up_it_points_to_setup_and_makes_nothing(admin):
 async def test_beside_a_running_bot_all_passes_and_no_login_is_used(scene, tmp_path, monkeypatch, capsys):
     await scene.bot.start()
     sessions = set(scene.discord.gateway.sessions)
-    admin = Newcomer(tmp_path, scene.model, monkeypatch, capsys)
-    admin.write(".threadwright/config.json5", json.dumps(default_config(scene.discord, scene.model)))
-    admin.env["THREADWRIGHT_STATE_DIR"] = str(scene.bot.state_dir)
+    admin = admin_of(scene, tmp_path, monkeypatch, capsys)
     done = await admin.run("doctor", "--fix", "--json")
 
     checks = ["config", "modes", "store", "records", "token", "intents", "servers", "permissions", "model"]
@@ -124,3 +131,19 @@ async def test_a_damaged_store_is_found_and_left_alone(doctor, admin, offset):
     code, [finding] = await doctor("--fix")
 
     assert (code, finding.startswith("store error"), store.read_bytes()) == (1, True, damaged)
+
+
+async def test_a_tombstone_is_reported_until_it_is_fixed(scene, tmp_path, monkeypatch, capsys):
+    scene.model.script("Crash", say("Never", gate=asyncio.Event()))
+    await scene.bot.start()
+    scene.discord.mention("Crash")
+    await scene.model.wait_for("Crash")
+    await scene.bot.stop()
+    with exclusively(scene.bot.state_dir) as tx:
+        runs.stop(tx, runs.all_live(tx)[0], "tombstoned")
+    admin = admin_of(scene, tmp_path, monkeypatch, capsys)
+
+    for flags, status in [((), "warning"), ((), "warning"), (("--fix",), "fixed"), ((), "ok")]:
+        findings = (await admin.run("doctor", "--json", *flags)).json()["findings"]
+        [records] = (it for it in findings if it["check"] == "records")
+        assert (records["status"], "tombstone" in records["message"]) == (status, True)

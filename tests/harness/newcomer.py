@@ -22,8 +22,7 @@ class Newcomer:
         self._answers = []
         self._monkeypatch, self._capsys = monkeypatch, capsys
         monkeypatch.setattr(os, "environ", self.env)
-        monkeypatch.setattr("builtins.input", self._type)
-        monkeypatch.setattr("getpass.getpass", self._type_hidden)
+        monkeypatch.setattr("bot.cli.setup.dialogue.prompt", self._type)
         monkeypatch.setattr("bot.cli.checks.model.LONGEST_PAUSE_SECONDS", 0)
         # No choice can reach a real provider, or whatever listens on Ollama's port.
         for name, built_in in BUILT_IN.items():
@@ -54,15 +53,13 @@ class Newcomer:
     def files(self):
         return {path: path.read_bytes() for path in self.home.rglob("*") if path.is_file()}
 
-    def _type(self, prompt):
+    def _type(self, prompt, *, is_password):
         self._screen += f"{self._capsys.readouterr().out}{prompt}\n"
         assert self._answers, f"No answer is left:\n{self._screen}"
         answer = self._answers.pop(0)
+        if is_password:
+            self.hidden.append(answer)
         return answer(self._screen) if callable(answer) else answer
-
-    def _type_hidden(self, prompt):
-        self.hidden.append(answer := self._type(prompt))
-        return answer
 
 
 def option(label):

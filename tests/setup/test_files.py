@@ -103,3 +103,14 @@ async def test_openclaw_can_be_declined(newcomer):
     await newcomer.run(*SETUP, answers=["n", *PASTE])
 
     assert newcomer.config().gateway.port != 1234
+
+
+async def test_a_config_that_lacks_only_its_secrets_keeps_its_comments(newcomer, discord_server):
+    mine = '// Mine\n{agents: {defaults: {model: "openai/mine"}}}'
+    newcomer.write(".threadwright/config.json5", mine)
+    newcomer.env |= {"DISCORD_BOT_TOKEN": discord_server.token, "OPENAI_API_KEY": "the-found-key"}
+    await newcomer.run("setup", "--yes")
+
+    assert newcomer.config_path.read_text() == mine
+    assert newcomer.config().accounts["default"].token
+    assert newcomer.config().api_key("main", "openai") == "the-found-key"

@@ -1,10 +1,15 @@
 """The outcome of one check, and how it looks on a terminal."""
 
+import shutil
+import sys
 from dataclasses import dataclass
+from textwrap import TextWrapper
 from typing import Literal
 
 from rich.console import Console
 from rich.text import Text
+
+from bot.cli.printing import plain
 
 Status = Literal["ok", "fixed", "warning", "error"]
 
@@ -29,13 +34,16 @@ class Finding:
 
 
 def show(finding: Finding) -> None:
-    # Soft wrapping keeps a link in one piece, so that it can be clicked.
-    console = Console(soft_wrap=True, highlight=False)
-    console.print(Text.assemble(_MARKS[finding.status], " ", _harmless(finding.message)))
-    if finding.fix:
-        console.print(Text(f"  {_harmless(finding.fix)}"))
+    text = f"{finding.message}\n{finding.fix}".strip()
+    Console(soft_wrap=True).print(Text.assemble(_MARKS[finding.status], " ", wrapped(text, "  ").lstrip()))
 
 
-def _harmless(text: str) -> str:
-    """Names of servers and people come from strangers, and could hold terminal codes."""
-    return "".join(character for character in text if character.isprintable() or character == "\n")
+def wrapped(text: str, indent: str = "") -> str:
+    """To the terminal's width, but never inside a link or a path. A pipe gets whole lines."""
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    lines = []
+    for line in map(plain, text.split("\n")):  # names come from strangers, and could hold terminal codes
+        hanging = indent + " " * (2 * (len(line) - len(line.lstrip())))
+        wrapper = TextWrapper(width, indent, hanging, break_long_words=False, break_on_hyphens=False)
+        lines.append(wrapper.fill(line))
+    return "\n".join(lines)

@@ -1,13 +1,14 @@
 """Asking and telling. Unattended, a question takes its default and a fault ends the command."""
 
 import asyncio
-import getpass
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
 
+from prompt_toolkit import prompt
 from rich.console import Console
+from rich.text import Text
 
-from bot.cli.checks.finding import Finding, show
+from bot.cli.checks.finding import Finding, show, wrapped
 from bot.core.errors import UserError
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ class Dialogue:
         self._console.print(f"\n{text}", style="bold")
 
     def say(self, text: str) -> None:
-        self._console.print(text)
+        print(wrapped(text))
 
     def confirm_done(self, text: str) -> None:
         show(Finding("setup", "ok", text))
@@ -38,17 +39,17 @@ class Dialogue:
         return finding.passed
 
     def wait(self, doing: str, work: Coroutine[Any, Any, T]) -> T:
-        with self._console.status(doing):
+        with self._console.status(Text(doing)):
             return asyncio.run(work)
 
     def ask(self, question: str, default: str = "") -> str:
-        return self._read(input, f"{question} [{default}]: " if default else f"{question}: ") or default
+        return self._read(f"{question} [{default}]: " if default else f"{question}: ") or default
 
     def ask_secret(self, question: str) -> str:
-        return self._read(getpass.getpass, f"{question} (it stays hidden): ").strip("\"'")
+        return self._read(f"{question}: ", hidden=True).strip("\"'")
 
     def agrees(self, question: str) -> bool:
-        while (answer := self._read(input, f"{question} [Y/n]: ").lower()) not in ("", "y", "yes", "n", "no"):
+        while (answer := self._read(f"{question} [Y/n]: ").lower()) not in ("", "y", "yes", "n", "no"):
             self.complain("Answer y or n.")
         return not answer.startswith("n")
 
@@ -61,9 +62,8 @@ class Dialogue:
             self.complain(f"Answer with a number from 1 to {len(numbered)}.")
         return options[numbered[answer]]
 
-    def _read(self, read: Callable[[str], str], prompt: str) -> str:
+    def _read(self, question: str, *, hidden: bool = False) -> str:
         try:
-            return "" if self.unattended else read(prompt).strip()
-        except (EOFError, KeyboardInterrupt):
-            print()
+            return "" if self.unattended else prompt(question, is_password=hidden).strip()
+        except EOFError:
             raise KeyboardInterrupt from None

@@ -21,7 +21,7 @@ A bot is free, and takes a minute to make:
   2. Press New Application, and give it a name.
   3. Under Bot, switch on Message Content Intent, and save.
   4. On the same page, press Reset Token, and copy the token.
-To talk in this terminal instead, just press Enter."""
+Without one, you can talk in this terminal."""
 _ACCESS_RULES = {"allow_from", "guilds", "dm_policy", "group_policy"}
 
 
@@ -35,10 +35,13 @@ def set_up_discord(dialogue: Dialogue, draft: Draft, arguments: Namespace) -> bo
     if arguments.no_discord or not (found := _working_token(dialogue, known)):
         if known or draft.get(at_token):  # or the bot would start with a token that nobody tried
             draft.set((*DISCORD, "enabled"), False)
+            dialogue.say("Discord is switched off in the config, until you run setup again.")
         return False
     token, application = found
-    if token != known or (not draft.get(at_token) and token == draft.variables.get(TOKEN_VARIABLE)):
+    if token != known:
         draft.set_secret(at_token, token)
+    elif token in draft.variables.get(TOKEN_VARIABLE, ""):
+        draft.remember(TOKEN_VARIABLE)
     if not config.channels.discord.enabled:
         draft.set((*DISCORD, "enabled"), True)
 
@@ -60,10 +63,8 @@ def _working_token(dialogue: Dialogue, known: str) -> tuple[str, Application] | 
     if dialogue.unattended and not known:
         raise WrongUsage(f"There is no Discord token; set {TOKEN_VARIABLE}, or add --no-discord.")
     dialogue.say("There is a bot token already." if known else _HOW_TO_MAKE_A_BOT)
-    then = (
-        f"put it in {TOKEN_VARIABLE}" if dialogue.unattended else "paste it here; Enter alone skips Discord"
-    )
-    while token := known or dialogue.ask_secret("Bot token").removeprefix("Bot "):
+    then = f"put it in {TOKEN_VARIABLE}" if dialogue.unattended else "paste that here"
+    while token := known or dialogue.ask_secret("Bot token (Enter skips Discord)").removeprefix("Bot "):
         finding, application = dialogue.wait("Asking Discord", check_token(token, then))
         dialogue.report(finding)
         if application:

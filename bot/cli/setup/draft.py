@@ -80,6 +80,11 @@ class Draft:
     def set_secret(self, path: tuple[str, ...], secret: str) -> None:
         self.set(path, self._reference(path, secret))
 
+    def remember(self, variable: str) -> None:
+        """The next shell, or a service, may not have this environment."""
+        if value := os.environ.get(variable):
+            self.secrets[variable] = value
+
     def use_model(self, ref: str) -> None:
         """Any fallbacks stay."""
         has_parts = isinstance(self.get(DEFAULT_MODEL), dict)

@@ -35,12 +35,14 @@ def set_up_model(dialogue: Dialogue, draft: Draft, arguments: Namespace) -> Draf
             choice(dialogue, trial)
             config = trial.config()
             agent = config.default_agent
-            if provider_of(ref := agent.models[0]) == EMBEDDED:
+            provider = provider_of(ref := agent.models[0])
+            if provider == EMBEDDED:
                 embedded.prepare(dialogue, ref)
         except UserError as error:
             dialogue.complain(str(error))
         else:
             if dialogue.report(dialogue.wait(f"Trying {ref}", check_model(config, ref, agent.id))):
+                _remember_found_key(provider, trial, config.api_key(agent.id, provider))
                 return trial
         choice = None
         dialogue.say("")
@@ -86,21 +88,17 @@ def _current_model(draft: Draft) -> str | None:
 
 
 def _use_named(ref: str, dialogue: Dialogue, draft: Draft) -> None:
-    if (provider := provider_of(ref)) in _MAKERS:
-        _save_found_key(provider, draft)
     draft.use_model(ref)
 
 
 def _use_found_key(provider: str, dialogue: Dialogue, draft: Draft) -> None:
-    _save_found_key(provider, draft)
     _use_maker(provider, draft)
 
 
-def _save_found_key(provider: str, draft: Draft) -> None:
-    """The next shell, or a service, may not have this environment."""
-    path = ("models", "providers", provider, "apiKey")
-    if (key := draft.variables.get(BUILT_IN[provider].key_variable)) and not draft.get(path):
-        draft.set_secret(path, key)
+def _remember_found_key(provider: str, draft: Draft, key: str | None) -> None:
+    variable = BUILT_IN[provider].key_variable if provider in _MAKERS else ""
+    if variable and key == draft.variables.get(variable, "").strip():
+        draft.remember(variable)
 
 
 def _use_pasted_key(provider: str, dialogue: Dialogue, draft: Draft) -> None:

@@ -26,7 +26,7 @@ def use_ollama(dialogue: Dialogue, draft: Draft) -> None:
 def use_server(dialogue: Dialogue, draft: Draft, address: str = "", model_id: str | None = None) -> None:
     url = _base_url(address or dialogue.ask("Its address, such as localhost:1234"))
     found = draft.variables.get(variable_for(_KEY), "") if address else ""
-    key = found or dialogue.ask_secret("Its key, if it needs one")
+    key = found or dialogue.ask_secret("Its key (Enter if it needs none)")
     model_id = model_id or _choose_model(dialogue, url, key)
     draft.set(_SERVER, {"baseUrl": url})
     if key:

@@ -1,0 +1,102 @@
+"""The first run as a real process on a pseudo-terminal."""
+
+import asyncio
+import os
+import pty
+import shutil
+import termios
+from contextlib import asynccontextmanager
+
+import pytest
+
+from tests.chat.test_in_a_pty import CTRL_D, Pty
+from tests.harness import REMOVE, eventually
+from tests.harness.newcomer import option
+
+LAST_MODEL_OPTION = "of your own, run here"
+REAL_MODEL_PATIENCE = 300
+
+
+@asynccontextmanager
+async def on_a_terminal(world, *arguments):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (40, 100))
+    world.bot.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    screen, loop = Pty(ours), asyncio.get_running_loop()
+    loop.add_reader(ours, screen.read)
+    try:
+        screen.process = await world.bot.spawn(*arguments, stdin=theirs, stdout=theirs, stderr=theirs)
+        yield screen
+    finally:
+        loop.remove_reader(ours)
+        os.close(ours)
+        os.close(theirs)
+
+
+def empty_the_home(world):
+    shutil.rmtree(world.bot.state_dir)
+    del world.bot.env["THREADWRIGHT_CONFIG"], world.bot.env["THREADWRIGHT_STATE_DIR"]
+
+
+async def answer(screen, question, text):
+    await screen.sees(question)
+    screen.press(f"{text(screen.text).strip() if callable(text) else text}\r")
+
+
+async def choose_the_scripted_model(screen, model):
+    await answer(screen, LAST_MODEL_OPTION, option("Another server"))
+    await answer(screen, "Its address", model.base_url)
+    await answer(screen, "Its key", model.api_key)
+    await answer(screen, "name there", "main")
+
+
+async def test_with_a_token_setup_ends_in_a_bot_that_answers(world):
+    world.bot.configure(dict.fromkeys(("models", "agents", "channels"), REMOVE))  # leaves a free port
+    async with on_a_terminal(world, "setup") as screen:
+        await answer(screen, "Bot token", world.discord.token)
+        await answer(screen, "Your choice", "")
+        await choose_the_scripted_model(screen, world.model)
+        await screen.sees("Connected to Discord")
+        world.discord.mention("Hello")
+        await world.discord.wait_for_post("OK.")
+
+        assert world.discord.token not in screen.text
+        assert world.model.api_key not in screen.text
+
+
+async def test_without_discord_the_bare_command_ends_in_chat_and_next_time_starts_there(world):
+    empty_the_home(world)
+    async with on_a_terminal(world) as screen:
+        await answer(screen, "Bot token", "")
+        await choose_the_scripted_model(screen, world.model)
+        await answer(screen, "❯", "Hello")
+        await screen.sees("OK.")
+        screen.press(CTRL_D)
+        assert await screen.exit_code() == 0
+
+    async with on_a_terminal(world) as screen:
+        await screen.sees("❯")
+        assert "Bot token" not in screen.text
+
+
+@pytest.mark.real_model
+async def test_with_no_token_and_no_key_the_bare_command_ends_in_a_chat_with_a_real_model(world):
+    from tests.harness.real_model import cached_gguf
+
+    async def sees_in_time(text):
+        await eventually(
+            lambda: text in screen.text, text, within=REAL_MODEL_PATIENCE, report=lambda: screen.text
+        )
+
+    gguf = await asyncio.to_thread(cached_gguf)
+    empty_the_home(world)
+    async with on_a_terminal(world) as screen:
+        await answer(screen, "Bot token", "")
+        await answer(screen, LAST_MODEL_OPTION, option("A GGUF file"))
+        await answer(screen, "The file's path", str(gguf))
+        await sees_in_time("❯")
+        screen.press("What is the capital of France?\r")
+        await sees_in_time("Paris")
+
+    assert f'"local/{gguf}"' in world.bot.config_path.read_text()
+    assert not world.model.requests
