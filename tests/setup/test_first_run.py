@@ -1,8 +1,10 @@
 """The first run as a real process on a pseudo-terminal."""
 
 import asyncio
+import json
 import os
 import pty
+import re
 import shutil
 import termios
 from contextlib import asynccontextmanager
@@ -83,10 +85,13 @@ async def test_without_discord_the_bare_command_ends_in_chat_and_next_time_start
 async def test_with_no_token_and_no_key_the_bare_command_ends_in_a_chat_with_a_real_model(world):
     from tests.harness.real_model import cached_gguf
 
-    async def sees_in_time(text):
-        await eventually(
-            lambda: text in screen.text, text, within=REAL_MODEL_PATIENCE, report=lambda: screen.text
-        )
+    async def in_time(probe, what):
+        return await eventually(probe, what, within=REAL_MODEL_PATIENCE, report=lambda: screen.text)
+
+    def replies():
+        whole_lines = (it.read_text().split("\n")[:-1] for it in world.bot.state_dir.rglob("*.jsonl"))
+        entries = [json.loads(line)["entry"] for lines in whole_lines for line in lines]
+        return [entry for entry in entries if entry["role"] == "assistant"]
 
     gguf = await asyncio.to_thread(cached_gguf)
     empty_the_home(world)
@@ -94,9 +99,12 @@ async def test_with_no_token_and_no_key_the_bare_command_ends_in_a_chat_with_a_r
         await answer(screen, "Bot token", "")
         await answer(screen, LAST_MODEL_OPTION, option("A GGUF file"))
         await answer(screen, "The file's path", str(gguf))
-        await sees_in_time("❯")
-        screen.press("What is the capital of France?\r")
-        await sees_in_time("Paris")
+        await in_time(lambda: "❯" in screen.text, "the chat")
+        screen.raw = b""
+        screen.press("Say hello.\r")
+        reply, *_ = await in_time(replies, "a reply")
 
-    assert f'"local/{gguf}"' in world.bot.config_path.read_text()
-    assert not world.model.requests
+        # So small a model may say anything, so the screen is held to what it did say.
+        assert (reply["model"], reply["usage"]["output"] > 0) == (f"local/{gguf}", True)
+        for word in re.findall(r"[A-Za-z]+", reply["text"])[:1]:
+            await screen.sees(word)
