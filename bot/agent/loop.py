@@ -26,6 +26,9 @@ class Journal(Protocol):
     async def allow_call(self) -> None:
         """Checks the budget for a model call beyond the step's own."""
 
+    async def note_input_cut(self) -> None:
+        """Tells the asker that the model has not seen all of their message."""
+
     async def summarise(self, count: int, summary: str, answer: Answer | None) -> None:
         """Lets `summary` stand in for the oldest entries. Without an answer, they were just cut."""
 

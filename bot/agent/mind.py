@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from loguru import logger
 
 from bot.agent import compaction
 from bot.agent.loop import Journal
-from bot.agent.requests import Prompt, build_request, size_of
+from bot.agent.requests import Prompt, build_request, fitted, size_of
 from bot.config.config import Config
+from bot.core.entries import Input
 from bot.core.sanitising import sanitise
 from bot.models.catalogue import Model
 from bot.models.client import Answer, Models
@@ -43,7 +45,7 @@ class Mind:
             if self._size(room) > room:
                 await self._make_room(room)
             try:
-                return await self.models.ask(
+                answer = await self.models.ask(
                     self.refs,
                     build,
                     agent_id=self.agent_id,
@@ -54,6 +56,9 @@ class Mind:
             except ContextOverflow:
                 if (overflows := overflows + 1) > OVERFLOW_RETRIES:
                     raise
+            else:
+                await self._mention_cut(self._room(prompt, self.models.model(answer.reply.model)))
+                return answer
             if self._known_room >= room:
                 self._known_room = max(min(room, self._size(room)) * 2 // 3, _SMALLEST_ROOM)
             await self.journal.allow_call()
@@ -81,6 +86,11 @@ class Mind:
         except ModelError as error:
             logger.warning("Cutting a history, because its summary failed: {}", error)
             await self.journal.summarise(count, compaction.without_summary(history.summary, room), None)
+
+    async def _mention_cut(self, room: int) -> None:
+        unanswered = takewhile(lambda entry: isinstance(entry, Input), reversed(self.journal.history.entries))
+        if any(len(fitted(entry, room).text) < len(entry.text) for entry in unanswered):
+            await self.journal.note_input_cut()
 
     def _room(self, prompt: Prompt, model: Model) -> int:
         return min(prompt.room(model), self._known_room)

@@ -65,6 +65,9 @@ class StoredJournal:
     async def allow_call(self) -> None:
         await self._write(steps.allow_call, self._services.config, self.run, self.session)
 
+    async def note_input_cut(self) -> None:
+        await self._write(steps.note_input_cut, self._services.config, self.run)
+
     async def summarise(self, count: int, summary: str, answer: Answer | None) -> None:
         kept_from = self.history.start + count
         await self._write(

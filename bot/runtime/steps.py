@@ -19,6 +19,7 @@ from storage.transaction import Transaction
 
 _RESUMED = "The bot was restarted, and this run has been resumed. Carry on from where you were."
 _SKIPPED = "Skipped: new input arrived before this call began."
+_INPUT_CUT = "-# That was too long for the model, which saw only its start and its end."
 _CUT = "-# This conversation outgrew the model and could not be summarised, so its oldest part was cut."
 
 
@@ -126,6 +127,11 @@ def record_summary(
         accounting.record_answer(tx, config, run, session, answer)
     else:
         posts.post(tx, config, run, _CUT, once=f"cut:{run.tree_id}")
+
+
+def note_input_cut(tx: Transaction, config: Config, claimed: Run) -> None:
+    run = runs.current(tx, claimed)
+    posts.post(tx, config, run, _INPUT_CUT, once=f"input cut:{run.tree_id}")
 
 
 def _inputs(letters: Sequence[Mail], session: Session) -> list[Input]:

@@ -120,3 +120,13 @@ async def test_a_compact_that_fails_says_so_and_loses_nothing(scene, summarise_w
     await slash(scene, "compact")
     await scene.discord.wait_for_post("No summaries today")
     assert "First." in (await ask(scene, say("Fine."))).text
+
+
+async def test_a_person_is_told_when_the_model_saw_only_part_of_their_message(scene):
+    tiny = {"id": "main", "contextWindow": 1000, "maxTokens": 100}
+    await scene.bot.start({"models": {"providers": {"scripted": {"models": [tiny]}}}})
+    scene.discord.mention("word " * 380)
+    await scene.discord.wait_for_post("OK.")
+
+    assert "cut to fit" in scene.model.requests[-1].text
+    assert len(scene.discord.posts("saw only its start and its end")) == 1
