@@ -1,5 +1,6 @@
 """The JSONL files: a copy of each transcript, made from the store and mended from it."""
 
+import fcntl
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +29,8 @@ def write(tx: Transaction, state_dir: Path, transcript: Transcript) -> Copy:
     if earlier != path and earlier.exists():
         earlier.replace(path)
     with open(path, "ab", opener=_private) as file:
-        intact = file.tell() >= transcript.copied_bytes
+        fcntl.flock(file, fcntl.LOCK_EX)  # an embedded run copies too
+        intact = file.seek(0, os.SEEK_END) >= transcript.copied_bytes
         start, size = (transcript.copied_length, transcript.copied_bytes) if intact else (0, 0)
         file.truncate(size)
         for entry in transcripts.entries(tx, transcript.id, start, transcript.length):
