@@ -56,7 +56,7 @@ async def test_a_stranger_gets_one_code_and_is_heard_from_approval_until_revoked
     code = await code_for(scene, stranger)
     await code_for(scene, stranger)
     assert (len(discord.posts()), scene.model.requests) == (1, [])
-    assert f"{code}  pending   {stranger.id}" in (await pairing("list"))[1]
+    assert f"{code}  pending  {stranger.id}" in (await pairing("list"))[1]
 
     assert (await pairing("approve", code.lower()))[0] == 0
     await scene.eventually(lambda: scene.bot.services.paired_since)

@@ -1,56 +1,17 @@
 """The real command, with a pseudo-terminal for its screen."""
 
 import asyncio
-import os
-import pty
-import re
-import termios
 from contextlib import asynccontextmanager
 
-from tests.harness import eventually, say, spawn
-from tests.harness.waiting import PATIENCE
-
-CTRL_C, CTRL_D = "\x03", "\x04"
-
-
-class Pty:
-    def __init__(self, descriptor):
-        self.raw = b""
-        self.process = None
-        self._descriptor = descriptor
-
-    @property
-    def text(self):
-        return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", self.raw.decode(errors="replace"))
-
-    def read(self):
-        self.raw += os.read(self._descriptor, 65536)
-
-    def press(self, keys):
-        os.write(self._descriptor, keys.encode())
-
-    async def sees(self, text):
-        await eventually(lambda: text in self.text, repr(text), report=lambda: self.text)
-
-    async def exit_code(self):
-        return await asyncio.wait_for(self.process.wait(), PATIENCE)
+from tests.harness import say, spawn
+from tests.harness.terminal import CTRL_C, CTRL_D, on_a_terminal
 
 
 @asynccontextmanager
 async def chatting(world):
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 80))
-    world.bot.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
-    screen, loop = Pty(ours), asyncio.get_running_loop()
-    loop.add_reader(ours, screen.read)
-    try:
-        screen.process = await world.bot.spawn("chat", stdin=theirs, stdout=theirs, stderr=theirs)
+    async with on_a_terminal(world, "chat", size=(24, 80)) as screen:
         await screen.sees("❯")
         yield screen
-    finally:
-        loop.remove_reader(ours)
-        os.close(ours)
-        os.close(theirs)
 
 
 def script_a_trip(model):

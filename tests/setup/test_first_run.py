@@ -2,37 +2,17 @@
 
 import asyncio
 import json
-import os
-import pty
 import re
 import shutil
-import termios
-from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.chat.test_in_a_pty import CTRL_D, Pty
 from tests.harness import REMOVE, eventually
 from tests.harness.newcomer import option
+from tests.harness.terminal import CTRL_D, on_a_terminal
 
 LAST_MODEL_OPTION = "of your own, run here"
 REAL_MODEL_PATIENCE = 300
-
-
-@asynccontextmanager
-async def on_a_terminal(world, *arguments):
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (40, 100))
-    world.bot.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
-    screen, loop = Pty(ours), asyncio.get_running_loop()
-    loop.add_reader(ours, screen.read)
-    try:
-        screen.process = await world.bot.spawn(*arguments, stdin=theirs, stdout=theirs, stderr=theirs)
-        yield screen
-    finally:
-        loop.remove_reader(ours)
-        os.close(ours)
-        os.close(theirs)
 
 
 def empty_the_home(world):
