@@ -26,6 +26,9 @@ _LATEST_AT = (
 )
 _OF_SESSION = rows_of(Binding).where(_LIVE, _bindings.c.session_key == bindparam("session"))
 _ALL_OPEN = rows_of(Binding).where(_LIVE, _bindings.c.place.is_not(None))
+_OPEN_SINCE = rows_of(Binding).where(
+    _bindings.c.place.is_not(None), _LIVE | (_bindings.c.ended_at >= bindparam("since"))
+)
 _PLACES = select(_bindings.c.place, _bindings.c.created_at).where(_LIVE, _bindings.c.place.is_not(None))
 _TOUCH = _bindings.update().where(_LIVE, _bindings.c.place == bindparam("here"))
 _DUE = rows_of(Binding).where(_bindings.c.due_at <= bindparam("now"))
@@ -91,6 +94,11 @@ def of_session(tx: Transaction, session_key: str) -> Binding | None:
 
 def all_open(tx: Transaction) -> Sequence[Binding]:
     return tx.all(_ALL_OPEN)
+
+
+def open_since(tx: Transaction, since: float) -> Sequence[Binding]:
+    """Also those that have ended since then."""
+    return tx.all(_OPEN_SINCE, since=since)
 
 
 def places(tx: Transaction) -> dict[str, float]:

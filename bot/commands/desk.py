@@ -8,14 +8,13 @@ from loguru import logger
 from bot.commands import typed
 from bot.commands.command import Answer, Call, Choice, Handler, Suggest
 from bot.core.errors import UserError
-from bot.core.routes import decode_route
 from bot.runtime import inbox, receipts
 from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
 from bot.sessions import posts
 from bot.subagents.caller import Caller
 from bot.tools import policy
-from storage import bindings, sessions, trees
+from storage import sessions, trees
 from storage.errors import StoreError
 from storage.tables import Session
 from storage.transaction import Transaction
@@ -47,10 +46,6 @@ class Desk:
     async def suggest(self, approach: Approach, suggest: Suggest, typed_so_far: str) -> list[Choice]:
         choices = await self._store.read(suggest, self._services.config, approach)
         return [choice for choice in choices if typed_so_far.casefold() in choice.shown.casefold()]
-
-    async def bound_threads(self, sender: str, guild_id: str) -> list[str]:
-        routes = (decode_route(binding.route) for binding in await self._store.read(bindings.all_open))
-        return [route.target for route in routes if (route.sender, route.guild) == (sender, guild_id)]
 
     async def thread_lost(self, sender: str, channel_id: str, *, with_threads: bool = False) -> None:
         config = self._services.config

@@ -4,10 +4,11 @@ import asyncio
 
 import pytest
 
-from bot.channels.discord import reading
+from bot.channels.discord import catch_up, reading
 from storage import bindings
 from tests.harness import ALWAYS, HISTORY, REMOVE, say, spawn
 from tests.harness.requests_seen import request_with
+from tests.threads.acting import bound
 
 
 @pytest.fixture(autouse=True)
@@ -89,6 +90,67 @@ async def test_only_the_last_fifty_are_answered(scene):
 
     assert await scene.discord.wait_for_post("missed 70 messages")
     assert [number for number in range(120) if f"Note {number}." in told(scene)] == list(range(70, 120))
+
+
+async def test_a_gap_too_long_to_read_is_told_once_and_only_where_the_bot_is_used(scene, monkeypatch):
+    monkeypatch.setattr(catch_up, "PAGE", 2)
+    discord, unused = scene.discord, scene.discord.add_text_channel("unused")
+    await scene.bot.start()
+    discord.mention("Hello")
+    await scene.drain()
+    await scene.bot.stop()
+    discord.mention("Buried")
+    for channel in (unused, discord.general) * 11:
+        discord.say("Chatter", channel, by=discord.stranger)
+
+    await scene.bot.start()
+    await discord.wait_for_post("too much was said")
+    await scene.bot.stop()
+    await restart_and_read(scene, discord.general)
+    assert [post.channel for post in discord.posts("too much was said")] == [discord.general]
+
+
+@pytest.mark.parametrize("archived", [False, True])
+async def test_talk_in_a_thread_whose_binding_expired_meanwhile_is_told_as_missed(scene, archived):
+    discord = scene.discord
+    await scene.bot.start()
+    thread = await bound(scene)
+    await scene.bot.stop()
+    discord.say("One more thing", thread, age=-0.01)
+    discord.say("Unheard", thread, by=discord.stranger, age=-0.01)
+    if archived:
+        discord.archive(thread)
+    await scene.bot.skip(25 * 3600)
+
+    await scene.bot.start()
+    await discord.wait_for_post("missed a message", thread)
+    await scene.drain()
+    assert len(discord.posts("missed")) == len(discord.posts("no longer go to")) == 1
+
+
+async def test_an_archived_bound_thread_is_fetched_once(scene):
+    await scene.bot.start()
+    thread = await bound(scene)
+    await scene.bot.stop()
+    scene.discord.say("Missed", thread, age=-0.01)
+    scene.discord.archive(thread)
+    scene.model.fallback = say("Never said", gate=asyncio.Event())
+
+    await scene.bot.start()
+    await request_with(scene, "Missed")
+    assert len(scene.discord.calls(f"GET /channels/{thread.id}")) == 1
+
+
+async def test_roles_are_not_fetched_for_talk_that_no_model_will_see(scene):
+    discord = scene.discord
+    staff = rules(scene, roles=[str(discord.add_role("staff").id)])
+    staff["channels"]["discord"]["historyLimit"] = 2
+    await run_once(scene, staff)
+    for number in range(10):
+        discord.say("Chatter", by=discord.add_user(f"person{number}"))
+
+    await restart_and_read(scene, discord.general)
+    assert len(discord.calls("GET /guilds/*/members/*")) <= 4
 
 
 async def test_a_live_message_is_answered_first_and_moves_no_cursor_past_the_gap(scene):

@@ -5,11 +5,15 @@ import re
 import sys
 
 import pytest
+from discord import MessageFlags
 
 from bot.cli.main import main
+from bot.commands.desk import Desk
 from bot.core.errors import ConfigError
 from tests.harness import HISTORY, REMOVE, SEND
+from tests.harness.acting import slash
 from tests.harness.requests_seen import request_with
+from tests.threads.acting import bound
 
 
 def on_discord(**settings):
@@ -120,6 +124,46 @@ async def test_each_account_has_its_own_rules_and_agent(scene):
 
     assert [call.token for call in discord.calls(SEND)] == [discord.token, "second-token"]
     assert [request.model for request in scene.model.requests] == ["main", "cheap"]
+
+
+async def test_an_accounts_own_thread_limits_beat_the_shared_ones(scene):
+    own = {"default": {"threadBindings": {"idleHours": 1}}}
+    await scene.bot.start(on_discord(threadBindings={"idleHours": 2, "maxAgeHours": 3}, accounts=own))
+    thread = await bound(scene)
+    assert scene.discord.posts("3 hours after it began", thread)
+
+    await scene.bot.skip(3601)
+    assert await scene.discord.wait_for_post("quiet for 1 hour", thread)
+
+
+async def test_a_file_in_a_bound_thread_is_saved_where_that_sessions_agent_works(scene):
+    agents = {"main": {"subagents": {"allowAgents": ["clerk"]}}, "clerk": {}}
+    await scene.bot.start({"agents": {"entries": agents}})
+    await slash(scene, "subagents spawn", task="File it", agent="clerk", thread=True)
+    thread = await scene.discord.wait_for_thread()
+    await scene.drain()
+    sent = scene.discord.say("Here it is", thread, files={"bill.txt": b"12"})
+    await request_with(scene, "Here it is")
+
+    workspace = scene.bot.services.config.agents_by_id["clerk"].workspace
+    assert (workspace / "attachments" / str(sent.id) / "bill.txt").read_bytes() == b"12"
+
+
+async def test_an_answer_that_was_deferred_unfurls_no_link(scene, monkeypatch):
+    await scene.bot.start()
+    command, gate = Desk.command, asyncio.Event()
+
+    async def slowly(*arguments):
+        await gate.wait()
+        return await command(*arguments)
+
+    monkeypatch.setattr(Desk, "command", slowly)
+    interaction = await scene.discord.slash("help")
+    gate.set()
+
+    assert (await interaction.reply("Mention me")).ephemeral
+    (edit,) = scene.discord.calls("PATCH /webhooks/*")
+    assert edit.body["flags"] == MessageFlags.suppress_embeds.flag
 
 
 async def test_a_bad_token_names_its_account(scene):

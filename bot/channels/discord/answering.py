@@ -5,6 +5,8 @@ import io
 from collections.abc import Mapping
 
 import discord
+from discord.http import handle_message_parameters
+from discord.webhook.async_ import async_context
 
 from bot.channels.discord.buttons import view_of
 from bot.channels.discord.client import Client
@@ -43,10 +45,31 @@ async def _show(interaction: discord.Interaction, answer: Answer) -> None:
         first = split_message(answer.text, limit=1000)[0] + "\n-# The whole is in the file."
         files, rest = [discord.File(io.BytesIO(answer.text.encode()), "answer.md")], []
     if interaction.response.is_done():
-        await interaction.edit_original_response(content=first, attachments=files, view=view)
+        await _replace_placeholder(interaction, first, files, view)
     else:
         await interaction.response.send_message(
             first, files=files, view=view, ephemeral=True, suppress_embeds=True
         )
     for part in rest:
         await interaction.followup.send(part, ephemeral=True, suppress_embeds=True)
+
+
+async def _replace_placeholder(
+    interaction: discord.Interaction, text: str, files: list[discord.File], view: discord.ui.View
+) -> None:
+    """`edit_original_response` takes no flags, and without this one Discord would fetch a model's links."""
+    with handle_message_parameters(
+        text,
+        attachments=files,
+        view=view,
+        flags=discord.MessageFlags(suppress_embeds=True),
+        allowed_mentions=discord.AllowedMentions.none(),
+    ) as edit:
+        await async_context.get().edit_original_interaction_response(
+            interaction.application_id,
+            interaction.token,
+            session=interaction._session,
+            payload=edit.payload,
+            multipart=edit.multipart,
+            files=edit.files,
+        )

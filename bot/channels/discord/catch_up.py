@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 import discord
+from loguru import logger
 
 from bot.channels.discord import access, reading
 from bot.channels.discord.cursor import Cursor
@@ -18,7 +19,7 @@ from storage import bindings, direct_channels
 
 PAGE, MOST_PAGES = 100, 5
 
-Deal = Callable[[list[discord.Message], Route], Awaitable[None]]
+Deal = Callable[[list[discord.Message], Route, bool], Awaitable[None]]  # True if older ones went unread
 
 
 class CatchUp:
@@ -55,8 +56,8 @@ class CatchUp:
             arrival.set()
 
     async def run(self) -> None:
-        store = self._services.store
-        bound = self._own([binding.route for binding in await store.read(bindings.all_open)])
+        store, since = self._services.store, discord.utils.snowflake_time(self._cursor.floor).timestamp()
+        bound = self._own([binding.route for binding in await store.read(bindings.open_since, since)])
         known = self._own(await store.read(direct_channels.routes))
         direct = {route.target: route for route in (*known, *bound) if route.is_direct}
         async with asyncio.TaskGroup() as group:
@@ -73,7 +74,7 @@ class CatchUp:
 
     def _own(self, stored: list[str]) -> list[Route]:
         sender = f"discord:{self._reception.account}"
-        return [route for route in map(decode_route, stored) if route.sender == sender]
+        return list({it.target: it for it in map(decode_route, stored) if it.sender == sender}.values())
 
     async def _read_guild(self, guild_id: int, bound: list[Route]) -> None:
         await self._arrivals[guild_id].wait()
@@ -106,12 +107,22 @@ class CatchUp:
     async def _read(self, place: discord.abc.Messageable, route: Route) -> None:
         floor = self._cursor.floor
         found: list[discord.Message] = []
+        is_cut = False
         with suppress(discord.NotFound, discord.Forbidden):
             for _ in range(MOST_PAGES):
                 oldest = found[-1] if found else None
                 found += (page := await self._reader.paced(partial(reading.page_before, place, oldest, PAGE)))
                 if len(page) < PAGE or page[-1].id <= floor:
                     break
-        await self._deal(
-            [it for it in reversed(found) if it.id > floor and not self._cursor.has_seen(it.id)], route
-        )
+            else:
+                is_cut = True
+        if not found and isinstance(place, reading.Place):
+            _warn_if_unreadable(place)
+        unseen = [it for it in reversed(found) if it.id > floor and not self._cursor.has_seen(it.id)]
+        await self._deal(unseen, route, is_cut)
+
+
+def _warn_if_unreadable(place: reading.Place) -> None:
+    """Discord answers with an empty history, and no error."""
+    if not place.permissions_for(place.guild.me).read_message_history:
+        logger.warning("What was missed in {} cannot be read without Read Message History.", place.id)

@@ -22,9 +22,9 @@ from bot.commands.desk import Desk
 from bot.core.background import Background
 from bot.core.markdown import shorten
 from bot.core.routes import Route
-from bot.runtime.inbox import Approach, Said
+from bot.runtime.inbox import Approach, Said, session_key
 from bot.runtime.services import Services
-from storage import direct_channels, trees
+from storage import bindings, direct_channels, sessions, trees
 
 MOST_ROUNDS_WITH_BOTS = 5
 MOST_LATE_ANSWERS = 50
@@ -88,25 +88,54 @@ class Intake:
                 self._acknowledge(message)
         self._cursor.finish(message.id)
 
-    async def _take_missed(self, messages: list[discord.Message], route: Route) -> None:
+    async def _take_missed(self, messages: list[discord.Message], route: Route, is_cut: bool) -> None:
         services, reception = self._services, self._reception
         speech = [message for message in messages if reception.is_speech(message)]
-        await self._add_roles(speech, route)
         reception.late.update(ids := {message.id for message in messages})
         try:
-            meant = [it for it in speech if reception.is_addressed(it, route) and reception.hears(it, route)]
+            addressed = [it for it in speech if reception.is_addressed(it, route)]
+            stranded = [it for it in await self._said_while_bound(speech, route) if it not in addressed]
+            # Each author costs a request, so older talk, which no model will see, is left out.
+            recent = speech[::-1][: services.config.account(route.account).history_limit]
+            await self._add_roles([*addressed, *stranded, *recent], route)
+            meant = [it for it in addressed if reception.hears(it, route)]
             earliest = services.store.clock() - LATEST_ANSWER_SECONDS
             in_time = [it for it in meant if it.created_at.timestamp() >= earliest][-MOST_LATE_ANSWERS:]
-            too_late = [it for it in meant if it not in in_time]
-            if missed := [approach for it in too_late if (approach := reception.of_message(it, route))]:
-                await services.store.write(notices.tell_missed, services.config, services.owner, missed)
+            too_late = [*stranded, *(it for it in meant if it not in in_time)]
+            if is_cut:
+                await self._tell_unread(route, was_asked=bool(meant))
+            await self._tell_missed(too_late, route)
             for message in messages:
                 if message in too_late:
                     self._cursor.finish(message.id)
                 elif not self._cursor.has_seen(message.id):
                     await self._take_late(message, route)
+            # The binding may have ended only just now.
+            await self._tell_missed(await self._said_while_bound(in_time, route), route)
         finally:
             reception.late -= ids
+
+    async def _said_while_bound(self, speech: list[discord.Message], route: Route) -> list[discord.Message]:
+        """What people meant for a session whose binding has ended since."""
+        binding = await self._services.store.read(bindings.latest_at, route.place) if route.parent else None
+        if not binding or binding.ended_at is None:
+            return []
+        start, end = binding.created_at, binding.ended_at
+        return [it for it in speech if start <= it.created_at.timestamp() <= end and not it.author.bot]
+
+    async def _tell_missed(self, messages: list[discord.Message], route: Route) -> None:
+        services = self._services
+        if missed := [approach for it in messages if (approach := self._reception.of_message(it, route))]:
+            await services.store.write(notices.tell_missed, services.config, services.owner, missed)
+
+    async def _tell_unread(self, route: Route, *, was_asked: bool) -> None:
+        services, me = self._services, self._client.user
+        assert me
+        # Named after where the gap begins, so that a start which reads it again does not tell again.
+        gap = Approach(f"unread:{route.target}:{self._cursor.floor}", route, str(me.id), me.name, agent_id="")
+        await services.store.write(
+            notices.tell_unread, services.config, services.owner, gap, was_asked=was_asked
+        )
 
     async def _take_late(self, message: discord.Message, route: Route) -> None:
         """One that fails holds up no other, and is tried again at the next start."""
@@ -159,7 +188,12 @@ class Intake:
             title = config.redact(text)
             said = replace(said, thread_name=shorten(title, THREAD_NAME_LENGTH) or "Conversation")
         if message.attachments:
-            after, images = await attachments.receive(message, config, approach)
+            # A bound session may be another agent's, with another working folder.
+            session = await self._services.store.read(
+                lambda tx: sessions.find(tx, session_key(tx, config, approach))
+            )
+            receiver = replace(approach, agent_id=session.agent_id) if session else approach
+            after, images = await attachments.receive(message, config, receiver)
             said = replace(said, after=after, images=images)
         return approach, said
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bot.config.config import Config
 from bot.runtime.inbox import Approach
 from bot.sessions import posts
-from storage import direct_channels, pairings, trees
+from storage import direct_channels, outbox, pairings, trees
 from storage.transaction import Transaction
 
 
@@ -26,3 +26,11 @@ def tell_missed(tx: Transaction, config: Config, owner: str, missed: Sequence[Ap
         what = "a message" if len(untold) == 1 else f"{len(untold)} messages"
         text = f"I was offline and missed {what} here. Please send again what you still need."
         posts.post(tx, config, untold[-1].origin(owner), text, kind="passing")
+
+
+def tell_unread(tx: Transaction, config: Config, owner: str, gap: Approach, *, was_asked: bool) -> None:
+    """A busy channel in which nobody has ever talked to the bot is left in peace."""
+    origin = gap.origin(owner)
+    if (was_asked or outbox.last_sent_id(tx, gap.route.place)) and trees.plant(tx, origin.tree_id):
+        text = "I was offline, and too much was said here to read it all. Ask again if you get no answer."
+        posts.post(tx, config, origin, text, kind="passing")
