@@ -54,11 +54,13 @@ def _load(
     return _build(document, file, state_dir, environ, dotenv, sources, problems)
 
 
-def config_from(data: dict[str, Any], *, state_dir: Path, environ: Mapping[str, str] = {}) -> Config:
-    """As if `data` were the config file in `state_dir`."""
-    file = state_dir.absolute() / "config.json5"
-    sources = Sources()
-    return _build(data, sources.note(file), file.parent, environ, {}, sources, Problems(file))
+def config_from(
+    data: dict[str, Any], *, state_dir: Path, file: Path | None = None, environ: Mapping[str, str] = {}
+) -> Config:
+    """As if `data` were in `file`, which by default is the config file in `state_dir`."""
+    state_dir, sources = state_dir.absolute(), Sources()
+    file = file or state_dir / "config.json5"
+    return _build(data, sources.note(file), state_dir, environ, {}, sources, Problems(file))
 
 
 def _build(

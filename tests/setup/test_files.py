@@ -114,3 +114,38 @@ async def test_a_config_that_lacks_only_its_secrets_keeps_its_comments(newcomer,
     assert newcomer.config_path.read_text() == mine
     assert newcomer.config().accounts["default"].token
     assert newcomer.config().api_key("main", "openai") == "the-found-key"
+
+
+async def test_settings_in_an_included_file_count_as_made(newcomer):
+    choice = {"primary": "openai/mine", "fallbacks": ["openai/spare"]}
+    newcomer.write(".threadwright/agents.json5", json.dumps({"agents": {"defaults": {"model": choice}}}))
+    newcomer.write(".threadwright/config.json5", '{ $include: "agents.json5" }')
+    newcomer.write(".threadwright/.env", "OPENAI_API_KEY=one-key\nANTHROPIC_API_KEY=another-key")
+    before = newcomer.files()
+
+    assert (await newcomer.run(*SETUP, "--yes")).code == 0
+    assert newcomer.files() == before
+    await newcomer.run(*SETUP, "--yes", "--model", "openai/newer")
+    assert list(newcomer.config().default_agent.models) == ["openai/newer", "openai/spare"]
+
+
+async def test_a_config_elsewhere_is_called_by_its_name_and_has_the_keys_of_the_state_folder(newcomer):
+    profiles = {"profiles": {"work": {"type": "api_key", "provider": "openai", "key": "a-profile-key"}}}
+    newcomer.write(".threadwright/agents/main/agent/auth-profiles.json", json.dumps(profiles))
+    file = newcomer.write("dotfiles/bot.json5", '{ gateway: { port: "many" } }')
+
+    assert str(file) in (await newcomer.run(*SETUP, "--yes", "--config", file)).stderr
+    file.write_text('{ agents: { defaults: { model: "openai/mine" } } }')
+    assert (await newcomer.run(*SETUP, "--yes", "--config", file)).code == 0
+
+
+async def test_moving_a_secret_out_of_the_config_replaces_no_key_that_is_in_use(newcomer, model_server):
+    work = {"baseUrl": model_server.base_url, "apiKey": "${OPENAI_API_KEY}"}
+    providers = {"openai": {"apiKey": "the-private-key"}, "work": work}
+    newcomer.write(".threadwright/config.json5", json.dumps({"models": {"providers": providers}}))
+    newcomer.write(".threadwright/.env", "OPENAI_API_KEY=the-work-key")
+    await newcomer.run(*SETUP, "--yes", "--model", "openai/mine")
+
+    assert "the-private-key" not in newcomer.config_path.read_text()
+    keys = [newcomer.config().api_key("main", provider) for provider in providers]
+    assert keys == ["the-private-key", "the-work-key"]

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from bot.config.config import Config
+from bot.config.includes import with_includes
 from bot.config.loading import config_from
+from bot.config.locations import state_folder
 from bot.config.problems import KeyPath, Problems
 from bot.config.providers import BUILT_IN
 from bot.config.secrets import secrets_in
+from bot.config.sources import Sources
 from bot.config.syntax import read_object
 from bot.config.variables import read_dotenv
 from bot.core.errors import ConfigError
@@ -66,10 +69,8 @@ class Draft:
         return modelless._load(stand_ins)
 
     def get(self, path: tuple[str, ...]) -> Any:
-        found: Any = self.document
-        for key in path:
-            found = found.get(key) if isinstance(found, dict) else None
-        return found
+        """A copy of the setting, whether the file itself has it or one that it includes."""
+        return setting_in(with_includes(self.document, self.file, Sources(), Problems(self.file)), path)
 
     def set(self, path: tuple[str, ...], value: object) -> None:
         section = self.document
@@ -78,7 +79,7 @@ class Draft:
         section[path[-1]] = value
 
     def set_secret(self, path: tuple[str, ...], secret: str) -> None:
-        self.set(path, self._reference(path, secret))
+        self.set(path, self._reference(path, secret, self.secrets))
 
     def remember(self, variable: str) -> None:
         """The next shell, or a service, may not have this environment."""
@@ -99,18 +100,28 @@ class Draft:
         if isinstance(value, list):
             return [self._without_secrets(item, (*path, index)) for index, item in enumerate(value)]
         name = next(key for key in reversed(path) if isinstance(key, str))
-        return self._reference(path, value) if any(secrets_in(value, name)) else value
+        if not any(secrets_in(value, name)):
+            return value
+        # Nobody asked to replace an entry of the .env, and another setting may use it.
+        return self._reference(path, value, read_dotenv(self.dotenv) | self.secrets)
 
-    def _reference(self, path: KeyPath, secret: str) -> str:
+    def _reference(self, path: KeyPath, secret: str, taken: dict[str, str]) -> str:
         name = variable_for(path)
         # The environment beats the .env, so a name that it holds otherwise is of no use.
-        while {**self.secrets, **os.environ}.get(name, secret) != secret:
+        while {**taken, **os.environ}.get(name, secret) != secret:
             name = f"THREADWRIGHT_{name}"
         self.secrets[name] = secret
         return f"${{{name}}}"
 
     def _load(self, stand_ins: dict[str, str]) -> Config:
-        return config_from(self.document, state_dir=self.file.parent, environ=stand_ins | self.variables)
+        environ = stand_ins | self.variables
+        return config_from(self.document, state_dir=state_folder(os.environ), file=self.file, environ=environ)
+
+
+def setting_in(document: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
 
 
 def variable_for(path: KeyPath) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from bot.cli.checks.finding import Finding
 from bot.cli.setup.dialogue import Dialogue
-from bot.cli.setup.draft import Draft
+from bot.cli.setup.draft import Draft, setting_in
 from bot.config import credentials
 from bot.config.config import Config
 from bot.config.includes import with_includes
@@ -44,7 +44,7 @@ def offer(dialogue: Dialogue, draft: Draft, named: Path | None) -> Draft:
     try:
         differences = _take_over(taken, file, file.parent if named else home)
     except ConfigError as error:
-        problem = str(error).replace(str(draft.file.with_name("config.json5")), str(file))
+        problem = str(error).replace(str(draft.file), str(file))
         fix = "It cannot be taken over as it is. Correct that, and run setup with --from-openclaw."
         dialogue.report(Finding("config", "error", problem, fix))
         return draft
@@ -56,7 +56,7 @@ def offer(dialogue: Dialogue, draft: Draft, named: Path | None) -> Draft:
 def _take_over(draft: Draft, file: Path, home: Path) -> list[str]:
     draft.document = _read_whole(file)
     draft.secrets = read_dotenv(home / ".env")
-    defaults = draft.get(("agents", "defaults"))
+    defaults = setting_in(draft.document, ("agents", "defaults"))
     shared = defaults.pop("workspace", None) if isinstance(defaults, dict) else None
     folders = {
         agent_id: (entry.pop("workspace", None), entry.pop("agentDir", None))
@@ -98,7 +98,7 @@ def _read_whole(file: Path) -> dict[str, Any]:
 
 def _agent_entries(draft: Draft) -> dict[str, dict[str, Any]]:
     """Anything malformed is left for the config's own checks."""
-    by_id, listed = draft.get(("agents", "entries")), draft.get(("agents", "list"))
+    by_id, listed = (setting_in(draft.document, ("agents", key)) for key in ("entries", "list"))
     entries = dict(by_id) if isinstance(by_id, dict) else {}
     if isinstance(listed, list):
         entries |= {str(entry.get("id")): entry for entry in listed if isinstance(entry, dict)}

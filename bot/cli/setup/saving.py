@@ -12,7 +12,6 @@ from dotenv.parser import parse_stream
 
 from bot.cli.setup.draft import Draft
 from bot.cli.setup.rendering import commented
-from bot.config.locations import state_folder
 from bot.config.syntax import read_text
 from bot.config.variables import read_dotenv
 from bot.core.errors import UserError
@@ -60,8 +59,7 @@ class _Staging:
 
 def _stage_workspaces(staging: _Staging, draft: Draft) -> None:
     for agent_id, source in draft.workspaces.items():
-        # The draft takes the config's folder for the state folder, which it need not be.
-        destination = state_folder(os.environ) / draft.config().agents_by_id[agent_id].workspace.name
+        destination = draft.config().agents_by_id[agent_id].workspace
         if destination.exists() and any(destination.iterdir()):
             staging.notes.append(f"Kept {destination} as it is, so {source} was not copied.")
         else:
