@@ -11,6 +11,7 @@ from bot.cli import backup, completion, doctor, gateway, models, pairing, sessio
 from bot.cli.agent import command as agent
 from bot.cli.chat import command as chat
 from bot.cli.setup import command as setup
+from bot.core.encodings import is_misread
 from bot.core.errors import ConfigError, Interrupted, UserError, WrongUsage
 from storage.errors import StoreError
 
@@ -30,16 +31,27 @@ class _Parser(argparse.ArgumentParser):
 def main() -> None:
     try:
         arguments = _parser().parse_args()
+        _require_utf8(arguments)
         arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # a reader such as `head` has seen enough
         os._exit(0)  # a normal exit would try to write the rest again
     except (UserError, StoreError) as error:
         _fail(str(error), _EXIT_CODES.get(type(error), FAILED))
+    except OSError as error:
+        if not error.filename:
+            raise
+        _fail(f"{error.filename!r} cannot be used: {error.strerror}.", FAILED)
     except Interrupted as interruption:
         _fail("Interrupted.", 128 + interruption.signal_number)
     except KeyboardInterrupt:
         _fail("Interrupted.", INTERRUPTED)
+
+
+def _require_utf8(arguments: argparse.Namespace) -> None:
+    for value in vars(arguments).values():
+        if isinstance(value, str) and is_misread(value):
+            raise WrongUsage("An argument is in another encoding, such as Windows-1252; give it as UTF-8.")
 
 
 def _fail(message: str, code: int) -> NoReturn:

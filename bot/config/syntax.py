@@ -7,6 +7,7 @@ from typing import Any
 import json5
 
 from bot.config.problems import KeyPath, Problems
+from bot.core.encodings import is_misread, not_utf8
 from bot.core.errors import ConfigError
 
 MAX_BYTES = 1024 * 1024
@@ -24,14 +25,12 @@ _ONLY_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 
 def read_text(file: Path) -> str:
     try:
-        with file.open(encoding="utf-8-sig") as stream:
+        with file.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
             text = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise _not_utf8(file) from None
-    if "\0" in text:
-        raise _not_utf8(file)
+    if is_misread(text):
+        raise ConfigError(not_utf8(file))
     if len(text.encode()) > MAX_BYTES:
         raise ConfigError(f"{file} is larger than the limit of {MAX_BYTES // 1024**2} MiB.")
     return text
@@ -52,10 +51,6 @@ def read_object(file: Path, problems: Problems) -> dict[str, Any]:
     if not isinstance(document := read_value(file, problems), dict):
         raise ConfigError(f"{file} must hold one object: put its keys between {{ and }}.")
     return document
-
-
-def _not_utf8(file: Path) -> ConfigError:
-    return ConfigError(f"{file} is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8.")
 
 
 def _parse(text: str, file: Path) -> Any:

@@ -172,3 +172,12 @@ async def test_piped_lines_get_a_reply_each_and_the_end_waits_for_sub_agents(sce
     first, failure, *_, last = capsys.readouterr().out.splitlines()
     assert (first, last) == ("Un *café*[2J", "Relayed: Two flights")
     assert "No such thing" in failure
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+async def test_piped_text_in_another_encoding_is_refused_unsent(scene, open_terminal, tmp_path, encoding):
+    (file := tmp_path / "questions.txt").write_text("Café\n", encoding)
+
+    with file.open() as source, pytest.raises(WrongUsage, match="another encoding"):
+        await read_lines((await open_terminal()).client, source.fileno())
+    assert not scene.model.requests

@@ -107,3 +107,17 @@ def test_bash_completes_actions_and_their_flags(threadwright):
     assert completed("sessions", "de") == ["delete"]
     assert completed("tasks", "maintenance", "--ap") == ["--apply"]
     assert threadwright("completion", "zsh")[1].startswith("#compdef threadwright")
+
+
+@pytest.mark.parametrize("command", [("sessions", "show"), ("tasks", "show"), ("chat", "--session-key")])
+def test_an_argument_in_another_encoding_is_named_as_that(threadwright, command):
+    code, _, err = threadwright(*command, os.fsdecode("café".encode("cp1252")))
+
+    assert (code, "another encoding" in err) == (2, True)
+
+
+def test_a_path_that_the_system_refuses_gets_one_line(threadwright):
+    os.environ["THREADWRIGHT_STATE_DIR"] = "x" * 300
+    code, _, err = threadwright("backup")
+
+    assert (code, err.count("\n"), "name too long" in err) == (1, 1, True)

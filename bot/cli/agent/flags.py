@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.core.command_names import command_in
+from bot.core.encodings import not_utf8
 from bot.core.errors import WrongUsage
 from bot.core.thinking import THINKING_LEVELS
 
@@ -118,7 +119,7 @@ def _decoded(data: bytes, name: str) -> str:
             return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
         pass
-    raise WrongUsage(f"{name} is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8.")
+    raise WrongUsage(not_utf8(name))
 
 
 def _name(written: str) -> str:

@@ -9,7 +9,8 @@ from bot.cli.chat import conversation as client
 from bot.cli.chat.conversation import LEAVING, Conversation, Note, View
 from bot.cli.chat.markup import as_plain_text, file_line
 from bot.core.background import first_of
-from bot.core.errors import UserError
+from bot.core.encodings import is_misread, not_utf8
+from bot.core.errors import UserError, WrongUsage
 
 
 async def read_lines(conversation: Conversation, descriptor: int) -> None:
@@ -50,7 +51,9 @@ async def _lines(descriptor: int) -> AsyncIterator[str]:
     def read() -> None:
         with suppress(RuntimeError):  # the loop has closed
             try:
-                with open(descriptor, encoding="utf-8-sig", errors="replace", closefd=False) as source:
+                with open(
+                    descriptor, encoding="utf-8-sig", errors="surrogateescape", closefd=False
+                ) as source:
                     for line in source:
                         loop.call_soon_threadsafe(lines.put_nowait, line)
             finally:
@@ -59,4 +62,6 @@ async def _lines(descriptor: int) -> AsyncIterator[str]:
     # A daemon, since a read cannot be cancelled and must not keep the process from ending.
     threading.Thread(target=read, daemon=True).start()
     while line := await lines.get():
+        if is_misread(line):
+            raise WrongUsage(not_utf8("The input"))
         yield line.rstrip("\n")
