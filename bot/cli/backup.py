@@ -17,7 +17,6 @@ def declare(parser: ArgumentParser) -> None:
     actions = Actions(parser, "create", create, "copy the state into a zip file, also while the bot runs")
     actions.add_flag_to_default(
         "--output",
-        type=Path,
         metavar="PATH",
         help="a file or a folder (default: backups/ in the state folder)",
     )
@@ -30,7 +29,7 @@ def create(arguments: Namespace) -> None:
 
     state_dir = state_folder(os.environ)
     target = expand(arguments.output or state_dir / "backups", os.environ)
-    if not arguments.output or target.is_dir():
+    if not arguments.output or arguments.output.endswith("/") or target.is_dir():
         target /= f"threadwright-{backups.stamp()}.zip"
     files, skipped = backups.write(state_dir, target)
     size = target.stat().st_size

@@ -2,7 +2,10 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+from bot.cli.printing import print_table
 
 if TYPE_CHECKING:
     from bot.config.config import Config, Provider
@@ -25,7 +28,11 @@ def run(arguments: Namespace) -> None:
         "providers": {name: _provider(config, each) for name, each in config.providers.items()},
         "warnings": config.warnings,
     }
-    print(config.redact.known(json.dumps(catalogue) if arguments.json else _table(catalogue)))
+    if arguments.json:
+        print(config.redact.known(json.dumps(catalogue)))
+    else:
+        rows = (map(config.redact.known, row) for row in _rows(catalogue))
+        print_table(("MODEL", "CONTEXT", "KEY", "KNOWN AS"), rows)
 
 
 def _model(config: "Config", ref: str) -> dict[str, Any]:
@@ -69,16 +76,11 @@ def _provider(config: "Config", provider: "Provider") -> dict[str, Any]:
     }
 
 
-def _table(catalogue: dict[str, Any]) -> str:
-    rows = [("MODEL", "CONTEXT", "KEY", "")]
+def _rows(catalogue: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     for model in catalogue["models"]:
         provider = catalogue["providers"][model["provider"]]
         otherwise = (
             "auth profile" if provider["agentsWithKey"] else "missing" if provider["needsKey"] else "-"
         )
         tags = ["default"] * (model["ref"] == catalogue["default"]) + model["aliases"]
-        rows.append(
-            (model["ref"], f"{model['contextWindow']:,}", provider["apiKey"] or otherwise, ", ".join(tags))
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        yield model["ref"], f"{model['contextWindow']:,}", provider["apiKey"] or otherwise, ", ".join(tags)

@@ -114,3 +114,20 @@ def test_a_backup_that_was_cut_short_or_is_missing_is_refused(threadwright, stat
 
     assert "not a sound backup" in threadwright("backup", "restore", str(backup))[2]
     assert "No such file" in threadwright("backup", "restore", str(tmp_path / "none.zip"))[2]
+
+
+def test_a_name_that_ends_in_a_slash_is_a_folder_even_if_it_is_new(threadwright, state, tmp_path):
+    code = threadwright("backup", "--output", f"{tmp_path}/nightly/")[0]
+
+    assert (code, [it.suffix for it in (tmp_path / "nightly").iterdir()]) == (0, [".zip"])
+
+
+def test_a_linked_workspace_comes_back_as_a_folder_and_its_target_is_untouched(threadwright, state, tmp_path):
+    put(notes := tmp_path / "elsewhere/notes.md", "before")
+    (workspace := state / "workspace").symlink_to(notes.parent)
+    threadwright("backup", "--output", backup := str(tmp_path / "state.zip"))
+    notes.write_text("after")
+    threadwright("backup", "restore", backup)
+
+    assert not workspace.is_symlink()
+    assert ((workspace / "notes.md").read_text(), notes.read_text()) == ("before", "after")

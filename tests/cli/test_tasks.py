@@ -14,6 +14,7 @@ from storage.database import exclusively
 from storage.tables import Origin
 from tests.harness import say, spawn
 from tests.harness.acting import hold, statuses, subagent_defaults
+from tests.harness.bot_process import PROJECT_ROOT
 
 
 async def start_two_levels(scene, label="Lead"):
@@ -109,3 +110,10 @@ async def test_watch_draws_a_task_that_starts_later_and_ends_on_ctrl_c(world):
         asyncio.get_running_loop().remove_reader(screen)
         os.close(screen)
         os.close(terminal)
+
+
+async def test_the_manual_names_every_field_of_a_task(scene, admin):
+    lead, _ = await start_two_levels(scene)
+    manual = (PROJECT_ROOT / "docs/operations.md").read_text()
+
+    assert [it for it in await admin("tasks", "show", lead.id, "--json") if f"`{it}`" not in manual] == []

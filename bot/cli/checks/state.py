@@ -20,7 +20,7 @@ def check_modes(state_dir: Path, config_file: Path, *, fix: bool) -> list[Findin
     private = (state_dir, state_dir / FILE_NAME, config_file.with_name(".env"))
     exposed = [path for path in private if path.exists() and path.stat().st_mode & _OTHERS]
     findings = [_exposed(path, fix) for path in exposed]
-    return findings or [Finding("modes", "ok", "Nobody else can read the state or the secrets.")]
+    return findings or [Finding("modes", "ok", "Nobody else can open the state folder or the .env.")]
 
 
 def _exposed(path: Path, fix: bool) -> Finding:
