@@ -153,6 +153,15 @@ async def test_roles_are_not_fetched_for_talk_that_no_model_will_see(scene):
     assert len(discord.calls("GET /guilds/*/members/*")) <= 4
 
 
+async def test_the_log_names_the_permission_without_which_nothing_missed_can_be_read(scene, logged):
+    await run_once(scene)
+    scene.discord.set_permissions(scene.discord.general, read_message_history=False)
+    scene.discord.mention("Missed")
+    await scene.bot.start()
+
+    assert await scene.eventually(lambda: "without Read Message History" in "\n".join(logged))
+
+
 async def test_a_live_message_is_answered_first_and_moves_no_cursor_past_the_gap(scene):
     discord, other = scene.discord, scene.discord.add_text_channel("other")
     await scene.bot.skip(-600)
