@@ -1,11 +1,11 @@
 """`threadwright gateway`, and `threadwright` alone."""
 
-import gc
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from bot.cli.startup import importing
 from bot.config.locations import default_config, named_config
 from bot.core.errors import ConfigError
 
@@ -71,7 +71,6 @@ def _guide(arguments: Namespace) -> None:
         if any(account.enabled and account.token for account in config.accounts.values()):
             _serve(config)
             return
-    gc.enable()
     if is_set_up:
         run_chat(arguments)
     else:
@@ -80,16 +79,16 @@ def _guide(arguments: Namespace) -> None:
 
 
 def _load(arguments: Namespace) -> "Config":
-    gc.disable()  # importing makes little garbage, and looking for it takes a fifth of the time
-
-    from bot.config.loading import load_config
+    with importing():
+        from bot.config.loading import load_config
 
     return load_config(getattr(arguments, "config", None))
 
 
 def _serve(config: "Config") -> None:
-    import uvloop
+    with importing():
+        import uvloop
 
-    from bot.gateway.serving import serve
+        from bot.gateway.serving import serve
 
     uvloop.run(serve(config))

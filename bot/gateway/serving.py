@@ -29,10 +29,7 @@ async def serve(config: Config) -> None:
         asyncio.get_running_loop().add_signal_handler(number, _stop, stopping, number)
     async with open_gateway(config, on_fatal=stopping.set) as services:
         await services.models.warm_up()
-        # What has been loaded by now stays for good, so the collector need never walk it.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
-        gc.enable()
+        gc.freeze()  # the SDK stays for good, so the collector need never walk it
         async with reloading(services, _log_as_set_in):
             await stopping.wait()
 

@@ -35,7 +35,7 @@ def open_for(
     channel = replace(here, target=here.parent or here.target, parent="")
     name = shorten(session.label or "Conversation", LONGEST_THREAD_NAME)
     # In a forum, the id is how an attempt that was cut short finds its post again.
-    anchor = Content(f"🧵 **{escape(name)}**\n-# `{binding.id[:8]}`", thread_name=name)
+    anchor = Content(f"🧵 **{escape(name)}**\n-# Reference {binding.id[:8]}", thread_name=name)
     posts.put(tx, origin, f"thread:{binding.id}", channel, anchor, "thread", source=binding.id)
 
 

@@ -76,8 +76,8 @@ def test_ordinary_text_stays_whole(text):
 
 
 def test_the_longest_secret_goes_first():
-    known = Redactor(["testbed-key", "testbed-key-two", "hunter2!\n"]).known
-    assert known("testbed-key-two,xtestbed-key,hunter2!") == "[redacted],x[redacted],[redacted]"
+    known = Redactor(["labbench-key", "labbench-key-two", "hunter2!\n"]).known
+    assert known("labbench-key-two,xlabbench-key,hunter2!") == "[redacted],x[redacted],[redacted]"
 
 
 @pytest.mark.parametrize("encode", [quote, quote_plus, json.dumps, lambda text: json.dumps(json.dumps(text))])
@@ -99,9 +99,9 @@ def test_a_secret_that_is_a_json_number_becomes_a_string():
     assert Redactor(["12345678"])('{"pin": 12345678, "n": 1}') == '{"pin": "[redacted]", "n": 1}'
 
 
-SECRETS = ["ntestbed-key", 'quo"ted\\1', '", "key-1', "12345678"]
+SECRETS = ["nlabbench-key", 'quo"ted\\1', '", "key-1', "12345678"]
 fragments = st.sampled_from(
-    [*SECRETS, *CREDENTIALS[-4:], *'"\\\n @', "testbed-key", "key-1", "x://a:", "Bearer "]
+    [*SECRETS, *CREDENTIALS[-4:], *'"\\\n @', "labbench-key", "key-1", "x://a:", "Bearer "]
 )
 
 

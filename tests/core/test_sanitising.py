@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from bot.core.redaction import Redactor
 from bot.core.sanitising import is_silent, sanitise
 
-SECRET = "testbed-key"
+SECRET = "labbench-key"
 redact = Redactor([SECRET, "odd<|x|>secret"])
 CALL = '{"name": "read", "arguments": {"path": "a"}}'
 BLOCKS = "think thinking thought relevant-memories relevant_memories tool_call tool_calls function_call"
@@ -80,7 +80,7 @@ def test_thinking_in_the_middle_of_a_sentence_goes():
     ("text", "clean"),
     [
         (f"```\n{SECRET}\n``` `{SECRET}`", "```\n[redacted]\n``` `[redacted]`"),
-        ("testbed<think>x</think>-key", "[redacted]"),
+        ("labbench<think>x</think>-key", "[redacted]"),
         ("sk-" + "a1B2" * 5 + "<|x|>" + "c3D4" * 5, "[redacted]"),
         ("odd<|x|>secret", "[redacted]"),
     ],
@@ -106,7 +106,7 @@ FRAGMENTS = [
         " ",
         "word ",
         SECRET,
-        "testbed",
+        "labbench",
         "-key",
     ),
 ]
