@@ -1,6 +1,6 @@
 """Who asked, and where the answer goes."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
@@ -63,7 +63,7 @@ class Route:
         )
 
     def encode(self) -> str:
-        return orjson.dumps(astuple(self)).decode()
+        return orjson.dumps([getattr(self, name) for name in self.__match_args__]).decode()
 
 
 @lru_cache(maxsize=1024)

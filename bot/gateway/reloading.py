@@ -1,10 +1,8 @@
 """Applies each saved edit of the config's files. A broken one changes nothing."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, asynccontextmanager
-from pathlib import Path
+from contextlib import asynccontextmanager
 
 from loguru import logger
 
@@ -18,19 +16,18 @@ from bot.runtime.services import Services
 from storage.transaction import Topic, Transaction
 
 QUIET_SECONDS = 0.2  # saving may take several steps, and the file is read only once they have stopped
-_BATCH_MS = 100  # the store may share the folder, and then there is no pause between changes
-_LOOK_ANYWAY_MS = 1000  # a link's new target, or a folder that is made later, sends no event
+# Watching the folder instead would report each write to the store, and slow every commit.
+LOOK_SECONDS = 0.5
 
 
 @asynccontextmanager
 async def reloading(services: Services, on_applied: Callable[[Config], None]) -> AsyncIterator[None]:
-    background, stop = Background(), asyncio.Event()
-    background.start(Reloader(services, on_applied).watch(stop))
+    background = Background()
+    background.start(Reloader(services, on_applied).watch())
     try:
         yield
     finally:
-        stop.set()
-        await background.close(grace_seconds=1)
+        await background.close()
 
 
 class Reloader:
@@ -40,27 +37,12 @@ class Reloader:
         self._at_start = services.config
         self._tried = services.config.sources  # by the last attempt, good or not
 
-    async def watch(self, stop: asyncio.Event) -> None:
-        from watchfiles import awatch
-
-        while not stop.is_set():
-            # Folders, because saving by rename replaces the file that a watch would hold on to.
-            changes = awatch(
-                *self._folders(),
-                watch_filter=None,
-                recursive=False,
-                debounce=_BATCH_MS,
-                rust_timeout=_LOOK_ANYWAY_MS,
-                yield_on_timeout=True,
-                ignore_permission_denied=True,
-                stop_event=stop,
-            )
-            async with aclosing(changes):
-                async for _ in changes:
-                    if self._tried.have_changed():
-                        await self._until_quiet()
-                        await self.reload()
-                        break  # other files may count now
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            if self._tried.have_changed():
+                await self._until_quiet()
+                await self.reload()
 
     async def reload(self) -> None:
         services, sources, before = self._services, Sources(), self._services.config.sources.now()
@@ -97,9 +79,6 @@ class Reloader:
         before = None
         while before != (before := self._tried.now()):  # noqa: ASYNC110 (it is the pause that is awaited)
             await asyncio.sleep(QUIET_SECONDS)
-
-    def _folders(self) -> set[Path]:
-        return {next(filter(os.path.isdir, file.parents)) for file in self._tried.stamps}
 
 
 def _needing_restart(started: Config, now: Config) -> Iterator[str]:

@@ -181,6 +181,7 @@ async def test_an_account_that_is_switched_off_hears_nobody(scene, edit, logged)
 
 async def test_every_way_of_saving_every_file_is_noticed(scene, monkeypatch):
     monkeypatch.setattr(reloading, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(reloading, "LOOK_SECONDS", 0.01)
     await scene.bot.start()
     services, folder = scene.bot.services, scene.bot.state_dir
 
