@@ -1,6 +1,7 @@
 """For pipes and files: each line is a message, and replies are printed as they are."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -47,13 +48,12 @@ def _show(note: Note) -> None:
 async def _lines(descriptor: int) -> AsyncIterator[str]:
     loop = asyncio.get_running_loop()
     lines: asyncio.Queue[str] = asyncio.Queue()
+    own = os.dup(descriptor)  # the thread may outlive its caller
 
     def read() -> None:
         with suppress(RuntimeError):  # the loop has closed
             try:
-                with open(
-                    descriptor, encoding="utf-8-sig", errors="surrogateescape", closefd=False
-                ) as source:
+                with os.fdopen(own, encoding="utf-8-sig", errors="surrogateescape") as source:
                     for line in source:
                         loop.call_soon_threadsafe(lines.put_nowait, line)
             finally:
