@@ -1,5 +1,11 @@
 """Times, money and counts, as people read them."""
 
+import time
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%a %Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+
 
 def duration(seconds: float) -> str:
     minutes, second = divmod(max(0, round(seconds)), 60)

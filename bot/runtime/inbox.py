@@ -1,10 +1,10 @@
 """Accepting what a person says. Once this has committed, an answer is certain to follow."""
 
-import time
 from dataclasses import dataclass
 
 from bot.config.config import Config
 from bot.core import keys
+from bot.core.amounts import moment
 from bot.core.channel import Content
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME, defuse
@@ -88,7 +88,7 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
         refusal = "Too many of your messages are waiting. I take no more until I have read them."
         posts.post(tx, config, origin, refusal, once=f"full:{waiting[0].key}")
         return
-    sent = time.strftime("%a %Y-%m-%d %H:%M UTC", time.gmtime(said.sent_at))
+    sent = moment(said.sent_at)
     words = defuse(f"{shorten(approach.user_name, 40)} ({sent}): {said.text}")
     text = config.redact.known("\n".join(filter(None, (said.before, words, said.after))))
     mode = config.messages.queue.mode_on(route.channel)

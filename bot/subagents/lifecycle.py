@@ -2,7 +2,6 @@
 
 from bot.config.config import Config
 from bot.core.amounts import counted
-from bot.core.quoting import RUNTIME
 from bot.sessions import mailbox, posts, threads
 from bot.subagents import handover, output_schema, results
 from bot.subagents.handover import Wakes
@@ -96,7 +95,7 @@ def _conclude(tx: Transaction, config: Config, child: Session, task: Task) -> No
         end_task(tx, config, task, "failed", f"The result did not meet its outputSchema: {problem}")
     else:
         tasks.use_correction(tx, task)
-        note = f"{RUNTIME} Your result does not meet the schema: {problem}\nAnswer again, with only the JSON."
+        note = output_schema.correction("result", problem)
         mail.put(tx, child.key, task, "steer", note, task_id=task.id)
         advance(tx, config, child)
 

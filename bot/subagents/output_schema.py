@@ -10,6 +10,7 @@ import orjson
 
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
+from bot.core.quoting import RUNTIME, defuse
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -37,6 +38,14 @@ def checked(schema: dict[str, object]) -> str:
 
 def unfenced(result: str) -> str:
     return fenced[1].strip() if (fenced := _FENCED.fullmatch(result)) else result
+
+
+def instruction(schema: str) -> str:
+    return f"\n\nAnswer with only JSON that meets this schema: {defuse(schema)}"
+
+
+def correction(what: str, problem: str) -> str:
+    return f"{RUNTIME} Your {what} does not meet the schema: {problem}\nAnswer again, with only the JSON."
 
 
 def violation(schema: str, result: str) -> str:

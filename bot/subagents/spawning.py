@@ -140,7 +140,7 @@ def assign(
     trees.charge(tx, task.tree_id, tasks=1)
     message = f"{SUBAGENT_TASK}\n{defuse(task.text)}"
     if schema:
-        message += f"\n\nAnswer with only JSON that meets this schema: {defuse(schema)}"
+        message += output_schema.instruction(schema)
     mail.put(tx, child.key, task, "task", message, key=f"task:{task.id}", task_id=task.id)
     lifecycle.advance(tx, config, child)
     return task

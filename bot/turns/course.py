@@ -1,12 +1,11 @@
 """The transactions in which a turn begins and ends."""
 
-import time
-
 import orjson
 
 from bot.config.config import Config
+from bot.core.amounts import moment
 from bot.core.errors import UserError, WrongUsage
-from bot.core.quoting import RUNTIME, defuse
+from bot.core.quoting import defuse
 from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
 from bot.sessions import posts
 from bot.sessions.resetting import renewed_if_stale
@@ -66,9 +65,9 @@ def begin(
         delivery_refusal=going.refusal,
         due_at=tx.now + timeout if timeout else None,
     )
-    text = f"A script ({time.strftime('%a %Y-%m-%d %H:%M UTC', time.gmtime(tx.now))}): {words}"
+    text = f"A script ({moment(tx.now)}): {words}"
     if schema:
-        text += f"\n\nAnswer with only JSON that meets this schema: {defuse(schema)}"
+        text += output_schema.instruction(schema)
     mail.put(tx, session.key, origin, "message", text, key=request.run_id)
     lifecycle.advance(tx, config, session)
     return sessions.get(tx, session.key)
@@ -143,7 +142,7 @@ def _correct(tx: Transaction, config: Config, turn: Turn, problem: str) -> None:
         turns.end(tx, turn, "error", f"The answer did not meet --output-schema: {problem}")
         return
     turns.use_correction(tx, turn)
-    note = f"{RUNTIME} Your answer does not meet the schema: {problem}\nAnswer again, with only the JSON."
+    note = output_schema.correction("answer", problem)
     mail.put(tx, turn.session_key, turn, "message", note)
     lifecycle.advance(tx, config, sessions.get(tx, turn.session_key))
 
