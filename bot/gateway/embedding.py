@@ -40,6 +40,7 @@ async def embedded(
             from bot.channels.discord.rest import rest_only
 
             await stack.enter_async_context(rest_only(services, account))
+        await services.store.write(engine.recover, config, services.owner)
         desk = await stack.enter_async_context(engine.running(services))
         try:
             yield services, desk

@@ -43,6 +43,7 @@ async def open_gateway(
         store = await stack.enter_async_context(Store(config.state_dir, clock))
         services = Services(config, store, Models(config), tools, GATEWAY)
         stack.push_async_callback(services.models.close)
+        await store.write(engine.recover, config, GATEWAY)
         clients = await _connect_accounts(stack, services, on_fatal)
         services.listeners.append(Streamer(services).on_event)
         terminals = Terminals(services)

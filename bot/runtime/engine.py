@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
+from bot.config.config import Config
 from bot.runtime import recovery
 from bot.runtime.copier import TranscriptCopier
 from bot.runtime.dispatcher import Dispatcher
@@ -13,16 +14,20 @@ from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
 from storage import bindings
 from storage.owners import GATEWAY
-from storage.transaction import Topic
+from storage.transaction import Topic, Transaction
+
+
+def recover(tx: Transaction, config: Config, owner: str) -> None:
+    """Comes before anything new is taken in, which could otherwise revive what has run out."""
+    if owner == GATEWAY:
+        recovery.recover(tx, config, owner)
+    recovery.sweep(tx, config, owner)
+    fire_due(tx, config, owner)
 
 
 @asynccontextmanager
 async def running(services: Services) -> AsyncIterator[TurnDesk]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
-    if services.owner == GATEWAY:
-        await services.store.write(recovery.recover, services.config, services.owner)
-    await services.store.write(recovery.sweep, services.config, services.owner)
-    await services.store.write(fire_due, services.config, services.owner)
     services.store.follow(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
     async with AsyncExitStack() as stack:
         for part in (

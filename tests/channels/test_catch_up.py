@@ -1,10 +1,12 @@
 """What was said while the bot was away."""
 
 import asyncio
+import time
 
 import pytest
 
 from bot.channels.discord import catch_up, reading
+from bot.runtime import recovery
 from storage import bindings
 from tests.harness import ALWAYS, HISTORY, REMOVE, say, spawn
 from tests.harness.requests_seen import request_with
@@ -277,3 +279,23 @@ async def test_a_session_that_cannot_be_resumed_is_caught_up_on_without_a_restar
 
     assert await scene.discord.wait_for_post("OK.", within=20)
     assert scene.discord.gateway.identifies == 2
+
+
+async def test_catching_up_during_a_slow_recovery_does_not_revive_an_overdue_binding(scene, monkeypatch):
+    discord, recover = scene.discord, recovery.recover
+    await scene.bot.start()
+    thread = await bound(scene)
+    await scene.bot.stop()
+    discord.say("One more thing", thread, age=-0.01)
+    await scene.bot.skip(25 * 3600)
+
+    def slow_recover(*arguments):
+        time.sleep(0.5)  # on the writer's thread, as a slow disk would
+        recover(*arguments)
+
+    monkeypatch.setattr(recovery, "recover", slow_recover)
+    await scene.bot.start()
+    await discord.wait_for_post("missed a message", thread)
+    await scene.drain()
+
+    assert len(discord.posts("no longer go to")) == 1
