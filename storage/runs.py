@@ -136,8 +136,7 @@ def end(tx: Transaction, run: Run, state: RunEnd) -> None:
     """For a run that has stopped working by itself. `stop` is for one that may not have."""
     tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now)
     outbox.withdraw(tx, run.draft)
-    tx.wake(Topic.TURNS)
-    tx.wake(Topic.QUEUE)
+    tx.wake(Topic.TURNS, Topic.QUEUE, Topic.ENDS)
 
 
 def stop(tx: Transaction, run: Run, state: RunEnd) -> None:

@@ -17,6 +17,8 @@ class Traits(TypedDict, total=False):
     thinking: str | None
     tools: list[str]
     cleanup: Literal["keep", "delete"]
+    folder: str
+    worktree_of: str
     verbose: bool
     last_route: str
 

@@ -78,6 +78,8 @@ class Session(SQLModel, table=True):
     thinking: str | None = None
     tools: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))  # the most that it may use
     cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
+    folder: str = ""  # where it works, if not in its place's working folder
+    worktree_of: str = ""  # the repository folder that `folder` is a copy of
     verbose: bool = False
     last_route: str = ""
     active_at: float

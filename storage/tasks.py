@@ -154,7 +154,7 @@ def use_correction(tx: Transaction, task: Task) -> None:
 
 def end(tx: Transaction, task: Task, status: TaskEnd, result: str) -> Task:
     tx.update(Task, task.id, status=status, result=result, due_at=None, ended_at=tx.now)
-    tx.wake(Topic.CARDS, Topic.TURNS)
+    tx.wake(Topic.CARDS, Topic.TURNS, Topic.ENDS)
     return get(tx, task.id)
 
 

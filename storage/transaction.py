@@ -20,6 +20,7 @@ class Topic(Enum):
     TURNS = auto()  # first, since ending a turn can queue a run and a post
     QUEUE = auto()
     FENCES = auto()
+    ENDS = auto()
     OUTBOX = auto()
     DEADLINES = auto()
     TRANSCRIPTS = auto()

@@ -19,6 +19,7 @@ from bot.config.schema.agents import (
     Subagents,
 )
 from bot.config.schema.base import overlaid
+from bot.config.schema.exec import Sandbox
 from bot.config.schema.tools import AgentTools
 from bot.core.thinking import Thinking
 
@@ -37,6 +38,7 @@ class Agent:
     thinking: Thinking | None
     budget: Budget
     subagents: Subagents
+    sandbox: Sandbox
     tools: AgentTools  # only its own: the global rules are an earlier stage of the policy
 
 
@@ -126,6 +128,7 @@ class AgentResolver:
             thinking=entry.thinking_default or self.defaults.thinking_default,
             budget=overlaid(self.defaults.budget, entry.budget),
             subagents=overlaid(self.defaults.subagents, self._subagents(entry.subagents, declared.path)),
+            sandbox=overlaid(self.defaults.sandbox, entry.sandbox),
             tools=entry.tools,
         )
 

@@ -12,7 +12,7 @@ from bot.runtime.scheduler import Scheduler, fire_due
 from bot.runtime.sender import Sender
 from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
-from storage import bindings
+from storage import bindings, work
 from storage.owners import GATEWAY
 from storage.transaction import Topic, Transaction
 
@@ -29,7 +29,10 @@ def recover(tx: Transaction, config: Config, owner: str) -> None:
 async def running(services: Services) -> AsyncIterator[TurnDesk]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
     services.store.follow(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
+    holdings = services.holdings
+    services.store.follow(Topic.ENDS, lambda tx: work.ended_among(tx, holdings.holders()), holdings.release)
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(holdings.close)
         for part in (
             TranscriptCopier(services.store),
             Sender(services),

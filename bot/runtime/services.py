@@ -7,6 +7,7 @@ from loguru import logger
 
 from bot.config.config import Config
 from bot.core.channel import Channel
+from bot.core.holdings import Holdings
 from bot.models.client import Models
 from bot.runtime.events import Event, Listener
 from bot.runtime.pacing import Pacer
@@ -22,6 +23,7 @@ class Services:
     tools: Mapping[str, Tool]
     owner: str  # this process's name in the store
     channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
+    holdings: Holdings = field(default_factory=Holdings)
     pacer: Pacer = field(default_factory=Pacer)
     bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait
     paired_since: Mapping[tuple[str, str], float] = field(default_factory=dict)  # by account and user

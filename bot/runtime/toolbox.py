@@ -97,9 +97,8 @@ class Toolbox:
         return await self._record(self._result(call, await tool.function(caller, arguments)))
 
     def _caller(self, run: Run, offered: Sequence[str]) -> Caller:
-        return Caller(
-            self._services.config, self._journal.session, run, offered, run, self._services.channels
-        )
+        services, session = self._services, self._journal.session
+        return Caller(services.config, session, run, offered, run, services.channels, services.holdings)
 
     def _report(self, names: Sequence[str]) -> None:
         self._services.emit(ToolsInUse(self._journal.run, names))

@@ -23,3 +23,9 @@ def models_of(config: Config, session: Session) -> tuple[str, ...]:
 
 def thinking_of(config: Config, session: Session) -> Thinking | None:
     return cast("Thinking | None", session.thinking) or agent_of(config, session).thinking
+
+
+def is_sandboxed(agent: Agent, session_key: str) -> bool:
+    """Whether the admin has shut the session off from the host, with no way to ask for more."""
+    mode = agent.sandbox.mode
+    return mode == "all" or (mode == "non-main" and session_key != f"agent:{agent.id}:main")

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from bot.config.config import Agent, Config
 from bot.core.channel import Channel
 from bot.core.errors import Refused
+from bot.core.holdings import H, Holdings
 from bot.core.markdown import escape
 from bot.sessions.choices import agent_of
+from bot.sessions.reach import Reach, reach_of
+from storage import work
 from storage.tables import Origin, Run, Session, Task
 
 
@@ -19,6 +22,7 @@ class Caller:
     tools: Collection[str]  # what the policy leaves this session, for this asker
     run: Run | None = None  # a command has none
     channels: Mapping[str, Channel] = field(default_factory=dict)
+    holdings: Holdings = field(default_factory=Holdings)
 
     @property
     def agent(self) -> Agent:
@@ -28,8 +32,17 @@ class Caller:
     def is_owner(self) -> bool:
         return self.config.is_owner(self.origin.asker)
 
-    def may_control(self, work: Origin) -> bool:
-        return self.is_owner or work.asker == self.origin.asker
+    @property
+    def reach(self) -> Reach:
+        return reach_of(self.config, self.session, self.origin)
+
+    def held(self, kind: type[H]) -> H:
+        """The one of its kind that lasts as long as the caller's task, or its run in a conversation."""
+        assert self.run
+        return self.holdings.of(work.id_of(self.run), kind)
+
+    def may_control(self, origin: Origin) -> bool:
+        return self.is_owner or origin.asker == self.origin.asker
 
     def require_control(self, task: Task) -> None:
         if not self.may_control(task):

@@ -14,7 +14,7 @@ from bot.core.policy import (
     removed_by,
 )
 from bot.core.routes import Route, decode_route
-from bot.sessions.choices import agent_of, models_of
+from bot.sessions.choices import agent_of, is_sandboxed, models_of
 from storage.tables import Origin, Session
 
 
@@ -55,6 +55,9 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
         *_sender_rules(config, session, origin),
     ):
         yield _stage(name, rules)
+    if is_sandboxed(agent, session.key):
+        yield _stage("tools.sandbox.tools", config.tools.sandbox.tools)
+        yield _stage(f"tools.sandbox.tools of the agent {agent.id}", agent.tools.sandbox.tools)
     if session.depth:
         yield Stage("sub-agents do not get it", deny=REQUESTER_ONLY_TOOLS)
         if not session.can_spawn:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, get_type_hints
 
 from bot.core.arguments import Arguments
+from bot.core.questions import Question
 from bot.models.interface import ToolSpec
 from bot.subagents.caller import Caller
 from storage.transaction import Transaction
@@ -52,6 +53,8 @@ class OutsideTool(_Described):
 
     function: Callable[[Caller, Any], Awaitable[Output]]
     read_only: bool = False
+    # What a person must allow before this call runs, if anything. It raises if nobody could allow it.
+    asks: Callable[[Caller, Any], Awaitable[Question | None]] | None = None
 
 
 Tool = StoreTool | OutsideTool

@@ -17,6 +17,7 @@ from bot.config.schema.base import (
     renamed,
     section,
 )
+from bot.config.schema.exec import Sandbox
 from bot.config.schema.ids import DistinctKeys, OneChannelId
 from bot.config.schema.tools import AgentTools
 from bot.core.thinking import Thinking
@@ -110,6 +111,7 @@ class Defaults(Section):
     bootstrap_total_max_chars: Positive = 60_000
     budget: Budget = section()
     compaction: Compaction = section()
+    sandbox: Sandbox = section()
     subagents: Subagents = section()
 
 
@@ -131,6 +133,7 @@ class AgentEntry(Section):
     thinking_default: Thinking | None = None
     budget: Budget = section()
     subagents: AgentSubagents = section()
+    sandbox: Sandbox = section()
     tools: AgentTools = section()
     auth: AgentAuth = section()
 

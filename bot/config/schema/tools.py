@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from bot.config.schema.base import LowerName, Name, Section, section
+from bot.config.schema.exec import Exec
 from bot.config.schema.ids import DistinctKeys, OnDiscord, UserId
+from bot.config.schema.web import Web
 
 Profile = Literal["minimal", "messaging", "coding", "full"]
 
@@ -29,14 +31,16 @@ class ProfileRules(ToolRules):
     profile: Profile | None = None
 
 
+class NestedRules(Section):
+    tools: ToolRules = section()
+
+
 class AgentTools(ProfileRules):
     # Keyed by "provider" or "provider/id".
     by_provider: Annotated[dict[LowerName, ProfileRules], DistinctKeys] = Field(default_factory=dict)
     tools_by_sender: RulesBySender = Field(default_factory=dict)
-
-
-class SubagentTools(Section):
-    tools: ToolRules = section()
+    exec: Exec = section()
+    sandbox: NestedRules = section()
 
 
 class SessionTools(Section):
@@ -45,5 +49,6 @@ class SessionTools(Section):
 
 class Tools(AgentTools):
     profile: Profile = "full"
-    subagents: SubagentTools = section()
+    subagents: NestedRules = section()
+    web: Web = section()
     sessions: SessionTools = section()

@@ -191,6 +191,8 @@ def upgrade() -> None:
         sa.Column("thinking", sa.String(), nullable=True),
         sa.Column("tools", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("cleanup", sa.String(), nullable=False),
+        sa.Column("folder", sa.String(), nullable=False),
+        sa.Column("worktree_of", sa.String(), nullable=False),
         sa.Column("verbose", sa.Boolean(), nullable=False),
         sa.Column("last_route", sa.String(), nullable=False),
         sa.Column("active_at", sa.Float(), nullable=False),
