@@ -10,14 +10,14 @@ from bot.core.markdown import find_code
 from bot.core.media import split_media
 from bot.sessions import folders
 from storage import sessions, tasks
-from storage.tables import Origin, Task
+from storage.tables import Origin, Session, Task
 from storage.transaction import Transaction
 
 MOST_ATTACHMENTS = 20
 
 
 class Wanted(NamedTuple):
-    agent_id: str  # in whose folder the path starts
+    session: Session  # in whose folder the path starts
     path: str
 
 
@@ -25,7 +25,7 @@ def of_results(tx: Transaction, ended: Iterable[Task]) -> list[Wanted]:
     found: list[Wanted] = []
     for task in ended:
         below = of_children(tx, task)
-        found += _beside(below, sessions.get(tx, task.child_key).agent_id, split_media(task.result)[1])
+        found += _beside(below, sessions.get(tx, task.child_key), split_media(task.result)[1])
     return found
 
 
@@ -37,14 +37,14 @@ def of_children(tx: Transaction, task: Task) -> list[Wanted]:
 
 
 def with_files(
-    config: Config, origin: Origin, agent_id: str, text: str, inherited: Sequence[Wanted] = ()
+    config: Config, origin: Origin, session: Session, text: str, inherited: Sequence[Wanted] = ()
 ) -> tuple[str, list[File]]:
     """The text without its `MEDIA:` lines, but with a note on each file that cannot be sent."""
     text, own = split_media(text)
-    wanted, files, notes = _beside(inherited, agent_id, own), [], []
-    for agent, path in wanted[:MOST_ATTACHMENTS]:
+    wanted, files, notes = _beside(inherited, session, own), [], []
+    for source, path in wanted[:MOST_ATTACHMENTS]:
         try:
-            files.append(folders.file_to_send(config, agent, origin, path))
+            files.append(folders.file_to_send(config, source, origin, path))
         except UserError as error:
             notes.append(f"-# {error}")
     if len(wanted) > MOST_ATTACHMENTS:
@@ -53,7 +53,7 @@ def with_files(
     return "\n".join([text, *open_fences, *notes]).strip(), list(dict.fromkeys(files))
 
 
-def _beside(inherited: Sequence[Wanted], agent_id: str, own: Iterable[str]) -> list[Wanted]:
+def _beside(inherited: Sequence[Wanted], session: Session, own: Iterable[str]) -> list[Wanted]:
     """A path that a requester merely repeats still means its child's file."""
     repeated = {wanted.path for wanted in inherited}
-    return [*inherited, *(Wanted(agent_id, path) for path in own if path not in repeated)]
+    return [*inherited, *(Wanted(session, path) for path in own if path not in repeated)]

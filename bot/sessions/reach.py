@@ -1,36 +1,170 @@
 """Which folders a run may use. The file tools, the sandbox and attachments all go by this."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from hashlib import blake2b
 from pathlib import Path
 
 from bot.config.config import Config
-from bot.core.routes import decode_route
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import shorten
+from bot.core.routes import Route, decode_route
 from bot.sessions.choices import agent_of
-from bot.sessions.folders import working_folder
 from storage.tables import Origin, Session
 
 PROMPT_FILES = ("AGENTS.md", "TOOLS.md", "SOUL.md", "IDENTITY.md", "USER.md")
 SKILLS, MEMORY = "skills", "MEMORY.md"
+LONGEST_PATH = 1024
 
 
 @dataclass(frozen=True, slots=True)
 class Reach:
-    """All paths are absolute, and need not exist. Each field overrides those above it."""
+    """All paths are absolute, and need not exist. Each field overrides those above it.
+
+    The one exception: a readable or writable folder that lies inside a hidden one stays in reach.
+    """
 
     home: Path  # where relative paths start
     readable: tuple[Path, ...]
     writable: tuple[Path, ...]
     protected: tuple[Path, ...] = ()  # can be read, but not changed, made or removed
     hidden: tuple[Path, ...] = ()  # can be neither read nor changed
+    may_change_git: bool = True  # git on the host runs what a repository's config says
+
+    def locate(self, written: str, *, writing: bool = False) -> Path:
+        """The path without links, which need not exist. Open it with `folders.opened` to keep it so."""
+        path, name = self._resolved(written), shorten(written, 200)
+        if not (root := _deepest_above(path, (*self.readable, *self.writable))):
+            raise Refused(f"{name} is outside your folder, or a link leads out of it. Stay in {self.home}.")
+        if _is_guarded(path, root, self.hidden):
+            raise Refused(f"{name} is private, and out of reach for this request.")
+        if not writing:
+            return path
+        if not _deepest_above(path, self.writable):
+            where = f"Write in {self.writable[0]}." if self.writable else "No folder can be changed here."
+            raise Refused(f"{name} is read-only. {where}")
+        in_git = ".git" in map(str.casefold, path.relative_to(root).parts)
+        if _is_guarded(path, root, self.protected) or (in_git and not self.may_change_git):
+            raise Refused(f"Only an owner's request can change {name}.")
+        return path
+
+    def hiding(self, paths: Iterable[Path]) -> "Reach":
+        return replace(self, hidden=(*self.hidden, *self._among(paths)))
+
+    def protecting(self, paths: Iterable[Path]) -> "Reach":
+        return replace(self, protected=(*self.protected, *self._among(paths)))
+
+    def _among(self, paths: Iterable[Path]) -> list[Path]:
+        """Those that are in these folders, with what they lead to if they are links."""
+        both = dict.fromkeys(it for path in paths for it in (path, real(path)))
+        return [path for path in both if _deepest_above(path, (*self.readable, *self.writable))]
+
+    def _resolved(self, written: str) -> Path:
+        if len(written) <= LONGEST_PATH:
+            with suppress(OSError, ValueError, RuntimeError):
+                given = Path(written).expanduser() if written.startswith("~/") else Path(written)
+                if (path := real(self.home / given)) == real(path):  # a loop leaves links unresolved
+                    return path
+        raise UserError("That is not a usable path.")
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def working_folder(config: Config, agent_id: str, route: Route, asker: str) -> Path:
+    """Each person's DMs have a folder of their own. All else shares the agent's workspace."""
+    if route.folder:
+        return Path(route.folder)
+    if route.is_direct and not route.is_local:
+        return _private_folders(config, agent_id) / asker.replace(":", "-")
+    return config.agents_by_id[agent_id].workspace
+
+
+def scratch_folder(config: Config, agent_id: str, root_key: str) -> Path:
+    """Holds all that a conversation has where `sandbox.workspaceAccess` is "none"."""
+    name = blake2b(root_key.encode(), digest_size=8).hexdigest()
+    return _private_folders(config, agent_id) / f"scratch-{name}"
 
 
 def reach_of(config: Config, session: Session, origin: Origin) -> Reach:
-    route, workspace = decode_route(origin.route), agent_of(config, session).workspace
-    folder = working_folder(config, session.agent_id, route, origin.asker)
-    home = Path(session.folder) if session.folder else folder
-    writable = (home,) if session.worktree_of else (folder,)
-    readable = (folder, workspace / SKILLS)
+    usual = _guarded(config, origin, _of_place(config, session, origin))
+    if not session.folder:
+        return usual
+    # The session may have been made for someone else, or in another place.
+    try:
+        if not session.worktree_of:
+            return replace(usual, home=usual.locate(session.folder))
+        usual.locate(str(usual.locate(session.worktree_of) / ".git"))
+    except UserError:
+        return usual
+    copy = real(Path(session.folder))
+    readable = tuple(dict.fromkeys((*usual.readable, *usual.writable, copy)))
+    return replace(usual, home=copy, readable=readable, writable=(copy,) if usual.writable else ())
+
+
+def in_workspaces(config: Config, *names: str) -> list[Path]:
+    workspaces = dict.fromkeys(real(agent.workspace) for agent in config.agents_by_id.values())
+    return [workspace / name for workspace in workspaces for name in names]
+
+
+def owners_notes(config: Config) -> list[Path]:
+    """`MEMORY.md`, the daily notes that OpenClaw keeps beside it, and a history that may hold it."""
+    notes = []
+    for memory in in_workspaces(config, MEMORY):
+        has_content = memory.is_file() and memory.stat().st_size
+        beside = ("memory", ".git") if has_content else ("memory",)
+        notes += [memory, *filter(Path.exists, map(memory.with_name, beside))]
+    return notes
+
+
+def _of_place(config: Config, session: Session, origin: Origin) -> Reach:
+    route, agent = decode_route(origin.route), agent_of(config, session)
+    access = "rw" if agent.sandbox.mode == "off" else agent.sandbox.workspace_access
+    workspace, home = real(agent.workspace), real(working_folder(config, agent.id, route, origin.asker))
+    if access == "none":
+        home = real(scratch_folder(config, agent.id, session.root_key))
+    also_workspace = access != "none" and route.is_direct and config.is_owner(origin.asker)
+    folders = (home, workspace) if also_workspace and home != workspace else (home,)
+    skills = () if (workspace / SKILLS).is_symlink() else (workspace / SKILLS,)
+    return Reach(home, (*folders, *skills), () if access == "ro" else folders)
+
+
+def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
+    agent_dirs = (agent.agent_dir for agent in config.agents_by_id.values())
+    own = (config.state_dir, config.path, *config.sources.stamps, *agent_dirs)
+    # The state folder covers what it holds, unless the run works inside it.
+    reach = reach.hiding([real(config.state_dir)])
+    named = (real(path.parent) / path.name for path in own)
+    reach = reach.hiding(it for it in named if not _deepest_above(real(it), reach.hidden))
     if config.is_owner(origin.asker):
-        return Reach(home, readable, (*writable, workspace) if route.is_direct else writable)
-    protected = tuple(workspace / name for name in (*PROMPT_FILES, SKILLS))
-    return Reach(home, readable, writable, protected, (workspace / MEMORY,))
+        return reach
+    reach = reach.hiding(owners_notes(config)).protecting(in_workspaces(config, *PROMPT_FILES, SKILLS))
+    return replace(reach, may_change_git=False)
+
+
+def _private_folders(config: Config, agent_id: str) -> Path:
+    return config.state_dir / "agents" / agent_id / "private"
+
+
+def _deepest_above(path: Path, folders: Iterable[Path]) -> Path | None:
+    return max(filter(path.is_relative_to, folders), key=lambda it: len(it.parts), default=None)
+
+
+def _is_guarded(path: Path, root: Path, guarded: Iterable[Path]) -> bool:
+    """Looks from the path up to its root. Case is ignored, as some file systems ignore it."""
+    steps = (path, *path.parents[: len(path.parts) - len(root.parts)])
+    return not identities(guarded).isdisjoint(identities(steps))
+
+
+def identities(paths: Iterable[Path]) -> set[str | tuple[int, int]]:
+    """What each is known by: its name without case, and its inode, which a hard link shares."""
+    found: set[str | tuple[int, int]] = set()
+    for path in paths:
+        found.add(str(path).casefold())
+        with suppress(OSError):
+            status = path.stat()
+            found.add((status.st_dev, status.st_ino))
+    return found

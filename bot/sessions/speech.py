@@ -63,7 +63,7 @@ def say(
         inherited = media.of_children(tx, tasks.get(tx, run.task_id))
     elif final and run.hands_over:
         inherited = media.of_results(tx, mailbox.owed(tx, session, run))
-    text, files = media.with_files(config, run, session.agent_id, text, inherited)
+    text, files = media.with_files(config, run, session, text, inherited)
     posts.post(
         tx,
         config,

@@ -54,9 +54,9 @@ def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
     if task.reply_route and not (in_thread and in_thread.route.place == decode_route(task.reply_route).place):
         stages.append(speech.Stage(decode_route(task.reply_route)))
     for stage in stages:
-        agent_id = sessions.get(tx, task.child_key).agent_id
+        child = sessions.get(tx, task.child_key)
         text, files = media.with_files(
-            config, task, agent_id, completions.for_people(task), media.of_children(tx, task)
+            config, task, child, completions.for_people(task), media.of_children(tx, task)
         )
         posts.post(
             tx,

@@ -39,12 +39,12 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
     text = "" if is_silent(text) else text
     if arguments.media:
         # Checked here so that the model hears why not. It goes first, where no open code block can hide it.
-        folders.file_to_send(config, session.agent_id, run, arguments.media)
+        folders.file_to_send(config, session, run, arguments.media)
         text = f"MEDIA:{arguments.media}\n{text}"
     if not text:
         raise UserError("There is nothing to post. Give a message, or a file as media.")
     if route := _elsewhere(caller, arguments.target):
-        text, files = media.with_files(config, run, session.agent_id, text)
+        text, files = media.with_files(config, run, session, text)
         posts.post(tx, config, run, text, route=route, source=run.id, files=files)
         runs.note(tx, run, shown=True)
     else:

@@ -15,7 +15,7 @@ from bot.core.quoting import RUNTIME, as_data
 from bot.core.routes import asker_on
 from bot.models import images
 from bot.runtime.inbox import Approach
-from bot.sessions import folders
+from bot.sessions import folders, reach
 
 MIB = 1024 * 1024
 MOST_FILES = 10
@@ -35,7 +35,7 @@ async def receive(
     if not message.attachments:
         return "", ()
     asker = asker_on(approach.route.channel, approach.user_id)
-    folder = folders.working_folder(config, approach.agent_id, approach.route, asker)
+    folder = reach.working_folder(config, approach.agent_id, approach.route, asker)
     paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(message.attachments)]
     downloads = await _download_all(message.attachments)
     return await asyncio.to_thread(_take_in, config, folder, dict(zip(paths, downloads, strict=True)))
