@@ -23,6 +23,8 @@ class Arguments(BaseModel):
     )
     # Parameters that prompts written for OpenClaw ask for, and that nothing is lost without.
     ignored: ClassVar[tuple[str, ...]] = ()
+    # Parameters, as the model spells them, for which an empty or blank string is a value like any other.
+    verbatim: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def parse(cls, written: str | dict[str, Any]) -> Self:
@@ -40,9 +42,7 @@ class Arguments(BaseModel):
     @classmethod
     def schema_for_model(cls) -> dict[str, Any]:
         schema = cls.model_json_schema()
-        properties = {name: _compact(part) for name, part in schema["properties"].items()}
-        required = {"required": schema["required"]} if "required" in schema else {}
-        return {"type": "object", "properties": properties, **required}
+        return _object(schema, schema.get("$defs", {}))
 
     @model_validator(mode="before")
     @classmethod
@@ -53,12 +53,26 @@ class Arguments(BaseModel):
         return {
             name: value
             for name, value in written.items()
-            if name not in cls.ignored and value is not None and (not isinstance(value, str) or value.strip())
+            if name not in cls.ignored
+            and value is not None
+            and (not isinstance(value, str) or value.strip() or name in cls.verbatim)
         }
 
 
-def _compact(part: dict[str, Any]) -> dict[str, Any]:
+def _object(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    properties = {name: _compact(part, definitions) for name, part in schema["properties"].items()}
+    required = {"required": schema["required"]} if "required" in schema else {}
+    return {"type": "object", "properties": properties, **required}
+
+
+def _compact(part: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Nested models are written out in place, since not every provider follows references."""
     present: dict[str, Any] = next(
         (option for option in part.get("anyOf", ()) if option != {"type": "null"}), {}
     )
-    return {key: value for key, value in (present | part).items() if key not in {*_UNSPOKEN, "anyOf"}}
+    kept = {key: value for key, value in (present | part).items() if key not in {*_UNSPOKEN, "anyOf"}}
+    if "items" in kept:
+        kept["items"] = _compact(kept["items"], definitions)
+    if reference := kept.pop("$ref", None):
+        return _object(definitions[reference.rpartition("/")[2]], definitions) | kept
+    return kept
