@@ -17,8 +17,6 @@ class Traits(TypedDict, total=False):
     thinking: str | None
     tools: list[str]
     cleanup: Literal["keep", "delete"]
-    folder: str
-    worktree_of: str
     verbose: bool
     last_route: str
 
@@ -86,6 +84,11 @@ def create(
 
 def change(tx: Transaction, session: Session, **traits: Unpack[Traits]) -> None:
     tx.update(Session, session.key, active_at=tx.now, **traits)
+
+
+def move(tx: Transaction, session: Session, folder: str, worktree_of: str) -> Session:
+    tx.update(Session, session.key, folder=folder, worktree_of=worktree_of)
+    return get(tx, session.key)
 
 
 def as_if(session: Session, model: str | None, thinking: str | None) -> Session:

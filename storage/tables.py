@@ -79,7 +79,7 @@ class Session(SQLModel, table=True):
     tools: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))  # the most that it may use
     cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
     folder: str = ""  # where it works, if not in its place's working folder
-    worktree_of: str = ""  # the repository folder that `folder` is a copy of
+    worktree_of: str = ""  # the repository of which `folder` is a worktree, or a part of one
     verbose: bool = False
     last_route: str = ""
     active_at: float
@@ -210,6 +210,8 @@ class Task(Origin, table=True):
     first_position: int = 0  # where its part of the child's transcript begins
     corrected: bool = False  # it has had its one chance to meet the schema
     result: str = ""
+    diff: str | None = None  # the file with its worktree's changes, once taken; "" if there were none
+    diff_fault: str = ""  # why they could not be taken
 
     recipient_key: str | None = None  # the requester or, if that was gone, who stood in for it
     delivery: Delivery = Field("pending", sa_type=String)

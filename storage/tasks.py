@@ -152,6 +152,10 @@ def use_correction(tx: Transaction, task: Task) -> None:
     tx.update(Task, task.id, corrected=True)
 
 
+def note_diff(tx: Transaction, task_id: str, diff: str | None, fault: str) -> None:
+    tx.update(Task, task_id, diff=diff, diff_fault=fault)
+
+
 def end(tx: Transaction, task: Task, status: TaskEnd, result: str) -> Task:
     tx.update(Task, task.id, status=status, result=result, due_at=None, ended_at=tx.now)
     tx.wake(Topic.CARDS, Topic.TURNS, Topic.ENDS)

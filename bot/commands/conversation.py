@@ -7,7 +7,7 @@ from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape, shorten
 from bot.sessions.choices import models_of
 from bot.subagents import control, stopping
-from bot.subagents.spawning import MOST_NAMED_MODELS
+from bot.subagents.casting import MOST_NAMED_MODELS
 from storage import mail, runs, sessions, transcripts
 from storage.transaction import Transaction
 

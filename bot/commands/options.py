@@ -6,7 +6,7 @@ from bot.commands.command import About, Choice
 from bot.config.config import Config
 from bot.core.thinking import THINKING_LEVELS
 from bot.runtime.inbox import Approach, session_key
-from bot.subagents import spawning, targets
+from bot.subagents import casting, targets
 from storage import sessions
 from storage.transaction import Transaction
 
@@ -34,7 +34,7 @@ def _tasks_or_all(tx: Transaction, config: Config, approach: Approach) -> list[C
 
 def _agents(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     own = config.agents_by_id[approach.agent_id]
-    return [Choice(agent.id, agent.id) for agent in spawning.spawnable_agents(config, own)]
+    return [Choice(agent.id, agent.id) for agent in casting.spawnable_agents(config, own)]
 
 
 def _models(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:

@@ -24,16 +24,21 @@ class Wanted(NamedTuple):
 def of_results(tx: Transaction, ended: Iterable[Task]) -> list[Wanted]:
     found: list[Wanted] = []
     for task in ended:
-        below = of_children(tx, task)
-        found += _beside(below, sessions.get(tx, task.child_key), split_media(task.result)[1])
+        found += _beside(
+            beside_result(tx, task), sessions.get(tx, task.child_key), split_media(task.result)[1]
+        )
     return found
 
 
-def of_children(tx: Transaction, task: Task) -> list[Wanted]:
+def beside_result(tx: Transaction, task: Task) -> list[Wanted]:
+    """What a task brings without naming it: its diff, and its children's files."""
     if task.started_at is None:
         return []
     children = tasks.children_ended_since(tx, task.child_key, task.started_at)
-    return of_results(tx, (child for child in children if child.tree_id == task.tree_id))
+    found = of_results(tx, (child for child in children if child.tree_id == task.tree_id))
+    if task.diff and (task.ended_at is None or task.status == "succeeded"):
+        found.insert(0, Wanted(sessions.get(tx, task.requester_key), task.diff))
+    return found
 
 
 def with_files(

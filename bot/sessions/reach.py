@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from hashlib import blake2b
 from pathlib import Path
 
-from bot.config.config import Config
+from bot.config.config import Agent, Config
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.routes import Route, decode_route
 from bot.sessions.choices import agent_of
+from bot.sessions.worktree_paths import Worktree, worktree_of
 from storage.tables import Origin, Session
 
 PROMPT_FILES = ("AGENTS.md", "TOOLS.md", "SOUL.md", "IDENTITY.md", "USER.md")
@@ -74,8 +75,10 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def working_folder(config: Config, agent_id: str, route: Route, asker: str) -> Path:
+def working_folder(config: Config, agent_id: str, route: Route, asker: str, root_key: str) -> Path:
     """Each person's DMs have a folder of their own. All else shares the agent's workspace."""
+    if _access(config.agents_by_id[agent_id]) == "none":
+        return scratch_folder(config, agent_id, root_key)
     if route.folder:
         return Path(route.folder)
     if route.is_direct and not route.is_local:
@@ -94,15 +97,20 @@ def reach_of(config: Config, session: Session, origin: Origin) -> Reach:
     if not session.folder:
         return usual
     # The session may have been made for someone else, or in another place.
-    try:
-        if not session.worktree_of:
-            return replace(usual, home=usual.locate(session.folder))
-        usual.locate(str(usual.locate(session.worktree_of) / ".git"))
-    except UserError:
-        return usual
-    copy = real(Path(session.folder))
-    readable = tuple(dict.fromkeys((*usual.readable, *usual.writable, copy)))
-    return replace(usual, home=copy, readable=readable, writable=(copy,) if usual.writable else ())
+    with suppress(UserError):
+        usual = _in_worktree(usual, worktree) if (worktree := worktree_of(config, session)) else usual
+        return replace(usual, home=usual.locate(session.folder))
+    return usual
+
+
+def _in_worktree(usual: Reach, worktree: Worktree) -> Reach:
+    """It can commit, but not change the repository's files, branches or config."""
+    for_commits = (worktree.own_git, worktree.shared_git / "objects")
+    if any(usual.locate(str(folder)) != folder for folder in for_commits):
+        raise Refused("A link leads out of the repository's git folder.")
+    readable = tuple(dict.fromkeys((*usual.readable, *usual.writable, worktree.root)))
+    writable = (worktree.root, *for_commits) if usual.writable else ()
+    return replace(usual, home=worktree.root, readable=readable, writable=writable)
 
 
 def in_workspaces(config: Config, *names: str) -> list[Path]:
@@ -122,14 +130,16 @@ def owners_notes(config: Config) -> list[Path]:
 
 def _of_place(config: Config, session: Session, origin: Origin) -> Reach:
     route, agent = decode_route(origin.route), agent_of(config, session)
-    access = "rw" if agent.sandbox.mode == "off" else agent.sandbox.workspace_access
-    workspace, home = real(agent.workspace), real(working_folder(config, agent.id, route, origin.asker))
-    if access == "none":
-        home = real(scratch_folder(config, agent.id, session.root_key))
+    access, workspace = _access(agent), real(agent.workspace)
+    home = real(working_folder(config, agent.id, route, origin.asker, session.root_key))
     also_workspace = access != "none" and route.is_direct and config.is_owner(origin.asker)
     folders = (home, workspace) if also_workspace and home != workspace else (home,)
     skills = () if (workspace / SKILLS).is_symlink() else (workspace / SKILLS,)
     return Reach(home, (*folders, *skills), () if access == "ro" else folders)
+
+
+def _access(agent: Agent) -> str:
+    return "rw" if agent.sandbox.mode == "off" else agent.sandbox.workspace_access
 
 
 def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:

@@ -60,7 +60,7 @@ def say(
         return
     inherited = []
     if final and run.task_id:
-        inherited = media.of_children(tx, tasks.get(tx, run.task_id))
+        inherited = media.beside_result(tx, tasks.get(tx, run.task_id))
     elif final and run.hands_over:
         inherited = media.of_results(tx, mailbox.owed(tx, session, run))
     text, files = media.with_files(config, run, session, text, inherited)

@@ -8,6 +8,7 @@ from bot.config.config import Config
 from bot.core.amounts import dollars, duration
 from bot.core.markdown import escape, shorten
 from bot.core.quoting import ACTIVE_SUBAGENTS, RUNTIME, SUBAGENT_RESULT, as_data, defuse
+from bot.sessions.worktree_paths import Worktree, diff_name, own_worktree
 from storage import transcripts
 from storage.spend import Cost
 from storage.tables import Session, Task
@@ -49,6 +50,8 @@ def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full
     lines.append(as_data(task.result[:longest]))
     if len(task.result) > longest:
         lines.append(f"Cut short. Read the rest with sessions_history, skipChars {longest}.")
+    if worktree := own_worktree(config, child):
+        lines.append(_changes(task, worktree))
     total = cost.input_tokens + cost.output_tokens
     lines.append(
         f"Stats: runtime {duration(runtime(task, 0))}, "
@@ -84,12 +87,29 @@ def headline(task: Task) -> str:
 
 def for_people(task: Task) -> str:
     if task.status == "succeeded":
-        return f"**{escape(task.label)}**\n{task.result}"
+        fault = f"\n-# No diff: {escape(task.diff_fault)}" if task.diff_fault else ""
+        return f"**{escape(task.label)}**\n{task.result}{fault}"
     return f"{headline(task)}. {task.result}"
 
 
 def runtime(task: Task, now: float) -> float:
     return (task.ended_at or now) - task.started_at if task.started_at is not None else 0
+
+
+def _changes(task: Task, worktree: Worktree) -> str:
+    if task.diff_fault:
+        return f"No diff: {_quoted(task.diff_fault)} Its work stays in its worktree, for a follow-up."
+    if task.diff is None or task.status != "succeeded":
+        return (
+            "What it changed stays in its worktree, for a follow-up, "
+            f"and is saved as {diff_name(task)} when it is archived."
+        )
+    if not task.diff:
+        return "It changed no files, so there is no diff."
+    return (
+        f"Its changes are in {_quoted(task.diff)}, which is attached to your answer. "
+        f"They are not applied: `git apply` does that in {_quoted(str(worktree.repository))}."
+    )
 
 
 def _quoted(text: str) -> str:

@@ -56,7 +56,7 @@ def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
     for stage in stages:
         child = sessions.get(tx, task.child_key)
         text, files = media.with_files(
-            config, task, child, completions.for_people(task), media.of_children(tx, task)
+            config, task, child, completions.for_people(task), media.beside_result(tx, task)
         )
         posts.post(
             tx,

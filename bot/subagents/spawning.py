@@ -6,7 +6,7 @@ from uuid import uuid4
 from pydantic import AfterValidator, AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from bot.config.config import Agent, Config
+from bot.config.config import Agent
 from bot.core import keys
 from bot.core.amounts import counted
 from bot.core.arguments import Arguments
@@ -18,8 +18,8 @@ from bot.core.quoting import SUBAGENT_TASK, defuse
 from bot.core.routes import decode_route
 from bot.core.thinking import Thinking
 from bot.sessions import history, threads
-from bot.sessions.choices import models_of, thinking_of
-from bot.subagents import lifecycle, output_schema
+from bot.sessions.choices import models_of
+from bot.subagents import casting, lifecycle, output_schema, placing
 from bot.subagents.caller import Caller
 from bot.subagents.targets import LONGEST_LABEL, check_task_name
 from storage import cards, mail, sessions, tasks, transcripts, trees
@@ -28,7 +28,6 @@ from storage.transaction import Transaction
 
 LONGEST_TASK = 200_000
 LONGEST_TIMEOUT = 365 * 24 * 3600
-MOST_NAMED_MODELS = 12
 
 
 class SpawnRequest(Arguments):
@@ -53,9 +52,11 @@ class SpawnRequest(Arguments):
     cleanup: Literal["keep", "delete"] = "keep"
     tools: list[str] | None = Field(None, description="Limits it to these tools.")
     output_schema: dict[str, Any] | None = Field(None, description="JSON Schema for its result.")
+    cwd: str | None = Field(None, description="Folder to work in.")
+    worktree: bool = Field(False, description="Work in its own git worktree of cwd; a diff comes back.")
+    sandbox: Literal["inherit", "require"] = "inherit"
     # There is no choice to offer, but a model may spell out what it gets anyway.
     runtime: SkipJsonSchema[Literal["subagent"]] = "subagent"
-    sandbox: SkipJsonSchema[Literal["inherit"]] = "inherit"
 
 
 class Spawned(NamedTuple):
@@ -67,13 +68,13 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
     config, requester = caller.config, caller.session
     if "sessions_spawn" not in caller.tools:
         raise Refused("Starting sub-agents is turned off here. /tools names the rule.")
-    agent = _target_agent(caller, request.agent_id)
+    agent = casting.agent_for(caller, request.agent_id)
     if request.context == "fork" and agent.id != requester.agent_id:
         raise UserError(
             'Only the same agent can be forked. Use context "isolated", and put the facts in the task.'
         )
     stays = _check_thread(caller, request)
-    model, warning = _model(caller, agent, request.model)
+    model, warning = casting.model_for(caller, agent, request.model)
     child = sessions.create(
         tx,
         keys.child_key(agent.id, requester.key, requester.depth),
@@ -82,10 +83,12 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
         can_spawn=requester.depth + 1 < config.agents.defaults.subagents.max_spawn_depth,
         label=shorten(config.redact(request.label or request.task), LONGEST_LABEL),
         model=model,
-        thinking=request.thinking or agent.subagents.thinking or _own_thinking(caller, agent),
+        thinking=request.thinking or casting.default_thinking(caller, agent),
         tools=[name for name in caller.tools if request.tools is None or matches(name, request.tools)],
         cleanup="keep" if stays else request.cleanup,
     )
+    placing.check_sandbox(caller, child, required=request.sandbox == "require")
+    child = placing.place(tx, caller, child, request.cwd, in_worktree=request.worktree)
     if _context(caller, request, agent) == "fork":
         _fork(tx, caller, child)
     if request.thread:
@@ -138,44 +141,12 @@ def assign(
         card_id=card_id,
     )
     trees.charge(tx, task.tree_id, tasks=1)
-    message = f"{SUBAGENT_TASK}\n{defuse(task.text)}"
+    message = f"{SUBAGENT_TASK}\n{defuse(task.text)}{placing.briefing(caller, child)}"
     if schema:
         message += output_schema.instruction(schema)
     mail.put(tx, child.key, task, "task", message, key=f"task:{task.id}", task_id=task.id)
     lifecycle.advance(tx, config, child)
     return task
-
-
-def spawnable_agents(config: Config, requester: Agent) -> list[Agent]:
-    allowed = (
-        (requester.id,) if requester.subagents.allow_agents is None else requester.subagents.allow_agents
-    )
-    return [agent for agent in config.agents_by_id.values() if "*" in allowed or agent.id in allowed]
-
-
-def default_model(caller: Caller, agent: Agent) -> str:
-    if agent.subagents.model:
-        return agent.subagents.model
-    return (
-        models_of(caller.config, caller.session)[0]
-        if agent.id == caller.session.agent_id
-        else agent.models[0]
-    )
-
-
-def _target_agent(caller: Caller, agent_id: str | None) -> Agent:
-    own = caller.agent
-    if agent_id is None and not own.subagents.require_agent_id:
-        return own
-    allowed = {agent.id: agent for agent in spawnable_agents(caller.config, own)}
-    choices = (
-        f"Use one of: {', '.join(allowed)}." if allowed else "No agent is allowed (subagents.allowAgents)."
-    )
-    if agent_id is None:
-        raise Refused(f"An agentId is required. {choices}")
-    if agent := allowed.get(agent_id.lower()):
-        return agent
-    raise Refused(f"{shorten(agent_id, 64)!r} is not an agent that can be spawned from here. {choices}")
 
 
 def _check_thread(caller: Caller, request: SpawnRequest) -> bool:
@@ -205,25 +176,9 @@ def _context(caller: Caller, request: SpawnRequest, agent: Agent) -> str:
     return caller.config.thread_bindings(decode_route(caller.origin.route).account).default_spawn_context
 
 
-def _model(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, str]:
-    if wanted and (found := caller.config.find_model(wanted)):
-        return found, ""
-    model = default_model(caller, agent)
-    if not wanted:
-        return model, ""
-    known = ", ".join(caller.config.known_models[:MOST_NAMED_MODELS])
-    return model, f"The model {shorten(wanted, 80)!r} is not available, so {model} is used. Known: {known}."
-
-
 def _tools_warning(caller: Caller, wanted: list[str]) -> str:
     missing = [name for name in wanted if not any(matches(own, [name]) for own in caller.tools)]
     return f"You cannot pass on tools that you lack: {shorten(', '.join(missing), 200)}." if missing else ""
-
-
-def _own_thinking(caller: Caller, agent: Agent) -> Thinking | None:
-    return (
-        thinking_of(caller.config, caller.session) if agent.id == caller.session.agent_id else agent.thinking
-    )
 
 
 def _check_limits(tx: Transaction, caller: Caller, child: Session) -> None:

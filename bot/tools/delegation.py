@@ -10,7 +10,7 @@ from bot.core.errors import UserError
 from bot.core.markdown import shorten
 from bot.core.sanitising import sanitise
 from bot.sessions import speech
-from bot.subagents import control, spawning, targets
+from bot.subagents import casting, control, spawning, targets
 from bot.subagents.caller import Caller
 from bot.subagents.completions import runtime
 from bot.tools.tool import Output, StoreTool
@@ -84,10 +84,10 @@ def agents_list(tx: Transaction, caller: Caller, arguments: Arguments) -> Output
         {
             "id": agent.id,
             "name": agent.name,
-            "model": spawning.default_model(caller, agent),
+            "model": casting.default_model(caller, agent),
             "runtime": "subagent",
         }
-        for agent in spawning.spawnable_agents(caller.config, caller.agent)
+        for agent in casting.spawnable_agents(caller.config, caller.agent)
     ]
     return {"requester": caller.agent.id, "agents": agents}
 

@@ -243,6 +243,8 @@ def upgrade() -> None:
         sa.Column("first_position", sa.Integer(), nullable=False),
         sa.Column("corrected", sa.Boolean(), nullable=False),
         sa.Column("result", sa.String(), nullable=False),
+        sa.Column("diff", sa.String(), nullable=True),
+        sa.Column("diff_fault", sa.String(), nullable=False),
         sa.Column("recipient_key", sa.String(), nullable=True),
         sa.Column("delivery", sa.String(), nullable=False),
         sa.Column("told_by", sa.String(), nullable=True),

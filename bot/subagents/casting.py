@@ -1,0 +1,60 @@
+"""Which agent a child is, and what it thinks with."""
+
+from bot.config.config import Agent, Config
+from bot.core.errors import Refused
+from bot.core.markdown import shorten
+from bot.core.thinking import Thinking
+from bot.sessions.choices import models_of, thinking_of
+from bot.subagents.caller import Caller
+
+MOST_NAMED_MODELS = 12
+
+
+def spawnable_agents(config: Config, requester: Agent) -> list[Agent]:
+    allowed = (
+        (requester.id,) if requester.subagents.allow_agents is None else requester.subagents.allow_agents
+    )
+    return [agent for agent in config.agents_by_id.values() if "*" in allowed or agent.id in allowed]
+
+
+def agent_for(caller: Caller, agent_id: str | None) -> Agent:
+    own = caller.agent
+    if agent_id is None and not own.subagents.require_agent_id:
+        return own
+    allowed = {agent.id: agent for agent in spawnable_agents(caller.config, own)}
+    choices = (
+        f"Use one of: {', '.join(allowed)}." if allowed else "No agent is allowed (subagents.allowAgents)."
+    )
+    if agent_id is None:
+        raise Refused(f"An agentId is required. {choices}")
+    if agent := allowed.get(agent_id.lower()):
+        return agent
+    raise Refused(f"{shorten(agent_id, 64)!r} is not an agent that can be spawned from here. {choices}")
+
+
+def default_model(caller: Caller, agent: Agent) -> str:
+    if agent.subagents.model:
+        return agent.subagents.model
+    return (
+        models_of(caller.config, caller.session)[0]
+        if agent.id == caller.session.agent_id
+        else agent.models[0]
+    )
+
+
+def model_for(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, str]:
+    if wanted and (found := caller.config.find_model(wanted)):
+        return found, ""
+    model = default_model(caller, agent)
+    if not wanted:
+        return model, ""
+    known = ", ".join(caller.config.known_models[:MOST_NAMED_MODELS])
+    return model, f"The model {shorten(wanted, 80)!r} is not available, so {model} is used. Known: {known}."
+
+
+def default_thinking(caller: Caller, agent: Agent) -> Thinking | None:
+    if agent.subagents.thinking:
+        return agent.subagents.thinking
+    return (
+        thinking_of(caller.config, caller.session) if agent.id == caller.session.agent_id else agent.thinking
+    )
