@@ -1,0 +1,1 @@
+"""Programs on this machine: starting them, ending them, and keeping them in a sandbox."""

@@ -1,0 +1,29 @@
+"""What a program prints, in bounded memory."""
+
+import threading
+
+
+class Output:
+    """Keeps the start and the end of what has not been taken yet. One thread writes, and another takes."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._head_bytes = most_bytes // 4  # the end says more: errors and summaries come last
+        self._most_bytes = most_bytes
+        self._kept = bytearray()
+        self._left_out = 0
+        self._lock = threading.Lock()
+
+    def write(self, piece: bytes) -> None:
+        with self._lock:
+            self._kept += piece
+            if (excess := len(self._kept) - self._most_bytes) > 0:
+                del self._kept[self._head_bytes : self._head_bytes + excess]
+                self._left_out += excess
+
+    def take(self) -> str:
+        with self._lock:
+            kept, left_out = self._kept, self._left_out
+            self._kept, self._left_out = bytearray(), 0
+        if left_out:
+            kept[self._head_bytes : self._head_bytes] = f"\n[{left_out:,} bytes left out]\n".encode()
+        return kept.decode(errors="replace")

@@ -1,0 +1,219 @@
+"""A program in a process group of its own, which ends with the program, when told to, or with the bot."""
+
+import asyncio
+import math
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal, NamedTuple
+
+from bot.host.environment import clean_environment
+from bot.host.output import Output
+
+MOST_PRINTED_BYTES = 64 * 1024**2
+CHECK_SECONDS = 0.1
+_LAST_WORDS_SECONDS = 0.5
+
+# This shell leads the group, and its stdin is a socket to the bot: the lifeline. However the bot ends, the
+# lifeline closes, and the watchdog kills the group. The program's exit code comes back the same way.
+# Being the parent also suits bubblewrap, which would otherwise die with the thread that started it.
+_LEADER = """
+exec 3<&0 <"$0"
+(trap '' HUP INT TERM; read _ <&3; kill -KILL 0) >/dev/null 2>&1 &
+trap : HUP INT TERM
+(exec "$@" 3<&-)
+echo $? >&3
+"""
+
+Sink = Callable[[bytes], object]
+Cut = Literal["timeout", "output", "killed", "unsafe"]
+Ending = int | Cut  # the exit code, or why the program was cut off
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    seconds: float = math.inf
+    printed_bytes: float = MOST_PRINTED_BYTES
+    is_safe: Callable[[], bool] = lambda: True  # asked every `CHECK_SECONDS`, off the event loop
+
+
+class Process:
+    """A thread starts it, reads it and reaps it, so neither a slow start nor a flood reaches the event loop.
+
+    `stdout` and `stderr` are called on that thread. Without `stderr`, both streams go to `stdout`, in order.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        environment: Mapping[str, str],
+        limits: Limits,
+        stdout: Sink,
+        stderr: Sink | None = None,
+        takes_input: bool = False,
+    ) -> None:
+        self._limits = limits
+        self._ending: Future[Ending] = Future()
+        self._ending.set_running_or_notify_cancel()  # so that a waiter who gives up cannot cancel it
+        self._lifeline, far_end = socket.socketpair()
+        self._stdin, far_stdin = _pipe() if takes_input else (None, None)
+
+        def start() -> subprocess.Popen[bytes]:
+            with far_end, far_stdin or ExitStack():
+                passed = [far_stdin.fileno()] if far_stdin else []
+                return subprocess.Popen(
+                    ["/bin/sh", "-c", _LEADER, f"/dev/fd/{passed[0]}" if passed else os.devnull, *argv],
+                    stdin=far_end.fileno(),
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
+                    pass_fds=passed,
+                    cwd=cwd,
+                    env=environment,
+                    start_new_session=True,
+                )
+
+        threading.Thread(target=self._supervise, args=(start, stdout, stderr), daemon=True).start()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ending.done()
+
+    async def wait(self) -> Ending:
+        """Raises OSError or ValueError if it could not be started."""
+        return await asyncio.wrap_future(self._ending)
+
+    def feed(self, data: bytes) -> int:
+        """How many of the bytes its input had room for."""
+        with suppress(BrokenPipeError, ValueError):  # either end has been closed
+            return (self._stdin and self._stdin.write(data)) or 0
+        return 0
+
+    def end_input(self) -> None:
+        if self._stdin:
+            self._stdin.close()
+
+    async def close(self) -> None:
+        """Ends all that is left of it."""
+        with suppress(OSError):  # it has ended already
+            self._lifeline.shutdown(socket.SHUT_RDWR)
+        self.end_input()
+        self._ending.add_done_callback(lambda _: self._lifeline.close())  # the thread reads it until then
+        with suppress(OSError, ValueError):
+            await self.wait()
+
+    def _supervise(self, start: Callable[[], subprocess.Popen[bytes]], out: Sink, err: Sink | None) -> None:
+        try:
+            with start() as leader, selectors.DefaultSelector() as streams:
+                for stream, sink in ((leader.stdout, out), (leader.stderr, err)):
+                    if stream:
+                        streams.register(stream, selectors.EVENT_READ, sink)
+                try:
+                    ending = self._follow(streams)
+                finally:
+                    _kill_session(leader.pid)
+                _drain(streams)
+            _reap_orphans(leader.pid)
+            self._ending.set_result(ending)
+        except Exception as error:
+            self._ending.set_exception(error)
+
+    def _follow(self, streams: selectors.BaseSelector) -> Ending:
+        began = checked = time.monotonic()
+        printed = 0
+        streams.register(self._lifeline, selectors.EVENT_READ)
+        while (now := time.monotonic()) - began < self._limits.seconds:
+            if now - checked >= CHECK_SECONDS:
+                if not self._limits.is_safe():
+                    return "unsafe"
+                checked = now
+            for key, _ in streams.select(CHECK_SECONDS):
+                if key.fileobj is self._lifeline:
+                    code = self._lifeline.recv(16)
+                    return int(code) if code else "killed"
+                printed += _pass_on(streams, key)
+            if printed > self._limits.printed_bytes:
+                return "output"
+        return "timeout"
+
+
+def _pipe() -> tuple[IO[bytes], IO[bytes]]:
+    """Our end, which never blocks, and the program's."""
+    theirs, ours = os.pipe()
+    os.set_blocking(ours, False)
+    return os.fdopen(ours, "wb", buffering=0), os.fdopen(theirs, "rb", buffering=0)
+
+
+def _pass_on(streams: selectors.BaseSelector, key: selectors.SelectorKey) -> int:
+    if key.data and (piece := os.read(key.fd, 65536)):
+        key.data(piece)
+        return len(piece)
+    streams.unregister(key.fileobj)
+    return 0
+
+
+def _drain(streams: selectors.BaseSelector) -> None:
+    """The pipes close when the last process has gone, unless one got away with them."""
+    deadline = time.monotonic() + _LAST_WORDS_SECONDS
+    while streams.get_map() and (left := deadline - time.monotonic()) > 0:
+        for key, _ in streams.select(left):
+            _pass_on(streams, key)
+
+
+def _kill_session(leader: int) -> None:
+    """`timeout` and shells with job control make groups of their own, which only Linux lets us find."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid := int(entry.name)) == leader:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
+
+
+def _reap_orphans(group: int) -> None:
+    """They are ours when the bot is the first process of a container."""
+    with suppress(ChildProcessError):
+        while True:
+            os.waitpid(-group, 0)
+
+
+class Finished(NamedTuple):
+    ending: Ending
+    stdout: str
+    stderr: str
+
+
+async def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    seconds: float,
+    variables: Mapping[str, str] | None = None,
+    into: IO[bytes] | None = None,
+    kept_bytes: int = 65536,
+    printed_bytes: int = MOST_PRINTED_BYTES,
+) -> Finished:
+    """Runs it to its end, in a clean environment plus `variables`. With `into`, stdout goes to that file."""
+    stdout, stderr = Output(kept_bytes), Output(kept_bytes)
+    process = Process(
+        argv,
+        cwd=cwd,
+        environment=clean_environment() | dict(variables or {}),
+        limits=Limits(seconds, printed_bytes),
+        stdout=(into or stdout).write,
+        stderr=stderr.write,
+    )
+    try:
+        return Finished(await process.wait(), stdout.take(), stderr.take())
+    finally:
+        await process.close()

@@ -1,0 +1,113 @@
+"""Bubblewrap: whether it works here, and the command line that shuts a program in."""
+
+import asyncio
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from bot.core.holdings import Holdings
+from bot.core.markdown import shorten
+from bot.host import processes
+from bot.host.mounts import make_mount_points, mounts
+from bot.sessions.reach import Reach, real
+
+NOT_INSTALLED = "bubblewrap is not installed"
+TMP_BYTES = 1024**3
+ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb"}
+
+_ISOLATION = ("--unshare-all", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+_ETC = ("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "os-release")
+_ETC_FOR_NETWORK = (
+    "resolv.conf", "services", "protocols", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf",
+    "ca-certificates/extracted", "pki/tls/certs", "pki/tls/cert.pem", "pki/ca-trust/extracted",
+)  # fmt: skip
+
+
+def wrap(
+    argv: Sequence[str],
+    reach: Reach,
+    *,
+    workdir: Path,
+    network: bool = False,
+    private: Collection[Path] = (),
+    pinned: Collection[Path] = (),
+    keeps_environment: bool = False,
+) -> list[str]:
+    """Looks at the disk, and makes what is missing there, so call it on a thread.
+
+    `private` is masked even among the system's files. `pinned` can be written, but not replaced.
+    `keeps_environment` hands on the variables that it is started with, which `ps` then does not show.
+    """
+    make_mount_points(reach)
+    system = [real(Path(folder)) for folder in _SYSTEM]
+    masked = [path for path in map(real, private) if any(map(path.is_relative_to, system))]
+    if masked:
+        reach = replace(reach, readable=(*reach.readable, *system), hidden=(*reach.hidden, *masked))
+    return [
+        *_bare_system(network=network, keeps_environment=keeps_environment),
+        *mounts(reach, pinned),
+        *("--remount-ro", "/", "--chdir", str(workdir), "--", *argv),
+    ]
+
+
+def _bare_system(*, network: bool = False, keeps_environment: bool = False) -> Iterator[str]:
+    yield from (_program() or "bwrap", *_ISOLATION)
+    if network:
+        yield "--share-net"
+    if not keeps_environment:
+        yield "--clearenv"
+        for name, value in ENVIRONMENT.items():
+            yield from ("--setenv", name, value)
+    for folder in map(Path, _SYSTEM):
+        source = ("--symlink", folder.readlink()) if folder.is_symlink() else ("--ro-bind-try", folder)
+        yield from map(str, (*source, folder))
+    for name in (*_ETC, *(_ETC_FOR_NETWORK if network else ())):
+        yield from ("--ro-bind-try", f"/etc/{name}", f"/etc/{name}")
+    yield from ("--proc", "/proc", "--dev", "/dev")
+    for folder_name in ("/tmp", "/dev/shm"):
+        yield from (*(("--size", str(TMP_BYTES)) if _can_limit_size() else ()), "--tmpfs", folder_name)
+    yield from ("--remount-ro", "/dev")
+
+
+def _program() -> str | None:
+    return shutil.which("bwrap")
+
+
+@cache
+def _can_limit_size() -> bool:
+    """Ubuntu 22.04's bubblewrap cannot."""
+    usage = subprocess.run([_program() or "bwrap", "--help"], capture_output=True, env={}, check=False)
+    return b"--size" in usage.stdout
+
+
+async def try_out() -> str | None:
+    """Why it does not work, or None."""
+    if not _program():
+        return NOT_INSTALLED
+    try:
+        argv = await asyncio.to_thread(lambda: [*_bare_system(), "--", "true"])
+        ending, _, complaint = await processes.run(argv, cwd=Path("/"), seconds=10)
+    except OSError as error:
+        return f"bubblewrap cannot be started ({error.strerror})"
+    return (
+        None if ending == 0 else f"bubblewrap fails ({shorten(' '.join(complaint.split()), 200) or ending})"
+    )
+
+
+class Trial:
+    """Tries bubblewrap once for the whole process."""
+
+    def __init__(self) -> None:
+        self.outcome = asyncio.create_task(try_out())
+
+    async def close(self) -> None:
+        self.outcome.cancel()
+        await asyncio.wait([self.outcome])
+
+
+async def why_unusable(holdings: Holdings) -> str | None:
+    return await asyncio.shield(holdings.shared(Trial).outcome)
