@@ -7,6 +7,7 @@ from hashlib import blake2b
 import orjson
 
 from bot.core.entries import Entry, Input, Reply, ToolResult, encode
+from bot.core.quoting import RUNTIME
 from bot.core.thinking import Thinking
 from bot.models import images
 from bot.models.catalogue import Model
@@ -39,7 +40,7 @@ def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: 
     if model.binds_reasoning:
         prefix.update(orjson.dumps([prompt.system, prompt.tools]))
     sendable = []
-    for entry in _paired(_with_recent_images(entries, model)):
+    for entry in _paired(_with_recent_images(list(_images_as_inputs(entries)), model)):
         if isinstance(entry, Reply) and (reasoning := entry.reasoning):
             still_valid = entry.model == model.ref and reasoning.prefix in ("", prefix.hexdigest())
             entry = entry if still_valid else replace(entry, reasoning=None)
@@ -80,11 +81,19 @@ def size_of(entry: Entry, room: int) -> int:
     size = 4 + tokens_in(entry.text)
     if isinstance(entry, Reply):
         return size + sum(8 + tokens_in(call.arguments) for call in entry.calls)
-    return size + len(entry.images) * images.TOKENS_EACH if isinstance(entry, Input) else size
+    return size + len(entry.images) * images.TOKENS_EACH
 
 
 def tokens_in(text: str) -> int:
     return (len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN
+
+
+def _images_as_inputs(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Not every provider takes an image in a tool's result, but all take one in a message after it."""
+    for entry in entries:
+        yield entry
+        if isinstance(entry, ToolResult) and entry.images:
+            yield Input(f"{RUNTIME} From the {entry.name} call {entry.call_id}.", "runtime", entry.images)
 
 
 def _with_recent_images(entries: Sequence[Entry], model: Model) -> Sequence[Entry]:

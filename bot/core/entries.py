@@ -62,6 +62,7 @@ class ToolResult:
     name: str
     text: str
     is_error: bool = False
+    images: tuple[str, ...] = ()  # as an Input's
     role: Literal["tool"] = "tool"
 
 

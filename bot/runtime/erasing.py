@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot.config.config import Config
-from bot.core.entries import Input, decode
+from bot.core.entries import Input, Reply, ToolResult, decode
 from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME
 from bot.core.routes import decode_route
 from bot.models import images
+from bot.sessions.reach import scratch_folder
 from bot.subagents import stopping
 from bot.turns import course
 from storage import database, erasure, mail, runs, sessions, tasks, turns
@@ -47,6 +48,7 @@ def erase(config: Config, key: str, *, stop: bool) -> Erased:
         }
         # Files go first: once the rows are gone, nothing could find one that was left.
         files = _remove([*copies, *_attachments(tx, config, key, unread), *_images(tx, config, key, unread)])
+        files += _remove(scratch_folder(config, it.agent_id, key) for it in family)
         speakers = dict(erasure.speakers(tx, key))
         erasure.blank_posts(tx, set(speakers), {decode_route(it).place for it in speakers.values()})
         mail.remove(tx, unread)
@@ -83,7 +85,8 @@ def _stop(tx: Transaction, config: Config, key: str) -> None:
 
 
 def _attachments(tx: Transaction, config: Config, key: str, unread: Sequence[Mail]) -> Iterator[Path]:
-    said: list[Input | Mail] = [*_inputs(erasure.entries_saying(tx, key, "Attached and saved as")), *unread]
+    told = _told(erasure.entries_saying(tx, key, "Attached and saved as"))
+    said: list[Input | Mail] = [*(it for it in told if isinstance(it, Input)), *unread]
     message_ids = {found for it in said for found in _SAVED.findall(it.text)}
     workspaces = {agent.workspace for agent in config.agents_by_id.values()}
     for folder in (*workspaces, *config.state_dir.glob("agents/*/private/*")) if message_ids else ():
@@ -93,18 +96,18 @@ def _attachments(tx: Transaction, config: Config, key: str, unread: Sequence[Mai
 
 def _images(tx: Transaction, config: Config, key: str, unread: Sequence[Mail]) -> list[Path]:
     """A copy is named for its content, so another conversation may have the same one."""
-    if not (own := _image_names([*_inputs(erasure.entries_saying(tx, key, '"images":["')), *unread])):
+    if not (own := _image_names([*_told(erasure.entries_saying(tx, key, '"images":["')), *unread])):
         return []
     waiting = [letter for letter in erasure.all_unread(tx) if letter not in unread]
-    shared = _image_names([*_inputs(erasure.other_entries_with_images(tx, key)), *waiting])
+    shared = _image_names([*_told(erasure.other_entries_with_images(tx, key)), *waiting])
     return [images.file_of(config.state_dir, name) for name in own - shared]
 
 
-def _inputs(bodies: Iterable[str]) -> list[Input]:
-    return [entry for entry in map(decode, bodies) if isinstance(entry, Input)]
+def _told(bodies: Iterable[str]) -> list[Input | ToolResult]:
+    return [entry for entry in map(decode, bodies) if not isinstance(entry, Reply)]
 
 
-def _image_names(said: Iterable[Input | Mail]) -> set[str]:
+def _image_names(said: Iterable[Input | ToolResult | Mail]) -> set[str]:
     return {name for it in said for name in it.images or ()}
 
 

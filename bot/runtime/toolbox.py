@@ -15,7 +15,7 @@ from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.subagents.caller import Caller
 from bot.tools import policy
-from bot.tools.tool import Output, OutsideTool, StoreTool
+from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool
 from storage import runs
 from storage.errors import StoreError
 from storage.runs import Fenced
@@ -107,5 +107,6 @@ class Toolbox:
         return await self._write(steps.record_result, self._journal.run, self._journal.session, result)
 
     def _result(self, call: ToolCall, output: Output, *, is_error: bool = False) -> ToolResult:
+        output, images = (output.text, output.images) if isinstance(output, Illustrated) else (output, ())
         text = output if isinstance(output, str) else orjson.dumps(output).decode()
-        return ToolResult(call.id, call.name, self._services.config.redact(text), is_error)
+        return ToolResult(call.id, call.name, self._services.config.redact(text), is_error, images)

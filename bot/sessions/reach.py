@@ -52,7 +52,7 @@ class Reach:
         return path
 
     def hiding(self, paths: Iterable[Path]) -> "Reach":
-        return replace(self, hidden=(*self.hidden, *self._among(paths)))
+        return replace(self, hidden=tuple(dict.fromkeys((*self.hidden, *self._among(paths)))))
 
     def protecting(self, paths: Iterable[Path]) -> "Reach":
         return replace(self, protected=(*self.protected, *self._among(paths)))
@@ -145,10 +145,9 @@ def _access(agent: Agent) -> str:
 def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
     agent_dirs = (agent.agent_dir for agent in config.agents_by_id.values())
     own = (config.state_dir, config.path, *config.sources.stamps, *agent_dirs)
-    # The state folder covers what it holds, unless the run works inside it.
-    reach = reach.hiding([real(config.state_dir)])
-    named = (real(path.parent) / path.name for path in own)
-    reach = reach.hiding(it for it in named if not _deepest_above(real(it), reach.hidden))
+    reach = reach.hiding(real(path.parent) / path.name for path in own)
+    outermost = tuple(it for it in reach.hidden if not _deepest_above(it.parent, reach.hidden))
+    reach = replace(reach, hidden=outermost)
     if config.is_owner(origin.asker):
         return reach
     reach = reach.hiding(owners_notes(config)).protecting(in_workspaces(config, *PROMPT_FILES, SKILLS))

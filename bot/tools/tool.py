@@ -12,7 +12,14 @@ from bot.models.interface import ToolSpec
 from bot.subagents.caller import Caller
 from storage.transaction import Transaction
 
-Output = str | dict[str, Any]
+
+@dataclass(frozen=True, slots=True)
+class Illustrated:
+    text: str
+    images: tuple[str, ...]  # as `images.keep` has named them
+
+
+Output = str | dict[str, Any] | Illustrated
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from loguru import logger
 
 from bot.config.config import Config
 from bot.core.errors import UserError
+from bot.core.keys import conversation_key
 from bot.core.quoting import RUNTIME, as_data
 from bot.core.routes import asker_on
 from bot.models import images
@@ -34,8 +35,9 @@ async def receive(
     """What to tell the model about the message's files, and the names of the images to show it."""
     if not message.attachments:
         return "", ()
-    asker = asker_on(approach.route.channel, approach.user_id)
-    folder = reach.working_folder(config, approach.agent_id, approach.route, asker)
+    agent_id, route, user_id = approach.agent_id, approach.route, approach.user_id
+    key = conversation_key(agent_id, route, user_id, config.session.dm_scope)
+    folder = reach.working_folder(config, agent_id, route, asker_on(route.channel, user_id), key)
     paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(message.attachments)]
     downloads = await _download_all(message.attachments)
     return await asyncio.to_thread(_take_in, config, folder, dict(zip(paths, downloads, strict=True)))
