@@ -9,7 +9,8 @@ from bot.core.errors import UserError
 from bot.core.markdown import shorten
 
 # Checked all the same, but not worth their tokens on every call.
-_UNSPOKEN = {"title", "default", "maxLength", "minimum", "maximum", "additionalProperties"}
+_BOUNDS = {"minLength", "maxLength", "minItems", "maxItems", "minimum", "maximum"}
+_UNSPOKEN = {"title", "default", "additionalProperties", *_BOUNDS}
 
 
 class Arguments(BaseModel):

@@ -49,13 +49,15 @@ def opened(path: Path, flags: int = os.O_RDONLY) -> BinaryIO:
 
 
 @contextmanager
-def drafted(parent: int, data: bytes, mode: int) -> Iterator[str]:
+def drafted(parent: int, data: bytes, mode: int | None) -> Iterator[str]:
     """The name of a temporary file in that folder, with all of the data on disk."""
     name = f".{uuid4().hex}"
     with ExitStack() as cleanup:
-        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent)
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
         cleanup.callback(_discard, name, parent)
         with os.fdopen(descriptor, "wb") as stream:
+            if mode is not None:
+                os.fchmod(descriptor, mode)
             stream.write(data)
             stream.flush()
             os.fsync(descriptor)
@@ -76,6 +78,12 @@ def add_file(folder: Path, path: PurePath, data: bytes) -> None:
         suppress(FileExistsError),
     ):
         os.link(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Writes it whole or not at all, and through no link."""
+    with entered(path.parent, making=True) as parent, drafted(parent, data, None) as draft:
+        os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
 
 
 def file_to_send(config: Config, session: Session, origin: Origin, written: str) -> File:

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from bot.config.config import Agent, Config
+from bot.config.sources import stamp_of
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.routes import Route, decode_route
@@ -46,7 +47,7 @@ class Reach:
         if not _deepest_above(path, self.writable):
             where = f"Write in {self.writable[0]}." if self.writable else "No folder can be changed here."
             raise Refused(f"{name} is read-only. {where}")
-        in_git = ".git" in map(str.casefold, path.relative_to(root).parts)
+        in_git = ".git" in map(str.casefold, path.parts)
         if _is_guarded(path, root, self.protected) or (in_git and not self.may_change_git):
             raise Refused(f"Only an owner's request can change {name}.")
         return path
@@ -92,8 +93,13 @@ def scratch_folder(config: Config, agent_id: str, root_key: str) -> Path:
     return _private_folders(config, agent_id) / f"scratch-{name}"
 
 
+def reach_of_place(config: Config, session: Session, origin: Origin) -> Reach:
+    """As if the session had been given no folder."""
+    return _guarded(config, origin, _of_place(config, session, origin))
+
+
 def reach_of(config: Config, session: Session, origin: Origin) -> Reach:
-    usual = _guarded(config, origin, _of_place(config, session, origin))
+    usual = reach_of_place(config, session, origin)
     if not session.folder:
         return usual
     # The session may have been made for someone else, or in another place.
@@ -119,12 +125,13 @@ def in_workspaces(config: Config, *names: str) -> list[Path]:
 
 
 def owners_notes(config: Config) -> list[Path]:
-    """`MEMORY.md`, the daily notes that OpenClaw keeps beside it, and a history that may hold it."""
+    """`MEMORY.md`, the daily notes that OpenClaw keeps beside it, and a history that may hold them."""
     notes = []
     for memory in in_workspaces(config, MEMORY):
-        has_content = memory.is_file() and memory.stat().st_size
-        beside = ("memory", ".git") if has_content else ("memory",)
-        notes += [memory, *filter(Path.exists, map(memory.with_name, beside))]
+        notes.append(memory)
+        daily, history = memory.with_name("memory"), memory.with_name(".git")
+        if stamp_of(daily) or ((stamp := stamp_of(memory)) and stamp.size):
+            notes += filter(stamp_of, (daily, history))
     return notes
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from bot.tools import delegation, messaging, sessions
+from bot.tools import delegation, files, messaging, sessions
 from bot.tools.tool import Tool
 
 TOOLS: Mapping[str, Tool] = {
-    tool.name: tool for family in (delegation, sessions, messaging) for tool in family.TOOLS
+    tool.name: tool for family in (delegation, sessions, messaging, files) for tool in family.TOOLS
 }

@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from bot.channels.discord.refusals import Code
 from bot.core.channel import File
 from bot.core.markdown import inline_code, shorten
 from bot.core.media import LARGEST_UPLOAD
+from bot.sessions import folders
 
 LONGEST_MESSAGE = 2000
 
@@ -64,11 +64,7 @@ def without_notes(posted: str) -> str:
 def _read(file: File, most: int) -> bytes:
     if not file.path:
         return file.text.encode()
-    # It may have been swapped for a link since it was checked.
-    path = Path(os.path.realpath(file.path))
-    if str(path) != file.path or not path.is_file():
-        raise PermissionError(file.path)
-    with path.open("rb") as stream:
+    with folders.opened(Path(file.path)) as stream:  # it may have been swapped for a link since the check
         return stream.read(most)
 
 

@@ -1,0 +1,152 @@
+"""The `read` tool: a bounded part of a text file, a folder or a PDF, or an image."""
+
+import codecs
+import io
+import os
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+from pydantic import AliasChoices, Field
+
+from bot.core.amounts import counted
+from bot.core.arguments import Arguments
+from bot.core.encodings import not_utf8
+from bot.core.errors import UserError
+from bot.core.redaction import Redactor
+from bot.models import images
+from bot.sessions import folders
+from bot.subagents.caller import Caller
+from bot.tools.files.effort import MOST_SECONDS, Effort, off_loop
+from bot.tools.files.walking import Walker, printable
+from bot.tools.tool import Illustrated, Output
+
+MOST_LINES, MOST_BYTES, MOST_PAGES = 2000, 48_000, 50
+LARGEST_IMAGE_OR_PDF = 50_000_000
+BLOCK = 64 * 1024
+
+_THREADS = ThreadPoolExecutor(4, "read")
+
+
+class OnePath(Arguments):
+    path: str = Field(validation_alias=AliasChoices("path", "file_path", "filePath"))
+
+
+class Reading(OnePath):
+    offset: int = Field(1, ge=0, description="First line (PDF: page), from 1.")
+    limit: int = Field(MOST_LINES, ge=0, description="How many.")
+
+    @property
+    def first(self) -> int:
+        return self.offset or 1
+
+    @property
+    def count(self) -> int:
+        return min(self.limit or MOST_LINES, MOST_LINES)
+
+
+async def read(caller: Caller, arguments: Reading) -> Output:
+    """Read a text file, image or PDF, or list a folder. Paths start in your working folder."""
+    return await off_loop(_THREADS, arguments.path, partial(_read, caller, arguments))
+
+
+def is_binary(start: bytes) -> bool:
+    return b"\0" in start
+
+
+def _read(caller: Caller, wanted: Reading, effort: Effort) -> Output:
+    reach, redact = caller.reach, caller.config.redact
+    if (path := reach.locate(wanted.path)) == reach.home or path.is_dir():
+        entries = Walker(reach, effort).entries(path)
+        listing = "".join(f"{printable(name)}{'/' * stat.S_ISDIR(mode)}\n" for name, mode in entries)
+        return _lines(io.BytesIO(listing.encode()), wanted, redact, effort)
+    with folders.opened(path) as stream:
+        start, size = stream.read(BLOCK), os.fstat(stream.fileno()).st_size
+        stream.seek(0)
+        is_pdf = start.startswith(b"%PDF-")
+        if (is_pdf or images.is_image(start)) and size > LARGEST_IMAGE_OR_PDF:
+            raise UserError(f"Images and PDFs are read up to {LARGEST_IMAGE_OR_PDF // 10**6} MB.")
+        if is_pdf:
+            return _pages(stream, wanted, redact, effort)
+        if images.is_image(start):
+            name = images.keep(caller.config.state_dir, stream.read(LARGEST_IMAGE_OR_PDF))
+            return Illustrated("The image follows.", (name,))
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise UserError(not_utf8("The file"))
+        if is_binary(start):
+            raise UserError(f"It is a binary file of {counted(size, 'byte')}, not text, an image or a PDF.")
+        stream.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        return _lines(stream, wanted, redact, effort)
+
+
+def _lines(stream: BinaryIO, wanted: Reading, redact: Redactor, effort: Effort) -> str:
+    _skip_lines(stream, wanted.first - 1, effort)
+    if not (data := stream.read(MOST_BYTES + 1)):
+        if wanted.first > 1:
+            raise UserError(f"It ends before line {wanted.first}.")
+        return "[Empty]"
+    *whole, rest = data[:MOST_BYTES].split(b"\n", wanted.count)
+    if len(data) <= MOST_BYTES and (len(whole) < wanted.count or not rest):
+        return data.decode(errors="replace")
+    if not whole:
+        note = (
+            f"Line {wanted.first} is cut here; grep can search it. Any next line: offset={wanted.first + 1}."
+        )
+        return f"{_cut(data, redact)}\n[{note}]"
+    text = b"\n".join(whole).decode(errors="replace")
+    return f"{text}\n[There is more. Go on with offset={wanted.first + len(whole)}.]"
+
+
+def _skip_lines(stream: BinaryIO, count: int, effort: Effort) -> None:
+    while count and (block := stream.read(BLOCK)):
+        effort.check()
+        if (ends := block.count(b"\n")) >= count:
+            stream.seek(-len(block.split(b"\n", count)[-1]), os.SEEK_CUR)
+            return
+        count -= ends
+
+
+def _cut(data: bytes, redact: Redactor) -> str:
+    """Half a secret would not be recognised later."""
+    return redact.without_begun(redact.known(data[:MOST_BYTES].decode(errors="replace")))
+
+
+def _pages(stream: BinaryIO, wanted: Reading, redact: Redactor, effort: Effort) -> str:
+    total, texts = _extracted(stream, wanted, effort)
+    if not texts:
+        raise UserError(f"The PDF has only {counted(total, 'page')}.")
+    parts = []
+    for number, text in enumerate(texts, wanted.first):
+        if len(data := text.encode()) > MOST_BYTES:
+            text = f"{_cut(data, redact)}\n[The page is cut here.]"
+        parts.append(f"[Page {number} of {total}]\n{text.strip() or '[No text. It may be a scan.]'}")
+    if (following := wanted.first + len(texts)) <= total:
+        parts.append(f"[There is more. Go on with offset={following}.]")
+    return "\n".join(parts)
+
+
+def _extracted(stream: BinaryIO, wanted: Reading, effort: Effort) -> tuple[int, list[str]]:
+    os.lseek(stream.fileno(), 0, os.SEEK_SET)  # the stream's own seek may have stayed within its buffer
+    limits = wanted.first, min(wanted.count, MOST_PAGES), MOST_BYTES, MOST_SECONDS + 1
+    command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_program.py")), *map(str, limits)]
+    with subprocess.Popen(
+        command, stdin=stream, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as program:
+        try:
+            printed = None
+            while printed is None:
+                effort.check()
+                with suppress(subprocess.TimeoutExpired):
+                    printed, _ = program.communicate(timeout=0.05)
+        finally:
+            program.kill()
+    if program.returncode:
+        raise UserError("The PDF is damaged, encrypted or too complex to read.")
+    total, texts = orjson.loads(printed)
+    return total, texts
