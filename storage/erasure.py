@@ -5,7 +5,20 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import bindparam, or_, select
 
 from storage.compiling import Statement
-from storage.tables import Binding, Card, Mail, Post, Run, Session, Task, Transcript, TranscriptEntry, Turn
+from storage.tables import (
+    Approval,
+    Binding,
+    Card,
+    Mail,
+    Note,
+    Post,
+    Run,
+    Session,
+    Task,
+    Transcript,
+    TranscriptEntry,
+    Turn,
+)
 from storage.transaction import Topic, Transaction, rows_of, table_of
 
 _BLANK = '{"text":""}'
@@ -17,7 +30,7 @@ _ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS
 _ITS_ENTRIES = _entries.c.transcript_id.in_(
     select(_transcripts.c.id).where(_transcripts.c.session_key.in_(_KEYS))
 )
-_WORK = [(it, it.c.session_key.in_(_KEYS)) for it in (table_of(Run), table_of(Turn), table_of(Binding))]
+_WORK = [(it, it.c.session_key.in_(_KEYS)) for it in map(table_of, (Run, Turn, Binding, Approval))]
 
 _SESSIONS = rows_of(Session).where(_sessions.c.root_key == bindparam("root"))
 _TRANSCRIPTS = rows_of(Transcript).where(_transcripts.c.session_key.in_(_KEYS))
@@ -36,6 +49,7 @@ _ERASE: tuple[Statement, ...] = (
     table_of(Card).delete().where(table_of(Card).c.id.in_(select(_tasks.c.card_id).where(_ITS_TASKS))),
     _tasks.delete().where(_ITS_TASKS),
     *(table.delete().where(its) for table, its in _WORK),
+    table_of(Note).delete().where(table_of(Note).c.session_key == bindparam("root")),
     _entries.delete().where(_ITS_ENTRIES),
     _transcripts.delete().where(_transcripts.c.session_key.in_(_KEYS)),
     _sessions.delete().where(_sessions.c.root_key == bindparam("root")),

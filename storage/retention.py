@@ -1,9 +1,10 @@
-"""Forgets what ended long ago. Transcript files stay on disk."""
+"""Forgets what ended long ago. Transcript files stay on disk, and notes stay until they are removed."""
 
 from sqlalchemy import ColumnElement, Delete, bindparam, exists, select
 from sqlmodel import SQLModel
 
 from storage.tables import (
+    Approval,
     Binding,
     Card,
     Mail,
@@ -61,6 +62,7 @@ _FORGET = (
         ~_mail.c.wakes,
         ~exists().where(_tasks.c.id == _mail.c.task_id, _tasks.c.ended_at >= _CUTOFF),
     ),
+    _delete_some(Approval, table_of(Approval).c.ended_at < _CUTOFF),
     _delete_some(Card, table_of(Card).c.closed_at < _CUTOFF),
     _delete_some(Binding, table_of(Binding).c.ended_at < _CUTOFF),
     _delete_some(Turn, table_of(Turn).c.ended_at < _CUTOFF),

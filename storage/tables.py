@@ -17,7 +17,8 @@ RunEnd = Literal[
 RunState = Literal["queued", "running"] | RunEnd
 TaskEnd = Literal["succeeded", "failed", "timed_out", "cancelled", "lost"]
 TaskStatus = Literal["queued", "running", "waiting"] | TaskEnd
-PostKind = Literal["message", "passing", "bound", "thread", "script"]
+PostKind = Literal["message", "passing", "bound", "thread", "script", "question"]
+ApprovalEnd = Literal["allowed", "allowed_for_task", "denied", "expired", "undeliverable", "skipped", "void"]
 TurnEnd = Literal["ok", "error", "timeout"]
 Awaited = Literal["no", "any", "all"]
 Delivery = Literal["pending", "reading", "delivered", "failed", "not_applicable"]
@@ -307,6 +308,31 @@ class Binding(Origin, table=True):
     ended_at: float | None = None
 
 
+class Approval(Origin, table=True):
+    """What a person is asked to allow, for one call of one step."""
+
+    __tablename__ = "approvals"
+    __table_args__ = (
+        _index("approvals_open", "session_key", where="ended_at IS NULL"),
+        _index("approvals_due", "due_at", where="due_at IS NOT NULL"),
+        _index("approvals_ended", "ended_at", where="ended_at IS NOT NULL"),
+        _index("approvals_untold", "ended_at", where="ended_at IS NOT NULL AND NOT told"),
+    )
+
+    id: str = Field(primary_key=True)
+    run_id: str
+    session_key: str
+    work_id: str = Field(index=True)  # the task or, in a conversation, the run
+    action: str
+    details: str  # as they are shown
+    digest: str  # of the exact question
+    outcome: ApprovalEnd | None = Field(None, sa_type=String)
+    decided_by: str = ""
+    told: bool = False  # its messages say how it ended
+    due_at: float | None = None
+    ended_at: float | None = None
+
+
 class DirectChannel(SQLModel, table=True):
     """Discord does not list a bot's DMs, so catching up needs a list of our own."""
 
@@ -353,6 +379,18 @@ class DailyTotal(SQLModel, table=True):
 
     key: str = Field(primary_key=True)  # the day, the agent and, for a person's share, the asker
     usd: float
+
+
+class Note(SQLModel, table=True):
+    """What the `memory` tool keeps. Age never removes one."""
+
+    __tablename__ = "notes"
+    __table_args__ = (Index("notes_in_scope", "scope", "id"),)
+
+    id: int = _serial()
+    scope: str  # the agent, and the person or channel
+    session_key: str  # the conversation that wrote it
+    text: str
 
 
 class Fact(SQLModel, table=True):

@@ -40,6 +40,7 @@ class Agent:
     subagents: Subagents
     sandbox: Sandbox
     tools: AgentTools  # only its own: the global rules are an earlier stage of the policy
+    skills: tuple[str, ...] | None  # None is all
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +131,7 @@ class AgentResolver:
             subagents=overlaid(self.defaults.subagents, self._subagents(entry.subagents, declared.path)),
             sandbox=overlaid(self.defaults.sandbox, entry.sandbox),
             tools=entry.tools,
+            skills=self.defaults.skills if entry.skills is None else entry.skills,
         )
 
     def _model(self, name: str | None, path: KeyPath) -> str | None:

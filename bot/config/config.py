@@ -19,6 +19,7 @@ from bot.config.schema.discord import Account, Channels
 from bot.config.schema.models import Models
 from bot.config.schema.secrets import Auth, SecretStores
 from bot.config.schema.settings import Commands, Gateway, Logging, Session
+from bot.config.schema.skills import Skills
 from bot.config.schema.tools import Tools
 from bot.config.sources import Sources
 from bot.core.redaction import Redactor
@@ -38,6 +39,7 @@ class Config:
     gateway: Gateway
     logging: Logging
     tools: Tools
+    skills: Skills
     channels: Channels
     auth: Auth
     secret_stores: SecretStores
@@ -83,6 +85,12 @@ class Config:
 
     def is_owner(self, asker: str) -> bool:
         return asker == LOCAL_ASKER or asker in self.owners
+
+    def approvers(self, account_id: str) -> list[str]:
+        """The ids of those who decide on an account's approvals: the named ones first, then the owners."""
+        settings = self.account(account_id).exec_approvals
+        owners = sorted(owner.partition(":")[2] for owner in self.owners)
+        return list(dict.fromkeys([*settings.approvers, *owners])) if settings.enabled else []
 
     def key_of(self, account_id: str, setting: str) -> str:
         """The key that an admin edits to change an account's setting."""

@@ -24,6 +24,7 @@ from bot.config.sources import Sources
 from bot.config.syntax import read_object
 from bot.config.validation import validate
 from bot.config.variables import declared_variables, read_dotenv
+from bot.config.web_search import with_search_provider
 from bot.core.errors import ConfigError
 from bot.core.redaction import Redactor
 from bot.core.routes import asker_on
@@ -104,6 +105,7 @@ def _build(
     accounts = resolve_accounts(settings.channels.discord, variables, problems)
     check_bindings(settings.bindings, agents, accounts, problems)
     check_keys(agents.values(), providers, keys, problems)
+    tools = with_search_provider(settings.tools, variables, problems)
     if problems:
         raise problems.failure(secrets)
     return Config(
@@ -115,7 +117,8 @@ def _build(
         commands=settings.commands,
         gateway=settings.gateway,
         logging=settings.logging,
-        tools=settings.tools,
+        tools=tools,
+        skills=settings.skills,
         channels=settings.channels,
         auth=settings.auth,
         secret_stores=settings.secret_stores,
@@ -162,6 +165,8 @@ def _report_unset(
             case ("channels", "discord", *_, "token") if not discord.enabled:
                 pass
             case ("channels", "discord", "accounts", str(name), "token") if name.lower() in switched_off:
+                pass
+            case ("tools", "web", "search", _) if not settings.tools.web.search.enabled:
                 pass
             case ("models", "providers", str(provider_id), *_) if provider_id.lower() not in in_use:
                 problems.warn(f"{dotted(path)} {complaint}.")

@@ -23,13 +23,19 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return True
         case ("channels", "defaults"), {"groupPolicy": "disabled"}:
             return True
+        case ("channels", "discord", *_, "execApprovals", "agentFilter" | "sessionFilter"), _:
+            return bool(value)
         case ("channels", "discord", "channels"), _:
             return bool(value)
         case ("tools", "agentToAgent"), {"enabled": False} | {"allow": [_, *_]}:
             return _sees_other_agents(document)
         case ("tools", "subagents" | "sessions", "enabled") | ("channels", "discord", *_, "enabled"), False:
             return True
-        case ("agents", _, _, "tools", "subagents" | "sessions"), _:
+        case ("tools", "web", "fetch", "ssrfPolicy.hostnameAllowlist" | "ssrfPolicy.blockedHostnames"), _:
+            return bool(value)
+        case ("tools", "web", "enabled"), False:
+            return True
+        case ("agents", _, _, "tools", "subagents" | "sessions" | "web"), _:
             return bool(value)
     return path[-1] in _RESTRICTIONS and bool(value)
 

@@ -13,6 +13,7 @@ REQUESTER_ONLY_TOOLS = (
     "agents_list",
     "cron",
     "message",
+    "memory",
 )
 OWNER_ONLY_TOOLS = ("cron", "browser", MCP_TOOLS)
 
@@ -30,7 +31,7 @@ _NAMES = {
     "group:messaging": ("message",),
     "group:automation": ("cron",),
     "group:agents": ("agents_list",),
-    "group:openclaw": (*_SESSION_TOOLS, *REQUESTER_ONLY_TOOLS, "web_*", "memory", "browser"),
+    "group:openclaw": (*_SESSION_TOOLS, *REQUESTER_ONLY_TOOLS, "web_*", "browser"),
     "bundle-mcp": (MCP_TOOLS,),
     "bash": ("exec",),
     "automations": ("cron",),

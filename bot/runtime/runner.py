@@ -14,13 +14,16 @@ from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.core.routes import Route, decode_route
 from bot.models.client import Answer
-from bot.runtime import outcomes
+from bot.runtime import outcomes, steps
 from bot.runtime.events import RunEnded, TextArrived, TextEnded
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
-from bot.runtime.toolbox import Toolbox
+from bot.runtime.toolbox import Toolbox, Unanswered
 from bot.sessions import history, posts, speech
 from bot.sessions.choices import agent_of, models_of, thinking_of
+from bot.sessions.reach import reach_of
+from bot.subagents.worktrees import diffs, making
+from bot.tools import memory
 from storage import runs
 from storage.runs import Fenced
 from storage.tables import Run, Session
@@ -44,6 +47,8 @@ async def carry_out(services: Services, claim: Claim) -> None:
             await _work(services, *await write(_load, services, run, session))
         except Fenced:
             raise
+        except Unanswered as unanswered:
+            await write(steps.park, run, session, unanswered.call_ids)
         except LimitReached as reached:
             await write(outcomes.halt_at_limit, services.config, run, session, reached)
         except UserError as error:
@@ -58,11 +63,14 @@ async def carry_out(services: Services, claim: Claim) -> None:
 
 def _load(
     tx: Transaction, services: Services, run: Run, session: Session
-) -> tuple[StoredJournal, Route | None]:
-    return StoredJournal(services, run, session, history.load(tx, session)), speech.heard_at(tx, session, run)
+) -> tuple[StoredJournal, Route | None, list[str]]:
+    journal = StoredJournal(services, run, session, history.load(tx, session))
+    return journal, speech.heard_at(tx, session, run), memory.recall(tx, session, run)
 
 
-async def _work(services: Services, journal: StoredJournal, heard_at: Route | None) -> None:
+async def _work(
+    services: Services, journal: StoredJournal, heard_at: Route | None, remembered: list[str]
+) -> None:
     config, run, session = services.config, journal.run, journal.session
     toolbox = Toolbox(services, journal)
     offered = toolbox.offered()
@@ -74,7 +82,8 @@ async def _work(services: Services, journal: StoredJournal, heard_at: Route | No
             await mind.summarise(count)
         await services.store.write(_finish_compaction, config, run, session)
         return
-    system = _system_prompt(config, run, session, offered)
+    await making.prepare(services, session, run)
+    system = _system_prompt(config, run, session, offered, remembered)
 
     def on_text(piece: str) -> None:
         if journal.heard_at:
@@ -89,23 +98,31 @@ async def _work(services: Services, journal: StoredJournal, heard_at: Route | No
         hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
         try:
             silence = hand_over_seconds if journal.hands_over else SILENCE_SECONDS
-            return await mind.reply(prompt, silence, on_text, on_retry=end_text)
+            answer = await mind.reply(prompt, silence, on_text, on_retry=end_text)
         finally:
             end_text()
+        if not answer.reply.calls:
+            await diffs.take(services, session, run)
+        return answer
 
     await run_loop(journal, think, toolbox.use)
 
 
-def _system_prompt(config: Config, run: Run, session: Session, tools: list[str]) -> str:
+def _system_prompt(
+    config: Config, run: Run, session: Session, tools: list[str], remembered: list[str]
+) -> str:
     agent, route = agent_of(config, session), decode_route(run.route)
+    setting = prompts.Setting(agent, tools, route, reach_of(config, session, run).home)
     if session.requester_key:
-        return prompts.subagent_prompt(config, agent, tools, session.requester_key)
+        return prompts.subagent_prompt(config, setting, session.requester_key)
     _, channel = config.account(route.account).rules_for(route)
     notes = (channel and channel.system_prompt) or ""
     if speech.speaks_by_tool(config, run, tools):
         notes = f"{prompts.ONLY_BY_TOOL}\n\n{notes}".strip()
     with_memory = route.is_direct and config.is_owner(run.asker)
-    return prompts.chat_prompt(config, agent, tools, place_notes=notes, with_memory=with_memory)
+    return prompts.chat_prompt(
+        config, setting, place_notes=notes, with_memory=with_memory, remembered=remembered
+    )
 
 
 def _finish_compaction(tx: Transaction, config: Config, claimed: Run, session: Session) -> None:

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
-from bot.tools import delegation, files, messaging, sessions
+from bot.tools import delegation, files, memory, messaging, sessions
 from bot.tools.tool import Tool
+from bot.tools.web import fetch, search
 
 TOOLS: Mapping[str, Tool] = {
-    tool.name: tool for family in (delegation, sessions, messaging, files) for tool in family.TOOLS
+    tool.name: tool
+    for family in (delegation, sessions, messaging, files, fetch, search, memory)
+    for tool in family.TOOLS
 }

@@ -43,6 +43,9 @@ def allowed(config: Config, session: Session, origin: Origin, names: Iterable[st
 
 def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:
     agent, models = agent_of(config, session), models_of(config, session)
+    for name, settings in (("fetch", config.tools.web.fetch), ("search", config.tools.web.search)):
+        if not settings.enabled:
+            yield Stage(f"tools.web.{name} is off", deny=(f"web_{name}",))
     profile = agent.tools.profile or config.tools.profile
     if profile != "full":
         yield Stage(

@@ -107,6 +107,7 @@ class Defaults(Section):
     timeout_seconds: Amount | None = None  # chat turns and the command line have different defaults
     max_concurrent: Positive = 8
     thinking_default: Thinking | None = None
+    skills: tuple[Name, ...] | None = None  # None is all
     bootstrap_max_chars: Positive = 12_000
     bootstrap_total_max_chars: Positive = 60_000
     budget: Budget = section()
@@ -135,6 +136,7 @@ class AgentEntry(Section):
     subagents: AgentSubagents = section()
     sandbox: Sandbox = section()
     tools: AgentTools = section()
+    skills: tuple[Name, ...] | None = None
     auth: AgentAuth = section()
 
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, StrictBool
 
 from bot.config.schema.agents import AgentId
-from bot.config.schema.base import Positive, Range, Secret, Section, flattened, renamed, section
+from bot.config.schema.base import Name, Positive, Range, Secret, Section, flattened, renamed, section
 from bot.config.schema.conversation import Streaming, ThreadBindings
-from bot.config.schema.ids import ANY, ChannelId, DistinctKeys, GuildId, RoleId, UserId
+from bot.config.schema.ids import ANY, ChannelId, DistinctKeys, GuildId, OwnerId, RoleId, UserId
 from bot.config.schema.tools import RulesBySender, ToolRules
 from bot.core.routes import Route
 
@@ -27,6 +27,7 @@ class GuildChannel(Section):
     tools: ToolRules | None = None
     tools_by_sender: RulesBySender | None = None
     system_prompt: str | None = None
+    skills: tuple[Name, ...] | None = None
 
     @classmethod
     def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
@@ -45,6 +46,12 @@ class Guild(Section):
     channels: Annotated[dict[ChannelId, GuildChannel], DistinctKeys] = Field(default_factory=dict)
 
 
+class ExecApprovals(Section):
+    enabled: Literal[False, True, "auto"] = True
+    approvers: tuple[OwnerId, ...] = ()  # besides the owners
+    target: Literal["channel", "dm", "both"] = "channel"
+
+
 class Account(Section):
     enabled: StrictBool = True
     token: Secret = None
@@ -57,6 +64,7 @@ class Account(Section):
     max_lines_per_message: Positive | None = None
     streaming: Streaming = section()
     thread_bindings: ThreadBindings = section()
+    exec_approvals: ExecApprovals = section()
     guilds: Annotated[dict[GuildId, Guild], DistinctKeys] = Field(default_factory=dict)
 
     @classmethod

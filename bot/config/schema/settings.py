@@ -13,6 +13,7 @@ from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
 from bot.config.schema.models import Models
 from bot.config.schema.secrets import Auth, SecretStores
+from bot.config.schema.skills import Skills
 from bot.config.schema.tools import Tools
 from bot.core.routes import Route
 
@@ -58,6 +59,7 @@ class Settings(BaseSettings):
     gateway: Gateway = section()
     logging: Logging = section()
     tools: Tools = section()
+    skills: Skills = section()
     channels: Channels = section()
     auth: Auth = section()
     secret_stores: SecretStores = Field(default_factory=dict, validate_default=True, alias="secrets")

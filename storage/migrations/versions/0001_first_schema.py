@@ -9,6 +9,31 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "approvals",
+        sa.Column("tree_id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("work_id", sa.String(), nullable=False),
+        sa.Column("action", sa.String(), nullable=False),
+        sa.Column("details", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=True),
+        sa.Column("decided_by", sa.String(), nullable=False),
+        sa.Column("told", sa.Boolean(), nullable=False),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("ended_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    _partial_index("approvals_due", "approvals", ["due_at"], where="due_at IS NOT NULL")
+    _partial_index("approvals_ended", "approvals", ["ended_at"], where="ended_at IS NOT NULL")
+    _partial_index("approvals_open", "approvals", ["session_key"], where="ended_at IS NULL")
+    _partial_index("approvals_untold", "approvals", ["ended_at"], where="ended_at IS NOT NULL AND NOT told")
+    op.create_index("ix_approvals_work_id", "approvals", ["work_id"])
+    op.create_table(
         "bindings",
         sa.Column("tree_id", sa.String(), nullable=False),
         sa.Column("asker", sa.String(), nullable=False),
@@ -92,6 +117,15 @@ def upgrade() -> None:
     )
     op.create_index("ix_mail_read_at", "mail", ["read_at"])
     _partial_index("mail_unread", "mail", ["session_key", "id"], where="read_at IS NULL")
+    op.create_table(
+        "notes",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("scope", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("notes_in_scope", "notes", ["scope", "id"])
     op.create_table(
         "outbox",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

@@ -1,0 +1,67 @@
+"""The `memory` tool: short notes that belong to a place, and so outlast its conversations."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from bot.core.arguments import Arguments
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import shorten
+from bot.core.routes import decode_route
+from bot.subagents.caller import Caller
+from bot.tools.tool import Output, StoreTool
+from storage import notes
+from storage.tables import Note, Origin, Session
+from storage.transaction import Transaction
+
+MOST_NOTES = 40
+LONGEST_NOTE = 300
+
+
+class Noting(Arguments):
+    add: str = Field("", max_length=LONGEST_NOTE, description=f"One fact, up to {LONGEST_NOTE} characters.")
+    remove: str = Field("", max_length=2 * LONGEST_NOTE, description="Words from the note to drop.")
+
+
+def memory(tx: Transaction, caller: Caller, arguments: Noting) -> Output:
+    """Keep notes for later conversations in this DM or channel; they appear in your prompt.
+    Give add and remove to replace one."""
+    text = shorten(caller.config.redact(arguments.add), LONGEST_NOTE)
+    if not text and not arguments.remove:
+        raise UserError("Give add, remove or both.")
+    scope = _scope(caller.session, caller.origin)
+    if arguments.remove:
+        notes.remove(tx, _meant(notes.in_scope(tx, scope), arguments.remove))
+    kept = [note.text for note in notes.in_scope(tx, scope)]
+    if text and text not in kept:
+        if len(kept) >= MOST_NOTES:
+            raise Refused(f"There are {MOST_NOTES} notes already. Remove or replace one that matters less.")
+        notes.add(tx, scope, caller.session.key, text)
+    return {"status": "saved" if text else "removed"}
+
+
+def recall(tx: Transaction, session: Session, origin: Origin) -> list[str]:
+    return [] if session.depth else [note.text for note in notes.in_scope(tx, _scope(session, origin))]
+
+
+def _scope(session: Session, origin: Origin) -> str:
+    route = decode_route(origin.route)
+    if route.is_direct:  # the terminal and scripts have one asker
+        return f"{session.agent_id}:person:{origin.asker}"
+    channel = route.target if route.private else route.parent or route.target
+    return f"{session.agent_id}:channel:{route.channel}:{channel}"
+
+
+def _meant(kept: Sequence[Note], written: str) -> Note:
+    words = " ".join(written.split())
+    part = words.removeprefix("- ").casefold()  # as the prompt lists it
+    match [it for it in kept if it.text == words] or [it for it in kept if part in it.text.casefold()]:
+        case [note]:
+            return note
+        case []:
+            raise UserError("No note has those words. Quote part of one exactly.")
+        case several:
+            raise UserError(f"{len(several)} notes have those words. Quote the whole of one.")
+
+
+TOOLS = (StoreTool(memory),)

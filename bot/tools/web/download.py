@@ -1,0 +1,85 @@
+"""One GET, bounded in size, time and redirects."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import aiohttp
+from yarl import URL
+
+from bot.config.config import Config
+from bot.core.errors import Refused, UserError
+from bot.tools.web.addresses import NotPublic, public_socket
+
+_NOT_PUBLIC = (
+    "That leads to a loopback, private or link-local address. "
+    "Only an admin can allow those, with tools.web.fetch.allowPrivateNetwork."
+)
+_NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+
+
+class Download(NamedTuple):
+    url: URL  # after any redirects
+    status: int
+    content_type: str
+    body: bytes
+    is_cut: bool
+
+
+def refuse_secrets(config: Config, outgoing: str) -> None:
+    if any(config.redact.known(text) != text for text in (outgoing, unquote(outgoing))):
+        raise Refused("That holds one of the bot's secrets, so it was not sent.")
+
+
+async def download(
+    url: URL, headers: Mapping[str, str], *, seconds: float, most_bytes: int, redirects: int, private: bool
+) -> Download:
+    """Each has a session of its own, so no cookie or connection passes from one request to another."""
+    connector = aiohttp.TCPConnector(socket_factory=None if private else public_socket)
+    try:
+        async with (
+            aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session,
+            asyncio.timeout(seconds),
+            session.get(url, headers=headers, max_redirects=redirects + 1) as response,
+        ):
+            body = await _read(response, most_bytes + 1)
+    except TimeoutError:
+        raise UserError(f"The server had not finished answering after {seconds:g} s.") from None
+    except aiohttp.TooManyRedirects:
+        raise UserError(f"The server redirected more than {redirects} times.") from None
+    except (aiohttp.ClientError, ValueError) as error:
+        raise _explained(error) from None
+    content_type = response.headers.get("Content-Type", "")
+    return Download(response.url, response.status, content_type, body[:most_bytes], len(body) > most_bytes)
+
+
+async def _read(response: aiohttp.ClientResponse, most: int) -> bytes:
+    kind = response.content_type
+    if (known := next(filter(kind.startswith, _NOT_TEXT), None)) and not kind.endswith("+xml"):
+        raise UserError(f"That is a binary file ({known.rstrip('/')}), and only text can be fetched.")
+    body = bytearray()
+    while len(body) < most and (piece := await response.content.read(min(most - len(body), 2**16))):
+        body += piece
+    return bytes(body)
+
+
+def _explained(error: Exception) -> UserError:
+    """In our own words, since aiohttp's quote the server, and an error is not fenced."""
+    match error:
+        case aiohttp.ClientSSLError():
+            return UserError("No secure connection could be made: the site's certificate or TLS is faulty.")
+        case aiohttp.ClientConnectorDNSError():
+            return UserError("That host name could not be looked up.")
+        case aiohttp.ClientConnectorError(os_error=NotPublic()):
+            return Refused(_NOT_PUBLIC)
+        case aiohttp.ClientConnectorError(errno=number):
+            return UserError(
+                f"Could not connect: {os.strerror(number) if number else 'no address answered'}."
+            )
+        case aiohttp.RedirectClientError():
+            return UserError("The server redirected to something that is no valid http(s) URL.")
+        case ValueError():
+            return UserError("That is not a valid URL.")
+    return UserError("The server's answer was broken off or malformed.")

@@ -1,0 +1,78 @@
+"""The `web_fetch` tool."""
+
+import re
+from typing import Literal
+
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+from yarl import URL
+
+from bot.core.arguments import Arguments
+from bot.core.errors import UserError
+from bot.core.markdown import shorten
+from bot.core.quoting import as_data
+from bot.subagents.caller import Caller
+from bot.tools.tool import Output, OutsideTool
+from bot.tools.web.download import download, refuse_secrets
+from bot.tools.web.pages import Pages
+
+ERROR_PAGE_CHARACTERS = 500
+
+_ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
+_DATA_LINK = re.compile(r"(?<=\]\()<?data:[^)\n]*+")
+
+
+class Fetching(Arguments):
+    url: str = Field(max_length=8000)
+    offset: int = Field(0, ge=0)
+    max_chars: int | None = Field(None, ge=1)
+    extract_mode: SkipJsonSchema[Literal["markdown", "text"]] = "markdown"
+
+
+async def web_fetch(caller: Caller, arguments: Fetching) -> Output:
+    """Read an http(s) page as Markdown, or JSON or text as it is. Runs no JavaScript."""
+    config, settings = caller.config, caller.config.tools.web.fetch
+    url = _parsed(arguments.url)
+    refuse_secrets(config, f"{arguments.url} {url}")
+    page = await download(
+        url,
+        {"User-Agent": settings.user_agent, "Accept": _ACCEPT},
+        seconds=settings.timeout_seconds,
+        most_bytes=settings.max_response_bytes,
+        redirects=settings.max_redirects,
+        private=settings.allow_private_network,
+    )
+    most = settings.max_response_bytes
+    text = await caller.holdings.shared(Pages).text_of(
+        page, plain=arguments.extract_mode == "text", most=most + 1
+    )
+    is_cut = page.is_cut or len(text) > most
+    # Before it is cut into parts, which could part a secret too.
+    text = config.redact.known(_DATA_LINK.sub("", text[:most]))
+    if page.status >= 400:
+        said = f"\n{as_data(shorten(text, ERROR_PAGE_CHARACTERS))}" if text else ""
+        raise UserError(f"The server answered HTTP {page.status}.{said}")
+    if not text:
+        raise UserError(f"The page (HTTP {page.status}) has no text. It may need JavaScript.")
+    if arguments.offset >= len(text):
+        raise UserError(f"The text ends at offset {len(text)}.")
+
+    end = arguments.offset + min(arguments.max_chars or settings.max_chars, settings.max_chars_cap)
+    moved = f"Redirected to {shorten(str(page.url), 500)}\n\n" if page.url != url.with_fragment(None) else ""
+    part = as_data(moved + text[arguments.offset : end])
+    if end < len(text):
+        return f"{part}\n[Cut at {end} of {len(text)} characters. To read on, pass offset={end}.]"
+    return f"{part}\n[Cut: the rest is past the size limit and cannot be fetched.]" if is_cut else part
+
+
+def _parsed(written: str) -> URL:
+    try:
+        url = URL(written.strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    except ValueError:
+        pass
+    raise UserError("Give a whole URL that starts with https:// or http://.")
+
+
+TOOLS = (OutsideTool(web_fetch, read_only=True),)
