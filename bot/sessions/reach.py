@@ -158,7 +158,13 @@ def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
     if config.is_owner(origin.asker):
         return reach
     reach = reach.hiding(owners_notes(config)).protecting(in_workspaces(config, *PROMPT_FILES, SKILLS))
-    return replace(reach, may_change_git=False)
+    return replace(reach.protecting(_linked_skills(config)), may_change_git=False)
+
+
+def _linked_skills(config: Config) -> list[Path]:
+    """Where skills really are, if a link leads to them from `skills/`."""
+    found = (it for skills in in_workspaces(config, SKILLS) for it in skills.glob("*/SKILL.md"))
+    return [real(it) for file in found for it in (file.parent, file) if it.is_symlink()]
 
 
 def _private_folders(config: Config, agent_id: str) -> Path:

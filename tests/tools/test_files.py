@@ -257,10 +257,12 @@ async def test_someone_who_is_no_owner_gets_at_nothing_private(state, home, rout
 
 
 async def test_only_an_owner_changes_prompt_files_skills_and_git(state, home, use):
-    fill(home, {"soul.txt": "Kind", "skills/a/SKILL.md": "How"})
+    fill(home, {"soul.txt": "Kind", "skills/a/SKILL.md": "How", "bought/SKILL.md": ""})
+    (home / "skills/c").symlink_to("../bought")
     (home / "SOUL.md").symlink_to("soul.txt")
     member = Hands(state, MEMBER)
-    for path in ("AGENTS.md", "agents.MD", "USER.md/x", "soul.txt", "skills/b/SKILL.md", "repo/.Git/config"):
+    skills = ("skills/b/SKILL.md", "bought/SKILL.md")
+    for path in ("AGENTS.md", "agents.MD", "USER.md/x", "soul.txt", "repo/.Git/config", *skills):
         assert "Only an owner" in await member("write", path=path, content="x")
         assert await use("write", path=path, content="x") == "Wrote 1 byte."
     assert await Hands(state, MEMBER, DM)("read", path=f"{home}/skills/a/SKILL.md") == "How"

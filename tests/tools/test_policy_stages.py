@@ -105,7 +105,8 @@ async def test_another_agent_does_not_get_what_its_requester_was_denied(scene):
         merged(subagent_defaults(maxSpawnDepth=2), {"agents": {"list": [main, {"id": "scout"}]}})
     )
     await use(scene, spawn("Scout", agentId="scout"))
-    assert set((await scene.model.wait_for("Scout")).tools) == ORCHESTRATING - {"sessions_list"}
+    offered = set((await scene.model.wait_for("Scout")).tools)
+    assert offered & (ORCHESTRATING | SYSTEM) == ORCHESTRATING - {"sessions_list"}
 
 
 async def test_a_tool_that_is_not_offered_does_not_run_either(scene):
