@@ -50,7 +50,7 @@ def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full
     lines.append(as_data(task.result[:longest]))
     if len(task.result) > longest:
         lines.append(f"Cut short. Read the rest with sessions_history, skipChars {longest}.")
-    if worktree := own_worktree(config, child):
+    if task.started_at is not None and (worktree := own_worktree(config, child)):
         lines.append(_changes(task, worktree))
     total = cost.input_tokens + cost.output_tokens
     lines.append(
@@ -107,7 +107,7 @@ def _changes(task: Task, worktree: Worktree) -> str:
     if not task.diff:
         return "It changed no files, so there is no diff."
     return (
-        f"Its changes are in {_quoted(task.diff)}, which is attached to your answer. "
+        f"All its changes so far are in {_quoted(task.diff)}, which is attached to your answer. "
         f"They are not applied: `git apply` does that in {_quoted(str(worktree.repository))}."
     )
 

@@ -1,0 +1,64 @@
+"""Saving a worktree's changes where its requester can read them."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from bot.core.errors import UserError
+from bot.sessions import folders
+from bot.sessions.reach import reach_of_place
+from bot.sessions.worktree_paths import diff_name, own_worktree
+from bot.subagents.worktrees.git import LARGEST_DIFF, Surroundings, git_for
+from bot.subagents.worktrees.record import Record
+from storage import runs, sessions, tasks
+from storage.tables import Run, Session, Task
+from storage.transaction import Transaction
+
+
+async def take(bot: Surroundings, session: Session, run: Run) -> None:
+    """Comes just before an answer is recorded, since that may end the task."""
+    if not (run.task_id and own_worktree(bot.config, session)):
+        return
+    diff, fault = None, ""
+    try:
+        diff = await save(bot, session, await bot.store.read(tasks.get, run.task_id))
+    except UserError as error:
+        fault = bot.config.redact(str(error))
+    await bot.store.write(_note, run, diff, fault)
+
+
+async def save(bot: Surroundings, session: Session, task: Task) -> str:
+    """Returns the file's path, or "" if the task changed nothing."""
+    worktree = own_worktree(bot.config, session)
+    if not (worktree and worktree.root.is_dir() and (record := Record.read(worktree.record))):
+        raise UserError("The worktree is gone.")
+    git = await git_for(bot, session, task, worktree)
+    # Unlike `git diff`, this heeds no setting that would keep the result from applying.
+    patch = await git.output("diff-tree", "--patch", "--binary", "-M", record.base, await git.snapshot())
+    if not patch or patch == await latest(bot, session, handed_over=True):
+        return ""
+    requester = await bot.store.read(sessions.get, task.requester_key)
+    path = reach_of_place(bot.config, requester, task).home / diff_name(task)
+    try:
+        await asyncio.to_thread(folders.replace_file, path, patch)
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+    return str(path)
+
+
+async def latest(bot: Surroundings, session: Session, *, handed_over: bool = False) -> bytes:
+    """The session's newest diff, if its file is still there."""
+    for task in reversed(await bot.store.read(tasks.of_child, session.key)):
+        if task.diff and (task.status == "succeeded" or not handed_over):
+            return await asyncio.to_thread(_read, Path(task.diff))
+    return b""
+
+
+def _read(path: Path) -> bytes:
+    with suppress(OSError), folders.opened(path) as stream:
+        return stream.read(LARGEST_DIFF)
+    return b""
+
+
+def _note(tx: Transaction, run: Run, diff: str | None, fault: str) -> None:
+    tasks.note_diff(tx, str(runs.current(tx, run).task_id), diff, fault)

@@ -1,0 +1,119 @@
+"""The bot's own git calls. A repository can name programs to run, so they are sandboxed where possible."""
+
+import asyncio
+import io
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+from uuid import uuid4
+
+from bot.config.config import Config
+from bot.core.amounts import duration
+from bot.core.errors import Refused, UserError
+from bot.core.holdings import Holdings
+from bot.core.markdown import shorten
+from bot.host import processes, sandbox
+from bot.sessions.choices import agent_of, is_sandboxed
+from bot.sessions.reach import Reach, reach_of_place
+from bot.sessions.worktree_paths import Worktree
+from storage.store import Store
+from storage.tables import Origin, Session
+
+LONGEST_SECONDS = 300
+LARGEST_DIFF = 8 * 1024**2  # every Discord server takes that
+
+_SETTINGS = {
+    "core.hooksPath": "/dev/null",
+    "core.fsmonitor": "false",
+    "core.safecrlf": "false",
+    "protocol.allow": "never",
+    "user.name": "Threadwright",
+    "user.email": "threadwright@localhost",
+}
+
+
+class Surroundings(Protocol):
+    config: Config
+    store: Store
+    holdings: Holdings
+
+
+@dataclass(frozen=True, slots=True)
+class Git:
+    """It is told both folders, so it never follows a `.git` file or looks for a repository above."""
+
+    folder: Path
+    files: Path
+    reach: Reach | None  # None on the host
+    index: Path | None = None
+
+    def at(self, folder: Path, files: Path) -> "Git":
+        return replace(self, folder=folder, files=files)
+
+    async def snapshot(self) -> str:
+        """The tree of all files that are not ignored. What is staged stays as it is."""
+        scratch = replace(self, index=(index := self.folder / f"index-{uuid4().hex}"))
+        try:
+            await scratch.text("read-tree", "HEAD")
+            await scratch.text("add", "--all")
+            return await scratch.text("write-tree")
+        finally:
+            index.unlink(missing_ok=True)
+
+    async def text(self, *arguments: str) -> str:
+        return (await self.output(*arguments)).decode().strip()
+
+    async def output(self, *arguments: str) -> bytes:
+        settings = _SETTINGS if self.reach else _SETTINGS | await self._without_filters()
+        return await self._run(arguments, settings)
+
+    async def _without_filters(self) -> dict[str, str]:
+        names = await self._run(("config", "--list", "--name-only"), _SETTINGS)
+        lines = names.decode(errors="surrogateescape").split("\n")
+        return {name: "" for name in lines if name.startswith("filter.")}
+
+    async def _run(self, arguments: Sequence[str], settings: Mapping[str, str]) -> bytes:
+        argv = ["env", *self._variables(settings), "git", *arguments]
+        if self.reach:
+            reach = replace(self.reach, readable=(self.files,))
+            argv = await asyncio.to_thread(sandbox.wrap, argv, reach, workdir=self.files)
+        try:
+            ending, _, complaint = await processes.run(
+                argv,
+                cwd=self.files,
+                seconds=LONGEST_SECONDS,
+                into=(printed := io.BytesIO()),
+                printed_bytes=LARGEST_DIFF,
+            )
+        except OSError as error:
+            raise UserError(f"git cannot be run in {self.files}: {error.strerror}.") from None
+        if ending == "output" or printed.tell() > LARGEST_DIFF:
+            raise UserError(f"The changes are over {LARGEST_DIFF / 1024**2:g} MiB. Remove or ignore files.")
+        if ending == "timeout":
+            raise UserError(f"git {arguments[0]} took over {duration(LONGEST_SECONDS)}.")
+        if ending != 0:
+            raise UserError(f"git {arguments[0]} failed: {shorten(complaint, 300) or ending}")
+        return printed.getvalue()
+
+    def _variables(self, settings: Mapping[str, str]) -> list[str]:
+        variables = [f"GIT_DIR={self.folder}", f"GIT_WORK_TREE={self.files}"]
+        variables += [f"GIT_INDEX_FILE={self.index}"] if self.index else []
+        for number, (key, value) in enumerate(settings.items()):
+            variables += [f"GIT_CONFIG_KEY_{number}={key}", f"GIT_CONFIG_VALUE_{number}={value}"]
+        return [*variables, f"GIT_CONFIG_COUNT={len(settings)}"]
+
+
+async def git_for(bot: Surroundings, session: Session, origin: Origin, worktree: Worktree) -> Git:
+    if not shutil.which("git"):
+        raise UserError("git is not installed, so there are no worktrees.")
+    config, hidden = bot.config, reach_of_place(bot.config, session, origin).hidden
+    if not (why := await sandbox.why_unusable(bot.holdings)):
+        reach = Reach(worktree.root, (), (worktree.root, worktree.shared_git), hidden=hidden)
+        return Git(worktree.own_git, worktree.root, reach)
+    if is_sandboxed(agent_of(config, session), session.key) or not config.is_owner(origin.asker):
+        raise Refused(f"A worktree needs the sandbox for this request, and {why}. Leave out worktree.")
+    if any(path.is_relative_to(worktree.repository) for path in hidden):
+        raise Refused(f"The repository holds the bot's own files, and {why}. Leave out worktree.")
+    return Git(worktree.own_git, worktree.root, None)
