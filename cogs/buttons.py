@@ -6,7 +6,7 @@ from discord.ext import commands
 from bot.channels.discord.answering import answer
 from bot.channels.discord.buttons import filled_in, pressed, steering_form
 from bot.channels.discord.client import Client
-from bot.commands.buttons import ACTIONS
+from bot.commands.buttons import ACTIONS, DECISIONS
 from bot.commands.card_view import lists_several
 
 
@@ -33,8 +33,13 @@ class Buttons(commands.Cog):
                 interaction,
                 ACTIONS[action],
                 {"subject": subject, **values},
-                invited=action == "resend",
+                invited=self._is_invited(interaction, action),
             )
+
+    def _is_invited(self, interaction: discord.Interaction, action: str) -> bool:
+        if action in DECISIONS:
+            return str(interaction.user.id) in self._client.services.config.approvers(self._client.account)
+        return action == "resend" and interaction.guild_id is None
 
 
 async def setup(client: Client) -> None:

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select, text
 
-from storage import outbox
+from storage import approvals, outbox
 from storage.spend import Cost
 from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
 from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
@@ -136,6 +136,8 @@ def end(tx: Transaction, run: Run, state: RunEnd) -> None:
     """For a run that has stopped working by itself. `stop` is for one that may not have."""
     tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now)
     outbox.withdraw(tx, run.draft)
+    for approval in approvals.open_in(tx, run.session_key):
+        approvals.end(tx, approval, "void")
     tx.wake(Topic.TURNS, Topic.QUEUE, Topic.ENDS)
 
 
@@ -150,6 +152,12 @@ def retry_later(tx: Transaction, run: Run, seconds: float) -> None:
     tx.wake(Topic.DEADLINES)
 
 
+def park(tx: Transaction, run: Run, until: float | None) -> None:
+    """Gives up the run's slot while it waits for a person. That is neither a retry nor a resume."""
+    _requeue(tx, run, due_at=until)
+    tx.wake(Topic.DEADLINES)
+
+
 def resume_later(tx: Transaction, run: Run, *, crashed: bool) -> None:
     _requeue(tx, run, interrupted=run.steps > 0, resumes=run.resumes + crashed, due_at=None)
     tx.wake(Topic.FENCES)
@@ -161,7 +169,7 @@ def _requeue(tx: Transaction, run: Run, **changes: object) -> None:
 
 
 def release(tx: Transaction, run: Run) -> None:
-    """Ends the pause before a retry."""
+    """Ends the pause before a retry, or the wait of a parked run."""
     tx.update(Run, run.id, due_at=None)
     tx.wake(Topic.QUEUE)
 

@@ -18,6 +18,7 @@ class Topic(Enum):
     """A kind of row that somebody acts on."""
 
     TURNS = auto()  # first, since ending a turn can queue a run and a post
+    APPROVALS = auto()  # one has ended
     QUEUE = auto()
     FENCES = auto()
     ENDS = auto()

@@ -14,7 +14,7 @@ from bot.commands.buttons import ACTIONS
 from bot.commands.command import Answer
 from bot.commands.desk import Desk
 from bot.core.amounts import duration
-from bot.core.channel import Content
+from bot.core.channel import Content, Decision
 from bot.core.command_names import command_in
 from bot.core.errors import WrongUsage
 from bot.core.routes import TERMINAL, Route
@@ -22,11 +22,12 @@ from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnd
 from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
 from bot.sessions import posts, threads
+from bot.sessions.approvals import asking, wording
 from bot.sessions.choices import models_of
 from bot.subagents.completions import runtime
 from bot.turns import course, selecting
 from bot.turns.request import TurnRequest
-from storage import bindings, mail, outbox, runs, sessions, tasks
+from storage import approvals, bindings, mail, outbox, runs, sessions, tasks
 from storage.owners import GATEWAY
 from storage.tables import Session, Task
 from storage.transaction import Transaction
@@ -43,7 +44,7 @@ class Request:
     agent: str | None = None
     session_key: str | None = None
     text: str = ""  # what was typed, or a button's subject
-    action: Literal["result", "retry", "continue", "resume"] = "result"
+    action: Literal["result", "retry", "continue", "resume", Decision] = "result"
     read_to: int = 0  # the id of the last post that this terminal has shown
 
 
@@ -112,11 +113,14 @@ class Terminals:
         session = selecting.open_session(tx, config, wanted, None)
         if self._services.owner != GATEWAY:
             course.refuse_if_busy(tx, config, session)
+        route = _route_of(session.key)
+        # A question that is still open is shown again, since nobody may allow what they have not seen.
+        before_questions = [post_id - 1 for _, post_id in asking.open_at(tx, route)]
         return {
             "agent": session.agent_id,
             "session_key": session.key,
             "model": models_of(config, session)[0],
-            "read_to": int(outbox.last_sent_id(tx, _route_of(session.key).place) or 0),
+            "read_to": min([int(outbox.last_sent_id(tx, route.place) or 0), *before_questions]),
         }
 
     def _view(self, tx: Transaction, route: Route, read_to: int) -> Json:
@@ -132,6 +136,7 @@ class Terminals:
             "tasks": [self._row(tx, task, depth, route) for task, depth in _unfinished(tx, route.target)],
             "activity": self._activity(tx, heard[0].key) if heard else "",
             "focus": threads.name_of(focused) if focused else "",
+            "questions": [approval_id for approval_id, _ in asking.open_at(tx, route)],
         }
 
     def _row(self, tx: Transaction, task: Task, depth: int, route: Route) -> Json:
@@ -145,6 +150,8 @@ class Terminals:
         }
 
     def _activity(self, tx: Transaction, session_key: str) -> str:
+        if approvals.open_in(tx, session_key):
+            return wording.WAITING
         run = runs.live(tx, session_key)
         if not run or run.state != "running":
             return "queued"

@@ -11,7 +11,8 @@ from rich.tree import Tree
 from bot.cli.printing import plain
 from bot.core.amounts import counted, duration
 from bot.core.errors import WrongUsage
-from storage import tasks
+from bot.sessions.approvals.wording import WAITING
+from storage import approvals, tasks
 from storage.database import snapshots
 from storage.tables import Task
 from storage.transaction import Transaction
@@ -34,23 +35,25 @@ def draw(tx: Transaction, most: int) -> Tree:
     unfinished = tasks.all_unfinished(tx)
     shown = [*unfinished, *tasks.ended_since(tx, tx.now - LINGER_SECONDS)][:most]
     tree = Tree(Text(f"{counted(len(unfinished), 'task')} in hand", "bold"))
-    _add_branches(tree, sorted(shown, key=lambda task: (task.created_at, task.number)), tx.now)
+    _add_branches(tx, tree, sorted(shown, key=lambda task: (task.created_at, task.number)))
     return tree
 
 
-def _add_branches(tree: Tree, oldest_first: Sequence[Task], now: float) -> None:
+def _add_branches(tx: Transaction, tree: Tree, oldest_first: Sequence[Task]) -> None:
     branches: dict[str, Tree] = {}
     for task in oldest_first:
         if task.requester_key not in branches:
             branches[task.requester_key] = tree.add(Text(plain(task.requester_key)))
-        branches[task.child_key] = branches[task.requester_key].add(_line(task, now))
+        branches[task.child_key] = branches[task.requester_key].add(_line(tx, task))
 
 
-def _line(task: Task, now: float) -> Text:
+def _line(tx: Transaction, task: Task) -> Text:
     """As `Text`, in which rich looks for no markup."""
-    taken = duration((task.ended_at or now) - (task.started_at or task.created_at))
+    taken = duration((task.ended_at or tx.now) - (task.started_at or task.created_at))
     return Text.assemble(
-        (task.status, _COLOURS.get(task.status, "red")),
+        (WAITING, "yellow")
+        if approvals.hold_up(tx, task)
+        else (task.status, _COLOURS.get(task.status, "red")),
         f" {plain(task.label)} ",
         (f"{taken} {task.id}", "dim"),
         no_wrap=True,

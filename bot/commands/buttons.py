@@ -1,15 +1,17 @@
 """What the buttons do. A button's subject is the id of what it acts on."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from bot.commands import subagents, threads
 from bot.commands.command import Answer, Call, Handler
 from bot.commands.task_views import title
 from bot.core.errors import Refused, UserError
 from bot.runtime.continuing import continue_tree
+from bot.sessions.approvals import deciding
 from bot.subagents import completions, control, targets
-from storage import cards, outbox, sessions, tasks
-from storage.tables import Post, Task
+from storage import approvals, cards, outbox, sessions, tasks
+from storage.tables import ApprovalEnd, Post, Task
 from storage.transaction import Transaction
 
 LOG_ROWS_ON_A_CARD = 20
@@ -59,6 +61,12 @@ def log_card(tx: Transaction, call: Call, subject: str) -> Answer:
     return Answer(logs or "These tasks are too old: their records have been removed.")
 
 
+def decide(tx: Transaction, call: Call, subject: str, *, outcome: ApprovalEnd) -> Answer:
+    was_open = (approval := approvals.find(tx, subject)) is not None and not approval.outcome
+    told = deciding.decide(tx, call.caller.config, subject, outcome, call.caller.origin.asker)
+    return Answer(told, is_posted=was_open)
+
+
 def _at_work(tx: Transaction, call: Call, card_id: str) -> list[Task]:
     if not (unfinished := [task for task in cards.tasks_on(tx, card_id) if task.ended_at is None]):
         raise UserError("That has already ended.")
@@ -73,7 +81,13 @@ def _task(tx: Transaction, task_id: str) -> Task:
     raise UserError("That task is too old: its record has been removed.")
 
 
+DECISIONS: Mapping[str, Handler] = {
+    "allow": partial(decide, outcome="allowed"),
+    "allow-task": partial(decide, outcome="allowed_for_task"),
+    "deny": partial(decide, outcome="denied"),
+}
 ACTIONS: Mapping[str, Handler] = {
+    **DECISIONS,
     "result": show_result,
     "retry": retry,
     "resend": resend,

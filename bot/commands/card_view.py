@@ -7,9 +7,10 @@ from bot.core.amounts import counted, dollars, duration
 from bot.core.channel import Button, Content
 from bot.core.markdown import escape, inline_code, shorten
 from bot.core.routes import Route, decode_route
+from bot.sessions.approvals.wording import WAITING
 from bot.sessions.speech import bound_stage
 from bot.subagents.completions import runtime
-from storage import cards, runs, tasks
+from storage import approvals, cards, runs, tasks
 from storage.tables import Task
 from storage.transaction import Transaction
 
@@ -88,6 +89,8 @@ def _figures(tx: Transaction, task: Task) -> list[str]:
 
 def _activity(tx: Transaction, task: Task, tools: Sequence[str], longest_tool: int) -> str:
     match task.status:
+        case "running" if approvals.hold_up(tx, task):
+            return WAITING.capitalize()
         case "running" if tools:
             return f"Using {inline_code(shorten(', '.join(tools), longest_tool))}"
         case "running":

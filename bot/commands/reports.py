@@ -9,9 +9,10 @@ from bot.core.amounts import counted, dollars, tokens
 from bot.core.entries import Reply
 from bot.core.markdown import escape, shorten
 from bot.sessions import history
+from bot.sessions.approvals.wording import WAITING
 from bot.sessions.choices import models_of, thinking_of
 from bot.tools import policy
-from storage import mail, runs, spend, tasks, transcripts
+from storage import approvals, mail, runs, spend, tasks, transcripts
 from storage.transaction import Transaction
 
 
@@ -27,7 +28,11 @@ def status(tx: Transaction, call: Call) -> Answer:
     waiting = sum(letter.kind != "completion" for letter in mail.unread(tx, session.key))
     at_work = len(tasks.unfinished_children(tx, session.key))
     here = (
-        "replying" if runs.live(tx, session.key) else "idle",
+        WAITING
+        if approvals.open_in(tx, session.key)
+        else "replying"
+        if runs.live(tx, session.key)
+        else "idle",
         counted(at_work, "sub-agent") if at_work else "",
         counted(waiting, "waiting message") if waiting else "",
     )

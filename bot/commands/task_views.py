@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from bot.config.config import Config
 from bot.core.amounts import dollars, duration, tokens
 from bot.core.markdown import escape, inline_code, shorten
+from bot.sessions.approvals.wording import WAITING
 from bot.subagents import targets
 from bot.subagents.completions import runtime
 from bot.subagents.records import delivery_of
-from storage import runs, sessions, transcripts
+from storage import approvals, runs, sessions, transcripts
 from storage.spend import Cost
 from storage.tables import Task
 from storage.transaction import Transaction
@@ -48,8 +49,8 @@ def title(task: Task) -> str:
     return f"`#{task.number}` **{escape(task.label)}**"
 
 
-def state(task: Task) -> str:
-    return f"{MARKS[task.status]} {WORDS[task.status]}"
+def state(tx: Transaction, task: Task) -> str:
+    return WAITING if approvals.hold_up(tx, task) else WORDS[task.status]
 
 
 def headline(task: Task) -> str:
@@ -71,7 +72,7 @@ def tree(tx: Transaction, requester_key: str, depth: int = 0) -> Iterator[str]:
     for task in listed[:most]:
         yield f"{indent}└ {MARKS[task.status]} {escape(task.label)}" if depth else headline(task)
         figures = f"{duration(runtime(task, tx.now))} · {usage(runs.cost_of_task(tx, task))}"
-        yield f"-# {indent}{WORDS[task.status]} · {escape(task.model)} · {figures}"
+        yield f"-# {indent}{state(tx, task)} · {escape(task.model)} · {figures}"
         if task.child_key not in expanded:
             expanded.add(task.child_key)
             yield from tree(tx, task.child_key, depth + 1)
@@ -87,7 +88,7 @@ def details(tx: Transaction, config: Config, task: Task) -> str:
         headline(task),
         f"> {escape(shorten(task.text, 300))}",
         "",
-        f"**State:** {WORDS[task.status]} · {duration(runtime(task, tx.now))}",
+        f"**State:** {state(tx, task)} · {duration(runtime(task, tx.now))}",
         f"**Model:** {escape(task.model)}",
         f"**Used:** {usage(runs.cost_of_task(tx, task))}",
         f"**Result:** {_DELIVERY[delivery]}. {refusal}".strip(),

@@ -60,7 +60,7 @@ def agents(tx: Transaction, call: Call) -> Answer:
         for task in targets.with_threads(tx, key):
             stage = speech.bound_stage(tx, task.child_key)
             where = _in_words(stage.route) if stage else "unbound"
-            lines += [task_views.headline(task), f"-# {task_views.WORDS[task.status]} · {where}"]
+            lines += [task_views.headline(task), f"-# {task_views.state(tx, task)} · {where}"]
     return Answer("\n".join(lines) or targets.NONE_HERE)
 
 

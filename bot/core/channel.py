@@ -1,5 +1,6 @@
 """What the runtime needs from a place where people read messages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -7,7 +8,8 @@ from bot.core.errors import UserError
 from bot.core.routes import Route
 from bot.core.targets import Target
 
-Action = Literal["result", "retry", "resend", "continue", "stop", "steer", "log", "resume", "link"]
+Decision = Literal["allow", "allow-task", "deny"]
+Action = Literal["result", "retry", "resend", "continue", "stop", "steer", "log", "resume", "link", Decision]
 
 
 class Button(NamedTuple):
@@ -75,6 +77,9 @@ class Channel(Protocol):
 
     async def resolve(self, target: Target) -> Route | None:
         """For a script, which may post wherever the bot can."""
+
+    async def first_viewer(self, route: Route, user_ids: Sequence[str]) -> str | None:
+        """The first of these people who is known to be able to read that channel of a server."""
 
     def locate(self, target: str) -> Route | None:
         """The route of "channel:<id>" or "user:<id>", if the bot may talk there. It answers from memory."""

@@ -1,5 +1,6 @@
 """What a person is asked to allow."""
 
+from hashlib import sha256
 from typing import NamedTuple
 
 
@@ -7,3 +8,7 @@ class Question(NamedTuple):
     action: str  # in our own words, such as "run a command on the host"
     details: str  # all that the model chose; it is shown whole, as text
     setting: str  # the key with which an admin can do without the question
+
+    @property
+    def digest(self) -> str:
+        return sha256(ascii((self.action, self.details)).encode()).hexdigest()

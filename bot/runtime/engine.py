@@ -12,6 +12,7 @@ from bot.runtime.scheduler import Scheduler, fire_due
 from bot.runtime.sender import Sender
 from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
+from bot.sessions.approvals import asking
 from storage import bindings, work
 from storage.owners import GATEWAY
 from storage.transaction import Topic, Transaction
@@ -29,6 +30,7 @@ def recover(tx: Transaction, config: Config, owner: str) -> None:
 async def running(services: Services) -> AsyncIterator[TurnDesk]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
     services.store.follow(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
+    services.store.follow(Topic.APPROVALS, asking.tell_outcomes, lambda _: None)
     holdings = services.holdings
     services.store.follow(Topic.ENDS, lambda tx: work.ended_among(tx, holdings.holders()), holdings.release)
     async with AsyncExitStack() as stack:

@@ -6,6 +6,7 @@ from bot.config.config import Config
 from bot.core.channel import Button, Content
 from bot.core.routes import LOCAL_ASKER, Route, decode_route
 from bot.sessions import posts, threads
+from bot.sessions.approvals import asking
 from bot.subagents import lifecycle
 from bot.turns import delivery
 from storage import bindings, outbox, sessions, tasks
@@ -39,6 +40,8 @@ def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
         outbox.confirm(tx, post, None)
     if post.kind == "thread":
         _go_on_without_thread(tx, config, post, reason)
+    elif post.kind == "question":
+        asking.refused(tx, config, post)
     elif post.kind == "bound":
         _leave_thread(tx, config, post, reason)
     elif post.kind == "message" and route.fallback:

@@ -10,9 +10,11 @@ from bot.core.amounts import duration
 from bot.runtime import outcomes, recovery
 from bot.runtime.services import Services
 from bot.sessions import threads
+from bot.sessions.approvals import deciding
 from bot.subagents import lifecycle, results
+from bot.subagents.worktrees import sweeping
 from bot.turns import course
-from storage import bindings, retention, runs, sessions, tasks, turns
+from storage import approvals, bindings, retention, runs, sessions, tasks, turns
 from storage.owners import GATEWAY
 from storage.transaction import Topic, Transaction
 
@@ -30,6 +32,7 @@ def fire_due(tx: Transaction, config: Config, owner: str = GATEWAY) -> None:
     for task in (task for task in tasks.due(tx) if task.owner == owner):
         progress = results.progress_at_timeout(tx, config, sessions.get(tx, task.child_key), task)
         lifecycle.end_task(tx, config, task, "timed_out", progress)
+    deciding.expire_due(tx, owner)
     for run in (run for run in runs.due(tx) if run.owner == owner):
         turn = turns.find(tx, run.tree_id)
         if run.state == "queued" or (turn and turn.ended_at is None):  # --timeout overrides timeoutSeconds
@@ -72,6 +75,8 @@ class Scheduler:
         if services.owner == GATEWAY and (days := services.config.session.retention_days):
             while await services.store.write(retention.forget_before, services.store.clock() - days * 86_400):
                 pass
+        if services.owner == GATEWAY:
+            await sweeping.sweep(services)
 
     async def _fire(self) -> None:
         self._set_for = float("inf")
@@ -95,7 +100,7 @@ class Scheduler:
 def _next_due(tx: Transaction, owner: str) -> float | None:
     """Later deadlines are left to a later sweep."""
     until = tx.now + 2 * SWEEP_SECONDS
-    deadlines = [tasks.next_due(tx, owner), runs.next_due(tx, owner), turns.next_due(tx, owner)]
+    deadlines = [rows.next_due(tx, owner) for rows in (tasks, runs, turns, approvals)]
     if owner == GATEWAY:
         deadlines += [bindings.next_due(tx), sessions.next_due(tx, until)]
     return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)

@@ -12,13 +12,13 @@ from bot.core.sanitising import is_silent
 from bot.models.client import Answer
 from bot.runtime import accounting, outcomes
 from bot.sessions import history, mailbox, posts, speech
+from bot.sessions.approvals import deciding
 from bot.subagents import completions
-from storage import runs, tasks, transcripts
-from storage.tables import Mail, Run, Session
+from storage import approvals, runs, tasks, transcripts
+from storage.tables import Approval, Mail, Run, Session
 from storage.transaction import Transaction
 
 _RESUMED = "The bot was restarted, and this run has been resumed. Carry on from where you were."
-_SKIPPED = "Skipped: new input arrived before this call began."
 _INPUT_CUT = "-# That was too long for the model, which saw only its start and its end."
 _CUT = "-# This conversation outgrew the model and could not be summarised, so its oldest part was cut."
 
@@ -74,7 +74,7 @@ def record_reply(
     run, reply = runs.current(tx, claimed), answer.reply
     entries: list[Entry] = [reply]
     if steered := mailbox.is_steered(tx, session, run):
-        entries += [ToolResult(call.id, call.name, _SKIPPED, is_error=True) for call in reply.calls]
+        entries += [ToolResult(call.id, call.name, mailbox.SKIPPED, is_error=True) for call in reply.calls]
     history.append(tx, session.id, *entries)
     chose_not_to_post = by_tool and bool(text) and not run.hands_over
     text = "" if by_tool and not is_silent(text) else text
@@ -101,8 +101,17 @@ def begin_call(tx: Transaction, claimed: Run, call_id: str) -> bool:
     return call_id not in begun
 
 
+def park(tx: Transaction, claimed: Run, session: Session, call_ids: Sequence[str]) -> None:
+    """Until one of these calls has its answer. After an early one, or a steer, the run goes round again."""
+    run = runs.current(tx, claimed)
+    deciding.withdraw_if_steered(tx, session, run)
+    deadlines = [tx.get(Approval, approvals.id_of(run, call_id)).due_at for call_id in call_ids]
+    runs.park(tx, run, None if None in deadlines else min(filter(None, deadlines)))
+
+
 def record_result(tx: Transaction, claimed: Run, session: Session, result: ToolResult) -> ToolResult:
-    runs.note(tx, runs.current(tx, claimed), resumes=0, used_tools=True)
+    runs.note(tx, run := runs.current(tx, claimed), resumes=0, used_tools=True)
+    deciding.withdraw(tx, run, result.call_id)
     history.append(tx, session.id, result)
     return result
 

@@ -9,10 +9,12 @@ from loguru import logger
 from bot.core.arguments import Arguments
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
+from bot.core.questions import Question
 from bot.runtime import steps
 from bot.runtime.events import ToolsInUse
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
+from bot.sessions.approvals import asking, deciding
 from bot.subagents.caller import Caller
 from bot.tools import policy
 from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool
@@ -27,6 +29,13 @@ MOST_CALLS_PER_STEP = 64
 _OUTCOME_UNKNOWN = "The bot was restarted during this call, so its outcome is unknown. It was not run again."
 
 
+class Unanswered(Exception):
+    """These calls wait for a person, and have no result yet."""
+
+    def __init__(self, *call_ids: str) -> None:
+        self.call_ids = call_ids
+
+
 class Toolbox:
     def __init__(self, services: Services, journal: StoredJournal) -> None:
         self._services = services
@@ -39,6 +48,7 @@ class Toolbox:
         )
 
     async def use(self, calls: Sequence[ToolCall]) -> None:
+        """Raises `Unanswered` if some wait for approval, once all the others have their results."""
         offered = self.offered()
         # Transactions run in the order in which they are submitted.
         ordered = sorted(
@@ -53,12 +63,16 @@ class Toolbox:
             raise errors.exceptions[0] from None
         finally:
             self._report(())
+        if waiting := self._journal.history.open_calls():
+            raise Unanswered(*(call.id for call in waiting))
 
     async def _answer(self, call: ToolCall, offered: Sequence[str], number: int) -> None:
         try:
             if number >= MOST_CALLS_PER_STEP:
                 raise Refused(f"Only {MOST_CALLS_PER_STEP} calls of one step are run. Make this one again.")
             result = await self._call(call, offered)
+        except Unanswered:
+            return
         except (Fenced, StoreError):
             raise
         except Exception as error:
@@ -91,10 +105,30 @@ class Toolbox:
         self, tool: OutsideTool, call: ToolCall, arguments: Arguments, offered: Sequence[str]
     ) -> ToolResult:
         run = self._journal.run
+        caller = self._caller(run, offered)
+        had_begun = self._is_resumed_step and call.id in (run.begun_calls or ())
+        if tool.asks and not had_begun:
+            await self._require_approval(call, await tool.asks(caller, arguments))
         if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
             raise UserError(_OUTCOME_UNKNOWN)
-        caller = self._caller(run, offered)
         return await self._record(self._result(call, await tool.function(caller, arguments)))
+
+    async def _require_approval(self, call: ToolCall, question: Question | None) -> None:
+        services, run = self._services, self._journal.run
+        if not question and not self._is_resumed_step:
+            return
+        verdict = await self._write(deciding.verdict, run, self._journal.session, call.id, question)
+        if question and verdict == "unasked":
+            place = await services.store.read(asking.place_of, run)
+            viewer = await asking.approver_at(services.config, services.channels, run, place, question)
+            await self._write(asking.put, services.config, run, call.id, question, place, viewer)
+        if verdict != "allowed":
+            raise Unanswered(call.id)
+
+    @property
+    def _is_resumed_step(self) -> bool:
+        """Whether an earlier attempt may have asked about this step's calls, or begun them."""
+        return self._journal.steps == self._journal.run.steps
 
     def _caller(self, run: Run, offered: Sequence[str]) -> Caller:
         services, session = self._services, self._journal.session

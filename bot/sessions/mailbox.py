@@ -6,6 +6,8 @@ from storage import mail, tasks
 from storage.tables import Mail, Origin, Run, Session, Task
 from storage.transaction import Transaction
 
+SKIPPED = "Skipped: new input arrived before this call began."
+
 
 def same_audience(session: Session, one: Origin, other: Origin) -> bool:
     """A run acts for one person in one place. A sub-agent's audience is always its requester."""

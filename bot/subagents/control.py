@@ -31,6 +31,7 @@ def steer_own_run(tx: Transaction, caller: Caller, message: str) -> None:
     if not caller.may_control(run):
         raise Refused("Only the person who is being answered, or an owner, can steer this reply.")
     mail.put(tx, run.session_key, run, "steer", _steering(caller, message), task_id=run.task_id)
+    lifecycle.advance(tx, caller.config, caller.session)
 
 
 def send(tx: Transaction, caller: Caller, task: Task, message: str, *, reply_route: str = "") -> Task:

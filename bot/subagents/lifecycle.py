@@ -3,6 +3,7 @@
 from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.sessions import mailbox, posts, threads
+from bot.sessions.approvals import deciding
 from bot.subagents import handover, output_schema, results
 from bot.subagents.handover import Wakes
 from storage import bindings, mail, runs, sessions, tasks
@@ -12,7 +13,8 @@ from storage.transaction import Transaction
 
 def advance(tx: Transaction, config: Config, session: Session) -> None:
     """Gives an idle session its next thing to do: run, wait for its children, finish its task, or rest."""
-    if runs.live(tx, session.key):
+    if run := runs.live(tx, session.key):
+        deciding.withdraw_if_steered(tx, session, run)
         return
     task = tasks.in_hand(tx, session.key) if session.depth else None
     if session.depth and not task:

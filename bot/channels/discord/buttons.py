@@ -8,6 +8,11 @@ import discord
 from bot.core.channel import Button
 
 _PREFIX = "tw"
+_STYLES = {
+    "stop": discord.ButtonStyle.danger,
+    "deny": discord.ButtonStyle.danger,
+    "allow": discord.ButtonStyle.success,
+}
 
 
 def view_of(buttons: Sequence[Button]) -> discord.ui.View:
@@ -18,7 +23,7 @@ def view_of(buttons: Sequence[Button]) -> discord.ui.View:
         if action == "link":
             view.add_item(discord.ui.Button(label=label, url=subject))
         else:
-            style = discord.ButtonStyle.danger if action == "stop" else discord.ButtonStyle.secondary
+            style = _STYLES.get(action, discord.ButtonStyle.secondary)
             view.add_item(
                 discord.ui.Button(label=label, style=style, custom_id=f"{_PREFIX}:{action}:{subject}")
             )

@@ -1,7 +1,7 @@
 """One bot account as a channel: posting, editing and opening threads, each safe to repeat."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -87,6 +87,19 @@ class Poster:
             return await self._reception.resolve(target)
         except NETWORK_FAULTS as error:
             raise Undeliverable(f"Discord cannot be reached ({error}).") from error
+
+    async def first_viewer(self, route: Route, user_ids: Sequence[str]) -> str | None:
+        """Members are not cached, so each is fetched. Any doubt counts as not seeing."""
+        channel = self._client.get_channel(int(route.parent or route.target))
+        if not isinstance(channel, discord.abc.GuildChannel):
+            return None
+        for user_id in user_ids:
+            with suppress(discord.HTTPException, *NETWORK_FAULTS):
+                # Cancelling a request that waits out a global rate limit would hang all later ones.
+                member = await asyncio.shield(channel.guild.fetch_member(int(user_id)))
+                if channel.permissions_for(member).view_channel:
+                    return user_id
+        return None
 
     async def place(self, route: Route) -> discord.PartialMessageable:
         await self._logged_in.wait()

@@ -57,11 +57,11 @@ class Reception:
         return self._admit(message.id, route, message.author, self._speaker(message.author, message))
 
     def of_interaction(self, interaction: discord.Interaction, *, invited: bool = False) -> Approach | None:
-        """`invited` is for a button that we sent to this person, who need not be heard in DMs otherwise."""
+        """`invited` is for a button that is meant for this person, who need not be heard there otherwise."""
         if interaction.channel is None:
             return None
         user, route = interaction.user, self.route(interaction.channel)
-        if invited and route.is_direct:
+        if invited:
             agent_id = self._services.config.default_agent.id
             return Approach(str(interaction.id), route, str(user.id), user.display_name, agent_id)
         return self._admit(interaction.id, route, user, self._speaker(user))

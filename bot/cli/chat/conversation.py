@@ -16,7 +16,11 @@ BUSY_PAUSE, IDLE_PAUSE = 0.06, 0.25
 RESTART_SECONDS = 10  # how long a gateway that went away has to come back
 LEAVING = ("/exit", "/quit")
 
-_PRESS = re.compile(r"/(result|retry|continue|resume)(?: +([0-9]{1,6}))?")
+HOW_TO_ANSWER = "Type /allow or /deny to answer."
+
+_DECISIONS = ("allow", "allow-task", "deny")
+_PRESS = re.compile(rf"/(result|retry|continue|resume|{'|'.join(_DECISIONS)})(?: +([0-9]{{1,6}}))?")
+_BARE_ANSWERS = ("y", "yes", "n", "no", "allow", "deny")
 
 
 class Note(NamedTuple):
@@ -34,6 +38,7 @@ class View(NamedTuple):
     activity: str = ""  # empty unless a reply is owed
     draft: str = ""
     focus: str = ""
+    questions: tuple[str, ...] = ()  # the ids of the approvals that await an answer here
 
     @property
     def own_tasks(self) -> list[Json]:
@@ -62,12 +67,22 @@ class Conversation:
 
     async def enter(self, line: str) -> Note:
         """Returns the answer, if that is for this terminal alone. All others come as posts."""
+        if self.view.questions and line.strip().lower() in _BARE_ANSWERS:
+            return Note(HOW_TO_ANSWER)  # as a message, it would withdraw the question
         if not (press := _PRESS.fullmatch(line.strip())):
             return await self._act("say", text=line)
         action, subjects = press[1], self._offers[press[1]]
+        if action in _DECISIONS and not press[2] and self.view.questions:
+            if len(self.view.questions) > 1:
+                return Note(f"Several questions are open. Add the number of one: `/{action} <number>`.")
+            return await self._act("press", action=action, text=self.view.questions[0])
         if not 1 <= (number := int(press[2] or len(subjects))) <= len(subjects):
             return Note(f"No message here has offered `{press[0]}`.")
         return await self._act("press", action=action, text=subjects[number - 1])
+
+    async def deny_all(self) -> None:
+        for question in self.view.questions:
+            await self._act("press", action="deny", text=question)
 
     async def interrupt(self) -> Note:
         return await self._act("interrupt") if self.view.activity and not self.trouble else Note()
@@ -98,7 +113,9 @@ class Conversation:
         """A post counts as delivered only after it has been shown."""
         async with self._looking:
             seen = await self._ask("look", patience, read_to=self._read_to)
-            self.view = View(tuple(seen["tasks"]), seen["activity"], seen["draft"], seen["focus"])
+            self.view = View(
+                tuple(seen["tasks"]), seen["activity"], seen["draft"], seen["focus"], tuple(seen["questions"])
+            )
             for post in seen["posts"]:
                 show(self._in_words(post))
                 self._read_to = post["id"]

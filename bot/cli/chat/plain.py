@@ -30,13 +30,15 @@ async def _enter_each(conversation: Conversation, descriptor: int) -> None:
             _show(await conversation.enter(line))
             # Or the next line would steer this reply instead of getting its own.
             await _wait_while(conversation, lambda view: view.activity)
-    await _wait_while(conversation, lambda view: view.activity or view.own_tasks)
+    while (await _wait_while(conversation, lambda view: view.activity or view.own_tasks)).questions:
+        await conversation.deny_all()  # no line is left that could answer
 
 
-async def _wait_while(conversation: Conversation, is_at_work: Callable[[View], object]) -> None:
+async def _wait_while(conversation: Conversation, is_at_work: Callable[[View], object]) -> View:
     while True:
-        if not is_at_work(await conversation.catch_up(_show, patience=client.RESTART_SECONDS)):
-            return
+        view = await conversation.catch_up(_show, patience=client.RESTART_SECONDS)
+        if view.questions or not is_at_work(view):
+            return view
         await asyncio.sleep(client.BUSY_PAUSE)
 
 

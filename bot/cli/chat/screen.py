@@ -16,7 +16,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from bot.cli.chat import drawing
-from bot.cli.chat.conversation import LEAVING, Conversation, Note
+from bot.cli.chat.conversation import HOW_TO_ANSWER, LEAVING, Conversation, Note
 from bot.cli.chat.markup import file_line, harmless
 from bot.core.amounts import counted
 from bot.core.background import first_of
@@ -160,6 +160,8 @@ class Screen:
         status = (
             f"{view.activity[:1].upper()}{view.activity[1:]}…" if view.activity and not view.draft else ""
         )
+        if view.questions:
+            status = f"Waiting for your approval. {HOW_TO_ANSWER}"
         progress = drawing.progress(view.tasks, status, self._width)
         room = max(1, self._app.output.get_size().rows - progress.count("\n") - 2 - _ROWS_FOR_TYPING)
         draft = drawing.message(view.draft, self._width).split("\n")[-room:]
