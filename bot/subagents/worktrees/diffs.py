@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.core.errors import UserError
 from bot.sessions import folders
-from bot.sessions.reach import reach_of_place
+from bot.sessions.reach import owners_notes, reach_of_place
 from bot.sessions.worktree_paths import diff_name, own_worktree
 from bot.subagents.worktrees.git import LARGEST_DIFF, Surroundings, git_for
 from bot.subagents.worktrees.record import Record
@@ -33,8 +33,11 @@ async def save(bot: Surroundings, session: Session, task: Task) -> str:
     if not (worktree and worktree.root.is_dir() and (record := Record.read(worktree.record))):
         raise UserError("The worktree is gone.")
     git = await git_for(bot, session, task, worktree)
+    notes = (it for it in owners_notes(bot.config) if it.is_relative_to(worktree.repository))
+    public = [f":(exclude){it.relative_to(worktree.repository)}" for it in notes]
+    tree = await git.snapshot()
     # Unlike `git diff`, this heeds no setting that would keep the result from applying.
-    patch = await git.output("diff-tree", "--patch", "--binary", "-M", record.base, await git.snapshot())
+    patch = await git.output("diff-tree", "--patch", "--binary", "-M", record.base, tree, "--", *public)
     if not patch or patch == await latest(bot, session, handed_over=True):
         return ""
     requester = await bot.store.read(sessions.get, task.requester_key)

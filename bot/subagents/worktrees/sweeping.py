@@ -20,7 +20,9 @@ async def sweep(bot: Surroundings) -> None:
         if not (seen := Record.read(path)):
             continue
         async with bot.holdings.shared(making.Locks)[seen.worktree.repository]:
-            if (record := Record.read(path)) and await bot.store.read(_is_spent, record):
+            if not (record := Record.read(path)):  # another sweep was first
+                continue
+            if await bot.store.read(_is_spent, record):
                 await _remove(bot, record)
 
 
