@@ -30,7 +30,10 @@ _ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS
 _ITS_ENTRIES = _entries.c.transcript_id.in_(
     select(_transcripts.c.id).where(_transcripts.c.session_key.in_(_KEYS))
 )
-_WORK = [(it, it.c.session_key.in_(_KEYS)) for it in map(table_of, (Run, Turn, Binding, Approval))]
+_WORK = [
+    (it, it.c.session_key.in_(_KEYS))
+    for it in (table_of(Run), table_of(Turn), table_of(Binding), table_of(Approval))
+]
 
 _SESSIONS = rows_of(Session).where(_sessions.c.root_key == bindparam("root"))
 _TRANSCRIPTS = rows_of(Transcript).where(_transcripts.c.session_key.in_(_KEYS))
