@@ -38,8 +38,8 @@ def chat_prompt(
     config: Config, setting: Setting, *, place_notes: str, with_memory: bool, remembered: Collection[str]
 ) -> str:
     rules = (
-        f"You are {setting.agent.name}, an assistant in a chat. Each message starts with its sender and time. "
-        f"Be brief, and use plain Markdown. {_MEDIA} "
+        f"You are {setting.agent.name}, an assistant in a chat. "
+        f"Each message starts with its sender and time. Be brief, and use plain Markdown. {_MEDIA} "
         f"If no reply is called for, answer exactly NO_REPLY. {_DATA}"
     )
     files = (*WORKSPACE_FILES, "MEMORY.md") if with_memory else WORKSPACE_FILES
@@ -70,7 +70,8 @@ def _skills(config: Config, setting: Setting) -> str:
     skills = list(skills_for(config, setting.agent, setting.route))
     if not skills:
         return ""
-    lines, left = [], SKILLS_CHARACTERS
+    lines: list[str] = []
+    left = SKILLS_CHARACTERS
     for folder, name, description in skills:
         line = f"- {name}" if name == folder else f"- {name} (folder {folder})"
         line += f": {description}" if description else ""

@@ -1,4 +1,4 @@
-"""Finds a workspace's skills. It runs as each run starts, so a file is read again only when it has changed."""
+"""Finds a workspace's skills. Every run asks, so a file is read again only when it has changed."""
 
 import os
 import re

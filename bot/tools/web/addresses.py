@@ -1,4 +1,4 @@
-"""Which addresses a model may reach. The rule is applied to the address being connected to, never to a name."""
+"""Which addresses a model may reach. What counts is the address being connected to, never a name."""
 
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network

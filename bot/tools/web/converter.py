@@ -3,6 +3,7 @@
 A few kilobytes of HTML can grow into gigabytes of Markdown, and only a process can be capped and killed.
 """
 
+import re
 import resource
 import sys
 from contextlib import suppress
@@ -12,11 +13,13 @@ from w3lib.encoding import html_to_unicode
 MOST_MEMORY = 512 * 2**20
 MOST_CPU_SECONDS = 10  # also ends it if the bot was killed
 
+_DATA_LINK = re.compile(r"(?<=\]\()<?data:[^)\n]*+")
+
 
 def text_of(body: bytes, content_type: str, url: str, output_format: str) -> str:
     _, text = html_to_unicode(content_type, body, url=url)
     if "\0" in text[:8192]:
-        return "\0"
+        return "\0"  # which tells the bot that it is binary
     is_html = "html" in content_type.lower() if content_type else text.lstrip().startswith("<")
     if not is_html:
         return text
@@ -34,7 +37,7 @@ def text_of(body: bytes, content_type: str, url: str, output_format: str) -> str
         # Some sites put the whole page in a form.
         preprocessing=PreprocessingOptions(remove_forms=False),
     )
-    return (convert(text, options).content or "").strip()
+    return _DATA_LINK.sub("", convert(text, options).content or "").strip()
 
 
 def main(content_type: str, url: str, output_format: str, most_characters: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -18,6 +19,8 @@ from bot.tools.web.download import download
 BRAVE = "https://api.search.brave.com"
 MOST_BYTES = 2_000_000
 
+# A scrape blocks for seconds and cannot be stopped, so it must not take the threads that all else uses.
+_SCRAPERS = ThreadPoolExecutor(4, "search")
 _BRAVE_HINTS = {
     **dict.fromkeys((401, 403, 422), "If a plain query fails too, an admin must check its API key."),
     429: "Its rate limit or quota is used up; search less often.",
@@ -79,7 +82,9 @@ async def _searxng(settings: Search, query: Query, count: int) -> list[Hit]:
 async def _keyless(settings: Search, query: Query, count: int) -> list[Hit]:
     try:
         async with asyncio.timeout(settings.timeout_seconds):
-            return await asyncio.to_thread(_scrape, query, count, settings.timeout_seconds)
+            return await asyncio.get_running_loop().run_in_executor(
+                _SCRAPERS, _scrape, query, count, settings.timeout_seconds
+            )
     except TimeoutError:
         raise UserError(f"No search engine had answered after {settings.timeout_seconds:g} s.") from None
 

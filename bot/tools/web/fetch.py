@@ -1,6 +1,5 @@
 """The `web_fetch` tool."""
 
-import re
 from typing import Literal
 
 from pydantic import Field
@@ -19,7 +18,6 @@ from bot.tools.web.pages import Pages
 ERROR_PAGE_CHARACTERS = 500
 
 _ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
-_DATA_LINK = re.compile(r"(?<=\]\()<?data:[^)\n]*+")
 
 
 class Fetching(Arguments):
@@ -48,7 +46,7 @@ async def web_fetch(caller: Caller, arguments: Fetching) -> Output:
     )
     is_cut = page.is_cut or len(text) > most
     # Before it is cut into parts, which could part a secret too.
-    text = config.redact.known(_DATA_LINK.sub("", text[:most]))
+    text = config.redact.known(text[:most])
     if page.status >= 400:
         said = f"\n{as_data(shorten(text, ERROR_PAGE_CHARACTERS))}" if text else ""
         raise UserError(f"The server answered HTTP {page.status}.{said}")
