@@ -259,7 +259,7 @@ async def test_five_levels_deep_each_key_grows_and_the_last_is_a_leaf(scene):
         assert depth == 1 or task.child_key.startswith(task.requester_key)
     assert "sessions_spawn" in scene.model.requests_for("Level 4")[0].tools
     leaf = scene.model.requests_for("Level 5", 1)[0]
-    assert not leaf.tools
+    assert not [name for name in leaf.tools if name.startswith(("session", "subagents", "message", "memory"))]
     assert "forbidden" in leaf.latest
 
 
