@@ -8,10 +8,12 @@ from bot.commands.command import Answer, Call, Command
 from bot.core.amounts import counted, dollars, tokens
 from bot.core.entries import Reply
 from bot.core.markdown import escape, shorten
+from bot.host import sandbox
 from bot.sessions import history
 from bot.sessions.approvals.wording import WAITING
 from bot.sessions.choices import models_of, thinking_of
 from bot.tools import policy
+from bot.tools.shell import rules
 from storage import approvals, mail, runs, spend, tasks, transcripts
 from storage.transaction import Transaction
 
@@ -37,11 +39,13 @@ def status(tx: Transaction, call: Call) -> Answer:
         counted(waiting, "waiting message") if waiting else "",
     )
     load, slots = runs.load(tx), config.agents.defaults.subagents.max_concurrent
+    commands = rules.summary(config, agent, session.key, sandbox.known_fault(call.services.holdings))
     lines = (
         f"**{escape(agent.name)}** · {escape(model.ref)}" + (f" · thinking {thinking}" if thinking else ""),
         f"**Context:** {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})",
         f"**Used here:** {task_views.usage(runs.cost_of_session(tx, session.key))}",
         f"**Today:** {dollars(today)}" + (f" of {dollars(limit)}" if limit else "") + ", at known prices",
+        f"**Commands:** {escape(commands)}",
         f"**Now:** {', '.join(filter(None, here))}",
         f"-# Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
         f"{load.get(('subagent', 'queued'), 0)} queued",

@@ -12,6 +12,8 @@ _RESTRICTIONS = frozenset({
     "requireMention", "roles", "sendPolicy", "tools", "toolsBySender", "users",
 })  # fmt: skip
 
+_DOCKER_LIMITS = ("memory", "memorySwap", "cpus", "pidsLimit", "ulimits", "seccompProfile", "apparmorProfile")
+
 # OpenClaw keys that happen to be one letter away from ours.
 _NO_SLIPS = {("compaction", "mode")}
 
@@ -37,7 +39,21 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return True
         case ("agents", _, _, "tools", "subagents" | "sessions" | "web"), _:
             return bool(value)
+        case (*_, "sandbox", str(key)), _ if _confines(key, value, document):
+            return True
     return path[-1] in _RESTRICTIONS and bool(value)
+
+
+def _confines(key: str, value: Any, document: dict[str, Any]) -> bool:
+    """Whether a key of OpenClaw's sandbox promises what bubblewrap does not give."""
+    match key, value, document:
+        case "backend", _, _:
+            return bool(value != "docker")  # the others keep commands off this machine
+        case "docker", dict(), _:
+            return any(map(value.get, _DOCKER_LIMITS))
+        case "sessionToolsVisibility", "spawned", {"tools": {"sessions": {"visibility": "agent" | "all"}}}:
+            return True
+    return False
 
 
 def instead_of(path: KeyPath, value: Any) -> str | None:

@@ -10,9 +10,13 @@ import threading
 from loguru import logger
 
 from bot.config.config import Config
+from bot.core.background import Background
 from bot.gateway.logs import start_logging
 from bot.gateway.reloading import reloading
 from bot.gateway.wiring import open_gateway
+from bot.host import sandbox
+from bot.runtime.services import Services
+from bot.tools.shell import rules
 
 STOP_SECONDS = 9.0
 MOST_OPEN_FILES = 10_240  # each model stream is one, and macOS refuses more
@@ -31,7 +35,14 @@ async def serve(config: Config) -> None:
         await services.models.warm_up()
         gc.freeze()  # the SDK stays for good, so the collector need never walk it
         async with reloading(services, _log_as_set_in):
+            (aside := Background()).start(_say_how_commands_run(services))
             await stopping.wait()
+            await aside.close()
+
+
+async def _say_how_commands_run(services: Services) -> None:
+    config, why_no_sandbox = services.config, await sandbox.why_unusable(services.holdings)
+    logger.info("Commands: {}.", rules.summary(config, config.default_agent, "", why_no_sandbox))
 
 
 def _log_as_set_in(config: Config) -> None:

@@ -1,19 +1,21 @@
 """A reach, as the mounts that hold a sandbox to it."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal
 
+from bot.core.errors import UserError
 from bot.sessions.folders import entered, opened
 from bot.sessions.reach import Reach, real
 
 Access = Literal["none", "read", "write"]
 
 
-def mounts(reach: Reach, pinned: Collection[Path]) -> Iterator[str]:
+def mounts(reach: Reach, pinned: Collection[Path], descriptors: Mapping[Path, int]) -> Iterator[str]:
     """Folders come before what they hold. A mount cannot be renamed or removed from inside."""
     guarded = (*reach.protected, *reach.hidden)
     # Nothing can be mounted on a link, so only its folder can keep it from being replaced.
@@ -28,7 +30,9 @@ def mounts(reach: Reach, pinned: Collection[Path]) -> Iterator[str]:
         if not path.exists() or real(path) != path:
             continue
         if (access := _access(reach, path)) != "none":
-            yield from ("--bind" if access == "write" else "--ro-bind", str(path), str(path))
+            option = "--bind" if access == "write" else "--ro-bind"
+            source = (f"{option}-fd", descriptors[path]) if path in descriptors else (option, path)
+            yield from map(str, (*source, path))
         elif _access(reach, path.parent) == "none":
             continue
         elif path.is_dir():
@@ -41,31 +45,40 @@ def mounts(reach: Reach, pinned: Collection[Path]) -> Iterator[str]:
 
 
 def make_mount_points(reach: Reach) -> None:
-    """An empty stand-in keeps a command from making a guarded file or folder that does not exist yet."""
+    """An empty stand-in takes the place of a guarded file or folder that does not exist yet."""
     reach.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for path in (*reach.protected, *reach.hidden):
-        if os.path.lexists(path) or _access(reach, path.parent) != "write":
-            continue
-        with entered(path.parent if path.suffix else path, making=True):
-            if path.suffix:
-                opened(path, os.O_RDONLY | os.O_CREAT).close()
+    for path in filterfalse(os.path.lexists, _in_need_of_a_guard(reach)):
+        is_file = "." in path.name
+        try:
+            with entered(path.parent if is_file else path, making=True):
+                if is_file:
+                    opened(path, os.O_RDONLY | os.O_CREAT).close()
+        except OSError as error:
+            if _access(reach, path.parent) == "write":
+                raise UserError(f"The sandbox cannot guard {path}: {error.strerror}.") from None
 
 
 def guarded_files(reach: Reach) -> dict[Path, int]:
     """Their inodes. When one is replaced from outside, the kernel drops the mount that guarded it."""
     inodes = {}
-    for path in (*reach.protected, *reach.hidden):
+    for path in _in_need_of_a_guard(reach):
         with suppress(OSError):
             inodes[path] = path.lstat().st_ino
     return inodes
 
 
+def _in_need_of_a_guard(reach: Reach) -> Iterator[Path]:
+    yield from (path for path in reach.protected if _access(reach, path.parent) == "write")
+    yield from (path for path in reach.hidden if _access(reach, path.parent) != "none")
+
+
 def _access(reach: Reach, path: Path) -> Access:
-    root = _depth_of_nearest(path, (*reach.readable, *reach.writable))
-    if _depth_of_nearest(path, reach.hidden) >= root:
+    readable, writable, protected, hidden = (
+        _depth_of_nearest(path, it) for it in (reach.readable, reach.writable, reach.protected, reach.hidden)
+    )
+    if hidden >= max(readable, writable):
         return "none"
-    is_writable = _depth_of_nearest(path, reach.writable) and not _depth_of_nearest(path, reach.protected)
-    return "write" if is_writable else "read"
+    return "write" if writable > hidden and not protected else "read"
 
 
 def _depth_of_nearest(path: Path, folders: Iterable[Path]) -> int:

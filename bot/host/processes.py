@@ -27,7 +27,7 @@ _LAST_WORDS_SECONDS = 0.5
 # lifeline closes, and the watchdog kills the group. The program's exit code comes back the same way.
 # Being the parent also suits bubblewrap, which would otherwise die with the thread that started it.
 _LEADER = """
-exec 3<&0 <"$0"
+exec 3<&0 <"$1"; shift
 (trap '' HUP INT TERM; read _ <&3; kill -KILL 0) >/dev/null 2>&1 &
 trap : HUP INT TERM
 (exec "$@" 3<&-)
@@ -64,16 +64,15 @@ class Process:
         takes_input: bool = False,
     ) -> None:
         self._limits = limits
-        self._ending: Future[Ending] = Future()
-        self._ending.set_running_or_notify_cancel()  # so that a waiter who gives up cannot cancel it
         self._lifeline, far_end = socket.socketpair()
         self._stdin, far_stdin = _pipe() if takes_input else (None, None)
 
         def start() -> subprocess.Popen[bytes]:
             with far_end, far_stdin or ExitStack():
                 passed = [far_stdin.fileno()] if far_stdin else []
+                stdin = f"/dev/fd/{passed[0]}" if passed else os.devnull
                 return subprocess.Popen(
-                    ["/bin/sh", "-c", _LEADER, f"/dev/fd/{passed[0]}" if passed else os.devnull, *argv],
+                    ["/bin/sh", "-c", _LEADER, "sh", stdin, *argv],
                     stdin=far_end.fileno(),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
@@ -83,15 +82,20 @@ class Process:
                     start_new_session=True,
                 )
 
-        threading.Thread(target=self._supervise, args=(start, stdout, stderr), daemon=True).start()
+        self._ending = _on_own_thread(lambda: self._supervise(start, stdout, stderr))
+        self._ending.add_done_callback(lambda _: self._let_go())
+
+    @property
+    def ending(self) -> Ending | None:
+        """None while it runs. Raises OSError if it could not be started."""
+        return self._ending.result() if self.has_ended else None
 
     @property
     def has_ended(self) -> bool:
         return self._ending.done()
 
     async def wait(self) -> Ending:
-        """Raises OSError or ValueError if it could not be started."""
-        return await asyncio.wrap_future(self._ending)
+        return await asyncio.shield(self._ending)
 
     def feed(self, data: bytes) -> int:
         """How many of the bytes its input had room for."""
@@ -107,26 +111,25 @@ class Process:
         """Ends all that is left of it."""
         with suppress(OSError):  # it has ended already
             self._lifeline.shutdown(socket.SHUT_RDWR)
-        self.end_input()
-        self._ending.add_done_callback(lambda _: self._lifeline.close())  # the thread reads it until then
-        with suppress(OSError, ValueError):
+        with suppress(OSError):
             await self.wait()
 
-    def _supervise(self, start: Callable[[], subprocess.Popen[bytes]], out: Sink, err: Sink | None) -> None:
-        try:
-            with start() as leader, selectors.DefaultSelector() as streams:
+    def _let_go(self) -> None:
+        self._lifeline.close()
+        self.end_input()
+
+    def _supervise(self, start: Callable[[], subprocess.Popen[bytes]], out: Sink, err: Sink | None) -> Ending:
+        with start() as leader, selectors.PollSelector() as streams:
+            try:
                 for stream, sink in ((leader.stdout, out), (leader.stderr, err)):
                     if stream:
                         streams.register(stream, selectors.EVENT_READ, sink)
-                try:
-                    ending = self._follow(streams)
-                finally:
-                    _kill_session(leader.pid)
-                _drain(streams)
-            _reap_orphans(leader.pid)
-            self._ending.set_result(ending)
-        except Exception as error:
-            self._ending.set_exception(error)
+                ending = self._follow(streams)
+            finally:
+                _kill_session(leader.pid)
+            _drain(streams)
+        _reap_orphans(leader.pid)
+        return ending
 
     def _follow(self, streams: selectors.BaseSelector) -> Ending:
         began = checked = time.monotonic()
@@ -145,6 +148,20 @@ class Process:
             if printed > self._limits.printed_bytes:
                 return "output"
         return "timeout"
+
+
+def _on_own_thread(work: Callable[[], Ending]) -> asyncio.Future[Ending]:
+    """A pool's thread would be held for as long as the program runs, and waited for when the bot exits."""
+    outcome: Future[Ending] = Future()
+
+    def carry_out() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=carry_out, daemon=True).start()
+    return asyncio.wrap_future(outcome)
 
 
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:

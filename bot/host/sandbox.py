@@ -43,15 +43,30 @@ def wrap(
     `keeps_environment` hands on the variables that it is started with, which `ps` then does not show.
     """
     make_mount_points(reach)
+    held = _swappable(reach) if _has_option("--bind-fd") else {}
     system = [real(Path(folder)) for folder in _SYSTEM]
     masked = [path for path in map(real, private) if any(map(path.is_relative_to, system))]
     if masked:
         reach = replace(reach, readable=(*reach.readable, *system), hidden=(*reach.hidden, *masked))
     return [
+        *(word for folder, number in held.items() for word in _opening(folder, number)),
         *_bare_system(network=network, keeps_environment=keeps_environment),
-        *mounts(reach, pinned),
+        *mounts(reach, pinned, held),
         *("--remount-ro", "/", "--chdir", str(workdir), "--", *argv),
     ]
+
+
+def _swappable(reach: Reach) -> dict[Path, int]:
+    """Folders inside another, each with a descriptor's number. A command elsewhere could swap a link in."""
+    around = {*reach.readable, *reach.writable}
+    inner = [it for it in reach.writable if it.is_dir() and not around.isdisjoint(it.parents)]
+    return {folder: number for number, folder in enumerate(inner, start=3)}
+
+
+def _opening(folder: Path, number: int) -> list[str]:
+    """Goes on to the next program with the folder open, unless a link leads there."""
+    script = f'cd -P "$1" && [ "$PWD" = "$1" ] && shift && exec "$@" {number}<.'
+    return ["/bin/sh", "-c", script, "sh", str(folder)]
 
 
 def _bare_system(*, network: bool = False, keeps_environment: bool = False) -> Iterator[str]:
@@ -69,7 +84,7 @@ def _bare_system(*, network: bool = False, keeps_environment: bool = False) -> I
         yield from ("--ro-bind-try", f"/etc/{name}", f"/etc/{name}")
     yield from ("--proc", "/proc", "--dev", "/dev")
     for folder_name in ("/tmp", "/dev/shm"):
-        yield from (*(("--size", str(TMP_BYTES)) if _can_limit_size() else ()), "--tmpfs", folder_name)
+        yield from (*(("--size", str(TMP_BYTES)) if _has_option("--size") else ()), "--tmpfs", folder_name)
     yield from ("--remount-ro", "/dev")
 
 
@@ -78,10 +93,10 @@ def _program() -> str | None:
 
 
 @cache
-def _can_limit_size() -> bool:
-    """Ubuntu 22.04's bubblewrap cannot."""
+def _has_option(option: str) -> bool:
+    """Older versions, such as Ubuntu 22.04's, lack some."""
     usage = subprocess.run([_program() or "bwrap", "--help"], capture_output=True, env={}, check=False)
-    return b"--size" in usage.stdout
+    return option.encode() in usage.stdout
 
 
 async def try_out() -> str | None:
@@ -99,15 +114,26 @@ async def try_out() -> str | None:
 
 
 class Trial:
-    """Tries bubblewrap once for the whole process."""
+    """Tries bubblewrap when it is first needed, once for the whole process."""
 
     def __init__(self) -> None:
-        self.outcome = asyncio.create_task(try_out())
+        self.outcome: asyncio.Task[str | None] | None = None
 
     async def close(self) -> None:
-        self.outcome.cancel()
-        await asyncio.wait([self.outcome])
+        if self.outcome:
+            self.outcome.cancel()
+            await asyncio.wait([self.outcome])
 
 
 async def why_unusable(holdings: Holdings) -> str | None:
-    return await asyncio.shield(holdings.shared(Trial).outcome)
+    trial = holdings.shared(Trial)
+    trial.outcome = trial.outcome or asyncio.create_task(try_out())
+    return await asyncio.shield(trial.outcome)
+
+
+def known_fault(holdings: Holdings) -> str | None:
+    """For those who cannot wait for the trial."""
+    outcome = holdings.shared(Trial).outcome
+    if outcome and outcome.done():
+        return outcome.result()
+    return None if _program() else NOT_INSTALLED

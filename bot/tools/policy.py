@@ -15,6 +15,7 @@ from bot.core.policy import (
 )
 from bot.core.routes import Route, decode_route
 from bot.sessions.choices import agent_of, is_sandboxed, models_of
+from bot.tools.shell.rules import settings_of
 from storage.tables import Origin, Session
 
 
@@ -58,6 +59,8 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
         *_sender_rules(config, session, origin),
     ):
         yield _stage(name, rules)
+    if settings_of(config, agent).mode == "deny":
+        yield Stage("tools.exec.mode is deny", deny=("group:runtime",))
     if is_sandboxed(agent, session.key):
         yield _stage("tools.sandbox.tools", config.tools.sandbox.tools)
         yield _stage(f"tools.sandbox.tools of the agent {agent.id}", agent.tools.sandbox.tools)

@@ -8,6 +8,7 @@ from pathlib import Path
 from bot.cli.checks.discord_bot import check_intent, check_invited, check_permissions, check_token
 from bot.cli.checks.finding import Finding
 from bot.cli.checks.model import check_model, models_in_use
+from bot.cli.checks.sandbox import check_sandbox
 from bot.cli.checks.state import check_modes, check_store
 from bot.config.config import Config
 from bot.config.loading import load_config
@@ -27,6 +28,7 @@ async def check_everything(named: Path | None, *, fix: bool) -> AsyncIterator[Fi
         yield finding
     if not config:
         return
+    yield await check_sandbox(config)
     async for finding in _check_accounts(config):
         yield finding
     tries = [check_model(config, ref, agent_id) for ref, agent_id in models_in_use(config).items()]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from bot.config.schema.base import LowerName, Name, Section, section
-from bot.config.schema.exec import Exec
+from bot.config.schema.exec import Elevated, Exec
 from bot.config.schema.ids import DistinctKeys, OnDiscord, UserId
 from bot.config.schema.web import Web
 
@@ -40,6 +40,7 @@ class AgentTools(ProfileRules):
     by_provider: Annotated[dict[LowerName, ProfileRules], DistinctKeys] = Field(default_factory=dict)
     tools_by_sender: RulesBySender = Field(default_factory=dict)
     exec: Exec = section()
+    elevated: Elevated = section()
     sandbox: NestedRules = section()
 
 

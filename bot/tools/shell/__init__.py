@@ -1,0 +1,1 @@
+"""Shell commands: where one runs, whether it may, and the tools that run it."""

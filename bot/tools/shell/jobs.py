@@ -1,0 +1,135 @@
+"""The commands that one task has going, and how each stands."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from secrets import token_hex
+from typing import NamedTuple
+
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import shorten
+from bot.host import sandbox
+from bot.host.mounts import guarded_files, make_mount_points
+from bot.host.output import Output
+from bot.host.processes import MOST_PRINTED_BYTES, Cut, Limits, Process
+from bot.sessions.reach import MEMORY, PROMPT_FILES, SKILLS, in_workspaces
+from bot.subagents.caller import Caller
+from bot.tools.shell.planning import Plan
+
+MOST_AT_ONCE = 16
+KEPT_BYTES = 20_000
+
+_CUTS: dict[Cut, str] = {
+    "timeout": "killed: it ran past its timeout",
+    "output": f"killed: it printed over {MOST_PRINTED_BYTES // 1024**2} MiB; send output to a file",
+    "killed": "killed",
+    "unsafe": "killed: a guarded file of the workspace was replaced meanwhile; run it again",
+}
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    cwd: Path
+    limits: Limits
+
+
+def prepare(caller: Caller, plan: Plan) -> Launch:
+    """Looks at the disk, so it is called on a thread."""
+    limits = Limits(plan.seconds or math.inf)
+    if plan.on_host:
+        return Launch(plan.argv, plan.workdir, limits)
+    config, reach = caller.config, caller.reach
+    if not caller.is_owner:
+        make_mount_points(reach)
+        limits = replace(limits, is_safe=_unchanged(lambda: guarded_files(caller.reach)))
+        reach = caller.reach  # as it is now that the watch has begun
+    if not reach.may_change_git and not caller.session.worktree_of:
+        reach = reach.protecting(filter(Path.exists, in_workspaces(config, ".git")))
+    argv = sandbox.wrap(
+        plan.argv,
+        reach,
+        workdir=plan.workdir,
+        network=caller.agent.sandbox.network,
+        private=(
+            *(config.state_dir, config.path, *config.sources.stamps),
+            *(folder for it in config.agents_by_id.values() for folder in (it.agent_dir, it.workspace)),
+        ),
+        # Replacing one of these would lay it open in other people's sandboxes.
+        pinned=in_workspaces(config, *PROMPT_FILES, SKILLS, MEMORY),
+        keeps_environment=True,
+    )
+    return Launch(argv, Path("/"), limits)
+
+
+def _unchanged(look: Callable[[], object]) -> Callable[[], bool]:
+    at_first = look()
+    return lambda: look() == at_first
+
+
+class Job:
+    def __init__(self, title: str, plan: Plan, launch: Launch, *, takes_input: bool) -> None:
+        self.id = token_hex(3)  # not a count, which would name another command after a restart
+        self.title = shorten(title, 80)
+        self._began = time.monotonic()
+        self._output = Output(KEPT_BYTES)
+        self.process = Process(
+            launch.argv,
+            cwd=launch.cwd,
+            environment=plan.environment,
+            limits=launch.limits,
+            stdout=self._output.write,
+            takes_input=takes_input,
+        )
+
+    async def wait(self, seconds: float | None = None) -> None:
+        with suppress(OSError):  # the time is up, or it could not start, which its state says
+            await asyncio.wait_for(self.process.wait(), seconds)
+
+    @property
+    def state(self) -> str:
+        try:
+            ending = self.process.ending
+        except OSError as error:
+            return f"could not start: {error.strerror}"
+        if ending is None:
+            # The time also tells a patient poll from a model that is stuck on one call.
+            return f"running for {time.monotonic() - self._began:.0f} s"
+        return f"exit code {ending}" if isinstance(ending, int) else _CUTS[ending]
+
+    def news(self) -> str:
+        """What it has printed since the last time, and its state."""
+        state, text = self.state, self._output.take()  # in this order, no last words are missed
+        if text.count("\0") + text.count("\ufffd") > max(100, len(text) // 4):
+            text = "[binary output left out]"
+        return "\n".join(filter(None, (text.replace("\0", "\n").rstrip("\n"), f"[{state}]")))
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.by_id: dict[str, Job] = {}
+
+    def start(self, title: str, plan: Plan, launch: Launch, *, takes_input: bool) -> Job:
+        if sum(not job.process.has_ended for job in self.by_id.values()) >= MOST_AT_ONCE:
+            raise Refused(f"{MOST_AT_ONCE} commands are running already. Wait for one, or kill one.")
+        job = Job(title, plan, launch, takes_input=takes_input)
+        self.by_id[job.id] = job
+        return job
+
+    def find(self, job_id: str) -> Job:
+        if job := self.by_id.get(job_id):
+            return job
+        raise UserError(
+            f"Give the sessionId of one of your commands: {', '.join(self.by_id) or 'there is none'}. "
+            "A command ends with the task or reply that started it, and when the bot restarts."
+        )
+
+    async def end(self, job: Job) -> None:
+        await job.process.close()
+        self.by_id.pop(job.id, None)
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.end, list(self.by_id.values())))

@@ -1,0 +1,78 @@
+"""The tools that run a command, and attend to one in the background."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from bot.core.arguments import Arguments
+from bot.core.errors import UserError
+from bot.core.questions import Question
+from bot.subagents.caller import Caller
+from bot.tools.shell.jobs import Job, Jobs, prepare
+from bot.tools.shell.planning import Command, plan
+from bot.tools.tool import Output, OutsideTool
+
+LONGEST_POLL_SECONDS = 600
+
+_OPENCLAW_ACTIONS = {"log": "poll", "paste": "write", "clear": "kill", "remove": "kill"}
+
+
+async def exec(caller: Caller, arguments: Command) -> Output:  # noqa: A001
+    """Run a bash command in your folder and wait for it.
+    It usually runs in a sandbox, with no network and a fresh /tmp."""
+    planned = await plan(caller, arguments)
+    launch = await asyncio.to_thread(prepare, caller, planned)
+    jobs = caller.held(Jobs)
+    job = jobs.start(arguments.command, planned, launch, takes_input=arguments.background)
+    if arguments.background:
+        return {"status": "running", "sessionId": job.id}
+    try:
+        await job.wait()
+    finally:
+        await jobs.end(job)
+    return job.news()
+
+
+async def _question(caller: Caller, arguments: Command) -> Question | None:
+    return (await plan(caller, arguments)).question
+
+
+class Attention(Arguments):
+    ignored = ("offset", "limit")
+    verbatim = ("data",)
+
+    action: Annotated[
+        Literal["list", "poll", "write", "kill"],
+        BeforeValidator(lambda written: _OPENCLAW_ACTIONS.get(str(written), written)),
+    ]
+    session_id: str = ""
+    data: str = Field("", description="For stdin")
+    eof: bool = False
+    timeout: float = Field(10, ge=0, description="Seconds that poll waits for the end")
+
+
+async def process(caller: Caller, arguments: Attention) -> Output:
+    """Manage background commands. poll gives new output."""
+    jobs = caller.held(Jobs)
+    if arguments.action == "list":
+        return "\n".join(f"{job.id} [{job.state}] {job.title}" for job in jobs.by_id.values()) or "None."
+    job = jobs.find(arguments.session_id)
+    if arguments.action == "write":
+        return _write(job, arguments.data.encode(), eof=arguments.eof)
+    if arguments.action == "poll":
+        await job.wait(min(arguments.timeout, LONGEST_POLL_SECONDS))
+    if arguments.action == "kill" or job.process.has_ended:
+        await jobs.end(job)
+    return job.news()
+
+
+def _write(job: Job, data: bytes, *, eof: bool) -> Output:
+    if (taken := job.process.feed(data)) < len(data):
+        raise UserError(f"It took {taken} of {len(data)} bytes: its stdin is full or closed. Poll it.")
+    if eof:
+        job.process.end_input()
+    return {"status": "ok"}
+
+
+TOOLS = (OutsideTool(exec, asks=_question, hidden=("env",)), OutsideTool(process))

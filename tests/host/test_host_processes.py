@@ -1,0 +1,125 @@
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from bot.host import processes, sandbox
+from bot.host.output import Output
+from bot.sessions.reach import Reach
+from tests.harness import eventually
+from tests.harness.commands import LINGER, lingers, needs_sandbox
+
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+
+def shell(script, folder, *, seconds=20, **options):
+    return processes.run(["sh", "-c", script], cwd=folder, seconds=seconds, **options)
+
+
+def sandboxed(script, folder):
+    return sandbox.wrap(["sh", "-c", script], Reach(folder, (folder,), (folder,)), workdir=folder)
+
+
+async def test_a_program_gets_no_secret_and_no_input(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", "secret")
+    done = await shell(
+        'cat; echo "$SOME_KEY$GIVEN"; echo bad >&2; exit 3', tmp_path, variables={"GIVEN": "x"}
+    )
+    assert done == (3, "x\n", "bad\n")
+
+
+async def test_a_hung_program_is_cut_off(tmp_path):
+    assert (await shell("sleep 60", tmp_path, seconds=0.01)).ending == "timeout"
+
+
+async def test_endless_output_is_cut_off_and_its_start_and_end_are_kept(tmp_path):
+    done = await shell("echo first; yes", tmp_path, kept_bytes=100)
+    assert (done.ending, done.stdout[:6], "bytes left out]" in done.stdout) == ("output", "first\n", True)
+    assert len(done.stdout) < 150
+
+
+def test_output_says_how_much_is_missing_and_is_given_once():
+    output = Output(8)
+    for piece in (b"abcde", b"fghij", b"klm"):
+        output.write(piece)
+    assert (output.take(), output.take()) == ("ab\n[5 bytes left out]\nhijklm", "")
+
+
+async def test_stdout_can_go_to_a_file(tmp_path):
+    with (tmp_path / "out").open("wb") as file:
+        await shell("head -c 300000 /dev/zero", tmp_path, into=file)
+    assert (tmp_path / "out").read_bytes() == bytes(300_000)
+
+
+@pytest.mark.parametrize("prefix", ["", pytest.param("timeout 60", marks=only_linux)])
+async def test_what_a_program_leaves_running_ends_with_it(tmp_path, prefix):
+    done = await shell(f"{prefix} {LINGER} & until [ -e began ]; do sleep 0.01; done", tmp_path)
+    assert done.ending == 0
+    await eventually(lambda: not lingers(tmp_path))
+
+
+@needs_sandbox
+async def test_a_new_session_does_not_get_away_from_the_sandbox(tmp_path):
+    argv = sandboxed(f"setsid {LINGER} & wait", tmp_path)
+    running = asyncio.create_task(processes.run(argv, cwd=tmp_path, seconds=20))
+    await eventually((tmp_path / "began").exists)
+    running.cancel()
+    await asyncio.wait([running])
+    await eventually(lambda: not lingers(tmp_path))
+
+
+@pytest.mark.parametrize("in_sandbox", [False, pytest.param(True, marks=needs_sandbox)])
+async def test_programs_die_with_a_bot_that_is_killed(tmp_path, in_sandbox):
+    script = f"trap '' TERM; kill 0; {LINGER} & wait"
+    argv = sandboxed(script, tmp_path) if in_sandbox else ["sh", "-c", script]
+    code = (
+        "import asyncio, sys; from bot.host.processes import run;"
+        "asyncio.run(run(sys.argv[2:], cwd=sys.argv[1], seconds=60))"
+    )
+    bot = await asyncio.create_subprocess_exec(sys.executable, "-c", code, tmp_path, *argv)
+    await eventually((tmp_path / "began").exists)
+    assert lingers(tmp_path)
+    bot.kill()
+    await bot.wait()
+    await eventually(lambda: not lingers(tmp_path))
+
+
+@only_linux
+async def test_no_descriptor_is_left_however_a_program_ends(tmp_path):
+    def descriptors():
+        return set(Path("/proc/self/fd").iterdir())
+
+    before = descriptors()
+    await shell("kill -9 0", tmp_path)
+    await shell("sleep 60", tmp_path, seconds=0)
+    assert (await processes.run(["no-such-program"], cwd=tmp_path, seconds=20)).ending == 127
+    with pytest.raises(FileNotFoundError):
+        await shell("true", tmp_path / "missing")
+    assert descriptors() <= before
+
+
+@needs_sandbox
+async def test_a_link_swapped_in_for_an_inner_folder_is_not_mounted(tmp_path):
+    shared, secrets = tmp_path / "shared", tmp_path / "secrets"
+    for folder in (inner := shared / "objects", secrets):
+        folder.mkdir(parents=True)
+    (secrets / "key").write_text("secret")
+    script = f"touch objects/made; cat objects/key {secrets}/key"
+    argv = sandbox.wrap(["sh", "-c", script], Reach(shared, (shared,), (inner,)), workdir=shared)
+    if "--bind-fd" not in argv:
+        pytest.skip("this bubblewrap has no --bind-fd")
+    await processes.run(argv, cwd=tmp_path, seconds=20)
+    (inner / "made").unlink()
+    inner.rmdir()
+    inner.symlink_to(os.path.relpath(secrets, shared))
+
+    assert (await processes.run(argv, cwd=tmp_path, seconds=20)).stdout == ""
+
+
+@needs_sandbox
+async def test_private_folders_among_the_systems_are_masked(tmp_path):
+    reach = Reach(tmp_path, (tmp_path,), (tmp_path,))
+    argv = sandbox.wrap(["ls", "-A", "/usr/share"], reach, workdir=tmp_path, private=[Path("/usr/share")])
+    assert await processes.run(argv, cwd=tmp_path, seconds=20) == (0, "", "")
