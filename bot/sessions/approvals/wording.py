@@ -57,7 +57,8 @@ def question(approval: Approval, task: Task | None, route: Route, ping: str) -> 
 
 def answered(approval: Approval, asked: Content, route: Route) -> Content:
     if route.is_local:  # a terminal cannot change what it has printed
-        return Content(f"{outcome(approval)}: {inline_code(shorten(approval.details, 60))}")
+        _, _, last_line = approval.details.rstrip().rpartition("\n")
+        return Content(f"{outcome(approval)}: {inline_code(shorten(last_line, 60))}")
     shown, _, _ = asked.text.rpartition("\n")
     return Content(f"{shown}\n{outcome(approval)}.")
 
