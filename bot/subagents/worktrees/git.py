@@ -16,7 +16,7 @@ from bot.core.holdings import Holdings
 from bot.core.markdown import shorten
 from bot.host import processes, sandbox
 from bot.sessions.choices import agent_of, is_sandboxed
-from bot.sessions.reach import Reach, reach_of_place
+from bot.sessions.reach import Reach, owners_notes, reach_of_place
 from bot.sessions.worktree_paths import Worktree
 from storage.store import Store
 from storage.tables import Origin, Session
@@ -77,7 +77,10 @@ class Git:
     async def _run(self, arguments: Sequence[str], settings: Mapping[str, str]) -> bytes:
         argv = ["env", *self._variables(settings), "git", *arguments]
         if self.reach:
-            reach = replace(self.reach, readable=(self.files,))
+            is_shown = any(map(self.files.is_relative_to, self.reach.readable))
+            reach = (
+                self.reach if is_shown else replace(self.reach, readable=(*self.reach.readable, self.files))
+            )
             argv = await asyncio.to_thread(sandbox.wrap, argv, reach, workdir=self.files)
         try:
             ending, _, complaint = await processes.run(
@@ -108,12 +111,19 @@ class Git:
 async def git_for(bot: Surroundings, session: Session, origin: Origin, worktree: Worktree) -> Git:
     if not shutil.which("git"):
         raise UserError("git is not installed, so there are no worktrees.")
-    config, hidden = bot.config, reach_of_place(bot.config, session, origin).hidden
+    config, place = bot.config, reach_of_place(bot.config, session, origin)
     if not (why := await sandbox.why_unusable(bot.holdings)):
-        reach = Reach(worktree.root, (), (worktree.root, worktree.shared_git), hidden=hidden)
-        return Git(worktree.own_git, worktree.root, reach)
+        return Git(worktree.own_git, worktree.root, _reach_of_git(config, place, worktree))
     if is_sandboxed(agent_of(config, session), session.key) or not config.is_owner(origin.asker):
         raise Refused(f"A worktree needs the sandbox for this request, and {why}. Leave out worktree.")
-    if any(path.is_relative_to(worktree.repository) for path in hidden):
+    if any(path.is_relative_to(worktree.repository) for path in place.hidden):
         raise Refused(f"The repository holds the bot's own files, and {why}. Leave out worktree.")
     return Git(worktree.own_git, worktree.root, None)
+
+
+def _reach_of_git(config: Config, place: Reach, worktree: Worktree) -> Reach:
+    """A filter that runs for an owner may be anybody's, so it sees no more than anybody could."""
+    # The working folder is shown, and not just the repository, which a command could swap for a link.
+    around = tuple(filter(worktree.repository.is_relative_to, place.readable))
+    reach = Reach(worktree.root, around, (worktree.root, worktree.shared_git), hidden=place.hidden)
+    return reach.hiding(it for it in owners_notes(config) if not it.is_relative_to(worktree.repository))
