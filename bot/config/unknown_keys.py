@@ -39,20 +39,18 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return True
         case ("agents", _, _, "tools", "subagents" | "sessions" | "web"), _:
             return bool(value)
-        case (*_, "sandbox", str(key)), _ if _confines(key, value, document):
-            return True
-    return path[-1] in _RESTRICTIONS and bool(value)
+    return (path[-1] in _RESTRICTIONS and bool(value)) or _confines(path, value, document)
 
 
-def _confines(key: str, value: Any, document: dict[str, Any]) -> bool:
+def _confines(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
     """Whether a key of OpenClaw's sandbox promises what bubblewrap does not give."""
-    match key, value, document:
-        case "backend", _, _:
+    match path[-2:], value, document:
+        case ("sandbox", "backend"), _, _:
             return bool(value != "docker")  # the others keep commands off this machine
-        case "docker", dict(), _:
+        case ("sandbox", "docker"), dict(), _:
             return any(map(value.get, _DOCKER_LIMITS))
-        case "sessionToolsVisibility", "spawned", {"tools": {"sessions": {"visibility": "agent" | "all"}}}:
-            return True
+        case (_, "sessionToolsVisibility"), "spawned", {"tools": {"sessions": {"visibility": seen}}}:
+            return seen in ("agent", "all")
     return False
 
 

@@ -4,7 +4,6 @@ import asyncio
 import math
 import os
 import selectors
-import signal
 import socket
 import subprocess
 import threading
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from bot.host.environment import clean_environment
+from bot.host.killing import kill_all, reap_orphans
 from bot.host.output import Output
 
 MOST_PRINTED_BYTES = 64 * 1024**2
@@ -28,7 +28,8 @@ _LAST_WORDS_SECONDS = 0.5
 # Being the parent also suits bubblewrap, which would otherwise die with the thread that started it.
 _LEADER = """
 exec 3<&0 <"$1"; shift
-(trap '' HUP INT TERM; read _ <&3; kill -KILL 0) >/dev/null 2>&1 &
+trap '' HUP INT TERM
+(read _ <&3; kill -KILL 0) >/dev/null 2>&1 &
 trap : HUP INT TERM
 (exec "$@" 3<&-)
 echo $? >&3
@@ -65,6 +66,7 @@ class Process:
     ) -> None:
         self._limits = limits
         self._lifeline, far_end = socket.socketpair()
+        self._stdin: IO[bytes] | None
         self._stdin, far_stdin = _pipe() if takes_input else (None, None)
 
         def start() -> subprocess.Popen[bytes]:
@@ -126,9 +128,9 @@ class Process:
                         streams.register(stream, selectors.EVENT_READ, sink)
                 ending = self._follow(streams)
             finally:
-                _kill_session(leader.pid)
+                kill_all(leader.pid)
             _drain(streams)
-        _reap_orphans(leader.pid)
+        reap_orphans(leader.pid)
         return ending
 
     def _follow(self, streams: selectors.BaseSelector) -> Ending:
@@ -185,23 +187,6 @@ def _drain(streams: selectors.BaseSelector) -> None:
     while streams.get_map() and (left := deadline - time.monotonic()) > 0:
         for key, _ in streams.select(left):
             _pass_on(streams, key)
-
-
-def _kill_session(leader: int) -> None:
-    """`timeout` and shells with job control make groups of their own, which only Linux lets us find."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
-    for entry in Path("/proc").glob("[0-9]*"):
-        with suppress(ProcessLookupError, PermissionError):
-            if os.getsid(pid := int(entry.name)) == leader:
-                os.killpg(os.getpgid(pid), signal.SIGKILL)
-
-
-def _reap_orphans(group: int) -> None:
-    """They are ours when the bot is the first process of a container."""
-    with suppress(ChildProcessError):
-        while True:
-            os.waitpid(-group, 0)
 
 
 class Finished(NamedTuple):

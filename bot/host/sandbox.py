@@ -92,11 +92,14 @@ def _program() -> str | None:
     return shutil.which("bwrap")
 
 
-@cache
 def _has_option(option: str) -> bool:
     """Older versions, such as Ubuntu 22.04's, lack some."""
-    usage = subprocess.run([_program() or "bwrap", "--help"], capture_output=True, env={}, check=False)
-    return option.encode() in usage.stdout
+    return option.encode() in _usage(_program() or "bwrap")
+
+
+@cache
+def _usage(program: str) -> bytes:
+    return subprocess.run([program, "--help"], capture_output=True, env={}, check=False).stdout
 
 
 async def try_out() -> str | None:

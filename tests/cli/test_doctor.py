@@ -23,12 +23,17 @@ def doctor(admin, discord_server, model_server):
         config = merged(default_config(discord_server, model_server), overrides)
         admin.write(".threadwright/config.json5", json.dumps(config))
         done = await admin.run("doctor", "--json", *flags)
-        findings = [it for it in done.json()["findings"] if it["status"] != "ok"]
+        findings = [it for it in apart_from_the_sandbox(done) if it["status"] != "ok"]
         assert all(it["fix"] for it in findings if it["status"] != "fixed")
         assert done.json()["ok"] == (done.code == 0)
         return done.code, [f"{it['check']} {it['status']}: {it['message']} {it['fix']}" for it in findings]
 
     return run
+
+
+def apart_from_the_sandbox(done):
+    """Whether it works depends on the machine."""
+    return [it for it in done.json()["findings"] if it["check"] != "sandbox"]
 
 
 def admin_of(scene, tmp_path, monkeypatch, capsys):
@@ -51,7 +56,9 @@ async def test_beside_a_running_bot_all_passes_and_no_login_is_used(scene, tmp_p
     done = await admin.run("doctor", "--fix", "--json")
 
     checks = ["config", "modes", "store", "records", "token", "intents", "servers", "permissions", "model"]
-    assert [(it["check"], it["status"]) for it in done.json()["findings"]] == [(it, "ok") for it in checks]
+    assert [(it["check"], it["status"]) for it in apart_from_the_sandbox(done)] == [
+        (it, "ok") for it in checks
+    ]
     assert set(scene.discord.gateway.sessions) == sessions
     scene.discord.mention("Still there?")
     await scene.discord.wait_for_post("OK.")

@@ -85,13 +85,13 @@ def test_other_unknown_keys_share_one_warning(build):
             "bindings": [{"agentId": "main", "match": {"channel": "slack"}}],
             "agents": {"defaults": {"compaction": {"mode": "safeguard"}}},
             "session": {"scope": "global"},
-            "tools": {"exec": {"security": "deny"}, "agentToAgent": {"enabled": False}},
+            "tools": {"agentToAgent": {"enabled": False}},
             "channels": {"slack": {"allowFrom": ["kit"]}},
         }
     )
     [warning] = config.warnings
     assert warning.endswith(
-        ": agents.defaults.compaction.mode, session.scope, tools.exec, tools.agentToAgent, channels.slack."
+        ": agents.defaults.compaction.mode, session.scope, tools.agentToAgent, channels.slack."
     )
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import sys
 from pathlib import Path
 
@@ -60,9 +59,11 @@ async def test_what_a_program_leaves_running_ends_with_it(tmp_path, prefix):
     await eventually(lambda: not lingers(tmp_path))
 
 
-@needs_sandbox
-async def test_a_new_session_does_not_get_away_from_the_sandbox(tmp_path):
-    argv = sandboxed(f"setsid {LINGER} & wait", tmp_path)
+@only_linux
+@pytest.mark.parametrize("in_sandbox", [False, pytest.param(True, marks=needs_sandbox)])
+async def test_a_kill_reaches_a_child_with_a_session_of_its_own(tmp_path, in_sandbox):
+    script = f"setsid {LINGER} & wait"
+    argv = sandboxed(script, tmp_path) if in_sandbox else ["sh", "-c", script]
     running = asyncio.create_task(processes.run(argv, cwd=tmp_path, seconds=20))
     await eventually((tmp_path / "began").exists)
     running.cancel()
@@ -113,7 +114,7 @@ async def test_a_link_swapped_in_for_an_inner_folder_is_not_mounted(tmp_path):
     await processes.run(argv, cwd=tmp_path, seconds=20)
     (inner / "made").unlink()
     inner.rmdir()
-    inner.symlink_to(os.path.relpath(secrets, shared))
+    inner.symlink_to("../secrets")
 
     assert (await processes.run(argv, cwd=tmp_path, seconds=20)).stdout == ""
 

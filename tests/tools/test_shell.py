@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from bot.cli.checks.sandbox import check_sandbox
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError
 from bot.host import sandbox
@@ -24,6 +25,7 @@ def exec_with(**settings):
     return {"tools": {"exec": settings}}
 
 
+WITH_A_MODEL = {"models": {"providers": {"openai": {"apiKey": "unused"}}}}
 ON_HOST = sandbox_with(mode="off") | exec_with(mode="full")
 
 
@@ -104,7 +106,7 @@ async def test_a_non_owners_command_reads_nothing_private_and_changes_no_prompt(
     monkeypatch.setenv("DISCORD_BOT_TOKEN", "PRIVATE")
     await scene.bot.start()
     workspace, state = scene.bot.workspace, scene.bot.state_dir
-    await run(scene, sh("echo PRIV''ATE > diary"), channel=scene.discord.dm_with(scene.discord.owner))
+    await run(scene, sh("echo PRIV''ATE > diary"), channel=scene.discord.dm(scene.discord.owner))
     (workspace / ".git").mkdir(parents=True)
     for path in (workspace / "MEMORY.md", state / "config.json5"):
         path.write_text("PRIVATE")
@@ -140,7 +142,7 @@ async def test_only_an_editor_can_replace_a_guarded_file_and_that_ends_a_non_own
     waiting = asyncio.create_task(run(scene, sh(LINGER), by=scene.discord.member))
     await scene.eventually(((workspace := scene.bot.workspace) / "began").exists)
     owners = sh("echo Mine > MEMORY.md; cat MEMORY.md; echo New > new; mv new MEMORY.md")
-    (result,) = await run(scene, owners, channel=scene.discord.dm_with(scene.discord.owner))
+    (result,) = await run(scene, owners, channel=scene.discord.dm(scene.discord.owner))
     assert result.startswith("Mine")
     (workspace / "new").write_text("Edited")
     (workspace / "new").replace(workspace / "MEMORY.md")
@@ -212,7 +214,8 @@ async def test_with_mode_deny_the_tools_are_not_offered(scene):
 )
 def test_the_mode_follows_openclaws_keys_and_the_agents_own(tmp_path, general, own, mode):
     config = config_from(
-        exec_with(**general) | {"agents": {"entries": {"a": exec_with(**own)}}}, state_dir=tmp_path
+        WITH_A_MODEL | exec_with(**general) | {"agents": {"entries": {"a": exec_with(**own)}}},
+        state_dir=tmp_path,
     )
     assert rules.mode_of(rules.settings_of(config, config.default_agent), on_host=True) == mode
 
@@ -235,7 +238,17 @@ def test_the_mode_follows_openclaws_keys_and_the_agents_own(tmp_path, general, o
 )
 def test_a_restriction_that_would_not_hold_is_an_error(tmp_path, written, key):
     with pytest.raises(ConfigError, match=key):
-        config_from(written, state_dir=tmp_path)
+        config_from(merged(WITH_A_MODEL, written), state_dir=tmp_path)
+
+
+@pytest.mark.parametrize(("mode", "status"), [(None, "warning"), ("all", "error"), ("off", "ok")])
+async def test_doctor_says_why_bubblewrap_fails_where_that_matters(tmp_path, monkeypatch, mode, status):
+    (broken := tmp_path / "bwrap").write_text("#!/bin/sh\necho No namespaces >&2; exit 1")
+    broken.chmod(0o755)
+    monkeypatch.setattr(sandbox, "_program", lambda: str(broken))
+    finding = await check_sandbox(config_from(WITH_A_MODEL | sandbox_with(mode=mode), state_dir=tmp_path))
+    assert finding.status == status
+    assert ("No namespaces" in finding.message) == bool(finding.fix) == (status != "ok")
 
 
 def test_the_two_tools_cost_few_tokens():
