@@ -112,7 +112,7 @@ class Process:
     async def close(self) -> None:
         """Ends all that is left of it."""
         with suppress(OSError):  # it has ended already
-            self._lifeline.shutdown(socket.SHUT_RDWR)
+            self._lifeline.shutdown(socket.SHUT_RD)  # wakes our thread, which finds more than the watchdog
         with suppress(OSError):
             await self.wait()
 
