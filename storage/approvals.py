@@ -7,7 +7,8 @@ from sqlalchemy import bindparam, func, select, text
 
 from storage import work
 from storage.tables import Approval, ApprovalEnd, Run, Task
-from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
 _approvals = table_of(Approval)
 _IS_OPEN = _approvals.c.ended_at.is_(None)

@@ -13,8 +13,11 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
 
 from storage import database, owners, transcripts
-from storage.database import FILE_NAME
 from storage.errors import StoreError
+from storage.location import FILE_NAME, Location
+from storage.sqlite import locks
+from storage.sqlite.files import copy as copy_store
+from storage.sqlite.files import flaw_in
 
 # A list of what is held, so that a secret in a new place stays out.
 FOLDERS = ("images", "agents/*/sessions", "agents/*/private", "workspace", "workspace-*")
@@ -46,7 +49,7 @@ def write(state_dir: Path, target: Path) -> Written:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix=".backup-", dir=target.parent)))
         # The store comes first, so every file that it names is there by the time of the walk.
-        database.copy(state_dir / FILE_NAME, scratch / FILE_NAME)
+        copy_store(state_dir / FILE_NAME, scratch / FILE_NAME)
         draft = stack.enter_context(NamedTemporaryFile(dir=scratch, delete=False))
         with zipfile.ZipFile(
             draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
@@ -63,9 +66,9 @@ def write(state_dir: Path, target: Path) -> Written:
 @contextmanager
 def unpacked(state_dir: Path, backup: Path) -> Iterator[Path]:
     """A checked copy of the backup's state, beside the present one. No bot can start meanwhile."""
-    with owners.own(state_dir, owners.GATEWAY), _explaining("The backup cannot be restored"):
+    with locks.own(state_dir, owners.GATEWAY), _explaining("The backup cannot be restored"):
         commands = {lock.stem for lock in state_dir.glob("locks/*.lock")} - {owners.GATEWAY}
-        if any(owners.is_alive(state_dir, name) for name in commands):
+        if any(locks.is_alive(state_dir, name) for name in commands):
             raise StoreError(f"A command is running an agent on {state_dir}. Wait for it to end.")
         with TemporaryDirectory(prefix=".restoring-", dir=state_dir) as scratch:
             try:
@@ -139,9 +142,9 @@ def _extract(backup: Path, folder: Path) -> None:
 
 
 def _check_store(folder: Path) -> None:
-    if flaw := database.flaw_in(folder / FILE_NAME):
+    if flaw := flaw_in(folder / FILE_NAME):
         raise ValueError(flaw)
-    with database.exclusively(folder) as tx:
+    with database.exclusively(Location(folder)) as tx:
         # The bot writes to these paths, and deletes them.
         if stray := [file for file in transcripts.all_files(tx) if not _TRANSCRIPT.fullmatch(file)]:
             raise ValueError(f"its store names the file {stray[0]!r}")

@@ -7,7 +7,8 @@ from uuid import uuid4
 from sqlalchemy import bindparam, func, select
 
 from storage.tables import Binding, Origin
-from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
 
 class Limits(NamedTuple):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam
 
 from storage.tables import Binding, Card, Origin, Task
-from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
 _OPEN = rows_of(Card).where(table_of(Card).c.closed_at.is_(None))
 _TASKS = rows_of(Task).where(table_of(Task).c.card_id == bindparam("card"))

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
 
-from sqlalchemy import ColumnDefault, Delete, Dialect, Insert, Select, Update
+from sqlalchemy import ColumnDefault, Delete, Dialect, Float, Insert, Select, Update
+from sqlalchemy.types import TypeEngine
 
 Statement = Select[*tuple[Any, ...]] | Insert | Update | Delete
 Converter = Callable[[Any], Any]
@@ -52,7 +53,7 @@ def compiled(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> 
         (name, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds.items()
     )
     columns = statement.exported_columns
-    from_driver = (column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns)
+    from_driver = (_reader_of(column.type.dialect_impl(dialect), dialect) for column in columns)
     return Compiled(
         compiler.string,
         defaults,
@@ -60,6 +61,11 @@ def compiled(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> 
         [(index, convert) for index, convert in enumerate(from_driver) if convert],
         _row_type(tuple(columns.keys()))._make,
     )
+
+
+def _reader_of(kind: TypeEngine[Any], dialect: Dialect) -> Converter | None:
+    """Both drivers give floats as they are, which SQLAlchemy would want to see a result to know."""
+    return None if isinstance(kind, Float) else kind.result_processor(dialect, None)
 
 
 @cache

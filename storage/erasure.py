@@ -19,7 +19,8 @@ from storage.tables import (
     TranscriptEntry,
     Turn,
 )
-from storage.transaction import Topic, Transaction, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, rows_of, table_of
 
 _BLANK = '{"text":""}'
 

@@ -22,5 +22,13 @@ def remember(tx: Transaction, name: str, value: str) -> None:
         tx.insert(Fact, {"name": name, "value": value})
 
 
+def application_owners(tx: Transaction, account: str) -> list[str]:
+    return (recall(tx, f"discord owners of {account}") or "").split()
+
+
+def note_application_owners(tx: Transaction, account: str, user_ids: list[str]) -> None:
+    remember(tx, f"discord owners of {account}", " ".join(user_ids))
+
+
 def forget_all(tx: Transaction, prefix: str) -> None:
     tx.run(_FORGET, prefix=prefix)

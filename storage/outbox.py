@@ -7,7 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, func, select
 
 from storage.tables import Post, PostKind
-from storage.transaction import Topic, Transaction, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, rows_of, table_of
 
 
 class NewPost(NamedTuple):

@@ -1,9 +1,4 @@
-"""A process holds a lock in its name while it lives, so the rows of a dead one are known at once."""
-
-import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+"""Rows name the process that may act on them. It holds a lock in that name while it lives."""
 
 from storage.errors import StoreError
 
@@ -14,30 +9,5 @@ class OwnerAlive(StoreError):
     """Another process holds the lock."""
 
 
-@contextmanager
-def own(state_dir: Path, owner: str) -> Iterator[None]:
-    folder = state_dir / "locks"
-    try:
-        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        lock = (folder / f"{owner}.lock").open("a")
-    except OSError as error:
-        raise StoreError(f"The state folder {state_dir} cannot be written: {error.strerror}.") from error
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OwnerAlive(f"Another {owner} is already running on {state_dir}. Stop it first.") from None
-        try:
-            yield
-        finally:
-            if owner != GATEWAY:  # no other name is ever used again
-                Path(lock.name).unlink(missing_ok=True)
-
-
-def is_alive(state_dir: Path, owner: str) -> bool:
-    try:
-        with own(state_dir, owner):
-            return False
-    except OwnerAlive:
-        return True
+class Superseded(StoreError):
+    """This process lost its lock for a while, and another has taken its place."""

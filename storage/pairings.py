@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam
 
 from storage.tables import Pairing
-from storage.transaction import Topic, Transaction, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, rows_of, table_of
 
 CODE_SECONDS = 3600
 CODE_LENGTH = 8

@@ -9,7 +9,8 @@ from sqlalchemy import bindparam, func, select, text
 from storage import approvals, outbox
 from storage.spend import Cost
 from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
-from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import MOST, Transaction, origin_columns, rows_of, table_of
 
 
 class Fenced(Exception):
@@ -47,10 +48,7 @@ _TURNS = select(
 )
 _COUNT_RUNNING = select(func.count()).where(_IN_LANE, _RUNNING, _OWN)
 _NEXT_IN_LANE = (
-    rows_of(Run)
-    .where(_IN_LANE, _QUEUED, _OWN, _runs.c.due_at.is_(None))
-    .order_by(_runs.c.turn)
-    .limit(bindparam("most"))
+    rows_of(Run).where(_IN_LANE, _QUEUED, _OWN, _runs.c.due_at.is_(None)).order_by(_runs.c.turn).limit(MOST)
 )
 _LOAD = select(_runs.c.lane, _runs.c.state, func.count()).where(_LIVE).group_by(_runs.c.lane, _runs.c.state)
 _ATTEMPTS = select(_runs.c.id, _runs.c.attempt).where(_LIVE, _RUNNING, _OWN)
@@ -164,7 +162,7 @@ def resume_later(tx: Transaction, run: Run, *, crashed: bool) -> None:
 
 
 def _requeue(tx: Transaction, run: Run, **changes: object) -> None:
-    tx.update(Run, run.id, state="queued", attempt=run.attempt + 1, active_at=tx.now, **changes)
+    tx.update(Run, run.id, state="queued", attempt=run.attempt + 1, job_id=None, active_at=tx.now, **changes)
     tx.wake(Topic.QUEUE)
 
 

@@ -7,7 +7,8 @@ from sqlalchemy import bindparam, exists, func, or_, select
 
 from storage import transcripts
 from storage.tables import Session, Task
-from storage.transaction import Topic, Transaction, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import MOST, Transaction, rows_of, table_of
 
 
 class Traits(TypedDict, total=False):
@@ -34,13 +35,13 @@ _RECENT = (
     .where(_sessions.c.archived_at.is_(None))
     .where(or_(bindparam("any_agent"), _sessions.c.agent_id == bindparam("agent_id")))
     .order_by(_sessions.c.active_at.desc())
-    .limit(bindparam("most"))
+    .limit(MOST)
 )
 _ACTIVE = (
     _sessions.c.active_at >= bindparam("since"),
     _sessions.c.agent_id == func.coalesce(bindparam("agent_id"), _sessions.c.agent_id),
 )
-_LISTED = rows_of(Session).where(*_ACTIVE).order_by(_sessions.c.active_at.desc()).limit(bindparam("most"))
+_LISTED = rows_of(Session).where(*_ACTIVE).order_by(_sessions.c.active_at.desc()).limit(MOST)
 _COUNT = select(func.count()).where(*_ACTIVE)
 _ARCHIVABLE = (
     _sessions.c.archive_after <= bindparam("until"),

@@ -4,28 +4,35 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import ExitStack, closing
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from sqlalchemy import Connection
-
-from storage.database import FILE_NAME, connect, open_database
-from storage.errors import StoreError
-from storage.transaction import Topic, Transaction
-from storage.writer import Clock, Follower, Job, Writer
+from storage.database import connect
+from storage.errors import StoreError, Unreachable, first_line
+from storage.link import Link
+from storage.location import Location
+from storage.topics import Topic
+from storage.transaction import Transaction
+from storage.writer import RETRY_SECONDS, Clock, Follower, Job, Writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Store:
-    def __init__(self, state_dir: Path, clock: Clock = time.time) -> None:
-        self.state_dir = state_dir
+    def __init__(self, location: Location, owner: str, clock: Clock = time.time) -> None:
+        """Holds the lock in `owner`'s name until it is closed."""
+        self.location = location
+        self.state_dir = location.state_dir
         self.clock = clock
-        self._path = state_dir / FILE_NAME
-        self._writer = Writer(open_database(self._path), clock)
+        with ExitStack() as on_failure:
+            link = on_failure.enter_context(closing(connect(location)))
+            link.own(owner)
+            on_failure.pop_all()
+        self._writer = Writer(link, clock)
+        self.superseded = self._writer.superseded  # set once another process has taken the owner's place
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="store-reader")
-        self._reading: Connection | None = None
+        self._reading: Link | None = None
         self._closed = False
         self._writer.start()
 
@@ -74,11 +81,23 @@ class Store:
         await self.close()
 
     def _read(self, work: Callable[[Transaction], T]) -> T:
-        if not self._reading:
-            self._reading = connect(self._path)
-            self._reading.exec_driver_sql("PRAGMA query_only = ON")
-        self._reading.exec_driver_sql("BEGIN")
+        """Waits for a server that is restarting, as a write does."""
+        while True:
+            try:
+                return self._read_once(work)
+            except Unreachable:
+                if self._closed:
+                    raise
+                time.sleep(RETRY_SECONDS)
+
+    def _read_once(self, work: Callable[[Transaction], T]) -> T:
+        link = self._reading = self._reading or connect(self.location)
         try:
-            return work(Transaction(self._reading, self.clock()))
+            link.begin_reading()
+            return work(Transaction(link, self.clock()))
+        except Exception as error:
+            if self.location.url and link.may_pass(error):
+                raise Unreachable(f"The store cannot be read: {first_line(error)}.") from None
+            raise
         finally:
-            self._reading.exec_driver_sql("ROLLBACK")
+            link.rollback()

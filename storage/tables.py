@@ -155,6 +155,7 @@ class Run(Origin, table=True):
     turn: int  # its place in the lane's queue
     state: RunState = Field("queued", sa_type=String)
     attempt: int = 0  # the fence: only the holder of this number may write for the run
+    job_id: int | None = Field(None, sa_type=BigInteger)  # if this attempt was handed to a worker
     due_at: float | None = None  # while queued, its earliest start; while running, its timeout
 
     steps: int = 0
@@ -391,6 +392,16 @@ class Note(SQLModel, table=True):
     scope: str  # the agent, and the person or channel
     session_key: str  # the conversation that wrote it
     text: str
+
+
+class Holder(SQLModel, table=True):
+    """On PostgreSQL, who last took an owner's lock. It tells what happened while a connection was lost."""
+
+    __tablename__ = "holders"
+
+    owner: str = Field(primary_key=True)
+    process: str = Field(index=True)
+    commits: int = Field(sa_type=BigInteger)
 
 
 class Fact(SQLModel, table=True):

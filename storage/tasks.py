@@ -8,7 +8,8 @@ from uuid import uuid4
 from sqlalchemy import bindparam, func, select, text
 
 from storage.tables import Awaited, Delivery, Origin, Task, TaskEnd
-from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import MOST, Transaction, origin_columns, rows_of, table_of
 
 
 class Order(TypedDict, total=False):
@@ -37,10 +38,7 @@ _UNFINISHED_OF_CHILD = _OF_CHILD.where(_UNFINISHED)
 _ALL_UNFINISHED = rows_of(Task).where(_UNFINISHED).order_by(_tasks.c.created_at)
 _MATCHING = [_tasks.c[it] == func.coalesce(bindparam(it), _tasks.c[it]) for it in ("status", "source")]
 _ALL = (
-    rows_of(Task)
-    .where(*_MATCHING)
-    .order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc())
-    .limit(bindparam("most"))
+    rows_of(Task).where(*_MATCHING).order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc()).limit(MOST)
 )
 _COUNT = select(func.count()).where(*_MATCHING)
 _ENDED_SINCE = rows_of(Task).where(_tasks.c.ended_at >= bindparam("since")).order_by(_tasks.c.ended_at.desc())

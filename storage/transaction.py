@@ -1,41 +1,33 @@
 """What a transaction can do. Statements are built once, at import, and run many times."""
 
 from collections.abc import Mapping, Sequence
-from enum import Enum, auto
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import Connection, Insert, Select, Table, Update, bindparam, select
+from sqlalchemy import BigInteger, Insert, Select, Table, Update, bindparam, select
 from sqlmodel import SQLModel
 
 from storage.compiling import Statement, compiled
+from storage.link import Link
 from storage.tables import Origin
+from storage.topics import Topic
 
 Row = TypeVar("Row", bound=SQLModel)
 
-
-class Topic(Enum):
-    """A kind of row that somebody acts on."""
-
-    TURNS = auto()  # first, since ending a turn can queue a run and a post
-    APPROVALS = auto()  # one has ended
-    QUEUE = auto()
-    FENCES = auto()
-    ENDS = auto()
-    OUTBOX = auto()
-    DEADLINES = auto()
-    TRANSCRIPTS = auto()
-    CARDS = auto()
-    BINDINGS = auto()
-    PAIRINGS = auto()
+MOST = bindparam("most", type_=BigInteger)  # a limit, which may be as good as none
 
 
 class Transaction:
-    def __init__(self, connection: Connection, now: float) -> None:
-        self._dialect = connection.dialect
-        self._cursor = connection.connection.cursor()
+    def __init__(self, link: Link, now: float) -> None:
+        self.link = link
+        self._dialect = link.dialect
+        self._cursor = link.driver.cursor()
         self.now = now
         self.woken: set[Topic] = set()
+        self.has_written = False
+
+    def commit(self) -> None:
+        self.link.commit(self.woken if self.has_written else None)
 
     def wake(self, *topics: Topic) -> None:
         self.woken.update(topics)
@@ -44,7 +36,9 @@ class Transaction:
         """Returns the number of rows that changed."""
         prepared = compiled(statement, self._dialect, tuple(values))
         self._cursor.execute(prepared.sql, prepared.parameters(values))
-        return self._cursor.rowcount
+        changed: int = self._cursor.rowcount
+        self.has_written |= changed > 0
+        return changed
 
     def tuples(self, statement: Statement, **values: object) -> list[Any]:
         prepared = compiled(statement, self._dialect, tuple(values))

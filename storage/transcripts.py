@@ -7,7 +7,8 @@ from uuid import uuid4
 from sqlalchemy import Float, String, bindparam, select
 
 from storage.tables import Session, Transcript, TranscriptEntry
-from storage.transaction import Topic, Transaction, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, rows_of, table_of
 
 _ARCHIVED = ".deleted."
 

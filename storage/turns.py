@@ -6,7 +6,8 @@ from typing import TypedDict, Unpack
 from sqlalchemy import bindparam, func, select
 
 from storage.tables import Origin, Post, Turn, TurnEnd
-from storage.transaction import Topic, Transaction, origin_columns, rows_of, table_of
+from storage.topics import Topic
+from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
 
 class Terms(TypedDict):

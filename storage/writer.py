@@ -2,26 +2,26 @@
 
 import asyncio
 import queue
-import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from loguru import logger
-from sqlalchemy import Connection
 
-from storage.database import explained, may_pass
-from storage.errors import StoreError
-from storage.transaction import Topic, Transaction
+from storage.errors import StoreError, first_line
+from storage.link import Link
+from storage.owners import Superseded
+from storage.topics import Topic
+from storage.transaction import Transaction
 
 Clock = Callable[[], float]
 Report = Callable[[], None]
 
 LARGEST_GROUP = 64
-POLL_SECONDS = 0.2  # how soon another process's commit is noticed
+POLL_SECONDS = 0.2  # how soon another process's commit to a SQLite file is noticed
 RETRY_SECONDS = 0.5
 
 
@@ -40,79 +40,87 @@ class Follower:
 
 
 class Writer(threading.Thread):
-    def __init__(self, connection: Connection, clock: Clock) -> None:
+    def __init__(self, link: Link, clock: Clock) -> None:
         super().__init__(name="store-writer", daemon=True)
-        self.jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[Job | frozenset[Topic]] = queue.SimpleQueue()  # or others' changes
         self.followers: dict[Topic, Follower] = {}
-        self._connection = connection
-        self._driver = cast("sqlite3.Connection", connection.connection.driver_connection)
+        self.superseded = asyncio.Event()
+        self._link = link
         self._clock = clock
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
-        self._data_version = 0
         self._next_poll = 0.0
 
     def stop(self) -> None:
         """Commits what was submitted, then ends."""
         self._stopping.set()
-        self.jobs.put(None)
+        self.jobs.put(frozenset())
 
     def run(self) -> None:
+        self._link.watch(self._wake)
         while not (self._stopping.is_set() and self.jobs.empty()):
-            group, woken = self._next_group(), self._woken_from_outside()
+            if time.monotonic() >= self._next_poll:
+                self._next_poll = time.monotonic() + POLL_SECONDS
+                self._link.tend()
+            group, woken = self._next_group()
             if group or woken:
                 self._loop.call_soon_threadsafe(_deliver, self._commit_patiently(group, woken))
-        self._connection.close()
+        self._link.close()
 
-    def _next_group(self) -> list[Job]:
+    def _wake(self, topics: Collection[Topic]) -> None:
+        if not self._stopping.is_set() and (followed := [it for it in topics if it in self.followers]):
+            self.jobs.put(frozenset(followed))
+
+    def _next_group(self) -> tuple[list[Job], set[Topic]]:
         try:
-            group = [self.jobs.get(timeout=max(0, self._next_poll - time.monotonic()))]
+            waiting = [self.jobs.get(timeout=max(0, self._next_poll - time.monotonic()))]
         except queue.Empty:
-            return []
-        while len(group) < LARGEST_GROUP and not self.jobs.empty():
-            group.append(self.jobs.get())
-        return [job for job in group if job]
-
-    def _woken_from_outside(self) -> set[Topic]:
-        if time.monotonic() < self._next_poll:
-            return set()
-        self._next_poll = time.monotonic() + POLL_SECONDS
-        seen = self._data_version
-        try:
-            (self._data_version,) = self._driver.execute("PRAGMA data_version").fetchone()
-        except sqlite3.Error:
-            return set()  # the next write meets the same fault, and reports it
-        return set() if seen == self._data_version else set(Topic)
+            return [], set()
+        while len(waiting) < LARGEST_GROUP and not self.jobs.empty():
+            waiting.append(self.jobs.get())
+        woken = {topic for it in waiting if isinstance(it, frozenset) for topic in it}
+        return [it for it in waiting if isinstance(it, Job)], woken
 
     def _commit_patiently(self, group: list[Job], woken: set[Topic]) -> list[Report]:
         """Keeps the group through a full disk or a lock, so that its callers are late but lose nothing."""
-        warned = False
+        link, warned = self._link, False
+        in_doubt: list[Report] | None = None
         while True:
             try:
-                return self._commit(group, woken)
+                if in_doubt is None or not link.has_landed():
+                    in_doubt = None
+                    link.begin_writing()
+                    in_doubt = self._run_group(tx := Transaction(link, self._clock()), group, woken)
+                    tx.commit()
+                return in_doubt
             except Exception as error:
-                self._driver.rollback()
-                if not may_pass(error) or self._stopping.is_set():
-                    logger.opt(exception=error).error("A commit failed")
-                    failure = explained(error) or StoreError(f"The store cannot be written: {error}.")
-                    return [partial(_reject, job.future, failure) for job in group]
+                link.rollback()
+                if not link.may_pass(error) or self._stopping.is_set():
+                    return self._give_up(group, error)
                 if not warned:
-                    logger.error("The store cannot be written: {}. Work waits until it can.", error)
+                    logger.error(
+                        "The store cannot be written: {}. Work waits until it can.", first_line(error)
+                    )
                 warned = True
                 self._stopping.wait(RETRY_SECONDS)
 
-    def _commit(self, group: list[Job], woken: set[Topic]) -> list[Report]:
-        self._driver.execute("BEGIN IMMEDIATE")
-        tx = Transaction(self._connection, self._clock())
-        tx.wake(*woken)
+    def _give_up(self, group: list[Job], error: Exception) -> list[Report]:
+        if isinstance(error, Superseded):
+            return [self.superseded.set, *(partial(_reject, job.future, error) for job in group)]
+        logger.opt(exception=error).error("A commit failed")
+        failure = self._link.explained(error) or StoreError(
+            f"The store cannot be written: {first_line(error)}."
+        )
+        return [partial(_reject, job.future, failure) for job in group]
+
+    def _run_group(self, tx: Transaction, group: list[Job], woken: set[Topic]) -> list[Report]:
         reports = [
             self._isolate(tx, job.work, partial(_resolve, job.future), partial(_reject, job.future))
             for job in group
         ]
         for topic in Topic:
-            if topic in tx.woken and (follower := self.followers.get(topic)):
+            if (topic in tx.woken or topic in woken) and (follower := self.followers.get(topic)):
                 reports.append(self._isolate(tx, follower.fetch, follower.act, _log_fetch_failure))
-        self._driver.execute("COMMIT")
         return reports
 
     def _isolate(
@@ -123,15 +131,16 @@ class Writer(threading.Thread):
         fail: Callable[[Exception], None],
     ) -> Report:
         """Runs one transaction of the group. If it raises, it changes nothing and the others stand."""
-        self._driver.execute("SAVEPOINT job")
+        driver = self._link.driver
+        driver.execute("SAVEPOINT job")
         try:
             report = partial(succeed, work(tx))
         except Exception as error:
-            if may_pass(error):
+            if self._link.may_pass(error):
                 raise
-            self._driver.execute("ROLLBACK TO job")
-            report = partial(fail, explained(error) or error)
-        self._driver.execute("RELEASE job")
+            driver.execute("ROLLBACK TO job")
+            report = partial(fail, self._link.explained(error) or error)
+        driver.execute("RELEASE job")
         return report
 
 

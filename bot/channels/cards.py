@@ -15,7 +15,8 @@ from bot.runtime.services import Services
 from bot.sessions import posts
 from storage import cards, outbox
 from storage.tables import Card, Post
-from storage.transaction import Topic, Transaction
+from storage.topics import Topic
+from storage.transaction import Transaction
 
 FIRST_PAUSE = 1.5  # work that is over by then needs no card
 TICK = 0.5

@@ -44,10 +44,11 @@ def restore(arguments: Namespace) -> None:
     from bot.runtime.restoring import drop_unfinished
     from storage import backups
     from storage.database import exclusively
+    from storage.location import Location
 
     config = config_of(arguments)
     with backups.unpacked(config.state_dir, arguments.file) as restored:
-        with exclusively(restored) as tx:
+        with exclusively(Location(restored)) as tx:
             dropped = drop_unfinished(tx, config)
         kept = backups.swap_in(config.state_dir, restored)
     said = [f"Restored {arguments.file}." + (f" The earlier state is kept in {kept}." if kept else "")]

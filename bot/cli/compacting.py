@@ -12,7 +12,7 @@ from bot.core.routes import LOCAL_ASKER, SCRIPT, Route
 from bot.sessions import history
 from bot.turns import course
 from storage import owners, runs, sessions, trees, turns
-from storage.database import exclusively, snapshots
+from storage.database import exclusively, is_alive, snapshots
 from storage.tables import Origin
 from storage.transaction import Transaction
 
@@ -24,7 +24,7 @@ _UNLIMITED = 2**31
 
 def summarise(config: Config, key: str) -> tuple[int, int]:
     """Returns the history's tokens before and after, or zeros if all of it was summarised already."""
-    if owners.is_alive(config.state_dir, owners.GATEWAY):
+    if is_alive(config.store, owners.GATEWAY):
         return _through_gateway(config, key)
     return asyncio.run(_embedded(config, key))
 
@@ -32,20 +32,20 @@ def summarise(config: Config, key: str) -> tuple[int, int]:
 def _through_gateway(config: Config, key: str) -> tuple[int, int]:
     turn_id, earlier_handler = str(uuid4()), signal.signal(signal.SIGTERM, _interrupt)
     try:
-        with exclusively(config.state_dir) as tx:
+        with exclusively(config.store) as tx:
             before = _begin(tx, key, turn_id, owners.GATEWAY)
         if not before:
             return 0, 0
-        for tx in snapshots(config.state_dir, POLL_SECONDS):
+        for tx in snapshots(config.store, POLL_SECONDS):
             if (after := _size_once_done(tx, turn_id)) is not None:
                 return before, after
             is_overdue = tx.now > (turns.get(tx, turn_id).due_at or 0) + GRACE_SECONDS
-            if is_overdue or not owners.is_alive(config.state_dir, owners.GATEWAY):
+            if is_overdue or not tx.link.is_alive(owners.GATEWAY):
                 break
         raise UserError("The gateway stopped before the summary was written. Try again.")
     finally:
         signal.signal(signal.SIGTERM, earlier_handler)
-        with exclusively(config.state_dir) as tx:
+        with exclusively(config.store) as tx:
             course.abort(tx, config, turn_id, "The command has ended.")
 
 

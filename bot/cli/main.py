@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from bot.cli import backup, completion, doctor, gateway, models, pairing, sessions, tasks
+from bot.cli import backup, completion, doctor, gateway, models, pairing, sessions, tasks, worker
 from bot.cli.agent import command as agent
 from bot.cli.chat import command as chat
 from bot.cli.setup import command as setup
@@ -89,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     tasks.declare(commands.add_parser("tasks", parents=[common], help="list, watch or stop sub-agent tasks"))
     models.declare(commands.add_parser("models", parents=[common], help="list the models that can be used"))
     pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
+    worker.declare(commands.add_parser("worker", parents=[common], help="run sub-agents for a gateway"))
     backup.declare(commands.add_parser("backup", parents=[common], help="copy the state, or restore a copy"))
     completion.declare(commands.add_parser("completion", help="print a shell's completion script"), parser)
     return parser

@@ -1,12 +1,11 @@
 """`threadwright pairing`. It works on the store, and a running bot notices the change by itself."""
 
 import json
-import os
 from argparse import ArgumentParser, Namespace
 
 from bot.cli.actions import Actions
+from bot.cli.locating import store_of
 from bot.cli.printing import print_outcome, print_table
-from bot.config.locations import state_folder
 from bot.core.errors import UserError
 
 
@@ -20,7 +19,7 @@ def show(arguments: Namespace) -> None:
     from storage import pairings
     from storage.database import snapshot
 
-    with snapshot(state_folder(os.environ)) as tx:
+    with snapshot(store_of(arguments)) as tx:
         records = [
             {
                 "code": it.code,
@@ -43,7 +42,7 @@ def approve(arguments: Namespace) -> None:
     from storage import pairings
     from storage.database import exclusively
 
-    with exclusively(state_folder(os.environ)) as tx:
+    with exclusively(store_of(arguments)) as tx:
         pairing = pairings.approve(tx, arguments.code.strip().upper())
     if not pairing:
         raise UserError("That code is unknown or has expired. Another DM to the bot gets a new one.")
@@ -55,7 +54,7 @@ def revoke(arguments: Namespace) -> None:
     from storage import pairings
     from storage.database import exclusively
 
-    with exclusively(state_folder(os.environ)) as tx:
+    with exclusively(store_of(arguments)) as tx:
         if not pairings.revoke(tx, user_id := arguments.user_id.strip()):
             raise UserError("Nobody with that user id is paired. See `threadwright pairing list`.")
     print_outcome(arguments.json, {"ok": True, "userId": user_id}, f"{user_id} is no longer paired.")

@@ -1,13 +1,12 @@
 """`threadwright sessions`. It works on the store, so it does not matter whether the bot is running."""
 
 import json
-import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from bot.cli.actions import NO_LIMIT, Actions, config_of, limit, positive
+from bot.cli.locating import store_of
 from bot.cli.printing import ago, plain, print_labelled, print_outcome, print_record, print_table
-from bot.config.locations import state_folder
 from bot.core.amounts import counted, tokens
 from bot.core.errors import UserError
 
@@ -34,10 +33,10 @@ def declare(parser: ArgumentParser) -> None:
 def list_sessions(arguments: Namespace) -> None:
     from bot.sessions.records import session_record
     from storage import sessions
-    from storage.database import FILE_NAME, snapshot
+    from storage.database import snapshot
 
-    state_dir, records, total = state_folder(os.environ), [], 0
-    with snapshot(state_dir) as tx:
+    store, records, total = store_of(arguments), [], 0
+    with snapshot(store) as tx:
         if tx:
             since = tx.now - arguments.active * 60 if arguments.active else 0
             found = sessions.active_since(tx, since, arguments.agent, arguments.limit)
@@ -45,7 +44,7 @@ def list_sessions(arguments: Namespace) -> None:
             total = sessions.count_active_since(tx, since, arguments.agent)
     if arguments.json:
         report = {
-            "path": str(state_dir / FILE_NAME),
+            "path": None if store.url else str(store.file),
             "count": len(records),
             "totalCount": total,
             "limitApplied": None if arguments.limit == NO_LIMIT else arguments.limit,
@@ -75,10 +74,10 @@ def show(arguments: Namespace) -> None:
     from bot.sessions import records
     from storage.database import snapshot
 
-    session, state_dir = _meant(arguments), state_folder(os.environ)
-    with snapshot(state_dir) as tx:
+    session, store = _meant(arguments), store_of(arguments)
+    with snapshot(store) as tx:
         assert tx
-        record = records.session_in_full(tx, session, state_dir)
+        record = records.session_in_full(tx, session, store.state_dir)
         messages = records.latest_messages(tx, session, arguments.last)
     if arguments.json:
         print(json.dumps(record | {"messages": messages}))
@@ -115,7 +114,7 @@ def _meant(arguments: Namespace) -> "Session":
     from storage import sessions
     from storage.database import snapshot
 
-    with snapshot(state_folder(os.environ)) as tx:
+    with snapshot(store_of(arguments)) as tx:
         if tx and (session := sessions.find(tx, arguments.key) or sessions.find_by_id(tx, arguments.key)):
             return session
     raise UserError(f"There is no session {arguments.key!r}. See `threadwright sessions list`.")

@@ -1,7 +1,6 @@
 """`threadwright tasks --watch`: the work in hand, as a live tree."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
@@ -14,6 +13,7 @@ from bot.core.errors import WrongUsage
 from bot.sessions.approvals.wording import WAITING
 from storage import approvals, tasks
 from storage.database import snapshots
+from storage.location import Location
 from storage.tables import Task
 from storage.transaction import Transaction
 
@@ -23,11 +23,11 @@ LINGER_SECONDS = 60  # how long a task stays after it has ended
 _COLOURS = {"queued": "dim", "running": "cyan", "waiting": "yellow", "succeeded": "green", "cancelled": "dim"}
 
 
-def watch(state_dir: Path) -> None:
+def watch(store: Location) -> None:
     if not (console := Console()).is_terminal:
         raise WrongUsage("--watch needs a terminal. A script can call `threadwright tasks --json`.")
     with Live(console=console, auto_refresh=False) as live:
-        for tx in snapshots(state_dir, PAUSE_SECONDS):
+        for tx in snapshots(store, PAUSE_SECONDS):
             live.update(draw(tx, console.height), refresh=True)
 
 

@@ -1,13 +1,12 @@
 """`threadwright tasks`. It works on the store, so it does not matter whether the bot is running."""
 
 import json
-import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from bot.cli.actions import NO_LIMIT, Actions, config_of, limit
+from bot.cli.locating import store_of
 from bot.cli.printing import ago, print_outcome, print_record, print_table
-from bot.config.locations import state_folder
 from bot.core.amounts import counted
 from bot.core.errors import UserError, WrongUsage
 
@@ -46,7 +45,7 @@ def list_tasks(arguments: Namespace) -> None:
 
     status, runtime = arguments.status, arguments.runtime
     most = arguments.limit or (NO_LIMIT if arguments.json else SHOWN_IN_TABLE)
-    with snapshot(state_folder(os.environ)) as tx:
+    with snapshot(store_of(arguments)) as tx:
         records = [task_record(tx, it) for it in tasks.newest_first(tx, status, runtime, most)] if tx else []
         total = tasks.count(tx, status, runtime) if tx else 0
     if arguments.json:
@@ -67,7 +66,7 @@ def show(arguments: Namespace) -> None:
     from bot.subagents.records import task_in_full
     from storage.database import snapshot
 
-    with snapshot(state_folder(os.environ)) as tx:
+    with snapshot(store_of(arguments)) as tx:
         if not tx:
             raise _unknown(arguments)
         record = task_in_full(tx, _meant(tx, arguments))
@@ -82,7 +81,7 @@ def cancel(arguments: Namespace) -> None:
     from storage.database import exclusively
 
     config = config_of(arguments)
-    with exclusively(config.state_dir) as tx:
+    with exclusively(config.store) as tx:
         if (task := _meant(tx, arguments)).ended_at is not None:
             raise UserError(f"That task has already ended, as {task.status}.")
         ended = stopping.cancel(tx, config, task, "It was stopped from the command line.")
@@ -95,20 +94,20 @@ def retry(arguments: Namespace) -> None:
     from bot.subagents import control
     from bot.subagents.caller import Caller
     from bot.subagents.records import delivery_of
-    from storage import owners, sessions
+    from storage import sessions
     from storage.database import exclusively
 
     config = config_of(arguments)
-    with exclusively(config.state_dir) as tx:
+    with exclusively(config.store) as tx:
         task = _meant(tx, arguments)
         if (delivery := delivery_of(tx, task)[0]) != "failed":
             raise UserError(f"Only a failed delivery can be tried again, and this one is {delivery}.")
-        if dead_among(config, {task.owner}):
+        if dead_among(tx, {task.owner}):
             raise UserError(
                 f"The command that asked for it has ended. See `threadwright tasks show {task.id}`."
             )
         control.retry_delivery(tx, Caller(config, sessions.get(tx, task.requester_key), task, ()), task)
-    when = "now" if owners.is_alive(config.state_dir, task.owner) else "when the gateway starts"
+        when = "now" if tx.link.is_alive(task.owner) else "when the gateway starts"
     print_outcome(arguments.json, {"ok": True, "runId": task.id}, f"The result is delivered again {when}.")
 
 
@@ -117,7 +116,7 @@ def maintain(arguments: Namespace) -> None:
     from storage.database import exclusively, snapshot
 
     config = config_of(arguments)
-    with (exclusively if arguments.apply else snapshot)(config.state_dir) as tx:
+    with (exclusively if arguments.apply else snapshot)(config.store) as tx:
         findings = maintenance.maintain(tx, config, apply=arguments.apply) if tx else []
     closing = "All of that is mended." if arguments.apply else "Nothing was changed. --apply mends it."
     report = {"mode": "apply" if arguments.apply else "preview", "count": len(findings), "findings": findings}
@@ -129,7 +128,7 @@ def _watch(arguments: Namespace) -> None:
         raise WrongUsage("--watch shows all work in hand, and takes no other flag.")
     from bot.cli.task_tree import watch
 
-    watch(state_folder(os.environ))
+    watch(store_of(arguments))
 
 
 def _meant(tx: "Transaction", arguments: Namespace) -> "Task":

@@ -18,12 +18,13 @@ from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Account, Channels
 from bot.config.schema.models import Models
 from bot.config.schema.secrets import Auth, SecretStores
-from bot.config.schema.settings import Commands, Gateway, Logging, Session
+from bot.config.schema.settings import Commands, Gateway, Logging, Session, Storage
 from bot.config.schema.skills import Skills
 from bot.config.schema.tools import Tools
 from bot.config.sources import Sources
 from bot.core.redaction import Redactor
 from bot.core.routes import LOCAL_ASKER, Route, asker_on
+from storage.location import Location
 
 __all__ = ["Agent", "Config", "Provider"]
 
@@ -37,6 +38,7 @@ class Config:
     messages: Messages
     commands: Commands
     gateway: Gateway
+    storage: Storage
     logging: Logging
     tools: Tools
     skills: Skills
@@ -75,6 +77,11 @@ class Config:
     def find_model(self, name: str) -> str | None:
         """An alias, an id or "provider/id" as "provider/id"; None if it is unknown or not allowed."""
         return self._names.find(name)
+
+    @property
+    def store(self) -> Location:
+        url = self.storage.url
+        return Location(self.state_dir, url.get_secret_value() if url else "", self.storage.lease_seconds)
 
     @property
     def default_account(self) -> str:

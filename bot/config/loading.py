@@ -116,6 +116,7 @@ def _build(
         messages=settings.messages,
         commands=settings.commands,
         gateway=settings.gateway,
+        storage=settings.storage,
         logging=settings.logging,
         tools=tools,
         skills=settings.skills,

@@ -15,7 +15,6 @@ from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
 from bot.tools.builtin import TOOLS
 from storage.errors import StoreError
-from storage.owners import own
 from storage.store import Store
 
 STUCK_SECONDS = 15
@@ -31,8 +30,7 @@ async def embedded(
     """Work that is unfinished on leaving is cancelled: no other process would take its results."""
     owner = f"cli-{uuid4()}"
     async with AsyncExitStack() as stack:
-        stack.enter_context(own(config.state_dir, owner))
-        store = await stack.enter_async_context(Store(config.state_dir))
+        store = await stack.enter_async_context(Store(config.store, owner))
         await stack.enter_async_context(_unless_stuck(store, config))
         services = Services(config, store, Models(config), _TOOLS, owner)
         stack.push_async_callback(services.models.close)

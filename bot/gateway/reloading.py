@@ -13,7 +13,8 @@ from bot.core.background import Background
 from bot.core.errors import ConfigError
 from bot.gateway.revoking import Revocation
 from bot.runtime.services import Services
-from storage.transaction import Topic, Transaction
+from storage.topics import Topic
+from storage.transaction import Transaction
 
 QUIET_SECONDS = 0.2  # saving may take several steps, and the file is read only once they have stopped
 # Watching the folder instead would report each write to the store, and slow every commit.
@@ -85,6 +86,8 @@ def _needing_restart(started: Config, now: Config) -> Iterator[str]:
     """An account that is switched off or removed hears nobody at once, but stays online."""
     if now.gateway.port != started.gateway.port:
         yield "gateway.port"
+    if now.store != started.store:
+        yield "storage"
     if now.default_account != started.default_account:
         yield "channels.discord.defaultAccount"
     for name in {**started.accounts, **now.accounts}:

@@ -1,29 +1,33 @@
-"""The gateway as a process: its log, its signals and its resources."""
+"""The gateway, or a worker, as a process: its log, its signals and its resources."""
 
 import asyncio
 import gc
 import os
 import resource
 import signal
+import sys
 import threading
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 
 from loguru import logger
 
 from bot.config.config import Config
-from bot.core.background import Background
+from bot.core.background import Background, first_of
 from bot.gateway.logs import start_logging
 from bot.gateway.reloading import reloading
-from bot.gateway.wiring import open_gateway
 from bot.host import sandbox
 from bot.runtime.services import Services
 from bot.tools.shell import rules
+
+Opening = Callable[[Callable[[], None]], AbstractAsyncContextManager[Services]]
 
 STOP_SECONDS = 9.0
 MOST_OPEN_FILES = 10_240  # each model stream is one, and macOS refuses more
 
 
-async def serve(config: Config) -> None:
-    """Runs until SIGINT or SIGTERM."""
+async def serve(config: Config, opening: Opening) -> None:
+    """Runs until SIGINT or SIGTERM, or until what was opened calls the function that it was given."""
     _log_as_set_in(config)
     for warning in config.warnings:
         logger.warning(warning)
@@ -31,13 +35,21 @@ async def serve(config: Config) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, _stop, stopping, number)
-    async with open_gateway(config, on_fatal=stopping.set) as services:
+    async with opening(stopping.set) as services:
         await services.models.warm_up()
         gc.freeze()  # the SDK stays for good, so the collector need never walk it
         async with reloading(services, _log_as_set_in):
             (aside := Background()).start(_say_how_commands_run(services))
-            await stopping.wait()
+            await first_of(stopping.wait(), services.store.superseded.wait())
+            if services.store.superseded.is_set():
+                _start_over()
             await aside.close()
+
+
+def _start_over() -> None:
+    """At once, as in a crash: all that this process has in hand is now another's to send."""
+    logger.warning("Another gateway has taken over while this one was away. Starting over.")
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 async def _say_how_commands_run(services: Services) -> None:

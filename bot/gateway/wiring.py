@@ -23,9 +23,9 @@ from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
 from bot.tools.tool import Tool
 from storage import bindings, pairings
-from storage.owners import GATEWAY, own
+from storage.owners import GATEWAY
 from storage.store import Store
-from storage.transaction import Topic
+from storage.topics import Topic
 from storage.writer import Clock
 
 
@@ -39,8 +39,7 @@ async def open_gateway(
 ) -> AsyncIterator[Services]:
     """If Discord refuses the bot for good, `on_fatal` is called, and leaving the block raises why."""
     async with AsyncExitStack() as stack:
-        stack.enter_context(own(config.state_dir, GATEWAY))
-        store = await stack.enter_async_context(Store(config.state_dir, clock))
+        store = await stack.enter_async_context(Store(config.store, GATEWAY, clock))
         services = Services(config, store, Models(config), tools, GATEWAY)
         stack.push_async_callback(services.models.close)
         await store.write(engine.recover, config, GATEWAY)
@@ -48,6 +47,11 @@ async def open_gateway(
         services.listeners.append(Streamer(services).on_event)
         terminals = Terminals(services)
         desk = await stack.enter_async_context(engine.running(services))
+        if store.location.url:
+            from bot.runtime.workers.overseer import Overseer
+
+            (overseer := Overseer(services)).start()
+            stack.push_async_callback(overseer.close)
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
         routes = [*turn_routes(desk), *chat_routes(terminals), *health_routes(services, clients)]

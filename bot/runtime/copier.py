@@ -7,7 +7,7 @@ from loguru import logger
 from bot.core.background import Background
 from storage import transcript_files
 from storage.store import Store
-from storage.transaction import Topic
+from storage.topics import Topic
 
 PAUSE_SECONDS = 0.5
 PAUSE_AFTER_FAULT = 30

@@ -15,7 +15,8 @@ from bot.runtime.turn_desk import TurnDesk
 from bot.sessions.approvals import asking
 from storage import bindings, work
 from storage.owners import GATEWAY
-from storage.transaction import Topic, Transaction
+from storage.topics import Topic
+from storage.transaction import Transaction
 
 
 def recover(tx: Transaction, config: Config, owner: str) -> None:
@@ -31,10 +32,8 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
     services.store.follow(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
     services.store.follow(Topic.APPROVALS, asking.tell_outcomes, lambda _: None)
-    holdings = services.holdings
-    services.store.follow(Topic.ENDS, lambda tx: work.ended_among(tx, holdings.holders()), holdings.release)
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(holdings.close)
+        await stack.enter_async_context(holding(services))
         for part in (
             TranscriptCopier(services.store),
             Sender(services),
@@ -45,3 +44,14 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
             part.start()
             stack.push_async_callback(part.close)
         yield desk
+
+
+@asynccontextmanager
+async def holding(services: Services) -> AsyncIterator[None]:
+    """Closes what tools keep as soon as its work has ended, wherever that was decided."""
+    holdings = services.holdings
+    services.store.follow(Topic.ENDS, lambda tx: work.ended_among(tx, holdings.holders()), holdings.release)
+    try:
+        yield
+    finally:
+        await holdings.close()

@@ -18,6 +18,7 @@ from bot.sessions.worktree_paths import own_worktree
 from bot.subagents import stopping
 from bot.turns import course
 from storage import database, erasure, mail, runs, sessions, tasks, turns
+from storage.sqlite.files import scrub
 from storage.tables import Mail, Session
 from storage.transaction import Transaction
 
@@ -34,11 +35,11 @@ class Erased(NamedTuple):
 
 def erase(config: Config, key: str, *, stop: bool) -> Erased:
     if stop:
-        with database.exclusively(config.state_dir) as tx:
+        with database.exclusively(config.store) as tx:
             if was_at_work := _is_at_work(tx, _family(tx, key)):
                 _stop(tx, config, key)
         time.sleep(SETTLE_SECONDS if was_at_work else 0)
-    with database.exclusively(config.state_dir) as tx:
+    with database.exclusively(config.store) as tx:
         if _is_at_work(tx, family := _family(tx, key)):
             raise Refused("That conversation is at work. Wait for it, or add --stop.")
         unread = [letter for session in family for letter in mail.unread(tx, session.key)]
@@ -55,7 +56,8 @@ def erase(config: Config, key: str, *, stop: bool) -> Erased:
         erasure.blank_posts(tx, set(speakers), {decode_route(it).place for it in speakers.values()})
         mail.remove(tx, unread)
         erasure.erase(tx, key)
-    database.scrub(config.state_dir)
+    if not config.store.url:
+        scrub(config.state_dir)
     _remove(copies)  # the gateway may have been writing one
     return Erased(len(family), files)
 

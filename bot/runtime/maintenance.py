@@ -25,7 +25,7 @@ def maintain(tx: Transaction, config: Config, *, apply: bool) -> list[str]:
 
 
 def _orphaned_work(tx: Transaction, config: Config) -> Iterator[Finding]:
-    if dead := recovery.dead_commands(tx, config):
+    if dead := recovery.dead_commands(tx):
         yield (
             f"Work to cancel was left by {counted(len(dead), 'command')} that died.",
             partial(recovery.cancel_work_of, tx, config, dead),
@@ -36,7 +36,7 @@ def _stale_work(tx: Transaction, config: Config) -> Iterator[Finding]:
     stale = recovery.stale_runs(tx, owners.GATEWAY)
     # A message that no run has begun on is still answered, however late.
     begun = [run for run in stale if run.task_id or run.steps or run.state == "running"]
-    if begun and not owners.is_alive(config.state_dir, owners.GATEWAY):
+    if begun and not tx.link.is_alive(owners.GATEWAY):
         yield (
             f"The gateway has been down for too long to resume {counted(len(begun), 'run')}.",
             partial(recovery.lose, tx, config, owners.GATEWAY, stale),
@@ -45,7 +45,7 @@ def _stale_work(tx: Transaction, config: Config) -> Iterator[Finding]:
 
 def _unsent_posts(tx: Transaction, config: Config) -> Iterator[Finding]:
     pending = outbox.all_pending(tx)
-    dead = recovery.dead_among(config, {post.owner for post in pending})
+    dead = recovery.dead_among(tx, {post.owner for post in pending})
     unsent = [post for post in pending if post.owner in dead]
 
     def give_up() -> None:

@@ -24,9 +24,8 @@ def recover(tx: Transaction, config: Config, owner: str) -> None:
     end_bindings_turned_off(tx, config)
     if stale := stale_runs(tx, owner):
         lose(tx, config, owner, stale)
-    for run in runs.all_live(tx):
-        if run.owner == owner and run.state == "running":
-            resume_attempt(tx, config, run)
+    for run in _running_in(tx, owner):
+        resume_attempt(tx, config, run)
 
 
 def end_bindings_turned_off(tx: Transaction, config: Config) -> None:
@@ -36,9 +35,20 @@ def end_bindings_turned_off(tx: Transaction, config: Config) -> None:
 
 
 def suspend(tx: Transaction, owner: str) -> None:
-    for run in runs.all_live(tx):
-        if run.owner == owner and run.state == "running":
-            runs.resume_later(tx, run, crashed=False)
+    for run in _running_in(tx, owner):
+        runs.resume_later(tx, run, crashed=False)
+
+
+def suspend_attempt(tx: Transaction, run_id: str, attempt: int) -> None:
+    if (run := runs.find(tx, run_id)) and run.attempt == attempt:
+        runs.resume_later(tx, run, crashed=False)
+
+
+def _running_in(tx: Transaction, owner: str) -> list[Run]:
+    """What it has handed to workers goes on without it."""
+    return [
+        run for run in runs.all_live(tx) if (run.owner, run.state, run.job_id) == (owner, "running", None)
+    ]
 
 
 def resume_attempt(tx: Transaction, config: Config, crashed: Run) -> None:
@@ -61,17 +71,17 @@ def cancel_orphans(tx: Transaction, config: Config, owner: str) -> None:
 
     A gateway's work is the exception, since the next gateway resumes it.
     """
-    if dead := dead_commands(tx, config) - {owner}:
+    if dead := dead_commands(tx) - {owner}:
         cancel_work_of(tx, config, dead)
 
 
-def dead_commands(tx: Transaction, config: Config) -> set[str]:
+def dead_commands(tx: Transaction) -> set[str]:
     at_work = {work.owner for work in (*runs.all_live(tx), *turns.all_open(tx))}
-    return dead_among(config, at_work | {post.owner for post in turns.undelivered(tx)})
+    return dead_among(tx, at_work | {post.owner for post in turns.undelivered(tx)})
 
 
-def dead_among(config: Config, names: set[str]) -> set[str]:
-    return {name for name in names - {owners.GATEWAY} if not owners.is_alive(config.state_dir, name)}
+def dead_among(tx: Transaction, names: set[str]) -> set[str]:
+    return {name for name in names - {owners.GATEWAY} if not tx.link.is_alive(name)}
 
 
 def cancel_work_of(tx: Transaction, config: Config, dead: set[str]) -> None:

@@ -16,7 +16,8 @@ from bot.subagents.worktrees import sweeping
 from bot.turns import course
 from storage import approvals, bindings, retention, runs, sessions, tasks, turns
 from storage.owners import GATEWAY
-from storage.transaction import Topic, Transaction
+from storage.topics import Topic
+from storage.transaction import Transaction
 
 SWEEP_SECONDS = 60
 CHAT_TIMEOUT_SECONDS = 48 * 3600

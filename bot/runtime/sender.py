@@ -14,7 +14,7 @@ from bot.runtime.services import Services
 from bot.sessions.posts import content_of
 from storage import outbox
 from storage.tables import Post
-from storage.transaction import Topic
+from storage.topics import Topic
 
 GIVE_UP_SECONDS = 24 * 3600
 SCRIPT_GIVE_UP_SECONDS = 30  # a script is waiting to hear how it went

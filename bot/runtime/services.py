@@ -28,6 +28,7 @@ class Services:
     bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait
     paired_since: Mapping[tuple[str, str], float] = field(default_factory=dict)  # by account and user
     roles_seen: dict[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)  # by server and user
+    workers: int | None = None  # how many are alive, if the store is on PostgreSQL
     broken_edit: str = ""  # why the config on disk is not the one in force
     awaits_restart: list[str] = field(default_factory=list)  # edited keys that are not in force yet
     listeners: list[Listener] = field(default_factory=list)

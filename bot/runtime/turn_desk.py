@@ -18,7 +18,8 @@ from bot.turns.delivery import Destination
 from bot.turns.request import TurnRequest
 from storage import turns
 from storage.tables import Session
-from storage.transaction import Topic, Transaction
+from storage.topics import Topic
+from storage.transaction import Transaction
 
 Json = dict[str, Any]
 

@@ -150,7 +150,7 @@ def _correct(tx: Transaction, config: Config, turn: Turn, problem: str) -> None:
 def refuse_if_busy(tx: Transaction, config: Config, session: Session) -> None:
     run, children = runs.live(tx, session.key), tasks.unfinished_children(tx, session.key)
     is_gateways = any(work.owner == owners.GATEWAY for work in filter(None, [run, *children]))
-    if is_gateways and not owners.is_alive(config.state_dir, owners.GATEWAY):
+    if is_gateways and not tx.link.is_alive(owners.GATEWAY):
         raise UserError(
             f"The session {session.key} has work that the gateway must resume first. "
             "Start `threadwright gateway`, or use another --session-key."

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `storage.database` hands it a connection, inside a transaction."""
+"""Alembic's entry point. `storage.schema` hands it a connection, inside a transaction."""
 
 from alembic import context
 

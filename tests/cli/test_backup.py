@@ -10,7 +10,8 @@ from contextlib import closing
 import pytest
 
 from storage import outbox, sessions
-from storage.database import FILE_NAME, exclusively
+from storage.database import exclusively
+from storage.location import FILE_NAME, Location
 from tests.harness import SEND, say, spawn
 from tests.harness.acting import hold, statuses
 
@@ -18,7 +19,7 @@ from tests.harness.acting import hold, statuses
 @pytest.fixture
 def state(tmp_path, threadwright):
     os.environ["ANTHROPIC_API_KEY"] = "unused"  # a config needs a model
-    with exclusively(folder := tmp_path / ".threadwright") as tx:
+    with exclusively(Location(folder := tmp_path / ".threadwright")) as tx:
         sessions.create(tx, "agent:main:main", "main")
     return folder
 

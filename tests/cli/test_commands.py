@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
-from storage.database import FILE_NAME
+from storage.location import FILE_NAME
 from tests.harness import fail, say, spawn
 
 

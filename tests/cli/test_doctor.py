@@ -4,7 +4,8 @@ import json
 import pytest
 
 from storage import runs
-from storage.database import FILE_NAME, exclusively
+from storage.database import exclusively
+from storage.location import FILE_NAME, Location
 from tests.harness import fail, say
 from tests.harness.config import default_config, merged
 from tests.harness.newcomer import Newcomer
@@ -130,7 +131,7 @@ async def test_open_modes_are_found_and_fixed(doctor, admin):
 
 @pytest.mark.parametrize("offset", [0, -4096])
 async def test_a_damaged_store_is_found_and_left_alone(doctor, admin, offset):
-    with exclusively(admin.state_dir):
+    with exclusively(Location(admin.state_dir)):
         pass
     damaged = bytearray((store := admin.state_dir / FILE_NAME).read_bytes())
     damaged[offset : offset + 100] = b"?" * 100
@@ -146,7 +147,7 @@ async def test_a_tombstone_is_reported_until_it_is_fixed(scene, tmp_path, monkey
     scene.discord.mention("Crash")
     await scene.model.wait_for("Crash")
     await scene.bot.stop()
-    with exclusively(scene.bot.state_dir) as tx:
+    with exclusively(scene.bot.store) as tx:
         runs.stop(tx, runs.all_live(tx)[0], "tombstoned")
     admin = admin_of(scene, tmp_path, monkeypatch, capsys)
 

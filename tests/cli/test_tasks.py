@@ -76,7 +76,7 @@ async def test_maintenance_names_each_finding_and_mends_only_when_told(scene, ad
     await scene.bot.skip(-100 * 86_400)
     await start_two_levels(scene)
     await scene.bot.stop()
-    with exclusively(scene.bot.state_dir) as tx:
+    with exclusively(scene.bot.store) as tx:
         route = Route("discord", "default", "1")
         dead = Origin(tree_id="t", asker=LOCAL_ASKER, route=route.encode(), owner="cli-dead")
         runs.enqueue(tx, session := sessions.create(tx, "agent:main:main", "main"), dead)

@@ -51,7 +51,7 @@ async def test_health_shows_a_lost_connection_and_a_store_that_cannot_be_written
         assert await status_once(scene, "disconnected") == 503
     await status_once(scene, "connected")
 
-    with monkeypatch.context() as patch, exclusively(scene.bot.state_dir):
+    with monkeypatch.context() as patch, exclusively(scene.bot.store):
         patch.setattr(health, "WRITE_SECONDS", 0.05)
         status, report = await get(scene, "/healthz")
         assert (status, report["store"]) == (503, "unwritable")

@@ -6,7 +6,7 @@ import signal
 import sqlite3
 from contextlib import closing
 
-from storage.database import FILE_NAME
+from storage.location import FILE_NAME
 from tests.harness import SEND, open_world, say, spawn, together
 
 CITIES = ("Oslo", "Lima", "Pune", "Kobe")

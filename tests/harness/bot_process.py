@@ -12,6 +12,7 @@ from subprocess import DEVNULL, PIPE, STDOUT
 
 import psutil
 
+from storage.location import Location
 from tests.harness.config import merged
 from tests.harness.waiting import PATIENCE, NeverHappened, eventually, section
 
@@ -38,6 +39,7 @@ class BotProcess:
         self.workspace = self.state_dir / "workspace"
         self.config_path = self.state_dir / "config.json5"
         self.log_path = home / "gateway.log"
+        self.store = Location(self.state_dir)
         self.config = config
         # Nothing else is inherited, so a developer's real keys and proxies never reach the bot.
         self.env = {

@@ -1,9 +1,35 @@
 """The harness as a pytest plugin: `pytest_plugins = ["tests.harness.fixtures"]`."""
 
+import os
+
 import pytest
 
-from tests.harness import NeverHappened, World, loopback_discord, open_scene, open_world, scripted_model
+from tests.harness import (
+    NeverHappened,
+    World,
+    loopback_discord,
+    open_scene,
+    open_world,
+    postgres,
+    scripted_model,
+)
 from tests.harness.logs import captured_log
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="keep every store on PostgreSQL, with workers")
+
+
+def pytest_configure(config):
+    if config.getoption("postgres"):
+        os.environ[postgres.CHOSEN] = "1"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("only_postgres") and not postgres.is_chosen():
+        pytest.skip("needs --postgres")
+    if item.get_closest_marker("only_sqlite") and postgres.is_chosen():
+        pytest.skip("is about the SQLite file")
 
 
 @pytest.fixture

@@ -6,11 +6,13 @@ from contextlib import AsyncExitStack
 
 from bot.config.loading import config_from
 from bot.gateway.wiring import open_gateway
+from bot.gateway.working import open_worker
 from bot.runtime.scheduler import Scheduler
 from bot.tools.builtin import TOOLS
 from storage import outbox, runs, tasks
 from storage.owners import GATEWAY
 from tests.harness.config import merged
+from tests.harness.postgres import storage_settings, store_in
 from tests.harness.waiting import PATIENCE, NeverHappened
 
 
@@ -18,9 +20,10 @@ class InProcessBot:
     def __init__(self, state_dir, discord, config):
         self.state_dir = state_dir
         self.workspace = state_dir / "workspace"
-        self.config = config
+        self.store = store_in(state_dir)
+        self.config = config | storage_settings(state_dir)
         self.tools = dict(TOOLS)
-        self.services = None
+        self.services = self.worker = None
         self._discord = discord
         self._skipped_seconds = 0.0
         self._stack = AsyncExitStack()
@@ -32,12 +35,15 @@ class InProcessBot:
         self.services = await self._stack.enter_async_context(
             open_gateway(config, on_fatal=lambda: None, clock=self.now, tools=self.tools)
         )
+        if self.store.url:
+            worker = open_worker(config, 100, clock=self.now, tools=self.tools)
+            self.worker = await self._stack.enter_async_context(worker)
         await self._discord.until(lambda: set(gateway.sessions) - earlier, "the bot to identify")
 
     async def stop(self):
         """A clean stop. Only a process of its own can crash."""
         await self._stack.aclose()
-        self.services = None
+        self.services = self.worker = None
 
     def now(self):
         return time.time() + self._skipped_seconds

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 
 from bot.agent.budget import LimitReached
@@ -18,10 +18,11 @@ from bot.subagents.caller import Caller
 from bot.tools import policy
 from bot.tools.builtin import TOOLS
 from storage import runs, tasks, trees
-from storage.database import FILE_NAME, open_database
+from storage.database import connect
 from storage.owners import GATEWAY
 from storage.transaction import Transaction, rows_of
 from tests.harness.config import merged
+from tests.harness.postgres import store_in
 
 OWNER, MEMBER = "100000000000000001", "100000000000000002"
 
@@ -38,17 +39,17 @@ _all_of = cache(rows_of)
 def open_bench(state_dir, **defaults):
     """Nothing is committed, so one folder serves any number of benches in turn."""
     config = config_from(merged(_CONFIG, {"agents": {"defaults": defaults}}), state_dir=state_dir)
-    with open_database(state_dir / FILE_NAME) as connection:
-        connection.exec_driver_sql("BEGIN")
-        yield Bench(connection, config)
-        connection.exec_driver_sql("ROLLBACK")
+    with closing(connect(store_in(state_dir))) as link:
+        link.begin_writing()
+        yield Bench(link, config)
+        link.rollback()
 
 
 class Bench:
-    def __init__(self, connection, config):
+    def __init__(self, link, config):
         self.config = config
-        self.driver = connection.connection.driver_connection
-        self.tx = Transaction(connection, 1_800_000_000.0)
+        self.driver = link.driver
+        self.tx = Transaction(link, 1_800_000_000.0)
         self._ids = itertools.count(1)
 
     def write(self, work, *args, **kwargs):

@@ -8,6 +8,7 @@ from bot.runtime.copier import TranscriptCopier
 from storage import transcript_files, transcripts
 from storage.store import Store
 from tests.harness import eventually
+from tests.harness.postgres import store_in
 
 
 class Diary:
@@ -27,7 +28,7 @@ class Diary:
 
 @pytest.fixture
 async def diary(tmp_path):
-    async with Store(tmp_path) as store:
+    async with Store(store_in(tmp_path), "tests") as store:
         diary = Diary(store, await store.write(transcripts.create, "agent:main:main", "main"))
         await diary.add("één", "two\nlines")
         await diary.copier.copy()

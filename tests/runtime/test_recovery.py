@@ -1,15 +1,18 @@
 """What becomes of work whose process stopped or died."""
 
 import asyncio
+from contextlib import closing
 
 import pytest
 
 from bot.runtime import recovery, steps
 from bot.sessions.posts import content_of
-from storage import owners, runs
+from storage import runs
+from storage.database import connect
 from storage.owners import GATEWAY
 from storage.tables import Post, Run
 from tests.harness import say, spawn
+from tests.harness.postgres import store_in
 from tests.runtime.bench import open_bench, spawning, yielding
 
 
@@ -85,7 +88,8 @@ def test_a_person_is_told_that_their_interrupted_turn_was_lost(bench):
 
 
 def test_the_sweep_cancels_the_tree_of_a_process_once_it_has_died(bench, tmp_path):
-    with owners.own(tmp_path, "cli"):
+    with closing(connect(store_in(tmp_path))) as link:
+        link.own("cli")
         bench.ask(process="cli")
         bench.call(bench.start("cli"), spawning("quick"), spawning("slow"), yielding())
         quick, _ = bench.claim("cli")

@@ -1,10 +1,13 @@
 """A thousand live tasks cost no more each than a few. SQLite's instructions are counted, not timed."""
 
+import pytest
+
 from bot.subagents import control
 from storage import runs
 from tests.runtime.bench import open_bench
 
 
+@pytest.mark.only_sqlite
 def test_the_work_for_a_task_does_not_grow_with_the_number_of_live_ones(tmp_path):
     def instructions_with(conversations):
         settings = {"maxConcurrent": 4, "maxChildrenPerAgent": 20}

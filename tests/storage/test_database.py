@@ -1,7 +1,7 @@
 """Opening the file."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -11,14 +11,24 @@ from sqlalchemy import create_engine
 from sqlmodel import SQLModel
 
 from storage import facts, owners
-from storage.database import FILE_NAME, MIGRATIONS, REVISION, open_database, snapshot
+from storage.database import connect, is_alive, snapshot
 from storage.errors import StoreError
+from storage.location import FILE_NAME, Location
+from storage.schema import MIGRATIONS, REVISION
+from storage.sqlite import locks
 from storage.store import Store
+from tests.harness.postgres import store_in
+
+
+@contextmanager
+def open_database(path):
+    with closing(connect(Location(path.parent))) as link:
+        yield link.connection
 
 
 @pytest.fixture
 def path(tmp_path):
-    open_database(tmp_path / FILE_NAME).close()
+    connect(Location(tmp_path)).close()
     return tmp_path / FILE_NAME
 
 
@@ -45,7 +55,7 @@ def test_a_newer_store_is_refused_and_left_alone(path):
     before = path.read_bytes()
 
     with pytest.raises(StoreError, match="newer Threadwright"):
-        open_database(path)
+        connect(Location(path.parent))
     assert path.read_bytes() == before
 
 
@@ -53,7 +63,7 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
     (path := tmp_path / FILE_NAME).write_text("my notes " * 100)
 
     with pytest.raises(StoreError, match="cannot be opened: file is not a database"):
-        open_database(path)
+        connect(Location(path.parent))
     assert path.read_text() == "my notes " * 100
 
 
@@ -66,9 +76,9 @@ async def test_damage_deep_in_the_file_is_explained(path):
             file.seek((page - 1) * size)
             file.write(b"\xff" * size)
 
-    with pytest.raises(StoreError, match="damaged"), snapshot(path.parent) as tx:
+    with pytest.raises(StoreError, match="damaged"), snapshot(Location(path.parent)) as tx:
         facts.recall(tx, "a")
-    async with Store(path.parent) as store:
+    async with Store(Location(path.parent), "tests") as store:
         with pytest.raises(StoreError, match="damaged"):
             await store.write(facts.remember, "a", "b")
 
@@ -79,21 +89,20 @@ async def test_nobody_else_can_read_the_state(tmp_path, folder_exists):
     if folder_exists:
         state.mkdir(mode=0o755)
 
-    with owners.own(state, owners.GATEWAY):
-        async with Store(state) as store:
-            await store.write(facts.remember, "a", "b")
-            made = [*state.iterdir(), *([] if folder_exists else [state])]
-            assert {path.name: path.stat().st_mode & 0o077 for path in made} == {
-                path.name: 0 for path in made
-            }
-            assert state / f"{FILE_NAME}-wal" in made
+    async with Store(Location(state), owners.GATEWAY) as store:
+        await store.write(facts.remember, "a", "b")
+        made = [*state.iterdir(), *([] if folder_exists else [state])]
+        assert {path.name: path.stat().st_mode & 0o077 for path in made} == {path.name: 0 for path in made}
+        assert state / f"{FILE_NAME}-wal" in made
 
 
-def test_an_owner_is_alive_just_while_it_holds_its_lock(tmp_path):
-    with owners.own(tmp_path, "worker"):
-        assert owners.is_alive(tmp_path, "worker")
-        assert not owners.is_alive(tmp_path, "other")
-    assert not owners.is_alive(tmp_path, "worker")
+async def test_an_owner_is_alive_just_while_it_holds_its_lock(tmp_path):
+    async with Store(location := store_in(tmp_path), "worker"):
+        assert is_alive(location, "worker")
+        assert not is_alive(location, "other")
+        with pytest.raises(owners.OwnerAlive):
+            Store(location, "worker")
+    assert not is_alive(location, "worker")
 
 
 def test_a_state_folder_that_cannot_be_made_is_named(tmp_path):
@@ -101,6 +110,6 @@ def test_a_state_folder_that_cannot_be_made_is_named(tmp_path):
 
     with (
         pytest.raises(StoreError, match="file/state cannot be written"),
-        owners.own(tmp_path / "file/state", "a"),
+        locks.own(tmp_path / "file/state", "a"),
     ):
         pass

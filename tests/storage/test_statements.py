@@ -3,6 +3,7 @@
 import pkgutil
 import re
 from collections import defaultdict
+from contextlib import closing
 from importlib import import_module
 
 import pytest
@@ -13,7 +14,8 @@ from sqlmodel import SQLModel
 
 import storage
 from storage import facts
-from storage.database import FILE_NAME, open_database
+from storage.database import connect
+from storage.location import Location
 from storage.tables import Fact
 
 # These serve listings that are asked for, and never the path of a message or a run.
@@ -48,13 +50,13 @@ def test_the_tables_and_every_statement_compile_for_postgresql():
 
 def test_no_statement_walks_through_all_history(tmp_path):
     scans = {}
-    with open_database(tmp_path / FILE_NAME) as connection:
-        driver = connection.connection.driver_connection
+    with closing(connect(Location(tmp_path))) as link:
+        driver = link.driver
         small = {
             name for (name,) in driver.execute("SELECT name FROM sqlite_master WHERE sql LIKE '% WHERE %'")
         }
         for name, statement in prepared_statements():
-            sql = statement.compile(dialect=connection.dialect).string
+            sql = statement.compile(dialect=link.dialect).string
             for *_, step in driver.execute(f"EXPLAIN QUERY PLAN {sql}", defaultdict(int)):
                 if re.match(r"SCAN (?!CONSTANT)|.*AUTOMATIC", step) and step.split()[-1] not in small:
                     scans[name] = step

@@ -8,11 +8,12 @@ from contextlib import closing
 import pytest
 
 from storage import facts
-from storage.database import FILE_NAME
 from storage.errors import StoreError
+from storage.location import FILE_NAME
 from storage.store import Store
-from storage.transaction import Topic
+from storage.topics import Topic
 from tests.harness import eventually
+from tests.harness.postgres import store_in
 
 
 async def occupy_writer(store):
@@ -73,22 +74,23 @@ async def test_a_read_neither_waits_for_the_writer_nor_can_write(store):
     store.write(remember, "a")
     try:
         assert await known(store, "a") == []
-        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+        with pytest.raises(Exception, match=r"read-?only"):
             await store.read(remember, "b")
     finally:
         release.set()
 
 
 async def test_closing_commits_what_was_submitted_and_takes_no_more(tmp_path):
-    async with Store(tmp_path) as store:
+    async with Store(store_in(tmp_path), "tests") as store:
         store.write(remember, "a")
     with pytest.raises(StoreError, match="shutting down"):
         store.write(remember, "b")
 
-    async with Store(tmp_path) as store:
+    async with Store(store_in(tmp_path), "tests") as store:
         assert await known(store, "a", "b") == ["a"]
 
 
+@pytest.mark.only_sqlite
 async def test_work_waits_through_a_lock(store, logged):
     await store.write(lambda tx: tx._cursor.execute("PRAGMA busy_timeout = 10").fetchall())
     with closing(sqlite3.connect(store.state_dir / FILE_NAME)) as other:
@@ -102,6 +104,7 @@ async def test_work_waits_through_a_lock(store, logged):
     assert logged == ["The store cannot be written: database is locked. Work waits until it can."]
 
 
+@pytest.mark.only_sqlite
 async def test_a_group_waits_through_a_full_disk_and_then_takes_effect_once(store, logged):
     most_pages = 1
 
@@ -126,8 +129,8 @@ async def test_a_commit_on_another_connection_wakes_the_followers(store):
     store.follow(Topic.OUTBOX, lambda tx: facts.recall(tx, "news"), seen.append)
     await eventually(lambda: seen)
 
-    async with Store(store.state_dir) as other:
-        await other.write(remember, "news")
+    async with Store(store.location, "other") as other:
+        await other.write(lambda tx: remember(tx, "news").wake(Topic.OUTBOX))
 
     assert await eventually(lambda: seen[-1]) == "yes"
 

@@ -47,7 +47,7 @@ def hang_once(world, cue, *before):
 
 @contextmanager
 def store_locked(world):
-    with closing(sqlite3.connect(world.bot.state_dir / database.FILE_NAME, timeout=20)) as connection:
+    with closing(sqlite3.connect(world.bot.store.file, timeout=20)) as connection:
         connection.execute("BEGIN IMMEDIATE")
         yield
 
@@ -60,7 +60,7 @@ def freeze(world):
 
 
 def open_turns(world):
-    with database.snapshot(world.bot.state_dir) as tx:
+    with database.snapshot(world.bot.store) as tx:
         return turns.all_open(tx)
 
 

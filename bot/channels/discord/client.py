@@ -47,7 +47,6 @@ class Client(commands.Bot):
         self.reception = Reception(self, services, account)
         self.intake = Intake(self, services, self.reception, self.desk)
         self.background = Background()
-        self._owners_fact = f"discord owners of {account}"
         self._logged_in = asyncio.Event()
         self.watchdog = Watchdog(self, self.background)
         self.sender = f"discord:{account}"
@@ -57,7 +56,7 @@ class Client(commands.Bot):
     async def recall(self) -> None:
         """Runs that resume before the login must already know whose rights they have."""
         await self.intake.recall()
-        self._set_owners((await self.services.store.read(facts.recall, self._owners_fact) or "").split())
+        self._set_owners(await self.services.store.read(facts.application_owners, self.account))
 
     async def serve(self, token: str) -> None:
         """Raises `ConfigError` if only an admin can help. A network fault is waited out."""
@@ -140,7 +139,7 @@ class Client(commands.Bot):
         assert self.application
         owners = [str(user.id) for user in owners_of(self.application)]
         self._set_owners(owners)
-        await self.services.store.write(facts.remember, self._owners_fact, " ".join(owners))
+        await self.services.store.write(facts.note_application_owners, self.account, owners)
 
     def _set_owners(self, of_application: list[str]) -> None:
         """Owners have their rights on every account, so owning another account's application gives none."""

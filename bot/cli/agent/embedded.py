@@ -120,7 +120,7 @@ def _afresh(tx: Transaction, request: TurnRequest, turn: Turn) -> TurnRequest:
 @contextmanager
 def _taking_over(config: Config, run_id: str) -> Iterator[Transaction]:
     try:
-        with exclusively(config.state_dir) as tx:
+        with exclusively(config.store) as tx:
             yield tx
     except StoreError:
         raise UserError(

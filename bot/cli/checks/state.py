@@ -8,9 +8,9 @@ from pathlib import Path
 from bot.cli.checks.finding import Finding
 from bot.config.config import Config
 from bot.runtime.maintenance import maintain
-from storage import integrity
-from storage.database import FILE_NAME, exclusively, snapshot
+from storage.database import exclusively, snapshot
 from storage.errors import StoreError
+from storage.location import FILE_NAME, Location
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _RUN_FIX = "Run `threadwright doctor --fix`."
@@ -36,17 +36,18 @@ def _exposed(path: Path, fix: bool) -> Finding:
 
 def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterator[Finding]:
     """Without a config, the records cannot be judged."""
+    store = config.store if config else Location(state_dir)
     try:
-        with snapshot(state_dir) as tx:
+        with snapshot(store) as tx:
             if not tx:
                 yield Finding("store", "ok", "There is no store yet; the first start makes it.")
                 return
-            if not integrity.is_sound(tx):
+            if not tx.link.is_sound():
                 raise StoreError(f"The store {state_dir / FILE_NAME} is damaged.")
             stuck = maintain(tx, config, apply=False) if config else []
         yield Finding("store", "ok", "The store is sound.")
         if config and stuck and fix:
-            with exclusively(state_dir) as writing:
+            with exclusively(store) as writing:
                 mended = maintain(writing, config, apply=True)
             yield from (Finding("records", "fixed", f"Mended: {sentence}") for sentence in mended)
         elif stuck:

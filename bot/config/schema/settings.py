@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from bot.config.schema.agents import Agents
-from bot.config.schema.base import Amount, Range, Section, overlaid, section
+from bot.config.schema.base import Amount, Range, Secret, Section, overlaid, section
 from bot.config.schema.bindings import Binding
 from bot.config.schema.conversation import Messages, Reset, ResetByType, ThreadBindings
 from bot.config.schema.discord import Channels
@@ -41,6 +41,17 @@ class Gateway(Section):
     port: Annotated[int, Range(0, 65535)] = 18799  # 0 takes any that is free
 
 
+def _on_postgresql(url: SecretStr | None) -> SecretStr | None:
+    if url and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+        raise ValueError("must start with postgresql://; for SQLite, leave it out")
+    return url
+
+
+class Storage(Section):
+    url: Annotated[Secret, AfterValidator(_on_postgresql)] = None
+    lease_seconds: Annotated[float, Range(1, 600)] = 10
+
+
 class Logging(Section):
     level: Literal["trace", "debug", "info", "warn", "error", "fatal", "silent"] = "info"
 
@@ -57,6 +68,7 @@ class Settings(BaseSettings):
     messages: Messages = section()
     commands: Commands = section()
     gateway: Gateway = section()
+    storage: Storage = section()
     logging: Logging = section()
     tools: Tools = section()
     skills: Skills = section()

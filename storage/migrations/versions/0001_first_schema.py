@@ -97,6 +97,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "holders",
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("process", sa.String(), nullable=False),
+        sa.Column("commits", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("owner"),
+    )
+    op.create_index("ix_holders_process", "holders", ["process"])
+    op.create_table(
         "mail",
         sa.Column("tree_id", sa.String(), nullable=False),
         sa.Column("asker", sa.String(), nullable=False),
@@ -179,6 +187,7 @@ def upgrade() -> None:
         sa.Column("turn", sa.Integer(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=True),
         sa.Column("due_at", sa.Float(), nullable=True),
         sa.Column("steps", sa.Integer(), nullable=False),
         sa.Column("begun_calls", sa.JSON(none_as_null=True), nullable=True),

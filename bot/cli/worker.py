@@ -1,0 +1,30 @@
+"""`threadwright worker`."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from bot.cli.actions import config_of
+from bot.cli.startup import importing
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--concurrency", type=_positive, default=100, metavar="N", help="tasks at a time (default: 100)"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: Namespace) -> None:
+    with importing():
+        import uvloop
+
+        from bot.gateway.serving import serve
+        from bot.gateway.working import open_worker
+
+    config = config_of(arguments)
+    uvloop.run(serve(config, lambda _: open_worker(config, arguments.concurrency)))
+
+
+def _positive(written: str) -> int:
+    if not written.isdecimal() or int(written) < 1:
+        raise ArgumentTypeError("must be a whole number, 1 or more")
+    return int(written)

@@ -1,0 +1,42 @@
+"""Puts a worker together. It has no Discord, no API and no timers: those are the gateway's."""
+
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from uuid import uuid4
+
+from loguru import logger
+
+from bot.config.config import Config
+from bot.core.background import Background
+from bot.core.errors import ConfigError
+from bot.models.client import Models
+from bot.runtime import engine
+from bot.runtime.services import Services
+from bot.tools.builtin import TOOLS
+from bot.tools.tool import Tool
+from storage.store import Store
+from storage.writer import Clock
+
+
+@asynccontextmanager
+async def open_worker(
+    config: Config, concurrency: int, *, clock: Clock = time.time, tools: Mapping[str, Tool] = TOOLS
+) -> AsyncIterator[Services]:
+    if not config.store.url:
+        raise ConfigError("A worker needs storage.url, the PostgreSQL database that the gateway uses.")
+    owner = f"worker-{uuid4()}"
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(Store(config.store, owner, clock))
+        from bot.runtime.workers.relay import Transmitter
+        from bot.runtime.workers.worker import Worker
+
+        services = Services(config, store, Models(config), tools, owner)
+        stack.push_async_callback(services.models.close)
+        await stack.enter_async_context(engine.holding(services))
+        services.listeners.append((transmitter := Transmitter(services)).on_event)
+        stack.push_async_callback((background := Background()).close)
+        background.start(transmitter.transmit())
+        background.start(Worker(services).work(concurrency))
+        logger.info("Working on up to {} tasks at a time.", concurrency)
+        yield services

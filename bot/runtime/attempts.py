@@ -1,0 +1,42 @@
+"""The attempts that this process is carrying out. Each is stopped once its fence has moved."""
+
+import asyncio
+
+from bot.core.background import Background
+from bot.runtime import recovery
+from bot.runtime.runner import Claim, carry_out
+from bot.runtime.services import Services
+from storage import runs
+from storage.topics import Topic
+
+Attempt = tuple[str, int]
+
+
+class Attempts:
+    def __init__(self, services: Services, owner: str) -> None:
+        """`owner` is the name that the runs bear. A worker's bear the gateway's."""
+        self._services = services
+        self._background = Background()
+        self._tasks: dict[Attempt, asyncio.Task[None]] = {}
+        services.store.follow(Topic.FENCES, lambda tx: runs.running_attempts(tx, owner), self._stop_others)
+
+    def launch(self, claim: Claim) -> asyncio.Task[None]:
+        task = self._tasks[claim.run.id, claim.run.attempt] = self._background.start(self._attempt(claim))
+        return task
+
+    async def close(self) -> None:
+        await self._background.close()
+
+    async def _attempt(self, claim: Claim) -> None:
+        try:
+            await carry_out(self._services, claim)
+        except Exception:
+            # Not even its failure could be stored. That counts as a crash, so it cannot repeat for ever.
+            await self._services.store.write(recovery.resume_attempt, self._services.config, claim.run)
+            raise
+        finally:
+            self._tasks.pop((claim.run.id, claim.run.attempt), None)
+
+    def _stop_others(self, running: set[Attempt]) -> None:
+        for attempt in self._tasks.keys() - running:
+            self._tasks.pop(attempt).cancel()

@@ -1,0 +1,1 @@
+"""Sub-agents on other machines. Imported only when the store is on PostgreSQL."""

@@ -1,0 +1,17 @@
+"""Where a store is."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+FILE_NAME = "store.sqlite3"
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    state_dir: Path
+    url: str = field(default="", repr=False)  # of a PostgreSQL database; without one, the store is `file`
+    lease_seconds: float = 10  # there, a process that is silent for so long counts as dead
+
+    @property
+    def file(self) -> Path:
+        return self.state_dir / FILE_NAME

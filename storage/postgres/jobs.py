@@ -1,0 +1,66 @@
+"""Hands runs to workers, through Procrastinate. A job is one attempt at one run, and is never retried."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
+from procrastinate.exceptions import ConnectorException
+from procrastinate.types import JSONDict
+from psycopg import OperationalError
+from sqlalchemy import bindparam, column, exists, func, select, table, text
+
+from storage.location import Location
+from storage.postgres.connecting import conninfo
+from storage.tables import Run
+from storage.transaction import Transaction, rows_of, table_of
+
+SERVER_FAULTS = (ConnectorException, OperationalError)
+
+_TASK = "carry_out"
+_DEFERRING = App(connector=SyncPsycopgConnector())  # only ever on a transaction's own connection
+
+_runs = table_of(Run)
+_jobs = table("procrastinate_jobs", column("id"), column("status"), column("worker_id"))
+_workers = table("procrastinate_workers", column("id"), column("last_heartbeat"))
+_A_LEASE_AGO = func.now() - bindparam("lease", 0.0) * text("interval '1 second'")
+_ALIVE = select(_workers.c.id).where(_workers.c.last_heartbeat > _A_LEASE_AGO)
+_COUNT_ALIVE = select(func.count()).select_from(_ALIVE.subquery())
+_DROP_STALLED = _jobs.delete().where(
+    text("status = 'doing'"),
+    ~exists(_ALIVE.where(_workers.c.id == _jobs.c.worker_id)),
+    func.pg_postmaster_start_time() < _A_LEASE_AGO,  # no heart could beat while the server was down
+)
+_WITHOUT_JOB = rows_of(Run).where(
+    _runs.c.ended_at.is_(None), _runs.c.job_id.is_not(None), ~exists().where(_jobs.c.id == _runs.c.job_id)
+)
+
+
+def hand_out(tx: Transaction, claimed: Sequence[Run]) -> None:
+    deferrer = _DEFERRING.configure_task(_TASK, connection=tx.link.driver)
+    orders: list[JSONDict] = [{"run_id": run.id, "attempt": run.attempt} for run in claimed]
+    for run, job_id in zip(claimed, deferrer.batch_defer(*orders), strict=True):
+        tx.update(Run, run.id, job_id=job_id)
+
+
+def abandoned_runs(tx: Transaction, lease_seconds: float) -> Sequence[Run]:
+    tx.run(_DROP_STALLED, lease=lease_seconds)
+    return tx.all(_WITHOUT_JOB)
+
+
+def workers_alive(tx: Transaction, lease_seconds: float) -> int:
+    return int(tx.scalar(_COUNT_ALIVE, lease=lease_seconds))
+
+
+async def work(location: Location, concurrency: int, carry_out: Callable[..., Awaitable[None]]) -> None:
+    """Calls `carry_out(run_id=, attempt=)` for each job. If the server goes away, cancels them and ends."""
+    app = App(connector=PsycopgConnector(conninfo=conninfo(location.url), min_size=1, max_size=4, timeout=2))
+    app.task(name=_TASK)(carry_out)
+    async with app.open_async():
+        await app.run_worker_async(
+            concurrency=concurrency,
+            delete_jobs="always",
+            install_signal_handlers=False,
+            shutdown_graceful_timeout=0,
+            fetch_job_polling_interval=1,
+            update_heartbeat_interval=location.lease_seconds / 5,
+            stalled_worker_timeout=location.lease_seconds * 6,
+        )

@@ -1,0 +1,19 @@
+"""What a commit can wake."""
+
+from enum import Enum, auto
+
+
+class Topic(Enum):
+    """A kind of row that somebody acts on."""
+
+    TURNS = auto()  # first, since ending a turn can queue a run and a post
+    APPROVALS = auto()  # one has ended
+    QUEUE = auto()
+    FENCES = auto()
+    ENDS = auto()
+    OUTBOX = auto()
+    DEADLINES = auto()
+    TRANSCRIPTS = auto()
+    CARDS = auto()
+    BINDINGS = auto()
+    PAIRINGS = auto()
