@@ -42,7 +42,7 @@ def create(tx: Transaction, run: Run, call_id: str, seconds: float, **question: 
         Approval,
         {**row, "work_id": work.id_of(run), "due_at": tx.now + seconds, **origin_columns(run), **question},
     )
-    tx.wake(Topic.DEADLINES, Topic.CARDS)
+    tx.wake(Topic.QUESTIONS, Topic.DEADLINES, Topic.CARDS)
     return tx.get(Approval, row["id"])
 
 

@@ -7,6 +7,7 @@ class Topic(Enum):
     """A kind of row that somebody acts on."""
 
     TURNS = auto()  # first, since ending a turn can queue a run and a post
+    QUESTIONS = auto()  # an approval is wanted
     APPROVALS = auto()  # one has ended
     QUEUE = auto()
     FENCES = auto()

@@ -8,6 +8,7 @@ from bot.config.config import Config
 from bot.runtime import recovery
 from bot.runtime.copier import TranscriptCopier
 from bot.runtime.dispatcher import Dispatcher
+from bot.runtime.questioner import Questioner
 from bot.runtime.scheduler import Scheduler, fire_due
 from bot.runtime.sender import Sender
 from bot.runtime.services import Services
@@ -37,6 +38,7 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
         for part in (
             TranscriptCopier(services.store),
             Sender(services),
+            Questioner(services),
             Scheduler(services),
             desk := TurnDesk(services),
             Dispatcher(services),

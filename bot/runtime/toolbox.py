@@ -10,6 +10,7 @@ from bot.core.arguments import Arguments
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
+from bot.models.interface import ToolSpec
 from bot.runtime import steps
 from bot.runtime.events import ToolsInUse
 from bot.runtime.journal import StoredJournal
@@ -46,6 +47,10 @@ class Toolbox:
         return policy.allowed(
             self._services.config, self._journal.session, self._journal.run, self._services.tools
         )
+
+    def specs(self) -> list[ToolSpec]:
+        caller = self._caller(self._journal.run, self.offered())
+        return [self._services.tools[name].spec_for(caller) for name in caller.tools]
 
     async def use(self, calls: Sequence[ToolCall]) -> None:
         """Raises `Unanswered` if some wait for approval, once all the others have their results."""
@@ -119,9 +124,7 @@ class Toolbox:
             return
         verdict = await self._write(deciding.verdict, run, self._journal.session, call.id, question)
         if question and verdict == "unasked":
-            place = await services.store.read(asking.place_of, run)
-            viewer = await asking.approver_at(services.config, services.channels, run, place, question)
-            await self._write(asking.put, services.config, run, call.id, question, place, viewer)
+            await self._write(asking.put, services.config, run, call.id, question)
         if verdict != "allowed":
             raise Unanswered(call.id)
 

@@ -1,6 +1,6 @@
 """Putting a question where somebody can answer it, and keeping its messages true."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from bot.config.config import Config
 from bot.core.channel import Channel
@@ -17,58 +17,63 @@ ANSWER_SECONDS = 600
 LONGEST_DETAILS = 7000
 
 
-def place_of(tx: Transaction, run: Run) -> Route:
-    stage = speech.bound_stage(tx, run.session_key)
-    return stage.route if stage else decode_route(run.route)
-
-
-async def approver_at(
-    config: Config, channels: Mapping[str, Channel], run: Run, place: Route, question: Question
-) -> str | None:
-    """The id of an approver who can see that place, if one can. Raises if nobody could answer anywhere."""
-    if place.channel == TERMINAL:
-        return None
-    if obstacle := _obstacle(config, channels, place):
+def put(tx: Transaction, config: Config, claimed: Run, call_id: str, question: Question) -> None:
+    """Only stores it, as a worker has no Discord. Raises if nobody could answer anywhere."""
+    run = runs.current(tx, claimed)
+    if obstacle := _obstacle(config, _place_of(tx, run)):
         raise Refused(
             f"To {question.action} needs approval, and {obstacle}. An admin can change {question.setting}."
         )
-    approvers = config.approvers(place.account)
-    if asker := next((it for it in approvers if asker_on(place.channel, it) == run.asker), None):
-        return asker
-    return None if place.private else await channels[place.sender].first_viewer(place, approvers)
-
-
-def put(
-    tx: Transaction,
-    config: Config,
-    claimed: Run,
-    call_id: str,
-    question: Question,
-    place: Route,
-    viewer: str | None,
-) -> None:
-    """`viewer` is what `approver_at` found."""
-    run = runs.current(tx, claimed)
     # Only our own secrets are hidden: what merely looks like one could be the part that does harm.
     details = config.redact.known(question.details)
     if len(details) > LONGEST_DETAILS or len(shown := wording.visible(details)) > LONGEST_DETAILS:
-        raise UserError(f"This needs approval, and a person is shown {LONGEST_DETAILS} characters at most.")
-    is_first = not approvals.open_in(tx, run.session_key)
-    approval = approvals.create(
+        raise UserError(
+            f"This needs approval, and a person is shown {LONGEST_DETAILS} characters at most. Shorten it."
+        )
+    approvals.create(
         tx, run, call_id, ANSWER_SECONDS, action=question.action, details=shown, digest=question.digest
     )
+
+
+def unposted(tx: Transaction, owner: str) -> list[tuple[Approval, Route]]:
+    """Each with the place where its work speaks."""
+    return [
+        (approval, _place_of(tx, approval))
+        for approval in approvals.all_open(tx)
+        if approval.owner == owner and not _posts_of(tx, approval)
+    ]
+
+
+async def approver_at(config: Config, channel: Channel, place: Route, asker: str) -> str | None:
+    """The id of an approver who can see that place, if one can."""
+    approvers = config.approvers(place.account)
+    if own := next((it for it in approvers if asker_on(place.channel, it) == asker), None):
+        return own
+    return None if place.private else await channel.first_viewer(place, approvers)
+
+
+def show(tx: Transaction, config: Config, approval_id: str, place: Route, viewer: str | None) -> None:
+    """`viewer` is what `approver_at` found."""
+    if not (approval := approvals.find(tx, approval_id)) or approval.outcome or _posts_of(tx, approval):
+        return
     if place.is_local or (viewer and place.is_direct):
         _post(tx, approval, place)
         return
+    is_first = not any(_posts_of(tx, it) for it in approvals.open_in(tx, approval.session_key))
     target = config.account(place.account).exec_approvals.target
-    may_hold_credential = config.redact(details) != details
+    may_hold_credential = config.redact(approval.details) != approval.details
     is_asked_here = viewer and target != "dm" and not may_hold_credential
     if viewer and is_asked_here:
         _post(tx, approval, place, ping=viewer if is_first else "")
     elif is_first:
-        posts.post(tx, config, run, wording.ASKED_ELSEWHERE, route=place, kind="passing")
+        posts.post(tx, config, approval, wording.ASKED_ELSEWHERE, route=place, kind="passing")
     if not is_asked_here or target == "both":
-        _post_in_dms(tx, config, approval, place)
+        _ask_in_dms(tx, config, approval, place)
+
+
+def give_up(tx: Transaction, approval_id: str) -> None:
+    if (approval := approvals.find(tx, approval_id)) and not approval.outcome:
+        deciding.settle(tx, approval, "undeliverable")
 
 
 def refused(tx: Transaction, config: Config, post: Post) -> None:
@@ -80,9 +85,7 @@ def refused(tx: Transaction, config: Config, post: Post) -> None:
         if later.place == post.place and later.settled_at is None:
             outbox.confirm(tx, later, None)
     if approval.ended_at is None:
-        _post_in_dms(tx, config, approval, decode_route(post.route))
-        if not any(_with_buttons(tx, approval)):
-            deciding.settle(tx, approval, "undeliverable")
+        _ask_in_dms(tx, config, approval, decode_route(post.route))
 
 
 def tell_outcomes(tx: Transaction) -> None:
@@ -106,19 +109,26 @@ def open_at(tx: Transaction, route: Route) -> list[tuple[str, int]]:
     ]
 
 
-def _obstacle(config: Config, channels: Mapping[str, Channel], place: Route) -> str:
+def _place_of(tx: Transaction, work: Run | Approval) -> Route:
+    stage = speech.bound_stage(tx, work.session_key)
+    return stage.route if stage else decode_route(work.route)
+
+
+def _obstacle(config: Config, place: Route) -> str:
+    if place.channel == TERMINAL:
+        return ""
     if place.channel == SCRIPT:
         return "nobody can give that to `threadwright agent`"
-    if place.sender not in channels:
-        return "Discord is not connected"
     if not config.account(place.account).exec_approvals.enabled:
         return f"{config.key_of(place.account, 'exec_approvals')}.enabled is false"
     return "" if config.approvers(place.account) else "commands.ownerAllowFrom names no owner to give it"
 
 
-def _post_in_dms(tx: Transaction, config: Config, approval: Approval, place: Route) -> None:
+def _ask_in_dms(tx: Transaction, config: Config, approval: Approval, place: Route) -> None:
     for approver in config.approvers(place.account):
         _post(tx, approval, Route.to_person(asker_on(place.channel, approver), place.account))
+    if not _with_buttons(tx, approval):
+        give_up(tx, approval.id)
 
 
 def _post(tx: Transaction, approval: Approval, route: Route, ping: str = "") -> None:
