@@ -56,6 +56,8 @@ class Tree(SQLModel, table=True):
     usd: float = 0
     continued: int = 0
     may_exceed_day: bool = False  # an owner let it go on past a daily limit
+    job_id: str | None = None  # if it is a firing of a scheduled job, which may be gone by now
+    job_name: str = ""
     created_at: float = Field(index=True)
 
 
@@ -332,6 +334,35 @@ class Approval(Origin, table=True):
     told: bool = False  # its messages say how it ended
     due_at: float | None = None
     ended_at: float | None = None
+
+
+class Job(SQLModel, table=True):
+    """Work on a schedule. Age never removes one."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (
+        _index("jobs_due", "due_at", where="due_at IS NOT NULL"),
+        _index("jobs_at_work", "task_id", where="task_id IS NOT NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    name: str
+    text: str
+    session_key: str = Field(index=True)  # the conversation that it reports to
+    asker: str
+    route: str
+    kind: Literal["at", "every", "cron"] = Field(sa_type=String)
+    rule: str  # a time, a number of seconds or a cron expression
+    zone: str
+    created_at: float
+
+    next_at: float | None = None  # by its schedule; null while it is paused
+    due_at: float | None = None  # differs from that if somebody asked for a run, or one was put off
+    paused: str = ""  # why
+    task_id: str | None = None  # its latest firing, until that has ended and been counted
+    fired_at: float | None = None
+    last_status: str = ""
+    failures: int = 0  # in a row
 
 
 class DirectChannel(SQLModel, table=True):

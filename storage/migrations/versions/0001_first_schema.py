@@ -105,6 +105,30 @@ def upgrade() -> None:
     )
     op.create_index("ix_holders_process", "holders", ["process"])
     op.create_table(
+        "jobs",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("rule", sa.String(), nullable=False),
+        sa.Column("zone", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("next_at", sa.Float(), nullable=True),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("paused", sa.String(), nullable=False),
+        sa.Column("task_id", sa.String(), nullable=True),
+        sa.Column("fired_at", sa.Float(), nullable=True),
+        sa.Column("last_status", sa.String(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_jobs_session_key", "jobs", ["session_key"])
+    _partial_index("jobs_at_work", "jobs", ["task_id"], where="task_id IS NOT NULL")
+    _partial_index("jobs_due", "jobs", ["due_at"], where="due_at IS NOT NULL")
+    op.create_table(
         "mail",
         sa.Column("tree_id", sa.String(), nullable=False),
         sa.Column("asker", sa.String(), nullable=False),
@@ -333,6 +357,8 @@ def upgrade() -> None:
         sa.Column("usd", sa.Float(), nullable=False),
         sa.Column("continued", sa.Integer(), nullable=False),
         sa.Column("may_exceed_day", sa.Boolean(), nullable=False),
+        sa.Column("job_id", sa.String(), nullable=True),
+        sa.Column("job_name", sa.String(), nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
