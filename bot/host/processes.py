@@ -51,6 +51,7 @@ class Process:
     """A thread starts it, reads it and reaps it, so neither a slow start nor a flood reaches the event loop.
 
     `stdout` and `stderr` are called on that thread. Without `stderr`, both streams go to `stdout`, in order.
+    A `stdout` that is a file is handed over to the program, which writes to it directly.
     """
 
     def __init__(
@@ -60,23 +61,24 @@ class Process:
         cwd: Path,
         environment: Mapping[str, str],
         limits: Limits,
-        stdout: Sink,
+        stdout: Sink | IO[bytes],
         stderr: Sink | None = None,
         takes_input: bool = False,
     ) -> None:
         self._limits = limits
         self._lifeline, far_end = socket.socketpair()
-        self._stdin: IO[bytes] | None
-        self._stdin, far_stdin = _pipe() if takes_input else (None, None)
+        self.stdin: IO[bytes] | None
+        self.stdin, far_stdin = _pipe() if takes_input else (None, None)
+        sink, far_stdout = (stdout, None) if callable(stdout) else (None, stdout)
 
         def start() -> subprocess.Popen[bytes]:
-            with far_end, far_stdin or ExitStack():
+            with far_end, far_stdin or ExitStack(), far_stdout or ExitStack():
                 passed = [far_stdin.fileno()] if far_stdin else []
                 stdin = f"/dev/fd/{passed[0]}" if passed else os.devnull
                 return subprocess.Popen(
                     ["/bin/sh", "-c", _LEADER, "sh", stdin, *argv],
                     stdin=far_end.fileno(),
-                    stdout=subprocess.PIPE,
+                    stdout=far_stdout or subprocess.PIPE,
                     stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
                     pass_fds=passed,
                     cwd=cwd,
@@ -84,7 +86,7 @@ class Process:
                     start_new_session=True,
                 )
 
-        self._ending = _on_own_thread(lambda: self._supervise(start, stdout, stderr))
+        self._ending = _on_own_thread(lambda: self._supervise(start, sink, stderr))
         self._ending.add_done_callback(lambda _: self._let_go())
 
     @property
@@ -102,12 +104,12 @@ class Process:
     def feed(self, data: bytes) -> int:
         """How many of the bytes its input had room for."""
         with suppress(BrokenPipeError, ValueError):  # either end has been closed
-            return (self._stdin and self._stdin.write(data)) or 0
+            return (self.stdin and self.stdin.write(data)) or 0
         return 0
 
     def end_input(self) -> None:
-        if self._stdin:
-            self._stdin.close()
+        if self.stdin:
+            self.stdin.close()
 
     async def close(self) -> None:
         """Ends all that is left of it."""
@@ -120,7 +122,9 @@ class Process:
         self._lifeline.close()
         self.end_input()
 
-    def _supervise(self, start: Callable[[], subprocess.Popen[bytes]], out: Sink, err: Sink | None) -> Ending:
+    def _supervise(
+        self, start: Callable[[], subprocess.Popen[bytes]], out: Sink | None, err: Sink | None
+    ) -> Ending:
         with start() as leader, selectors.PollSelector() as streams:
             try:
                 for stream, sink in ((leader.stdout, out), (leader.stderr, err)):

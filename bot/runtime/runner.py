@@ -93,8 +93,7 @@ async def _work(
         services.emit(TextEnded(run.id))
 
     async def think() -> Answer:
-        tools = [services.tools[name].spec for name in toolbox.offered()]
-        prompt = Prompt(system, tools, thinking_of(config, session), cache_key=session.id)
+        prompt = Prompt(system, toolbox.specs(), thinking_of(config, session), cache_key=session.id)
         hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
         try:
             silence = hand_over_seconds if journal.hands_over else SILENCE_SECONDS

@@ -16,10 +16,13 @@ from bot.core.policy import (
 from bot.core.routes import Route, decode_route
 from bot.sessions.choices import agent_of, is_sandboxed, models_of
 from bot.tools.shell.rules import settings_of
+from bot.tools.tool import Tool
 from storage.tables import Origin, Session
 
 
-def removals(config: Config, session: Session, origin: Origin, names: Iterable[str]) -> dict[str, str | None]:
+def removals(
+    config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]
+) -> dict[str, str | None]:
     """For each tool, the rule that removes it, or None if it may be used."""
     stages = [stage for stage in _stages(config, session, origin) if stage.allow is not None or stage.deny]
 
@@ -27,7 +30,7 @@ def removals(config: Config, session: Session, origin: Origin, names: Iterable[s
         owner_only = matches(name, OWNER_ONLY_TOOLS) and not has_owners_rights(config, session, origin, name)
         return removed_by(name, stages) or ("only owners have it" if owner_only else None)
 
-    return {name: removal(name) for name in names}
+    return {name: removal(name) or tool.unavailable(config) for name, tool in tools.items()}
 
 
 def has_owners_rights(config: Config, session: Session, origin: Origin, tool: str) -> bool:
@@ -38,8 +41,8 @@ def has_owners_rights(config: Config, session: Session, origin: Origin, tool: st
     )
 
 
-def allowed(config: Config, session: Session, origin: Origin, names: Iterable[str]) -> list[str]:
-    return [name for name, rule in removals(config, session, origin, names).items() if rule is None]
+def allowed(config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]) -> list[str]:
+    return [name for name, rule in removals(config, session, origin, tools).items() if rule is None]
 
 
 def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:

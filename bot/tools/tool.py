@@ -1,11 +1,12 @@
 """A tool is a typed function. Its docstring and its arguments' types are all that the model is told."""
 
 import inspect
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
 
+from bot.config.config import Config
 from bot.core.arguments import Arguments
 from bot.core.questions import Question
 from bot.models.interface import ToolSpec
@@ -25,7 +26,11 @@ Output = str | dict[str, Any] | Illustrated
 @dataclass(frozen=True)
 class _Described:
     function: Callable[..., Any]
-    hidden: tuple[str, ...] = field(default=(), kw_only=True)  # optional arguments that are not offered
+    _: KW_ONLY
+    hidden: tuple[str, ...] = ()  # optional arguments that are not offered
+    hidden_from: Callable[[Caller], Collection[str]] = lambda _: ()  # more of them, for this caller
+    # Why nobody can have it under this config, as `/tools` shows it. Asked at every step: keep it cheap.
+    unavailable: Callable[[Config], str | None] = lambda _: None
 
     @property
     def name(self) -> str:
@@ -39,11 +44,17 @@ class _Described:
     @cached_property
     def spec(self) -> ToolSpec:
         description = " ".join((inspect.getdoc(self.function) or "").split())
-        schema = self.arguments.schema_for_model()
-        if self.hidden:
-            shown = {name: it for name, it in schema["properties"].items() if name not in self.hidden}
-            schema = schema | {"properties": shown}
-        return ToolSpec(self.name, description, schema)
+        return _without(self.hidden, ToolSpec(self.name, description, self.arguments.schema_for_model()))
+
+    def spec_for(self, caller: Caller) -> ToolSpec:
+        return _without(self.hidden_from(caller), self.spec)
+
+
+def _without(arguments: Collection[str], spec: ToolSpec) -> ToolSpec:
+    if not arguments:
+        return spec
+    shown = {name: it for name, it in spec.parameters["properties"].items() if name not in arguments}
+    return ToolSpec(spec.name, spec.description, spec.parameters | {"properties": shown})
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pytest
 from bot.config.loading import config_from
 from bot.core.routes import Route
 from bot.tools import policy
+from bot.tools.builtin import TOOLS
 from storage.tables import Origin, Session
 from tests.harness import call, say, spawn
 from tests.harness.acting import ask, subagent_defaults, use
@@ -36,7 +37,7 @@ def tools_with(tmp_path):
         session = Session(key="k", id="i", agent_id="main", root_key="k", active_at=0, **traits)
         thread = Route("discord", "default", "1", guild=GUILD, parent=CHANNEL)
         origin = Origin(tree_id="t", asker=f"discord:{asker}", route=thread.encode(), owner="o")
-        return set(policy.allowed(config, session, origin, ALL))
+        return set(policy.allowed(config, session, origin, dict.fromkeys(ALL, TOOLS["read"])))
 
     return allowed
 
