@@ -5,17 +5,23 @@ import gzip
 import os
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from aiohttp import web
+from yarl import URL
 
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError, Refused, UserError
 from bot.core.holdings import Holdings
 from bot.tools.builtin import TOOLS
 from bot.tools.web import addresses
+from bot.tools.web.download import Download
+from bot.tools.web.pages import Pages
 from tests.harness import call, say
 from tests.harness.acting import ask, slash
 from tests.harness.loopback import serve
+from tests.harness.waiting import eventually
+from tests.tools.test_files import pdf
 
 KEY = "a-brave-key-0123"
 PAGE = """<meta charset="windows-1251"><script>track()</script><style>p {}</style><nav>Menu</nav>
@@ -59,7 +65,10 @@ def fetch(site, configured):
 async def run(name, config, **arguments):
     tool = TOOLS[name]
     caller = SimpleNamespace(config=config, holdings=Holdings())
-    return await tool.function(caller, tool.arguments.parse(arguments))
+    try:
+        return await tool.function(caller, tool.arguments.parse(arguments))
+    finally:
+        await caller.holdings.close()
 
 
 def html(body, **details):
@@ -134,6 +143,23 @@ async def test_a_page_is_fenced_markdown_without_its_clutter(site, fetch):
     assert not any(clutter in text for clutter in ("track", "Menu", "AAAA", "{}"))
 
 
+async def test_a_pdf_is_read_by_pages(site, fetch):
+    site.pages["/"] = web.Response(body=pdf(b"(One) Tj", b"(Two) Tj"), content_type="application/pdf")
+    assert await fetch("/") == "<data>\n[Page 1 of 2]\nOne\n[Page 2 of 2]\nTwo\n</data>"
+
+
+async def test_one_converter_waits_for_the_next_page_and_none_outlasts_the_bot():
+    def converters():
+        return [it for it in psutil.Process().children() if "converter.py" in "".join(it.cmdline())]
+
+    pages, page = Pages(), Download(URL("http://example.com"), 200, "text/html", b"<h1>News", is_cut=False)
+    for _ in range(2):
+        assert await pages.text_of(page, plain=False, most=99) == "# News"
+        assert len(await eventually(converters, "a spare converter")) == 1
+    await pages.close()
+    assert not converters()
+
+
 async def test_json_passes_through_in_parts_and_nothing_is_kept_between_calls(site, fetch):
     async def numbers(request):
         return web.json_response({"a": "<b>é"}, headers={"Set-Cookie": "who=ann"})
@@ -165,10 +191,11 @@ async def test_a_dripping_body_runs_out_of_time(site, configured):
 FAULTS = {
     "redirected more than 5 times": redirect("/"),
     "no valid http": redirect("file:///nowhere"),
-    r"binary file \(image\)": web.Response(body=b"\x89PNG", content_type="image/png"),
-    "binary file, ": web.Response(body=b"\x7fELF\0\0\1"),
+    "Only pages, text and PDFs": web.Response(body=b"\x89PNG", content_type="image/png"),
+    "binary file": web.Response(body=b"\x7fELF\0\0\1"),
     "HTTP 404.\n<data>\nGone away\n</data>": html(b"<p>Gone away", status=404),
-    "has no text": html(b"<div>" * 50_000),
+    "PDF is too large": web.Response(body=b"%PDF-" + b" " * 2_000_000),
+    "It may need JavaScript": html(b"<div>" * 50_000),
     "too complex": html(b'<base href="/' + b"a" * 100_000 + b'/">' + b"<a href=x>y</a> " * 20_000),
 }
 

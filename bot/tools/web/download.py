@@ -13,11 +13,13 @@ from bot.config.config import Config
 from bot.core.errors import Refused, UserError
 from bot.tools.web.addresses import NotPublic, public_socket
 
+NOT_READABLE = "That is a binary file. Only pages, text and PDFs can be fetched."
+
 _NOT_PUBLIC = (
     "That leads to a loopback, private or link-local address. "
     "Only an admin can allow those, with tools.web.fetch.allowPrivateNetwork."
 )
-_NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+_NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/zip")
 
 
 class Download(NamedTuple):
@@ -57,8 +59,8 @@ async def download(
 
 async def _read(response: aiohttp.ClientResponse, most: int) -> bytes:
     kind = response.content_type
-    if (known := next(filter(kind.startswith, _NOT_TEXT), None)) and not kind.endswith("+xml"):
-        raise UserError(f"That is a binary file ({known.rstrip('/')}), and only text can be fetched.")
+    if kind.startswith(_NOT_TEXT) and not kind.endswith("+xml"):
+        raise UserError(NOT_READABLE)
     body = bytearray()
     while len(body) < most and (piece := await response.content.read(min(most - len(body), 2**16))):
         body += piece

@@ -28,7 +28,7 @@ class Fetching(Arguments):
 
 
 async def web_fetch(caller: Caller, arguments: Fetching) -> Output:
-    """Read an http(s) page as Markdown, or JSON or text as it is. Runs no JavaScript."""
+    """Read an http(s) page as Markdown, or a PDF, JSON or text. Runs no JavaScript."""
     config, settings = caller.config, caller.config.tools.web.fetch
     url = _parsed(arguments.url)
     refuse_secrets(config, f"{arguments.url} {url}")
