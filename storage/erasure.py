@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import bindparam, or_, select
 
+from storage import search
 from storage.compiling import Statement
 from storage.tables import (
     Approval,
@@ -95,6 +96,8 @@ def blank_posts(tx: Transaction, sources: set[str], places: set[str]) -> None:
 
 
 def erase(tx: Transaction, root_key: str) -> None:
+    for transcript in transcripts_of(tx, root_key):
+        search.forget(tx, transcript.id)
     for statement in _ERASE:
         tx.run(statement, root=root_key)
     tx.wake(*Topic)

@@ -3,6 +3,7 @@
 from sqlalchemy import ColumnElement, Delete, bindparam, exists, select
 from sqlmodel import SQLModel
 
+from storage import search
 from storage.tables import (
     Approval,
     Binding,
@@ -85,6 +86,7 @@ def forget_before(tx: Transaction, cutoff: float) -> bool:
     """Deletes a little at a time, so that it never holds up a reply. Returns whether more may be left."""
     old = tx.tuples(_OLD_TRANSCRIPTS, cutoff=cutoff)
     for (transcript_id,) in old:
+        search.forget(tx, transcript_id)
         for statement in _FORGET_TRANSCRIPT:
             tx.run(statement, transcript=transcript_id)
     return max(tx.run(statement, cutoff=cutoff) for statement in _FORGET) == ROWS_AT_ONCE or bool(old)

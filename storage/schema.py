@@ -6,7 +6,7 @@ from sqlalchemy import Connection, inspect
 
 from storage.errors import StoreError
 
-REVISION = "0001"
+REVISION = "0002"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 

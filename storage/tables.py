@@ -24,6 +24,7 @@ Awaited = Literal["no", "any", "all"]
 Delivery = Literal["pending", "reading", "delivered", "failed", "not_applicable"]
 
 TRANSCRIPT_IS_STALE = text("(copied_length != length OR copied_file != file)")
+TRANSCRIPT_IS_UNINDEXED = text("indexed_length != length")
 
 
 def _index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
@@ -83,6 +84,9 @@ class Session(SQLModel, table=True):
     cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
     folder: str = ""  # where it works, if not in its place's working folder
     worktree_of: str = ""  # the repository of which `folder` is a worktree, or a part of one
+    harness: str = ""  # the outside coding agent that does its work, if any
+    harness_session: str = ""  # what that agent calls the session
+    relays_progress: bool = False
     verbose: bool = False
     last_route: str = ""
     active_at: float
@@ -94,6 +98,7 @@ class Transcript(SQLModel, table=True):
     __tablename__ = "transcripts"
     __table_args__ = (
         _index("transcripts_stale", "id", where=TRANSCRIPT_IS_STALE.text),
+        _index("transcripts_unindexed", "id", where=TRANSCRIPT_IS_UNINDEXED.text),
         _index("transcripts_closed", "closed_at", where="closed_at IS NOT NULL"),
     )
 
@@ -102,6 +107,8 @@ class Transcript(SQLModel, table=True):
     length: int = 0
     summary: str = ""  # stands in for the entries before `kept_from`
     kept_from: int = 0
+    inherited: int = 0  # how many of its entries a fork has copied from another
+    indexed_length: int = 0
     file: str  # where its JSONL copy belongs, below the state folder
     copied_file: str
     copied_length: int = 0
@@ -116,6 +123,17 @@ class TranscriptEntry(SQLModel, table=True):
     position: int = Field(primary_key=True)
     body: str  # JSON
     created_at: float
+
+
+class Passage(SQLModel, table=True):
+    """An entry as search sees it. The full-text index over `words` is in a migration of its own."""
+
+    __tablename__ = "passages"
+
+    id: int = _serial()  # made from the entry's time, so the index has the newest last
+    transcript_id: str = Field(index=True)
+    position: int
+    words: str
 
 
 class Mail(Origin, table=True):
@@ -197,7 +215,7 @@ class Task(Origin, table=True):
 
     id: str = Field(primary_key=True)
     number: int  # among its requester's tasks, for good
-    source: Literal["subagent", "cron"] = Field("subagent", sa_type=String)
+    source: Literal["subagent", "acp", "cron"] = Field("subagent", sa_type=String)
     requester_key: str
     child_key: str = Field(index=True)
     text: str

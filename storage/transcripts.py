@@ -86,7 +86,7 @@ def fork(tx: Transaction, original: Transcript, stop: int, empty_id: str) -> Non
     copied = tx.run(
         _COPY, transcript=original.id, start=original.kept_from, stop=stop, copy=empty_id, now=tx.now
     )
-    tx.update(Transcript, empty_id, length=copied, summary=original.summary)
+    tx.update(Transcript, empty_id, length=copied, inherited=copied, summary=original.summary)
     tx.wake(Topic.TRANSCRIPTS)
 
 

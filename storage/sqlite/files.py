@@ -21,10 +21,10 @@ def copy(path: Path, target: Path) -> None:
 
 
 def scrub(state_dir: Path) -> None:
-    """Deleted text lingers in free pages and in the log until both are written anew."""
+    """Deleted text lingers in the search index, in free pages and in the log until they are written anew."""
     try:
         with closing(sqlite3.connect(state_dir / FILE_NAME, timeout=SCRUB_SECONDS)) as connection:
-            connection.execute("VACUUM")
+            connection.executescript("INSERT INTO fulltext (fulltext) VALUES ('optimize'); VACUUM")
             if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise sqlite3.OperationalError("another process is reading it")
     except sqlite3.Error as error:

@@ -37,7 +37,9 @@ def test_the_migrations_make_exactly_the_tables(path):
     with open_database(path) as migrated, create_engine("sqlite://").connect() as declared:
         SQLModel.metadata.create_all(declared)
 
-        assert compare_metadata(MigrationContext.configure(migrated), SQLModel.metadata) == []
+        but_the_index = {"include_name": lambda name, *_: not (name or "").startswith("fulltext")}
+        context = MigrationContext.configure(migrated, opts=but_the_index)
+        assert compare_metadata(context, SQLModel.metadata) == []
         # Alembic does not compare the conditions of partial indexes.
         assert set(migrated.exec_driver_sql(indexes)) == set(declared.exec_driver_sql(indexes))
     assert ScriptDirectory(MIGRATIONS).get_current_head() == REVISION

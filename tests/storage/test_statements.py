@@ -23,6 +23,7 @@ MAY_SCAN = {"sessions._RECENT", "tasks._ALL", "direct_channels._ALL"}
 # Only for an admin's command.
 MAY_SCAN |= {"tasks._COUNT", "transcripts._FILES", "transcripts._AGENTS", "facts._FORGET"}
 MAY_SCAN |= {"erasure._OTHERS_WITH_IMAGES", "erasure._SPEAKERS", "erasure._POSTS", "erasure._ERASE"}
+MAY_SCAN |= {"search._START_OVER"}
 # A row for each person who was approved, and at most three more.
 MAY_SCAN |= {"pairings._CURRENT", "pairings._FORGET_EXPIRED", "pairings._REVOKE"}
 

@@ -197,6 +197,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("code"),
     )
     op.create_table(
+        "passages",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("transcript_id", sa.String(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("words", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_passages_transcript_id", "passages", ["transcript_id"])
+    op.create_table(
         "runs",
         sa.Column("tree_id", sa.String(), nullable=False),
         sa.Column("asker", sa.String(), nullable=False),
@@ -260,6 +269,9 @@ def upgrade() -> None:
         sa.Column("cleanup", sa.String(), nullable=False),
         sa.Column("folder", sa.String(), nullable=False),
         sa.Column("worktree_of", sa.String(), nullable=False),
+        sa.Column("harness", sa.String(), nullable=False),
+        sa.Column("harness_session", sa.String(), nullable=False),
+        sa.Column("relays_progress", sa.Boolean(), nullable=False),
         sa.Column("verbose", sa.Boolean(), nullable=False),
         sa.Column("last_route", sa.String(), nullable=False),
         sa.Column("active_at", sa.Float(), nullable=False),
@@ -337,6 +349,8 @@ def upgrade() -> None:
         sa.Column("length", sa.Integer(), nullable=False),
         sa.Column("summary", sa.String(), nullable=False),
         sa.Column("kept_from", sa.Integer(), nullable=False),
+        sa.Column("inherited", sa.Integer(), nullable=False),
+        sa.Column("indexed_length", sa.Integer(), nullable=False),
         sa.Column("file", sa.String(), nullable=False),
         sa.Column("copied_file", sa.String(), nullable=False),
         sa.Column("copied_length", sa.Integer(), nullable=False),
@@ -349,6 +363,7 @@ def upgrade() -> None:
     _partial_index(
         "transcripts_stale", "transcripts", ["id"], where="(copied_length != length OR copied_file != file)"
     )
+    _partial_index("transcripts_unindexed", "transcripts", ["id"], where="indexed_length != length")
     op.create_table(
         "trees",
         sa.Column("id", sa.String(), nullable=False),
