@@ -52,7 +52,7 @@ def find(tx: Transaction, approval_id: str) -> Approval | None:
 
 def end(tx: Transaction, approval: Approval, outcome: ApprovalEnd, by: str = "") -> None:
     tx.update(Approval, approval.id, outcome=outcome, decided_by=by, due_at=None, ended_at=tx.now)
-    tx.wake(Topic.APPROVALS, Topic.CARDS)
+    tx.wake(Topic.APPROVALS, Topic.HARNESSES, Topic.CARDS)
 
 
 def open_in(tx: Transaction, session_key: str) -> Sequence[Approval]:

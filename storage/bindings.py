@@ -72,7 +72,7 @@ def touch(tx: Transaction, place: str) -> None:
 
 def end(tx: Transaction, binding: Binding) -> None:
     tx.update(Binding, binding.id, due_at=None, ended_at=tx.now)
-    tx.wake(Topic.BINDINGS, Topic.CARDS)
+    tx.wake(Topic.BINDINGS, Topic.HARNESSES, Topic.CARDS)
 
 
 def find(tx: Transaction, binding_id: str) -> Binding | None:

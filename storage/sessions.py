@@ -18,6 +18,9 @@ class Traits(TypedDict, total=False):
     thinking: str | None
     tools: list[str]
     cleanup: Literal["keep", "delete"]
+    harness: str
+    harness_session: str
+    relays_progress: bool
     verbose: bool
     last_route: str
 
@@ -29,6 +32,9 @@ _UNDER_ROOT = rows_of(Session).where(
 )
 _LABELLED = rows_of(Session).where(
     _sessions.c.root_key == bindparam("root"), func.lower(_sessions.c.label) == func.lower(bindparam("label"))
+)
+_KNOWN_TO_HARNESS = rows_of(Session).where(
+    _sessions.c.root_key == bindparam("root"), _sessions.c.harness_session == bindparam("known_as")
 )
 _RECENT = (
     rows_of(Session)
@@ -102,7 +108,8 @@ def as_if(session: Session, model: str | None, thinking: str | None) -> Session:
 
 def start_afresh(tx: Transaction, session: Session) -> None:
     transcripts.close(tx, session.id)
-    tx.update(Session, session.key, id=transcripts.create(tx, session.key, session.agent_id))
+    fresh = transcripts.create(tx, session.key, session.agent_id)
+    tx.update(Session, session.key, id=fresh, harness_session="")
 
 
 def under_root(tx: Transaction, root_key: str) -> Sequence[Session]:
@@ -111,6 +118,10 @@ def under_root(tx: Transaction, root_key: str) -> Sequence[Session]:
 
 def labelled(tx: Transaction, root_key: str, label: str) -> Sequence[Session]:
     return tx.all(_LABELLED, root=root_key, label=label) if label else ()
+
+
+def known_to_harness(tx: Transaction, root_key: str, known_as: str) -> Sequence[Session]:
+    return tx.all(_KNOWN_TO_HARNESS, root=root_key, known_as=known_as)
 
 
 def most_recent(tx: Transaction, agent_id: str | None, most: int) -> Sequence[Session]:

@@ -18,3 +18,4 @@ class Topic(Enum):
     CARDS = auto()
     BINDINGS = auto()
     PAIRINGS = auto()
+    HARNESSES = auto()  # something that a coding agent's process may be waiting for

@@ -41,6 +41,7 @@ class Agent:
     sandbox: Sandbox
     tools: AgentTools  # only its own: the global rules are an earlier stage of the policy
     skills: tuple[str, ...] | None  # None is all
+    harness: str  # the coding agent that does its tasks, if it is not the bot's own loop
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,8 @@ def declare_agents(
     shared = folder(agents.defaults.workspace, state_dir / "workspace")
     declared: list[Declared] = []
     for agent_id, (path, entry) in _entries(agents, problems).items():
-        workspace = folder(entry.workspace, f"{shared}-{agent_id}" if declared else shared)
+        own = (entry.runtime.type == "acp" and entry.runtime.acp.cwd) or entry.workspace
+        workspace = folder(own, f"{shared}-{agent_id}" if declared else shared)
         agent_dir = folder(entry.agent_dir, state_dir / "agents" / agent_id / "agent")
         declared.append(Declared(agent_id, path, entry, workspace, agent_dir))
     return declared
@@ -132,6 +134,7 @@ class AgentResolver:
             sandbox=overlaid(self.defaults.sandbox, entry.sandbox),
             tools=entry.tools,
             skills=self.defaults.skills if entry.skills is None else entry.skills,
+            harness=entry.runtime.harness_of(declared.id),
         )
 
     def _model(self, name: str | None, path: KeyPath) -> str | None:

@@ -11,6 +11,7 @@ from bot.config.model_names import ModelNames
 from bot.config.problems import KeyPath, dotted
 from bot.config.providers import Provider
 from bot.config.routing import bound_agent
+from bot.config.schema.acp import Acp
 from bot.config.schema.agents import Agents
 from bot.config.schema.base import overlaid
 from bot.config.schema.bindings import Binding
@@ -42,6 +43,7 @@ class Config:
     logging: Logging
     tools: Tools
     skills: Skills
+    acp: Acp
     channels: Channels
     auth: Auth
     secret_stores: SecretStores

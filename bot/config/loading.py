@@ -9,6 +9,7 @@ from bot.config.accounts import resolve_accounts
 from bot.config.agents import AgentResolver, check_workspaces, declare_agents
 from bot.config.config import Config
 from bot.config.credentials import Profiles, check_keys, keys_by_agent
+from bot.config.harnesses import check_harnesses
 from bot.config.includes import with_includes
 from bot.config.locations import default_config, named_config, state_folder
 from bot.config.model_names import ModelNames, provider_of
@@ -104,6 +105,7 @@ def _build(
     profiles.report_unresolved(in_use)
     accounts = resolve_accounts(settings.channels.discord, variables, problems)
     check_bindings(settings.bindings, agents, accounts, problems)
+    check_harnesses(settings.acp, declared, problems)
     check_keys(agents.values(), providers, keys, problems)
     tools = with_search_provider(settings.tools, variables, problems)
     if problems:
@@ -120,6 +122,7 @@ def _build(
         logging=settings.logging,
         tools=tools,
         skills=settings.skills,
+        acp=settings.acp,
         channels=settings.channels,
         auth=settings.auth,
         secret_stores=settings.secret_stores,

@@ -124,6 +124,19 @@ class AgentAuth(Section):
     isolated: StrictBool = False
 
 
+class AcpRuntime(Section):
+    agent: LowerName | None = None
+    cwd: Folder | None = None
+
+
+class Runtime(Section):
+    type: Literal["embedded", "acp"] = "embedded"
+    acp: AcpRuntime = section()
+
+    def harness_of(self, agent_id: str) -> str:
+        return (self.acp.agent or agent_id) if self.type == "acp" else ""
+
+
 class AgentEntry(Section):
     default: StrictBool = False
     name: Name | None = None
@@ -138,6 +151,7 @@ class AgentEntry(Section):
     tools: AgentTools = section()
     skills: tuple[Name, ...] | None = None
     auth: AgentAuth = section()
+    runtime: Runtime = section()
 
 
 class ListedAgent(AgentEntry):

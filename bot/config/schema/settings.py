@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from bot.config.schema.acp import Acp
 from bot.config.schema.agents import Agents
 from bot.config.schema.base import Amount, Range, Secret, Section, overlaid, section
 from bot.config.schema.bindings import Binding
@@ -72,6 +73,7 @@ class Settings(BaseSettings):
     logging: Logging = section()
     tools: Tools = section()
     skills: Skills = section()
+    acp: Acp = section()
     channels: Channels = section()
     auth: Auth = section()
     secret_stores: SecretStores = Field(default_factory=dict, validate_default=True, alias="secrets")
