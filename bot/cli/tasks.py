@@ -39,6 +39,7 @@ def declare(parser: ArgumentParser) -> None:
 def list_tasks(arguments: Namespace) -> None:
     if arguments.watch:
         return _watch(arguments)
+    from bot.sessions.approvals.wording import WAITING
     from bot.subagents.records import task_record
     from storage import tasks
     from storage.database import snapshot
@@ -55,7 +56,13 @@ def list_tasks(arguments: Namespace) -> None:
         print("There are no such tasks." if status or runtime else "There are no tasks.")
     else:
         rows = (
-            (it["runId"], it["status"], it["deliveryStatus"], ago(it["createdAt"]), it["label"])
+            (
+                it["runId"],
+                WAITING if it["awaitsApproval"] else it["status"],
+                it["deliveryStatus"],
+                ago(it["createdAt"]),
+                it["label"],
+            )
             for it in records
         )
         print_table(("RUN ID", "STATUS", "DELIVERY", "CREATED", "LABEL"), rows, total)

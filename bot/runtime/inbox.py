@@ -12,7 +12,7 @@ from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
 from bot.sessions import mailbox, posts
 from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
-from bot.subagents import lifecycle
+from bot.subagents import casting, lifecycle
 from storage import bindings, mail, runs, sessions, tasks, trees
 from storage.tables import MailKind, Origin, Session
 from storage.transaction import Transaction
@@ -35,6 +35,7 @@ class Approach:
     user_id: str
     user_name: str
     agent_id: str
+    is_invited: bool = False  # to press one button, which is no reason to send answers there
 
     def origin(self, owner: str) -> Origin:
         asker = LOCAL_ASKER if self.route.is_local else asker_on(self.route.channel, self.user_id)
@@ -64,10 +65,11 @@ def session_key(tx: Transaction, config: Config, approach: Approach) -> str:
 
 def open_session(tx: Transaction, config: Config, approach: Approach, origin: Origin) -> Session:
     key = session_key(tx, config, approach)
+    route = "" if approach.is_invited else origin.route
     if session := sessions.find(tx, key):
-        sessions.change(tx, session, last_route=origin.route)
+        sessions.change(tx, session, last_route=route or session.last_route)
         return session
-    return sessions.create(tx, key, approach.agent_id, last_route=origin.route)
+    return sessions.create(tx, key, approach.agent_id, last_route=route)
 
 
 def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said: Said) -> None:
@@ -115,7 +117,8 @@ def _tell_child(
     own = [task for task in tasks.unfinished_of_child(tx, child.key) if task.asker == origin.asker]
     joinable = {"followup": [], "collect": [task for task in own if task.started_at is None]}.get(mode, own)
     if joined := next(iter(joinable), None):
-        if mode == "interrupt" and (run := runs.live(tx, child.key)) and run.task_id == joined.id:
+        # Any message interrupts a coding agent, and stopping its run would end its process.
+        if mode == "interrupt" and not child.harness and (run := runs.live(tx, child.key)) and run.task_id == joined.id:
             _interrupt(tx, child, origin)
         mail.put(
             tx, child.key, origin, "message", text, key=origin.tree_id, task_id=joined.id, images=said.images
@@ -130,7 +133,8 @@ def _tell_child(
         label=child.label,
         name=tasks.of_child(tx, child.key)[-1].name,
         model=models_of(config, child)[0],
-        timeout_seconds=config.agents.defaults.subagents.run_timeout_seconds,
+        source=casting.source_of(child),
+        timeout_seconds=casting.default_timeout(config, child),
     )
     text = f"{_IN_THREAD}\n{text}"
     mail.put(tx, child.key, task, "task", text, key=origin.tree_id, task_id=task.id, images=said.images)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from storage import outbox, runs, tasks
+from storage import approvals, outbox, runs, tasks
 from storage.tables import Delivery, Task
 from storage.transaction import Transaction
 
@@ -43,6 +43,7 @@ def task_record(tx: Transaction, task: Task) -> dict[str, Any]:
         "taskId": task.id,
         "runId": task.id,
         "status": task.status,
+        "awaitsApproval": approvals.hold_up(tx, task),
         "deliveryStatus": delivery,
         "deliveryError": refusal or None,
         "label": task.label,

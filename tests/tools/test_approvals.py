@@ -1,6 +1,7 @@
 """A call that a person must allow."""
 
 import asyncio
+import json
 import re
 from dataclasses import replace
 
@@ -9,10 +10,16 @@ import pytest
 from bot.commands.card_view import draw_card
 from bot.core.arguments import Arguments
 from bot.core.questions import Question
+from bot.core.routes import decode_route
+from bot.gateway.reloading import Reloader
+from bot.runtime.questioner import Questioner
 from bot.tools.tool import OutsideTool
-from storage import runs
+from storage import runs, sessions
+from storage.tables import Approval, Post
+from storage.transaction import rows_of
 from tests.harness import SEND, call, say, spawn, together
-from tests.harness.acting import hold, slash
+from tests.harness.acting import hold, slash, statuses
+from tests.harness.config import merged
 from tests.harness.launching import add_launch, launch, report
 from tests.turns.scripts import Script
 
@@ -279,3 +286,83 @@ async def test_a_crash_while_waiting_keeps_the_question_and_one_after_it_runs_no
     assert "Allowed" in await closed(world, message)
     assert world.discord.posts("echo ran") == [message]
     assert count.read_text() == "ran\n"
+
+
+async def test_a_childs_question_is_listed_and_ends_with_its_timeout(scene, ran, admin):
+    scene.model.script("Plan", spawn("Fly", runTimeoutSeconds=60), say("Started."))
+    scene.model.script("Fly", launch("wing"))
+    await scene.bot.start()
+    scene.discord.mention("Plan")
+    before = replace(message := await question(scene, "wing"))
+    assert "waiting for approval" in (await admin("tasks", "list"))[1]
+    await scene.bot.skip(61)
+
+    assert "Withdrawn" in await closed(scene, message)
+    assert "settled already" in await press(scene, before, "Allow")
+    assert (await statuses(scene), ran) == (["timed_out"], [])
+
+
+async def test_losing_access_withdraws_an_askers_question_and_an_approvers_say(scene, ran):
+    discord, bot = scene.discord, scene.bot
+
+    async def edit(change):
+        bot.config = merged(bot.config, change)
+        (bot.state_dir / "config.json5").write_text(json.dumps(bot.config))
+        await Reloader(bot.services, lambda config: None).reload()
+
+    await bot.start(approvals_with(approvers=[str(discord.stranger.id)]))
+    message = await asked(scene, "rocket", by=discord.member)
+    await edit(approvals_with(approvers=[]))
+    assert "cannot use this bot" in await press(scene, message, "Allow", discord.stranger)
+    await edit(
+        {"channels": {"discord": {"guilds": {str(discord.guild_id): {"users": [str(discord.owner.id)]}}}}}
+    )
+
+    assert "Withdrawn" in await closed(scene, message)
+    assert not ran
+
+
+@pytest.mark.parametrize("way", ["retention", "erasure"])
+async def test_a_settled_question_leaves_the_store_with_its_conversation(scene, ran, admin, way):
+    def kept(tx):
+        return [*tx.all(rows_of(Approval)), *(it for it in tx.all(rows_of(Post)) if "rocket" in it.content)]
+
+    await scene.bot.start({"session": {"retentionDays": 1}})
+    before = replace(await asked(scene, "rocket"))
+    await press(scene, before, "Deny")
+    await scene.bot.settle()
+    approval, *_ = await scene.bot.services.store.read(kept)
+    if way == "retention":
+        await scene.bot.skip(2 * 86_400)
+    else:
+        await admin("sessions", "delete", approval.session_key)
+
+    assert not await scene.bot.services.store.read(kept)
+    assert "too old" in await press(scene, before, "Allow")
+
+
+async def test_deciding_in_a_dm_does_not_draw_a_shared_conversations_answers_there(scene, ran):
+    discord = scene.discord
+    await scene.bot.start(
+        approvals_with(approvers=[str(discord.stranger.id)]) | {"session": {"dmScope": "main"}}
+    )
+    await asked(scene, "rocket", discord.dm(discord.member), by=discord.member)
+    await press(
+        scene, await question(scene, "rocket", discord.dm(discord.stranger)), "Deny", discord.stranger
+    )
+
+    session = await scene.bot.services.store.read(sessions.get, "agent:main:main")
+    assert decode_route(session.last_route).target == str(discord.dm(discord.member).id)
+
+
+async def test_a_question_that_was_stored_but_not_shown_is_shown_after_a_restart(scene, ran, monkeypatch):
+    scene.model.script("Go", launch("rocket"), report)
+    with monkeypatch.context() as patch:
+        patch.setattr(Questioner, "start", lambda _: None)
+        await scene.bot.start()
+        scene.discord.mention("Go", by=scene.discord.member)
+        await parked(scene)
+        await scene.bot.stop()
+    await scene.bot.start()
+
+    assert (await question(scene, "rocket")).channel is scene.discord.general

@@ -90,8 +90,10 @@ class Poster:
 
     async def first_viewer(self, route: Route, user_ids: Sequence[str]) -> str | None:
         """Members are not cached, so each is fetched. Any doubt counts as not seeing."""
-        channel = self._client.get_channel(int(route.parent or route.target))
-        if not isinstance(channel, discord.abc.GuildChannel):
+        if not self._client.get_channel(channel_id := int(route.parent or route.target)):
+            await self._logged_in.wait()
+            await self._client.wait_until_ready()  # after a start, the servers are yet to arrive
+        if not isinstance(channel := self._client.get_channel(channel_id), discord.abc.GuildChannel):
             return None
         for user_id in user_ids:
             with suppress(discord.HTTPException, *NETWORK_FAULTS):

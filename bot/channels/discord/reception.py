@@ -63,7 +63,9 @@ class Reception:
         user, route = interaction.user, self.route(interaction.channel)
         if invited:
             agent_id = self._services.config.default_agent.id
-            return Approach(str(interaction.id), route, str(user.id), user.display_name, agent_id)
+            return Approach(
+                str(interaction.id), route, str(user.id), user.display_name, agent_id, is_invited=True
+            )
         return self._admit(interaction.id, route, user, self._speaker(user))
 
     def locate(self, written: str) -> Route | None:
