@@ -49,12 +49,12 @@ class SpawnRequest(Arguments):
     context: Literal["isolated", "fork"] | None = Field(
         None, description="fork: it also gets this conversation."
     )
-    cleanup: Literal["keep", "delete"] = "keep"
+    cleanup: Literal["keep", "delete"] = Field("keep", description="delete: archive it once it is done.")
     tools: list[str] | None = Field(None, description="Limits it to these tools.")
     output_schema: dict[str, Any] | None = Field(None, description="JSON Schema for its result.")
     cwd: str | None = Field(None, description="Folder to work in.")
     worktree: bool = Field(False, description="Work in its own git worktree of cwd; a diff comes back.")
-    sandbox: Literal["inherit", "require"] = "inherit"
+    sandbox: Literal["inherit", "require"] = Field("inherit", description="require: fail if unsandboxed.")
     # There is no choice to offer, but a model may spell out what it gets anyway.
     runtime: SkipJsonSchema[Literal["subagent"]] = "subagent"
 

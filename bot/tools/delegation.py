@@ -57,7 +57,7 @@ class Control(Arguments):
 
 
 def subagents(tx: Transaction, caller: Caller, arguments: Control) -> Output:
-    """List, kill or steer your sub-agents."""
+    """List or kill your sub-agents, or steer one that is at work with a message."""
     if arguments.action == "list":
         listed = targets.listed(tx, caller.session.key)
         return {

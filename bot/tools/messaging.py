@@ -32,7 +32,7 @@ class Sending(Arguments):
 
 
 def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
-    """Post a message now."""
+    """Post a message or file now, while you go on working, or in another place."""
     config, session, run = caller.config, caller.session, caller.run
     assert run
     text = sanitise(arguments.message, config.redact)

@@ -63,7 +63,9 @@ def sessions_history(tx: Transaction, caller: Caller, arguments: Reading) -> Out
 class Sending(Arguments):
     ignored = ("timeoutSeconds",)
 
-    session_key: str = Field(validation_alias=AliasChoices("sessionKey", "label"))
+    session_key: str = Field(
+        description="Its childSessionKey.", validation_alias=AliasChoices("sessionKey", "label")
+    )
     message: str = Field(max_length=spawning.LONGEST_TASK)
 
 

@@ -22,7 +22,7 @@ _ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
 
 class Fetching(Arguments):
     url: str = Field(max_length=8000)
-    offset: int = Field(0, ge=0)
+    offset: int = Field(0, ge=0, description="In characters.")
     max_chars: int | None = Field(None, ge=1)
     extract_mode: SkipJsonSchema[Literal["markdown", "text"]] = "markdown"
 
