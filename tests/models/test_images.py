@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from bot.agent.requests import Prompt, build_request, size_of
-from bot.core.entries import Input, Reply
+from bot.core.entries import Input, Reply, ToolCall, ToolResult
 from bot.core.errors import UserError
 from bot.models import images
 from bot.models.catalogue import Model
@@ -92,6 +92,18 @@ async def test_an_image_is_sent_in_each_format_before_its_text(bench, server, ap
             "type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}
         },
     }[api]  # fmt: skip
+
+
+async def test_a_tools_image_follows_all_results_of_its_step_in_each_format(bench, server, api, tmp_path):
+    data = images.load(tmp_path, [name := kept(tmp_path)])[name].base64
+    step = Reply("", (ToolCall("a", "read", "{}"), ToolCall("b", "glob", "{}")))
+    results = ToolResult("a", "read", "First result", images=(name,)), ToolResult("b", "glob", "Last result")
+    await bench.ask(*built([Input("Look"), step, *results]))
+
+    sent = json.dumps(server.bodies)
+    assert (
+        sent.index("First result") < sent.index("Last result") < sent.index(data) < sent.index("read call a")
+    )
 
 
 async def test_a_copy_that_is_gone_or_damaged_leaves_a_note(bench, server, api, tmp_path):
