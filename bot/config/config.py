@@ -15,9 +15,11 @@ from bot.config.schema.acp import Acp
 from bot.config.schema.agents import Agents
 from bot.config.schema.base import overlaid
 from bot.config.schema.bindings import Binding
+from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Account, Channels
 from bot.config.schema.models import Models
+from bot.config.schema.plugins import Plugins
 from bot.config.schema.secrets import Auth, SecretStores
 from bot.config.schema.settings import Commands, Gateway, Logging, Session, Storage
 from bot.config.schema.skills import Skills
@@ -42,9 +44,11 @@ class Config:
     storage: Storage
     logging: Logging
     tools: Tools
+    browser: Browser
     skills: Skills
     acp: Acp
     channels: Channels
+    plugins: Plugins
     auth: Auth
     secret_stores: SecretStores
 

@@ -86,6 +86,7 @@ def _build(
     if settings is None:
         raise problems.failure(secrets)
 
+    secrets.update(it.url.get_secret_value() for it in settings.channels.others.values() if it.url)
     providers = merge_providers(settings.models, variables, problems)
     declared = declare_agents(
         settings.agents, file=file, state_dir=state_dir, environ=outer, problems=problems
@@ -121,9 +122,11 @@ def _build(
         storage=settings.storage,
         logging=settings.logging,
         tools=tools,
+        browser=settings.browser,
         skills=settings.skills,
         acp=settings.acp,
         channels=settings.channels,
+        plugins=settings.plugins,
         auth=settings.auth,
         secret_stores=settings.secret_stores,
         path=file,
@@ -170,6 +173,8 @@ def _report_unset(
                 pass
             case ("channels", "discord", "accounts", str(name), "token") if name.lower() in switched_off:
                 pass
+            case ("channels", name, "url" | "botToken") if name != "discord":
+                pass  # it matters only to a script that sends there
             case ("tools", "web", "search", _) if not settings.tools.web.search.enabled:
                 pass
             case ("models", "providers", str(provider_id), *_) if provider_id.lower() not in in_use:

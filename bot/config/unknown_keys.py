@@ -12,6 +12,9 @@ _RESTRICTIONS = frozenset({
     "requireMention", "roles", "sendPolicy", "tools", "toolsBySender", "users",
 })  # fmt: skip
 
+# These keep the browser to some hosts, or off this machine.
+_BROWSER_LIMITS = ("ssrfPolicy.hostnameAllowlist", "ssrfPolicy.blockedHostnames", "attachOnly", "cdpUrl")
+
 _DOCKER_LIMITS = ("memory", "memorySwap", "cpus", "pidsLimit", "ulimits", "seccompProfile", "apparmorProfile")
 
 # OpenClaw keys that happen to be one letter away from ours.
@@ -38,6 +41,8 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
         case ("tools", "web", "enabled"), False:
             return True
         case ("agents", _, _, "tools", "subagents" | "sessions" | "web"), _:
+            return bool(value)
+        case ("browser", key), _ if key in _BROWSER_LIMITS:
             return bool(value)
     return (path[-1] in _RESTRICTIONS and bool(value)) or _confines(path, value, document)
 

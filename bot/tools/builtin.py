@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from bot.tools import delegation, files, memory, messaging, sessions
+from bot.tools.browser import tool as browser
 from bot.tools.shell import tools as shell
 from bot.tools.tool import Tool
 from bot.tools.web import fetch, search
 
 TOOLS: Mapping[str, Tool] = {
     tool.name: tool
-    for family in (delegation, sessions, messaging, files, shell, fetch, search, memory)
+    for family in (delegation, sessions, messaging, files, shell, fetch, search, browser, memory)
     for tool in family.TOOLS
 }

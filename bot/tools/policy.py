@@ -41,6 +41,18 @@ def has_owners_rights(config: Config, session: Session, origin: Origin, tool: st
     )
 
 
+def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
+    """Why the session can have no coding agent for this asker. Rules deny or grant them as `acp`."""
+    if not config.acp.is_on:
+        return "Coding agents are turned off (acp.enabled, acp.dispatch.enabled)."
+    if is_sandboxed(agent_of(config, session), session.key):
+        return "A coding agent runs on the host, so a sandboxed session cannot have one."
+    if not has_owners_rights(config, session, origin, "acp"):
+        return "Only owners can use a coding agent, unless toolsBySender grants acp."
+    rule = next((it.name for it in _stages(config, session, origin) if matches("acp", it.deny)), None)
+    return f"Coding agents are denied by {rule}." if rule else ""
+
+
 def allowed(config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]) -> list[str]:
     return [name for name, rule in removals(config, session, origin, tools).items() if rule is None]
 
@@ -65,6 +77,8 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
     if settings_of(config, agent).mode == "deny":
         yield Stage("tools.exec.mode is deny", deny=("group:runtime",))
     if is_sandboxed(agent, session.key):
+        if not agent.sandbox.browser.allow_host_control:
+            yield Stage("a sandboxed session needs sandbox.browser.allowHostControl", deny=("browser",))
         yield _stage("tools.sandbox.tools", config.tools.sandbox.tools)
         yield _stage(f"tools.sandbox.tools of the agent {agent.id}", agent.tools.sandbox.tools)
     if session.depth:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, StrictBool
 
-from bot.config.schema.base import Amount, Name, Section, renamed
+from bot.config.schema.base import Amount, Name, Section, renamed, section
 
 
 def _one_program(entry: str) -> str:
@@ -32,10 +32,15 @@ class Elevated(Section):
     enabled: StrictBool = True
 
 
+class SandboxBrowser(Section):
+    allow_host_control: StrictBool = False
+
+
 class Sandbox(Section):
     mode: Literal["off", "non-main", "all"] | None = None  # unset: wherever bubblewrap works
     network: StrictBool = False
     workspace_access: Literal["none", "ro", "rw"] = "rw"
+    browser: SandboxBrowser = section()
 
     @classmethod
     def respell(cls, written: dict[str, Any]) -> dict[str, Any]:

@@ -9,10 +9,12 @@ from bot.config.schema.acp import Acp
 from bot.config.schema.agents import Agents
 from bot.config.schema.base import Amount, Range, Secret, Section, overlaid, section
 from bot.config.schema.bindings import Binding
+from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, Reset, ResetByType, ThreadBindings
 from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
 from bot.config.schema.models import Models
+from bot.config.schema.plugins import Plugins
 from bot.config.schema.secrets import Auth, SecretStores
 from bot.config.schema.skills import Skills
 from bot.config.schema.tools import Tools
@@ -72,9 +74,11 @@ class Settings(BaseSettings):
     storage: Storage = section()
     logging: Logging = section()
     tools: Tools = section()
+    browser: Browser = section()
     skills: Skills = section()
     acp: Acp = section()
     channels: Channels = section()
+    plugins: Plugins = section()
     auth: Auth = section()
     secret_stores: SecretStores = Field(default_factory=dict, validate_default=True, alias="secrets")
 

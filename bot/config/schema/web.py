@@ -28,6 +28,13 @@ def _http_url(written: str) -> str:
     return written
 
 
+def without_ssrf_policy(written: dict[str, Any]) -> dict[str, Any]:
+    current = flattened(written, "ssrfPolicy")
+    for old in ("ssrfPolicy.allowPrivateNetwork", "ssrfPolicy.dangerouslyAllowPrivateNetwork"):
+        current = renamed(current, {old: "allowPrivateNetwork"})
+    return current
+
+
 class Fetch(Section):
     enabled: StrictBool = True
     allow_private_network: StrictBool = False
@@ -42,10 +49,7 @@ class Fetch(Section):
 
     @classmethod
     def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
-        current = flattened(written, "ssrfPolicy")
-        for old in ("ssrfPolicy.allowPrivateNetwork", "ssrfPolicy.dangerouslyAllowPrivateNetwork"):
-            current = renamed(current, {old: "allowPrivateNetwork"})
-        return current
+        return without_ssrf_policy(written)
 
 
 class Search(Section):

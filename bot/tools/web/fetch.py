@@ -30,7 +30,7 @@ class Fetching(Arguments):
 async def web_fetch(caller: Caller, arguments: Fetching) -> Output:
     """Read an http(s) page as Markdown, or a PDF, JSON or text. Runs no JavaScript."""
     config, settings = caller.config, caller.config.tools.web.fetch
-    url = _parsed(arguments.url)
+    url = http_url(arguments.url)
     refuse_secrets(config, f"{arguments.url} {url}")
     page = await download(
         url,
@@ -63,7 +63,7 @@ async def web_fetch(caller: Caller, arguments: Fetching) -> Output:
     return f"{part}\n[Cut: the rest is past the size limit and cannot be fetched.]" if is_cut else part
 
 
-def _parsed(written: str) -> URL:
+def http_url(written: str) -> URL:
     try:
         url = URL(written.strip())
         if url.scheme in ("http", "https") and url.host:

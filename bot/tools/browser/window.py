@@ -1,0 +1,137 @@
+"""The tabs of one context, of which the newest is acted on."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlsplit
+
+from playwright import async_api as playwright
+from playwright.async_api import BrowserContext, Dialog, Locator, Page, Request
+
+from bot.config.config import Config
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import shorten
+from bot.core.quoting import as_data
+from bot.tools.browser.chromium import Chromium
+from bot.tools.browser.proxy import Proxy
+from bot.tools.web.addresses import NotPublic
+
+MOST_TABS = 5
+ELEMENT_SECONDS = 5.0  # for an element to become visible, still and enabled
+SETTLING_SECONDS = 2.0  # for what an action has made the page load
+_QUIET_SECONDS = 0.05
+_MOST_NOTES = 5
+_AWAITED = ("document", "script", "stylesheet", "xhr", "fetch")
+
+
+class Window:
+    def __init__(self, context: BrowserContext, proxy: Proxy) -> None:
+        self.context = context
+        self.notes: list[str] = []  # what happened that the page does not show
+        self.failure: UserError | None = None  # why a tab could not load its page
+        self._proxy = proxy
+        self._loading: set[Request] = set()
+        context.on("page", self._admit)
+        context.on("dialog", self._dismiss)
+        context.on("request", self._begun)
+        context.on("requestfinished", self._ended)
+        context.on("requestfailed", self._failed)
+        context.on("response", self._answered)
+
+    @property
+    def page(self) -> Page:
+        if not self.context.pages:
+            raise UserError("No page is open. Use open first.")
+        return self.context.pages[:MOST_TABS][-1]
+
+    async def element(self, ref: str) -> Locator:
+        found = self.page.locator(f"aria-ref={ref}")
+        with suppress(playwright.Error):  # its frame has gone
+            if await found.count():
+                return found
+        raise UserError(f"The page has no {ref} now. Take a snapshot for its present refs.")
+
+    def begin(self) -> None:
+        self.failure = None
+        self._loading.clear()  # a long poll holds up only the action that started it
+
+    async def settle(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SETTLING_SECONDS):
+                quiet = 0
+                while quiet < 2:
+                    await asyncio.sleep(_QUIET_SECONDS)
+                    quiet = 0 if self._loading else quiet + 1
+
+    def _note(self, text: str) -> None:
+        self.notes = [*self.notes, text][-_MOST_NOTES:]
+
+    async def _admit(self, page: Page) -> None:
+        page.on("download", lambda _: self._note("A download was refused."))
+        if page in self.context.pages[MOST_TABS:]:
+            self._note(f"A new tab was closed: {MOST_TABS} are open.")
+            with suppress(playwright.Error):
+                await page.close()
+
+    async def _dismiss(self, dialog: Dialog) -> None:
+        with suppress(playwright.Error):
+            if dialog.type == "beforeunload":  # dismissing it would make the page impossible to leave
+                await dialog.accept()
+            else:
+                self._note(f"Dismissed {dialog.type}: {dialog.message}")
+                await dialog.dismiss()
+
+    def _begun(self, request: Request) -> None:
+        if request.resource_type in _AWAITED:
+            self._loading.add(request)
+
+    def _ended(self, request: Request) -> None:
+        self._loading.discard(request)
+
+    def _answered(self, response: playwright.Response) -> None:
+        if response.status >= 400 and _is_for_a_tab(response.request):
+            self._note(f"HTTP {response.status}")
+
+    def _failed(self, request: Request) -> None:
+        self._ended(request)
+        if _is_for_a_tab(request) and "ERR_ABORTED" not in (reason := request.failure or ""):
+            self.failure = _unreachable(self._proxy.faults.get(urlsplit(request.url).hostname or ""), reason)
+
+
+@asynccontextmanager
+async def opened(chromium: Chromium, config: Config, *, private: bool) -> AsyncIterator[Window]:
+    async with Proxy(private=private).listening() as proxy, chromium.context(config, proxy) as context:
+        context.set_default_timeout(ELEMENT_SECONDS * 1000)
+        yield Window(context, proxy)
+
+
+def explained(error: playwright.Error, config: Config) -> UserError:
+    """Playwright quotes the page, so its words are fenced."""
+    first, *log = config.redact.known(error.message).strip().split("\n")
+    why = [line.strip(" -") for line in log if "intercepts" in line or " is not " in line][-1:]
+    return UserError(f"That failed.\n{as_data(shorten(' '.join([first, *why]), 400))}")
+
+
+def _is_for_a_tab(request: Request) -> bool:
+    try:
+        return request.is_navigation_request() and not request.frame.parent_frame
+    except playwright.Error:  # a new tab has no frame yet
+        return True
+
+
+def _unreachable(fault: OSError | None, reason: str) -> UserError:
+    match fault:
+        case NotPublic():
+            return Refused(
+                "That leads to a loopback, private or link-local address. "
+                "Only an admin can allow those, with browser.allowPrivateNetwork."
+            )
+        case socket.gaierror():
+            return UserError("That host name could not be looked up.")
+        case OSError(errno=number):
+            return UserError(
+                f"Could not connect: {os.strerror(number) if number else 'no address answered'}."
+            )
+    return UserError(f"The page could not be loaded: {reason}.")
