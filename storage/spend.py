@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from storage.tables import DailyTotal, Run, Spend
+from storage.tables import DailyTotal, Run, Spend, Tree
 from storage.transaction import Transaction, table_of
 
 
@@ -16,7 +16,10 @@ class Cost(NamedTuple):
     unpriced_calls: int = 0
 
 
+SUMS = ("calls", *Cost._fields)
+
 _spend = table_of(Spend)
+_SUMMED = [func.sum(_spend.c[name]).label(name) for name in SUMS]
 _ADD = (
     _spend.update()
     .where(*(column == bindparam(f"of_{column.name}") for column in _spend.primary_key))
@@ -24,10 +27,16 @@ _ADD = (
     .values({name: _spend.c[name] + bindparam(f"more_{name}") for name in Cost._fields})
 )
 _BY_MODEL = (
-    select(_spend.c.agent_id, _spend.c.model)
-    .add_columns(*(func.sum(_spend.c[name]).label(name) for name in ("calls", *Cost._fields)))
+    select(_spend.c.agent_id, _spend.c.model, *_SUMMED)
     .where(_spend.c.day == bindparam("today"))
     .group_by(_spend.c.agent_id, _spend.c.model)
+)
+_BETWEEN = tuple(
+    select(*columns, *_SUMMED)
+    .where(_spend.c.day.between(bindparam("first"), bindparam("last")))
+    .where(*(it == func.coalesce(bindparam(it.name), it) for it in (_spend.c.asker, _spend.c.root_key)))
+    .group_by(*columns)
+    for columns in ((_spend.c.day, _spend.c.model), (_spend.c.asker, _spend.c.root_key, _spend.c.job_id))
 )
 
 
@@ -42,6 +51,7 @@ def record(tx: Transaction, run: Run, agent_id: str, model: str, cost: Cost) -> 
         "asker": run.asker,
         "root_key": run.root_key,
         "model": model,
+        "job_id": tx.get(Tree, run.tree_id).job_id or "",
     }
     where = {f"of_{name}": value for name, value in key.items()}
     more = {f"more_{name}": value for name, value in cost._asdict().items()}
@@ -63,6 +73,13 @@ def usd_today(tx: Transaction, agent_id: str, asker: str) -> tuple[float, float]
 def today_by_model(tx: Transaction) -> list[Any]:
     """For each `agent_id` and `model`: the `calls`, and the fields of `Cost`."""
     return tx.tuples(_BY_MODEL, today=today(tx))
+
+
+def between(
+    tx: Transaction, first: str, last: str, asker: str | None, root_key: str | None
+) -> list[list[Any]]:
+    """Two lists of rows that end in `SUMS`: by `day` and `model`, and by `asker`, `root_key` and `job_id`."""
+    return [tx.tuples(it, first=first, last=last, asker=asker, root_key=root_key) for it in _BETWEEN]
 
 
 def _total_keys(tx: Transaction, agent_id: str, asker: str) -> tuple[str, str]:

@@ -81,6 +81,8 @@ class Session(SQLModel, table=True):
     model: str | None = None
     thinking: str | None = None
     tools: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))  # the most that it may use
+    # Its requester's policy stages for MCP tools, whose names may not have been known at the spawn.
+    mcp_rules: list[Any] | None = Field(None, sa_type=JSON(none_as_null=True))
     cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
     folder: str = ""  # where it works, if not in its place's working folder
     worktree_of: str = ""  # the repository of which `folder` is a worktree, or a part of one
@@ -265,6 +267,9 @@ class Post(SQLModel, table=True):
     kind: PostKind = Field(sa_type=String)  # a passing one is of no use later, or elsewhere
     content: str  # JSON; empty to delete what it replaces
     replaces: str | None = None  # the key of an earlier post, whose message is changed instead
+    reply: str = ""  # what the parts of one reply of the agent share
+    speech: str | None = None  # JSON, on the first part: the whole reply, until the plugins have seen it
+    verdict: dict[str, Any] | None = Field(None, sa_type=JSON(none_as_null=True))  # why they let nothing out
     nonce: str
     doubtful: bool = False  # an earlier attempt may have got through
     failing_since: float | None = None
@@ -415,6 +420,7 @@ class Spend(SQLModel, table=True):
     asker: str = Field(primary_key=True)
     root_key: str = Field(primary_key=True)
     model: str = Field(primary_key=True)
+    job_id: str = Field(primary_key=True)  # empty unless a scheduled job caused it
     calls: int
     input_tokens: int = Field(sa_type=BigInteger)
     output_tokens: int = Field(sa_type=BigInteger)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from bot.cli import backup, completion, doctor, gateway, models, pairing, sessions, tasks, worker
+from bot.cli import backup, completion, doctor, gateway, models, pairing, sessions, tasks, usage, worker
 from bot.cli.agent import command as agent
 from bot.cli.chat import command as chat
 from bot.cli.setup import command as setup
@@ -87,6 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     agent.declare(commands.add_parser("agent", parents=[common], help="run one turn, for a script"))
     sessions.declare(commands.add_parser("sessions", parents=[common], help="look after conversations"))
     tasks.declare(commands.add_parser("tasks", parents=[common], help="list, watch or stop sub-agent tasks"))
+    usage.declare(commands.add_parser("usage", parents=[common], help="show what the models have cost"))
     models.declare(commands.add_parser("models", parents=[common], help="list the models that can be used"))
     pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
     worker.declare(commands.add_parser("worker", parents=[common], help="run sub-agents for a gateway"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from bot.cli.actions import NO_LIMIT, Actions, config_of, limit, positive
 from bot.cli.locating import store_of
 from bot.cli.printing import ago, plain, print_labelled, print_outcome, print_record, print_table
-from bot.core.amounts import counted, tokens
+from bot.core.amounts import counted, moment, tokens
 from bot.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -23,6 +23,12 @@ def declare(parser: ArgumentParser) -> None:
     flag("--limit", type=limit, default=100, metavar="N", help="a number or all (default: 100)")
     showing = actions.add("show", show, "show a session and its latest messages")
     showing.add_argument("--last", type=limit, default=20, metavar="N", help="a number or all (default: 20)")
+    searching = actions.add("search", search, "find messages and results, the newest first")
+    searching.add_argument("query", nargs="+", help="words that must all be there, or a '\"phrase\"'")
+    searching.add_argument("--session", dest="key", metavar="KEY", help="only this one and its sub-agents")
+    searching.add_argument(
+        "--limit", type=limit, default=20, metavar="N", help="a number or all (default: 20)"
+    )
     compacting = actions.add("compact", compact, "summarise a conversation, to make it cheaper")
     deleting = actions.add("delete", delete, "erase a conversation, its sub-agents and their files, for good")
     deleting.add_argument("--stop", action="store_true", help="first stop whatever it is working on")
@@ -87,6 +93,28 @@ def show(arguments: Namespace) -> None:
         calls = [f"{call['name']}({call['arguments']})" for call in message.get("calls", ())]
         print()
         print_labelled(f"{plain(message['role']):11}", "\n".join([message["text"], *calls]).strip())
+
+
+def search(arguments: Namespace) -> None:
+    from bot.sessions.search import finding
+    from bot.sessions.search.passages import mark
+
+    marks = [mark("below", _meant(arguments).key)] if arguments.key else finding.EVERYWHERE
+    hits = finding.find_alone(config_of(arguments), " ".join(arguments.query), marks, arguments.limit)
+    if arguments.json:
+        records = [
+            {"sessionKey": it.session_key, "sessionId": it.session_id, "label": it.label, "role": it.role}
+            | {"speaker": it.speaker, "createdAt": int(it.at * 1000), "snippet": it.snippet, "url": it.link}
+            for it in hits
+        ]
+        print(json.dumps({"count": len(records), "results": records}))
+        return
+    blocks = (
+        plain(f"{it.session_key}  {it.speaker or it.role}  {moment(it.at)}  {it.link}").rstrip()
+        + f"\n    {plain(it.snippet)}"
+        for it in hits
+    )
+    print("\n".join(blocks) or "Nothing has all of those words.")
 
 
 def compact(arguments: Namespace) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bot.commands import conversation, reports, subagents, threads
+from bot.commands import conversation, reports, search, subagents, threads, usage
 from bot.commands.command import Answer, Call, Command
 from storage.transaction import Transaction
 
@@ -21,6 +21,7 @@ def help_(tx: Transaction, call: Call) -> Answer:
 _TOPICS = {
     "Sub-agents": subagents.COMMANDS,
     "Threads": threads.COMMANDS,
+    "Looking back": (*search.COMMANDS, *usage.COMMANDS),
     "This conversation": (*conversation.COMMANDS, *reports.COMMANDS, Command.of("help", help_)),
 }
 COMMANDS: Mapping[str, Command] = {command.name: command for topic in _TOPICS.values() for command in topic}

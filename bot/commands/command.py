@@ -1,12 +1,12 @@
 """A command is a typed function that runs as one transaction. Its signature gives its options."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, get_args, get_origin
 
 from bot.config.config import Config
-from bot.core.channel import Button
+from bot.core.channel import Button, File
 from bot.core.markdown import escape
 from bot.runtime.inbox import Approach
 from bot.runtime.services import Services
@@ -28,6 +28,7 @@ class About:
 
     description: str
     suggest: Suggest | None = None
+    keeps_quotes: bool = False  # when typed, quotes around the whole value are part of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,7 @@ class Call:
     approach: Approach
     caller: Caller  # in a bound thread, the conversation that the bound session belongs to
     addressed: Caller  # the session that a message here would go to
+    is_overheard: bool = False  # its answer is posted where others can read it
 
     @property
     def person(self) -> str:
@@ -56,9 +58,11 @@ class Answer:
     notice: str = ""  # for the others, when something that they share has changed
     buttons: Sequence[Button] = ()
     is_posted: bool = False  # the command posts what it did, so a typed one needs no answer
+    files: Sequence[File] = ()  # made in memory
 
 
-Handler = Callable[..., Answer]
+# One that is async is given the store in place of a transaction, so that it holds up no writer.
+Handler = Callable[..., Answer | Awaitable[Answer]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,10 @@
 """The one way in for messages, commands and presses from people who are heard."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
+from inspect import iscoroutinefunction
+from typing import cast
 
 from loguru import logger
 
@@ -19,6 +22,8 @@ from storage.errors import StoreError
 from storage.tables import Session
 from storage.transaction import Transaction
 
+Act = Callable[[Transaction, Call], Answer]
+
 
 class Desk:
     def __init__(self, services: Services) -> None:
@@ -31,15 +36,17 @@ class Desk:
             return
         try:
             command, values = typed.parse(said.text)
-            await self._store.write(self._answer_in_public, approach, command.handler, values)
+            act = await self._prepare(approach, command.handler, values, is_typed=True)
+            await self._store.write(self._answer_in_public, approach, act)
         except Exception as error:
             failure = self._explain(error)
-            await self._store.write(self._answer_in_public, approach, lambda *_: failure, {})
+            await self._store.write(self._answer_in_public, approach, lambda *_: failure)
 
     async def command(self, approach: Approach, handler: Handler, values: Mapping[str, object]) -> Answer:
         """The answer is for the caller alone, and it says why if the command changed nothing."""
         try:
-            return await self._store.write(self._answer_in_private, approach, handler, values)
+            act = await self._prepare(approach, handler, values, is_typed=False)
+            return await self._store.write(self._answer_in_private, approach, act)
         except Exception as error:
             return self._explain(error)
 
@@ -51,34 +58,44 @@ class Desk:
         config = self._services.config
         await self._store.write(receipts.thread_lost, config, sender, channel_id, with_threads=with_threads)
 
-    def _answer_in_public(
-        self, tx: Transaction, approach: Approach, handler: Handler, values: Mapping[str, object]
-    ) -> None:
-        if call := self._accept(tx, approach):
-            answer = handler(tx, call, **values)
-            if not answer.is_posted:
-                posts.post(tx, call.caller.config, call.caller.origin, answer.text, buttons=answer.buttons)
+    async def _prepare(
+        self, approach: Approach, handler: Handler, values: Mapping[str, object], *, is_typed: bool
+    ) -> Act:
+        """An async command is accepted only together with its answer, so a crash between loses nothing."""
+        if not iscoroutinefunction(handler):
+            return cast("Act", partial(handler, **values))
+        call = await self._store.write(self._call, approach)
+        is_overheard = is_typed and not approach.route.is_direct
+        answer: Answer = await handler(self._store, replace(call, is_overheard=is_overheard), **values)
+        return lambda *_: answer
 
-    def _answer_in_private(
-        self, tx: Transaction, approach: Approach, handler: Handler, values: Mapping[str, object]
-    ) -> Answer:
+    def _answer_in_public(self, tx: Transaction, approach: Approach, act: Act) -> None:
+        if call := self._accept(tx, approach):
+            answer, config = act(tx, call), call.caller.config
+            if not answer.is_posted:
+                posts.post(
+                    tx, config, call.caller.origin, answer.text, buttons=answer.buttons, files=answer.files
+                )
+
+    def _answer_in_private(self, tx: Transaction, approach: Approach, act: Act) -> Answer:
         if not (call := self._accept(tx, approach)):
             raise UserError("That has been done already.")
-        answer, config = handler(tx, call, **values), call.caller.config
+        answer, config = act(tx, call), call.caller.config
         if answer.notice and not approach.route.is_direct:
             posts.post(tx, config, call.caller.origin, answer.notice)
         return replace(answer, text=config.redact(answer.text))
 
     def _accept(self, tx: Transaction, approach: Approach) -> Call | None:
         """None for something that has been seen before."""
+        is_new = trees.plant(tx, approach.origin(self._services.owner).tree_id)
+        return self._call(tx, approach) if is_new else None
+
+    def _call(self, tx: Transaction, approach: Approach) -> Call:
         config, origin = self._services.config, approach.origin(self._services.owner)
-        if not trees.plant(tx, origin.tree_id):
-            return None
 
         def acting_in(session: Session) -> Caller:
-            return Caller(
-                config, session, origin, policy.allowed(config, session, origin, self._services.tools)
-            )
+            tools = policy.allowed(config, session, origin, self._services.all_tools())
+            return Caller(config, session, origin, tools, mcp_rules=policy.mcp_rules(config, session, origin))
 
         addressed = acting_in(session := inbox.open_session(tx, config, approach, origin))
         caller = acting_in(sessions.get(tx, session.root_key)) if session.depth else addressed

@@ -34,7 +34,7 @@ def parse(text: str) -> tuple[Command, Values]:
         rest = _take_last_word(rest, options[name], written)
     if words and rest:
         word, more = _first_word(rest)
-        written[words[-1]], rest = rest if more else word, ""
+        written[words[-1]], rest = rest if more or options[words[-1]].about.keeps_quotes else word, ""
     if rest or any(option.required and not written.get(option.name) for option in command.options):
         raise UserError(f"Type it like this: `{command.usage}`")
     return command, {name: _value(options[name], value) for name, value in written.items()}

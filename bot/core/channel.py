@@ -1,5 +1,6 @@
 """What the runtime needs from a place where people read messages."""
 
+from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
@@ -22,11 +23,17 @@ class Button(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """Either `text`, or a file on disk, by a path without links."""
+    """One of `text`, bytes in `base64`, and a file on disk, by a path without links."""
 
     name: str
     text: str = ""
     path: str = ""
+    base64: str = ""
+
+    @property
+    def data(self) -> bytes:
+        """Of one that is not on disk."""
+        return b64decode(self.base64) or self.text.encode()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """The tool policy: a row of stages, each of which can only take tools away."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ REQUESTER_ONLY_TOOLS = (
     "message",
     "memory",
 )
-OWNER_ONLY_TOOLS = ("cron", "browser", MCP_TOOLS)
+OWNER_ONLY_TOOLS = ("cron", "browser")
 
 _SESSION_TOOLS = (*ORCHESTRATOR_TOOLS, "sessions_send", "sessions_search", "session_status")
 _FILE_TOOLS = ("read", "write", "edit", "grep", "glob")
@@ -45,6 +46,7 @@ PROFILES = {
         "message",
         "sessions_list",
         "sessions_history",
+        "sessions_search",
         "sessions_send",
         "session_status",
         MCP_TOOLS,
@@ -61,16 +63,34 @@ class Stage(NamedTuple):
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
-    return any(
-        fnmatchcase(tool.lower(), name)
-        for pattern in patterns
-        for name in _NAMES.get(pattern.lower(), (pattern.lower(),))
-    )
+    return any(_matches(tool.lower(), pattern.lower()) for pattern in patterns)
+
+
+def _matches(tool: str, pattern: str) -> bool:
+    if pattern == "group:plugins":  # all that does not come with the bot
+        return not any(tool in names for names in _NAMES.values())
+    return any(fnmatchcase(tool, name) for name in _NAMES.get(pattern, (pattern,)))
 
 
 def removed_by(tool: str, stages: Iterable[Stage]) -> str | None:
     """The name of the first stage that takes the tool away."""
     for name, allow, deny in stages:
-        if matches(tool, deny) or (allow is not None and not matches(tool, allow)):
+        if matches(tool, deny) or (allow is not None and not _admits(allow, tool)):
             return name
     return None
+
+
+def _admits(allow: Sequence[str], tool: str) -> bool:
+    """`notes__*` stands for a server's unknown tools, and passes if one of them could."""
+    if not tool.endswith("*"):
+        return matches(tool, allow)
+    prefix = tool[:-1].lower()
+    for pattern in _expanded(allow):
+        start = re.split(r"[*?[]", pattern)[0]
+        if start.startswith(prefix) or (start != pattern and prefix.startswith(start)):
+            return True
+    return False
+
+
+def _expanded(patterns: Iterable[str]) -> Iterator[str]:
+    return (name for pattern in patterns for name in _NAMES.get(pattern.lower(), (pattern.lower(),)))

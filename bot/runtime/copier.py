@@ -1,6 +1,7 @@
 """Keeps the JSONL files in step with the store, a moment behind it and out of everybody's way."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from loguru import logger
 
@@ -14,7 +15,9 @@ PAUSE_AFTER_FAULT = 30
 
 
 class TranscriptCopier:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, also: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`also` is other work that follows the transcripts at the same distance."""
+        self._also = also
         self._store = store
         self._background = Background()
         self._changed = asyncio.Event()
@@ -46,6 +49,9 @@ class TranscriptCopier:
         while await self._changed.wait():
             await asyncio.sleep(PAUSE_SECONDS)
             self._changed.clear()
+            if self._also:
+                with logger.catch(message="Following the transcripts failed"):
+                    await self._also()
             if not await self.copy():
                 await asyncio.sleep(PAUSE_AFTER_FAULT)
                 self._changed.set()

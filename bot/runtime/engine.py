@@ -1,5 +1,6 @@
 """Starts and stops everything that acts on the store."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -14,6 +15,7 @@ from bot.runtime.sender import Sender
 from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
 from bot.sessions.approvals import asking
+from bot.sessions.search import indexing
 from storage import bindings, work
 from storage.owners import GATEWAY
 from storage.topics import Topic
@@ -36,7 +38,7 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(holding(services))
         for part in (
-            TranscriptCopier(services.store),
+            TranscriptCopier(services.store, lambda: indexing.catch_up(services.store, services.config)),
             Sender(services),
             Questioner(services),
             Scheduler(services),
@@ -56,4 +58,4 @@ async def holding(services: Services) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        await holdings.close()
+        await asyncio.gather(holdings.close(), services.mcp.close())

@@ -1,14 +1,14 @@
 """Runs a step's tool calls side by side. Whatever goes wrong goes back to the model as that call's result."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import orjson
 from loguru import logger
 
-from bot.core.arguments import Arguments
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
+from bot.core.policy import Stage
 from bot.core.questions import Question
 from bot.models.interface import ToolSpec
 from bot.runtime import steps
@@ -18,12 +18,14 @@ from bot.runtime.services import Services
 from bot.sessions.approvals import asking, deciding
 from bot.subagents.caller import Caller
 from bot.tools import policy
-from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool
+from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool, Tool
 from storage import runs
 from storage.errors import StoreError
 from storage.runs import Fenced
 from storage.tables import Run
 from storage.transaction import Transaction
+
+Offered = Mapping[str, Tool]
 
 MOST_CALLS_PER_STEP = 64
 
@@ -43,22 +45,22 @@ class Toolbox:
         self._journal = journal
         self._write = services.store.write
 
-    def offered(self) -> list[str]:
-        return policy.allowed(
-            self._services.config, self._journal.session, self._journal.run, self._services.tools
-        )
+    def offered(self) -> dict[str, Tool]:
+        tools, journal = self._services.all_tools(), self._journal
+        allowed = policy.allowed(self._services.config, journal.session, journal.run, tools)
+        return {name: tools[name] for name in allowed}
 
-    def specs(self) -> list[ToolSpec]:
-        caller = self._caller(self._journal.run, self.offered())
-        return [self._services.tools[name].spec_for(caller) for name in caller.tools]
+    async def specs(self) -> list[ToolSpec]:
+        await self._start_servers()
+        caller = self._caller(self._journal.run, offered := self.offered())
+        return [tool.spec_for(caller) for tool in offered.values()]
 
     async def use(self, calls: Sequence[ToolCall]) -> None:
         """Raises `Unanswered` if some wait for approval, once all the others have their results."""
+        await self._start_servers()  # after a restart, a run resumes here
         offered = self.offered()
         # Transactions run in the order in which they are submitted.
-        ordered = sorted(
-            calls, key=lambda call: getattr(self._services.tools.get(call.name), "goes_last", False)
-        )
+        ordered = sorted(calls, key=lambda call: getattr(offered.get(call.name), "goes_last", False))
         self._report([name for name in offered if any(call.name == name for call in calls)])
         try:
             async with asyncio.TaskGroup() as group:
@@ -71,7 +73,7 @@ class Toolbox:
         if waiting := self._journal.history.open_calls():
             raise Unanswered(*(call.id for call in waiting))
 
-    async def _answer(self, call: ToolCall, offered: Sequence[str], number: int) -> None:
+    async def _answer(self, call: ToolCall, offered: Offered, number: int) -> None:
         try:
             if number >= MOST_CALLS_PER_STEP:
                 raise Refused(f"Only {MOST_CALLS_PER_STEP} calls of one step are run. Make this one again.")
@@ -90,29 +92,30 @@ class Toolbox:
             result = await self._record(self._result(call, failure, is_error=True))
         self._journal.history.entries.append(result)
 
-    async def _call(self, call: ToolCall, offered: Sequence[str]) -> ToolResult:
+    async def _call(self, call: ToolCall, offered: Offered) -> ToolResult:
         if call.name not in offered:
+            if self._had_begun(call):
+                raise UserError(_OUTCOME_UNKNOWN)
             raise Refused(f"You have no tool of that name. Yours are: {', '.join(offered) or 'none'}.")
-        tool = self._services.tools[call.name]
-        arguments = tool.arguments.parse(call.arguments)
+        tool = offered[call.name]
+        arguments = tool.parse(call.arguments)
         if isinstance(tool, StoreTool):
             return await self._write(self._call_in_store, tool, call, arguments, offered)
         return await self._call_outside(tool, call, arguments, offered)
 
     def _call_in_store(
-        self, tx: Transaction, tool: StoreTool, call: ToolCall, arguments: Arguments, offered: Sequence[str]
+        self, tx: Transaction, tool: StoreTool, call: ToolCall, arguments: object, offered: Offered
     ) -> ToolResult:
         run, session = runs.current(tx, self._journal.run), self._journal.session
         output = tool.function(tx, self._caller(run, offered), arguments)
         return steps.record_result(tx, run, session, self._result(call, output))
 
     async def _call_outside(
-        self, tool: OutsideTool, call: ToolCall, arguments: Arguments, offered: Sequence[str]
+        self, tool: OutsideTool, call: ToolCall, arguments: object, offered: Offered
     ) -> ToolResult:
         run = self._journal.run
         caller = self._caller(run, offered)
-        had_begun = self._is_resumed_step and call.id in (run.begun_calls or ())
-        if tool.asks and not had_begun:
+        if tool.asks and not self._had_begun(call):
             await self._require_approval(call, await tool.asks(caller, arguments))
         if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
             raise UserError(_OUTCOME_UNKNOWN)
@@ -128,14 +131,25 @@ class Toolbox:
         if verdict != "allowed":
             raise Unanswered(call.id)
 
+    async def _start_servers(self) -> None:
+        await self._services.mcp.start_allowed(self._services.config, self._mcp_rules())
+
+    def _mcp_rules(self) -> list[Stage]:
+        return policy.mcp_rules(self._services.config, self._journal.session, self._journal.run)
+
+    def _had_begun(self, call: ToolCall) -> bool:
+        return self._is_resumed_step and call.id in (self._journal.run.begun_calls or ())
+
     @property
     def _is_resumed_step(self) -> bool:
         """Whether an earlier attempt may have asked about this step's calls, or begun them."""
         return self._journal.steps == self._journal.run.steps
 
-    def _caller(self, run: Run, offered: Sequence[str]) -> Caller:
+    def _caller(self, run: Run, offered: Offered) -> Caller:
         services, session = self._services, self._journal.session
-        return Caller(services.config, session, run, offered, run, services.channels, services.holdings)
+        return Caller(
+            services.config, session, run, offered, run, services.channels, services.holdings, services.store
+        )
 
     def _report(self, names: Sequence[str]) -> None:
         self._services.emit(ToolsInUse(self._journal.run, names))

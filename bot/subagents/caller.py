@@ -1,6 +1,6 @@
 """Who is acting on sub-agents: a model through a tool, or a person through a command."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bot.config.config import Agent, Config
@@ -8,9 +8,11 @@ from bot.core.channel import Channel
 from bot.core.errors import Refused
 from bot.core.holdings import H, Holdings
 from bot.core.markdown import escape
+from bot.core.policy import Stage
 from bot.sessions.choices import agent_of
 from bot.sessions.reach import Reach, reach_of
 from storage import work
+from storage.store import Store
 from storage.tables import Origin, Run, Session, Task
 
 
@@ -23,6 +25,8 @@ class Caller:
     run: Run | None = None  # a command has none
     channels: Mapping[str, Channel] = field(default_factory=dict)
     holdings: Holdings = field(default_factory=Holdings)
+    mcp_rules: Sequence[Stage] | None = None  # without them, it passes on only the MCP tools among `tools`
+    store: Store | None = None  # for a tool that is not itself a transaction
 
     @property
     def agent(self) -> Agent:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bot.tools import delegation, files, memory, messaging, sessions
+from bot.tools import delegation, files, memory, messaging, recalling, sessions
 from bot.tools.browser import tool as browser
 from bot.tools.shell import tools as shell
 from bot.tools.tool import Tool
@@ -10,6 +10,6 @@ from bot.tools.web import fetch, search
 
 TOOLS: Mapping[str, Tool] = {
     tool.name: tool
-    for family in (delegation, sessions, messaging, files, shell, fetch, search, browser, memory)
+    for family in (delegation, sessions, recalling, messaging, files, shell, fetch, search, browser, memory)
     for tool in family.TOOLS
 }

@@ -40,10 +40,11 @@ async def answer(
 
 async def _show(interaction: discord.Interaction, answer: Answer) -> None:
     first, *rest = split_message(answer.text)
-    files, view = [], view_of(answer.buttons)
+    files = [discord.File(io.BytesIO(file.data), file.name) for file in answer.files]
+    view = view_of(answer.buttons)
     if len(rest) >= MOST_PARTS:
         first = split_message(answer.text, limit=1000)[0] + "\n-# The whole is in the file."
-        files, rest = [discord.File(io.BytesIO(answer.text.encode()), "answer.md")], []
+        files, rest = [discord.File(io.BytesIO(answer.text.encode()), "answer.md"), *files], []
     if interaction.response.is_done():
         await _replace_placeholder(interaction, first, files, view)
     else:

@@ -1,0 +1,51 @@
+"""`/search`."""
+
+from typing import Annotated
+
+from bot.commands.command import About, Answer, Call, Command
+from bot.core.amounts import moment
+from bot.core.markdown import escape
+from bot.core.routes import decode_route
+from bot.sessions.search.finding import Hit, find
+from bot.sessions.search.passages import mark
+from storage.store import Store
+
+MOST_HITS = 5
+
+Query = Annotated[str, About('Words that must all be there, or a "phrase"', keeps_quotes=True)]
+
+
+async def search(store: Store, call: Call, query: Query) -> Answer:
+    """Search this conversation and your own tasks"""
+    hits = await find(store, call.caller.config, query, _scope(call), MOST_HITS + 1)
+    lines = [_shown(call, hit) for hit in hits[:MOST_HITS]] or ["Nothing has all of those words."]
+    if len(hits) > MOST_HITS:
+        lines.append("-# There are older matches. Add a word to narrow it down.")
+    if call.is_overheard:
+        lines.append("-# This conversation only. The slash command also searches your tasks elsewhere.")
+    return Answer("\n".join(lines))
+
+
+def _scope(call: Call) -> list[str]:
+    here, root = call.approach.route, call.caller.session
+    marks = [mark("place", here.place)]
+    # A thread can be bound to a sub-agent of another channel, which its readers may not see.
+    is_bound = call.addressed.session.depth > 0
+    home = decode_route(root.last_route).target if root.last_route else ""
+    if not is_bound or here.is_local or home in (here.target, here.parent):
+        marks.append(mark("conversation", root.key))
+    if here.is_local:
+        marks.append(mark("below", root.key))
+    if not call.is_overheard:
+        marks.append(mark("asker", call.caller.origin.asker))
+    return marks
+
+
+def _shown(call: Call, hit: Hit) -> str:
+    who = hit.speaker or hit.label or (call.caller.agent.name if hit.role == "assistant" else "Message")
+    when = moment(hit.at) if call.approach.route.is_local else f"<t:{int(hit.at)}:R>"
+    heading = filter(None, (f"**{escape(who)}**", when, hit.link and f"[Jump]({hit.link})"))
+    return f"{' · '.join(heading)}\n> {escape(hit.snippet)}\n"
+
+
+COMMANDS = (Command.of("search", search),)

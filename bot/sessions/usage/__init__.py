@@ -1,0 +1,1 @@
+"""What models have cost, for `/usage` and the command line alike."""

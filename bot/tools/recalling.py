@@ -1,0 +1,43 @@
+"""`sessions_search`, which reaches as far as the other session tools do."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from bot.core.amounts import moment
+from bot.core.arguments import Arguments
+from bot.core.quoting import defuse
+from bot.sessions.search.finding import EVERYWHERE, find
+from bot.sessions.search.passages import mark
+from bot.subagents.caller import Caller
+from bot.tools.tool import Output, OutsideTool
+
+
+class Searching(Arguments):
+    query: str
+    limit: int = Field(8, ge=1, le=25)
+
+
+async def sessions_search(caller: Caller, arguments: Searching) -> Output:
+    """Find past messages and results with all these exact words or "phrases", newest first."""
+    assert caller.store
+    hits = await find(caller.store, caller.config, arguments.query, _scope(caller), arguments.limit)
+    results = [
+        {"sessionKey": hit.session_key, "from": defuse(hit.speaker) or hit.role, "at": moment(hit.at)}
+        | {"snippet": defuse(hit.snippet)}
+        for hit in hits
+    ]
+    return {"results": results}
+
+
+def _scope(caller: Caller) -> Sequence[str]:
+    session = caller.session
+    return {
+        "self": [mark("session", session.key)],
+        "tree": [mark("below", session.key)],
+        "agent": [mark("below", session.key), mark("agent", session.agent_id)],
+        "all": EVERYWHERE,
+    }[caller.config.tools.sessions.visibility]
+
+
+TOOLS = (OutsideTool(sessions_search, read_only=True),)
