@@ -25,7 +25,9 @@ def connect(location: Location) -> Link:
 
 def connect_to_server(location: Location) -> Link:
     if not (find_spec("psycopg") and find_spec("procrastinate")):
-        raise StoreError("storage.url needs the postgres extra: run `uv sync --inexact --extra postgres`.")
+        raise StoreError(
+            "storage.url needs the postgres extra; install it with `uv sync --inexact --extra postgres`."
+        )
     from storage.postgres.link import PostgresLink
 
     return PostgresLink(location)

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
@@ -21,6 +21,8 @@ class NewPost(NamedTuple):
     kind: PostKind
     content: str
     replaces: str | None = None
+    reply: str = ""
+    speech: str | None = None
 
 
 _outbox = table_of(Post)
@@ -34,6 +36,7 @@ _NEXT = rows_of(Post).where(_IS_NEXT)
 _DOUBT_NEXT = _outbox.update().where(_IS_NEXT).values(doubtful=True)
 _PENDING = rows_of(Post).where(_outbox.c.settled_at.is_(None))
 _BY_KEY = rows_of(Post).where(_outbox.c.key == bindparam("key"))
+_REMOVE = _outbox.delete().where(_outbox.c.id == bindparam("post"))
 _OF_SOURCE = rows_of(Post).where(_outbox.c.source == bindparam("source")).order_by(_outbox.c.id)
 _REFUSED = rows_of(Post).where(_outbox.c.place == bindparam("place"), _outbox.c.error.is_not(None))
 _IN_PLACE = _outbox.c.place == bindparam("place")
@@ -116,8 +119,31 @@ def refused_in(tx: Transaction, place: str) -> list[Post]:
 
 
 def confirm(tx: Transaction, post: Post, message_id: str | None) -> None:
-    tx.update(Post, post.id, message_id=message_id, settled_at=tx.now)
+    tx.update(Post, post.id, message_id=message_id, speech=None, settled_at=tx.now)
     tx.wake(Topic.OUTBOX)
+
+
+def release(tx: Transaction, post: Post) -> None:
+    tx.update(Post, post.id, speech=None)
+
+
+def supersede(tx: Transaction, parts: Sequence[Post]) -> None:
+    """They will not be sent. One that was to take over a draft deletes it instead."""
+    for part in parts:
+        if part.replaces:
+            tx.update(Post, part.id, content="", speech=None)
+        else:
+            confirm(tx, part, None)
+
+
+def note_verdict(tx: Transaction, post: Post, verdict: dict[str, Any]) -> None:
+    tx.update(Post, post.id, verdict=verdict)
+
+
+def move_to_back(tx: Transaction, untried: Sequence[Post]) -> None:
+    for post in untried:
+        tx.run(_REMOVE, post=post.id)
+        put(tx, _like(post))
 
 
 def note_fault(tx: Transaction, post: Post) -> Post:

@@ -18,6 +18,7 @@ from bot.config.schema.bindings import Binding
 from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.discord import Account, Channels
+from bot.config.schema.mcp import Mcp
 from bot.config.schema.models import Models
 from bot.config.schema.plugins import Plugins
 from bot.config.schema.secrets import Auth, SecretStores
@@ -46,6 +47,7 @@ class Config:
     tools: Tools
     browser: Browser
     skills: Skills
+    mcp: Mcp
     acp: Acp
     channels: Channels
     plugins: Plugins

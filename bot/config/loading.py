@@ -94,6 +94,7 @@ def _build(
     profiles = Profiles(settings.auth, vault, sources, secrets, problems)
     keys = keys_by_agent(declared, providers, profiles)
     secrets |= vault.revealed
+    secrets.update(secret for server in settings.mcp.servers.values() for secret in server.secrets())
     check_workspaces(declared, [file, state_dir, *sources.stamps], problems)
     usable = {name for name, each in providers.items() if not each.needs_key}.union(*keys.values())
     names = ModelNames(settings.agents.defaults, providers, usable & providers.keys(), problems)
@@ -124,6 +125,7 @@ def _build(
         tools=tools,
         browser=settings.browser,
         skills=settings.skills,
+        mcp=settings.mcp,
         acp=settings.acp,
         channels=settings.channels,
         plugins=settings.plugins,

@@ -12,6 +12,7 @@ from pydantic import BaseModel, SecretStr
 
 from bot.config.problems import KeyPath, Problems
 from bot.config.schema.base import Section
+from bot.config.schema.outbound import Outbound, is_outbound
 from bot.config.schema.settings import Settings
 from bot.config.secret_refs import SHAPE, Vault, env_marker, parse_ref
 from bot.config.unknown_keys import instead_of, intended_key, restricts
@@ -84,11 +85,15 @@ class Screening:
 
     def _section(self, model: type[BaseModel], written: dict[str, Any], path: KeyPath) -> dict[str, Any]:
         kinds = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+        if path == ("channels",):
+            kinds = {name: Outbound for name, value in written.items() if is_outbound(value)} | kinds
         if written.get("enabled") is False:
             self._switched_off.append(path)
         for key, value in written.items():
-            if key not in kinds:
-                self._unknown((*path, key), value, list(kinds))
+            if key not in kinds and model is Outbound:  # the rest is about who is heard there, and nobody is
+                self.ignored.append((*path, key))
+            elif key not in kinds:
+                self._unknown((*path, key), value, [name for name in kinds if kinds[name] is not Outbound])
         return _kept(
             {
                 key: self._value(kinds[key], value, (*path, key))

@@ -2,11 +2,21 @@
 
 from importlib.util import find_spec
 
-_MODULES = {"browser": "playwright", "notify": "apprise"}
+_MODULES = {
+    "browser": ("playwright",),
+    "local": ("xllamacpp", "huggingface_hub"),
+    "notify": ("apprise",),
+}
+
+
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def how_to_install(extra: str) -> str:
+    return f"install it with `uv sync --inexact --extra {extra}`"  # an exact sync removes the other extras
 
 
 def lack_of(extra: str) -> str | None:
     """How to install the extra, unless it is installed."""
-    if find_spec(_MODULES[extra]):
-        return None
-    return f"it needs the {extra} extra; install it with `uv sync --inexact --extra {extra}`"
+    return None if has_extra(extra) else f"it needs the {extra} extra; {how_to_install(extra)}"

@@ -9,6 +9,7 @@ import orjson
 DEFAULT_ACCOUNT = "default"
 PERSON = "user:"
 SCRIPT, TERMINAL = "cli", "terminal"  # the channels on the bot's own machine
+OUTBOUND = "outbound"  # any service that is only sent to; its targets are "<service>:<target>"
 LOCAL_ASKER = "local:owner"  # whoever uses them
 
 
@@ -40,6 +41,14 @@ class Route:
     @property
     def is_local(self) -> bool:
         return self.channel in (SCRIPT, TERMINAL)
+
+    @property
+    def address(self) -> tuple[str, str]:
+        """The channel and the target, as a script writes them."""
+        if self.channel == OUTBOUND:
+            service, _, target = self.target.partition(":")
+            return service, target
+        return self.channel, self.target if self.target.startswith(PERSON) else f"channel:{self.target}"
 
     @property
     def sender(self) -> str:

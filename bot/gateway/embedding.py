@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from bot.config.config import Config
 from bot.core.background import Background
+from bot.gateway.equipping import equipped
 from bot.gateway.logs import start_logging
-from bot.models.client import Models
 from bot.runtime import engine, recovery
 from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
@@ -32,8 +32,7 @@ async def embedded(
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store(config.store, owner))
         await stack.enter_async_context(_unless_stuck(store, config))
-        services = Services(config, store, Models(config), _TOOLS, owner)
-        stack.push_async_callback(services.models.close)
+        services = await stack.enter_async_context(equipped(config, store, _TOOLS, owner))
         for account in [discord_account] if isinstance(discord_account, str) else discord_account or ():
             from bot.channels.discord.rest import rest_only
 

@@ -65,6 +65,7 @@ class Reloader:
         services.config, services.broken_edit = config, ""
         services.awaits_restart = list(_needing_restart(self._at_start, config))
         services.models.reconfigure(config)
+        services.mcp.reconfigure(config)
         self._on_applied(config)
         for note in await revoked:
             logger.warning(note)
@@ -86,6 +87,8 @@ def _needing_restart(started: Config, now: Config) -> Iterator[str]:
     """An account that is switched off or removed hears nobody at once, but stays online."""
     if now.gateway.port != started.gateway.port:
         yield "gateway.port"
+    if now.plugins != started.plugins:
+        yield "plugins"
     if now.store != started.store:
         yield "storage"
     if now.default_account != started.default_account:

@@ -15,9 +15,9 @@ from bot.channels.terminal import Terminals
 from bot.config.config import Config
 from bot.gateway.api import serving_api
 from bot.gateway.chat_routes import chat_routes
+from bot.gateway.equipping import equipped
 from bot.gateway.health import health_routes
 from bot.gateway.turn_routes import turn_routes
-from bot.models.client import Models
 from bot.runtime import engine
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
@@ -40,11 +40,11 @@ async def open_gateway(
     """If Discord refuses the bot for good, `on_fatal` is called, and leaving the block raises why."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store(config.store, GATEWAY, clock))
-        services = Services(config, store, Models(config), tools, GATEWAY)
-        stack.push_async_callback(services.models.close)
+        services = await stack.enter_async_context(equipped(config, store, tools, GATEWAY))
         await store.write(engine.recover, config, GATEWAY)
         clients = await _connect_accounts(stack, services, on_fatal)
-        services.listeners.append(Streamer(services).on_event)
+        if not services.has_hooks:  # a draft would show what they have yet to see
+            services.listeners.append(Streamer(services).on_event)
         terminals = Terminals(services)
         desk = await stack.enter_async_context(engine.running(services))
         if store.location.url:
@@ -71,7 +71,7 @@ async def _connect_accounts(
             clients[name] = await stack.enter_async_context(
                 _discord(services, name, account.token.get_secret_value(), on_fatal)
             )
-    if not services.channels:
+    if not clients:
         key = config.key_of(config.default_account, "enabled")
         missing = "DISCORD_BOT_TOKEN" if config.account(config.default_account).enabled else f"{key} to true"
         logger.warning("Running without Discord. To connect, set {}.", missing)

@@ -10,7 +10,7 @@ from loguru import logger
 from bot.config.config import Config
 from bot.core.background import Background
 from bot.core.errors import ConfigError
-from bot.models.client import Models
+from bot.gateway.equipping import equipped
 from bot.runtime import engine
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
@@ -31,8 +31,7 @@ async def open_worker(
         from bot.runtime.workers.relay import Transmitter
         from bot.runtime.workers.worker import Worker
 
-        services = Services(config, store, Models(config), tools, owner)
-        stack.push_async_callback(services.models.close)
+        services = await stack.enter_async_context(equipped(config, store, tools, owner))
         await stack.enter_async_context(engine.holding(services))
         services.listeners.append((transmitter := Transmitter(services)).on_event)
         stack.push_async_callback((background := Background()).close)

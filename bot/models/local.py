@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 from bot.core.errors import UserError
+from bot.core.extras import has_extra, how_to_install
 
 DEFAULT_MODEL = "local/unsloth/Qwen3.5-4B-GGUF"  # docs/models.md says why
 DEFAULT_DOWNLOAD_BYTES = 2_740_937_888
@@ -27,12 +27,12 @@ class Unavailable(UserError):
 
 
 def is_installed() -> bool:
-    return all(find_spec(name) for name in ("xllamacpp", "huggingface_hub"))
+    return has_extra("local")
 
 
 def require_installed(ref: str) -> None:
     if not is_installed():
-        raise Unavailable(f"{ref} needs the `local` extra", "install it with `uv sync --extra local`")
+        raise Unavailable(f"{ref} needs the local extra", how_to_install("local"))
 
 
 def fits_in_memory() -> bool:

@@ -10,7 +10,7 @@ from bot.sessions.approvals import asking
 from bot.subagents import lifecycle
 from bot.turns import delivery
 from storage import bindings, outbox, sessions, tasks
-from storage.tables import Binding, Origin, Post
+from storage.tables import Binding, Post
 from storage.transaction import Transaction
 
 _TELL_EVERY_SECONDS = 3600
@@ -62,7 +62,7 @@ def file_refused(tx: Transaction, config: Config, post: Post, reason: str) -> No
     parts = [Content(text) for text in posts.split(config, route, whole.text)]
     parts.append(replace(content, text=f"-# {reason}", files=tuple(others), ping=""))
     for number, part in enumerate(parts):
-        posts.put(tx, _origin(post), f"{post.key}/{number}", route, part, post.kind, post.source)
+        posts.put(tx, posts.origin_of(post), f"{post.key}/{number}", route, part, post.kind, post.source)
 
 
 def thread_lost(tx: Transaction, config: Config, sender: str, channel_id: str, *, with_threads: bool) -> None:
@@ -89,7 +89,9 @@ def _go_on_without_thread(tx: Transaction, config: Config, post: Post, reason: s
         threads.end(tx, config, binding)
         lifecycle.advance(tx, config, sessions.get(tx, binding.session_key))
     elif not post.source:
-        posts.post(tx, config, _origin(post), notice, route=decode_route(post.route).fallback, kind="passing")
+        posts.post(
+            tx, config, posts.origin_of(post), notice, route=decode_route(post.route).fallback, kind="passing"
+        )
 
 
 def _leave_thread(tx: Transaction, config: Config, post: Post, reason: str) -> None:
@@ -115,7 +117,7 @@ def _tell_asker(tx: Transaction, config: Config, post: Post, reason: str) -> Non
         posts.post(
             tx,
             config,
-            _origin(post),
+            posts.origin_of(post),
             f"I have an answer for you that I cannot post in {route.link}. {reason}",
             route=_direct(post),
             kind="passing",
@@ -126,7 +128,3 @@ def _tell_asker(tx: Transaction, config: Config, post: Post, reason: str) -> Non
 
 def _direct(post: Post) -> Route:
     return Route.to_person(post.asker, decode_route(post.route).account)
-
-
-def _origin(post: Post) -> Origin:
-    return Origin(tree_id="", asker=post.asker, route=post.route, owner=post.owner)

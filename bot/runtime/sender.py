@@ -10,6 +10,7 @@ from bot.core.background import Background
 from bot.core.channel import Channel, Doubt, FileRefused, Message, Undeliverable
 from bot.core.routes import decode_route
 from bot.runtime import receipts
+from bot.runtime.review import review
 from bot.runtime.services import Services
 from bot.sessions.posts import content_of
 from storage import outbox
@@ -80,6 +81,10 @@ class Sender:
         """Returns the post as it now is, if it has to be tried again."""
         write = self._store.write
         try:
+            if post.speech and self._services.has_hooks:
+                if not (released := await review(self._services, channel, post)):
+                    return None
+                post = released
             if post.kind == "thread":
                 thread_id = await channel.open_thread(await self._message(post))
                 await write(receipts.thread_opened, self._services.config, post, thread_id)

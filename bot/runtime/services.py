@@ -9,8 +9,10 @@ from bot.config.config import Config
 from bot.core.channel import Channel
 from bot.core.holdings import Holdings
 from bot.models.client import Models
+from bot.plugins import Plugin
 from bot.runtime.events import Event, Listener
 from bot.runtime.pacing import Pacer
+from bot.tools.mcp.servers import Servers
 from bot.tools.tool import Tool
 from storage.store import Store
 
@@ -22,8 +24,10 @@ class Services:
     models: Models
     tools: Mapping[str, Tool]
     owner: str  # this process's name in the store
+    plugins: Mapping[str, Plugin] = field(default_factory=dict)
     channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
     holdings: Holdings = field(default_factory=Holdings)
+    mcp: Servers = field(default_factory=Servers)
     pacer: Pacer = field(default_factory=Pacer)
     bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait
     paired_since: Mapping[tuple[str, str], float] = field(default_factory=dict)  # by account and user
@@ -32,6 +36,15 @@ class Services:
     broken_edit: str = ""  # why the config on disk is not the one in force
     awaits_restart: list[str] = field(default_factory=list)  # edited keys that are not in force yet
     listeners: list[Listener] = field(default_factory=list)
+
+    @property
+    def has_hooks(self) -> bool:
+        return any(plugin.hooks for plugin in self.plugins.values())
+
+    def all_tools(self) -> Mapping[str, Tool]:
+        """With those of MCP servers, last: they come and go, and the prompt before them stays cached."""
+        lent = self.mcp.tools(self.config)
+        return {**self.tools, **{name: tool for name, tool in lent.items() if name not in self.tools}}
 
     def emit(self, event: Event) -> None:
         for listener in self.listeners:

@@ -7,8 +7,8 @@ from typing import Any
 
 from bot.core.channel import Undeliverable
 from bot.core.errors import UserError
-from bot.core.routes import Route
-from bot.core.targets import parse_target
+from bot.core.routes import DEFAULT_ACCOUNT, OUTBOUND, Route
+from bot.core.targets import Target, parse_target
 from bot.runtime import recovery
 from bot.runtime.events import Event, ToolsInUse
 from bot.runtime.sender import SCRIPT_GIVE_UP_SECONDS
@@ -96,31 +96,44 @@ class TurnDesk:
         return turn.id, turn.ended_at is None or delivery.is_under_way(tx, turn.id)
 
     async def _recipient(self, request: TurnRequest) -> Route | None:
-        if not request.to or request.session_key or request.session_id:
+        if not request.is_to_on_discord or request.session_key or request.session_id:
             return None
-        found = await self._find(request.channel, None, request.to)
+        found = await self._find("discord", None, request.to)
         if found.refusal == "target_lookup":
             raise UserError(f"Discord could not be asked for --to {request.to}, so the turn was not run.")
         return found.route
 
     async def _destination(self, request: TurnRequest) -> Destination:
-        channel, target = request.reply_channel or request.channel, request.reply_to or request.to
-        return await self._find(channel, request.reply_account, target)
+        return await self._find(
+            request.delivery_channel, request.reply_account, request.reply_to or request.to
+        )
 
-    async def _find(self, channel: str | None, account: str | None, written: str | None) -> Destination:
-        channel, senders = (channel or "discord").lower(), self._services.channels
+    async def _find(self, channel: str, account: str | None, written: str | None) -> Destination:
+        senders = self._services.channels
         if channel in delivery.INTERNAL_CHANNELS:
             return Destination(refusal="channel_resolved_to_internal")
-        if channel == "discord" and not written:
+        if channel != "discord":
+            return await self._find_outbound(channel, account, written or "")
+        if not written:
             return Destination(senders=tuple(senders))
         sender = senders.get(Route(channel, account or self._services.config.default_account, "").sender)
-        if not (sender and written):
+        if not sender:
             return Destination(refusal="unknown_channel")
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):
                 route = await sender.resolve(target) if (target := parse_target(written)) else None
         except (Undeliverable, TimeoutError):
             return Destination(refusal="target_lookup")
+        return Destination(route) if route else Destination(refusal="invalid_delivery_target")
+
+    async def _find_outbound(self, name: str, account: str | None, written: str) -> Destination:
+        settings = self._services.config.channels.outbound(name)
+        if not settings or account not in (None, DEFAULT_ACCOUNT):
+            return Destination(refusal="unknown_channel")
+        if not (written or settings.url):
+            return Destination(refusal="no_delivery_target")
+        sender = self._services.channels[Route(OUTBOUND, "", "").sender]
+        route = await sender.resolve(Target("name", f"{name}:{written.strip()}"))
         return Destination(route) if route else Destination(refusal="invalid_delivery_target")
 
     async def _await_delivery(self, run_id: str) -> None:

@@ -1,15 +1,16 @@
 """Putting text into the outbox, in the transaction that caused it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from uuid import uuid4
 
+import orjson
 from pydantic import TypeAdapter
 
 from bot.config.config import Config
 from bot.core.channel import Button, Content, File
-from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
+from bot.core.routes import LOCAL_ASKER, OUTBOUND, SCRIPT, Route, decode_route
 from bot.core.splitting import split_message
 from bot.core.tables import align_tables
 from storage import bindings, outbox, tasks, trees, turns
@@ -21,6 +22,16 @@ MOST_FILES = 10
 LONG_WORK_SECONDS = 60
 
 _LEAD = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Speech:
+    """A whole reply, from which its messages can be made again."""
+
+    text: str
+    files: tuple[File, ...] = ()
+    ping: str = ""
+    answers: tuple[str, ...] = ()  # the tasks whose results it is about
 
 
 def post(
@@ -37,11 +48,14 @@ def post(
     files: Sequence[File] = (),
     draft: str | None = None,
     ends_work: bool = False,
+    spoken: bool = False,
+    answers: Sequence[str] = (),
 ) -> None:
     """Posts at the origin's route, or at `route`.
 
     Of all posts with the same `once`, only the first is made. `draft` is the key of a post whose message
     this one takes over. `ends_work` pings an asker who has waited long enough to have looked away.
+    What is `spoken` is an agent's own words, which plugins get to see before they are sent.
     """
     if once and outbox.find(tx, f"{once}:0"):
         return
@@ -58,18 +72,19 @@ def post(
     ping = ""
     if ends_work and origin.asker != LOCAL_ASKER and (ping_key := _ping_due(tx, origin, route, source)):
         key, ping = once or ping_key, origin.asker.partition(":")[2]
-    parts = _parts(config, route, config.redact(text), ping, list(files))
+    speech = Speech(config.redact(text), tuple(files), ping, tuple(answers))
+    parts = _parts(config, route, speech.text, ping, list(files))
     parts[-1] = replace(parts[-1], buttons=tuple(buttons))
     taken_over = outbox.open_draft(tx, draft)
     # An edit notifies nobody.
     if taken_over and (ping or parts[0].files or taken_over.place != route.place):
         taken_over = None
         outbox.withdraw(tx, draft)
-    for number, part in enumerate(parts):
-        if taken_over and number == 0:
-            put(tx, origin, outbox.final_key(taken_over.key), route, part, kind, source, taken_over.key)
-        else:
-            put(tx, origin, f"{key}:{number}", route, part, kind, source)
+    rows = [_row(origin, f"{key}:{number}", route, part, kind, source) for number, part in enumerate(parts)]
+    if taken_over:
+        rows[0] = rows[0]._replace(key=outbox.final_key(taken_over.key), replaces=taken_over.key)
+    for row in _as_reply(rows, speech) if spoken and not route.is_local else rows:
+        outbox.put(tx, row)
     if route.parent or route.is_direct:
         bindings.touch(tx, route.place)
 
@@ -82,10 +97,24 @@ def put(
     content: Content,
     kind: PostKind,
     source: str = "",
-    replaces: str | None = None,
 ) -> None:
     """For content that is known to fit into one message."""
-    outbox.put(tx, _row(origin, key, route, content, kind, source)._replace(replaces=replaces))
+    outbox.put(tx, _row(origin, key, route, content, kind, source))
+
+
+def put_revised(tx: Transaction, config: Config, first: Post, route: Route, speech: Speech) -> None:
+    """Posts what the plugins have made of the reply that began with `first`."""
+    if speech.text.strip() or speech.files:
+        for number, part in enumerate(_parts(config, route, speech.text, speech.ping, list(speech.files))):
+            put(tx, origin_of(first), f"{first.key}~{number}", route, part, first.kind, first.source)
+
+
+def origin_of(stored: Post) -> Origin:
+    return Origin(tree_id="", asker=stored.asker, route=stored.route, owner=stored.owner)
+
+
+def speech_of(first: Post) -> Speech:
+    return _speech_codec().validate_json(first.speech or "")
 
 
 def content_of(stored: Post) -> Content:
@@ -93,7 +122,7 @@ def content_of(stored: Post) -> Content:
 
 
 def split(config: Config, route: Route, text: str) -> list[str]:
-    if route.is_local:  # no limit on length there, and tables are drawn as tables
+    if route.is_local or route.channel == OUTBOUND:  # a terminal has no limit, and Apprise knows the others'
         return [text] if text else []
     account = config.account(route.account)
     return split_message(
@@ -106,6 +135,11 @@ def _row(
 ) -> outbox.NewPost:
     stored = _codec().dump_json(content, exclude_defaults=True).decode()
     return outbox.NewPost(key, source, origin.owner, origin.asker, route.encode(), route.place, kind, stored)
+
+
+def _as_reply(rows: Sequence[outbox.NewPost], speech: Speech) -> list[outbox.NewPost]:
+    first, *others = (row._replace(reply=rows[0].key) for row in rows)
+    return [first._replace(speech=orjson.dumps(speech).decode()), *others]
 
 
 def _parts(config: Config, route: Route, text: str, ping: str, files: list[File]) -> list[Content]:
@@ -136,3 +170,8 @@ def _ping_due(tx: Transaction, origin: Origin, route: Route, source: str) -> str
 @cache
 def _codec() -> TypeAdapter[Content]:
     return TypeAdapter(Content)
+
+
+@cache
+def _speech_codec() -> TypeAdapter[Speech]:
+    return TypeAdapter(Speech)

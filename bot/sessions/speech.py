@@ -58,11 +58,11 @@ def say(
     if not stage:
         outbox.withdraw(tx, run.draft)
         return
-    inherited = []
+    inherited, answered = [], []
     if final and run.task_id:
         inherited = media.beside_result(tx, tasks.get(tx, run.task_id))
     elif final and run.hands_over:
-        inherited = media.of_results(tx, mailbox.owed(tx, session, run))
+        inherited = media.of_results(tx, answered := mailbox.owed(tx, session, run))
     text, files = media.with_files(config, run, session, text, inherited)
     posts.post(
         tx,
@@ -75,4 +75,6 @@ def say(
         files=files,
         draft=run.draft,
         ends_work=final,
+        spoken=True,
+        answers=[task.id for task in answered],
     )

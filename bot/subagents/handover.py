@@ -68,6 +68,7 @@ def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
             source=task.id,
             files=files,
             ends_work=True,
+            spoken=True,
         )
     return bool(stages or has_spoken)
 

@@ -45,7 +45,7 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
         raise UserError("There is nothing to post. Give a message, or a file as media.")
     if route := _elsewhere(caller, arguments.target):
         text, files = media.with_files(config, run, session, text)
-        posts.post(tx, config, run, text, route=route, source=run.id, files=files)
+        posts.post(tx, config, run, text, route=route, source=run.id, files=files, spoken=True)
         runs.note(tx, run, shown=True)
     else:
         # Of several posts about a result, only the first takes its files and the ping.

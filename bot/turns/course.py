@@ -132,7 +132,15 @@ def _conclude(tx: Transaction, config: Config, turn: Turn) -> None:
     for index, payload in enumerate(payloads if turn.delivery_route else ()):
         route, source = decode_route(turn.delivery_route), delivery.source_of(turn, index)
         posts.post(
-            tx, config, turn, payload.text, route=route, kind="script", source=source, files=payload.files
+            tx,
+            config,
+            turn,
+            payload.text,
+            route=route,
+            kind="script",
+            source=source,
+            files=payload.files,
+            spoken=True,
         )
     turns.end(tx, turn, "ok")
 

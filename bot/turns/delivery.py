@@ -74,29 +74,33 @@ def status_of(tx: Transaction, turn: Turn, payloads: int) -> dict[str, Any]:
     outcomes = [_outcome(index, posts) for index, posts in enumerate(posts_of(tx, turn, payloads))]
     sent = sum(outcome["resultCount"] for outcome in outcomes)
     details: dict[str, Any] = {"attempted": True, "resultCount": sent, "payloadOutcomes": outcomes}
-    if error := next((outcome["error"] for outcome in outcomes if "error" in outcome), None):
-        details |= {"reason": "platform_send", "errorMessage": error}
+    if failed := next((outcome for outcome in outcomes if "error" in outcome), None):
+        details |= {"reason": failed["stage"], "errorMessage": failed["error"]}
         return (
             _status("partial_failed", sentBeforeError=True, **details)
             if sent
             else _status("failed", **details)
         )
     return (
-        _status("sent", **details) if sent else _status("suppressed", reason="no_visible_result", **details)
+        _status("sent", **details) if sent else _status("suppressed", reason=outcomes[0]["reason"], **details)
     )
 
 
 def _outcome(index: int, posts: Sequence[Post]) -> dict[str, Any]:
     sent = sum(post.message_id is not None for post in posts)
     outcome = {"index": index, "resultCount": sent}
+    verdict: dict[str, Any] = next((post.verdict for post in posts if post.verdict), {})
     if error := next((post.error for post in posts if post.error and not post.message_id), None):
         return outcome | {
             "status": "failed",
             "stage": "platform_send",
             "error": error,
             "sentBeforeError": sent > 0,
+            **verdict,
         }
-    return outcome | ({"status": "sent"} if sent else {"status": "suppressed", "reason": "no_visible_result"})
+    return outcome | (
+        {"status": "sent"} if sent else {"status": "suppressed", "reason": "no_visible_result", **verdict}
+    )
 
 
 def _status(status: str, **details: Any) -> dict[str, Any]:

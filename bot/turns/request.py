@@ -25,6 +25,14 @@ class TurnRequest:
     cwd: str | None = None
     output_schema: str | None = None
 
+    @property
+    def is_to_on_discord(self) -> bool:
+        return bool(self.to) and (self.channel or "discord").lower() == "discord"
+
+    @property
+    def delivery_channel(self) -> str:
+        return (self.reply_channel or self.channel or "discord").lower()
+
 
 def fallback_id(run_id: str) -> str:
     return f"{run_id}-fallback"

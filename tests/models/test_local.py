@@ -67,7 +67,9 @@ async def test_without_the_extra_the_bot_starts_and_says_how_to_install_it(confi
         await models.ask([local.DEFAULT_MODEL], lambda _: Request("", [Input("Hello")]), agent_id="main")
     with pytest.raises(UserError) as fetching:
         local.fetch(local.DEFAULT_MODEL)
-    sentence = f"{local.DEFAULT_MODEL} needs the `local` extra; install it with `uv sync --extra local`."
+    sentence = (
+        f"{local.DEFAULT_MODEL} needs the local extra; install it with `uv sync --inexact --extra local`."
+    )
     assert str(asking.value) == str(fetching.value) == sentence
     await models.close()
 

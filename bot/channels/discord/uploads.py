@@ -3,7 +3,6 @@
 import asyncio
 import io
 from collections.abc import Sequence
-from pathlib import Path
 
 import discord
 
@@ -25,7 +24,7 @@ async def prepare(files: Sequence[File], guild: discord.Guild | None) -> tuple[l
     ready, notes, room = [], [], LARGEST_UPLOAD
     for file in files:
         try:
-            data = await asyncio.to_thread(_read, file, min(limit, room) + 1)
+            data = await asyncio.to_thread(folders.read_to_send, file, min(limit, room) + 1)
         except OSError:
             notes.append(f"{_name(file.name)} could not be read, so it is not attached.")
             continue
@@ -59,13 +58,6 @@ def with_notes(text: str, notes: Sequence[str]) -> tuple[str, str]:
 
 def without_notes(posted: str) -> str:
     return f"\n{posted}".partition(_NOTE)[0]
-
-
-def _read(file: File, most: int) -> bytes:
-    if not file.path:
-        return file.text.encode()
-    with folders.opened(Path(file.path)) as stream:  # it may have been swapped for a link since the check
-        return stream.read(most)
 
 
 def _name(name: str) -> str:

@@ -72,8 +72,8 @@ async def run_here(config: Config, request: TurnRequest, tell: Callable[[Json], 
 
 
 def _accounts_needed(config: Config, request: TurnRequest) -> set[str]:
-    needed = {config.default_account} if request.to else set()
-    if not request.deliver:
+    needed = {config.default_account} if request.is_to_on_discord else set()
+    if not request.deliver or request.delivery_channel != "discord":
         return needed
     if request.reply_account or request.reply_to or request.to:
         return needed | {request.reply_account or config.default_account}
@@ -112,7 +112,10 @@ def _take_back(config: Config, request: TurnRequest, may_be_repeat: bool, no_fal
 def _afresh(tx: Transaction, request: TurnRequest, turn: Turn) -> TurnRequest:
     if turn.delivery_route:  # a fresh session has no last route
         route = decode_route(turn.delivery_route)
-        request = replace(request, reply_to=route.target, reply_account=route.account)
+        channel, target = route.address
+        request = replace(
+            request, reply_channel=channel, reply_to=target, reply_account=route.account or None
+        )
     agent_id = sessions.get(tx, turn.session_key).agent_id
     return replace(request, agent=agent_id, session_key=None, session_id=f"gateway-fallback-{new_run_id()}")
 

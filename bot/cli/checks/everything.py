@@ -5,10 +5,11 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from bot.cli.checks.coding_agents import check_coding_agents
 from bot.cli.checks.browser import check_browser
+from bot.cli.checks.coding_agents import check_coding_agents
 from bot.cli.checks.discord_bot import check_intent, check_invited, check_permissions, check_token
 from bot.cli.checks.finding import Finding
+from bot.cli.checks.mcp import check_mcp
 from bot.cli.checks.model import check_model, models_in_use
 from bot.cli.checks.plugins import check_plugins
 from bot.cli.checks.sandbox import check_sandbox
@@ -36,6 +37,8 @@ async def check_everything(named: Path | None, *, fix: bool) -> AsyncIterator[Fi
     for finding in check_coding_agents(config):
         yield finding
     for finding in check_plugins(config):
+        yield finding
+    for finding in await check_mcp(config):
         yield finding
     async for finding in _check_accounts(config):
         yield finding

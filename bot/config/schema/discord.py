@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import AfterValidator, ConfigDict, Field, StrictBool
 
 from bot.config.schema.agents import AgentId
 from bot.config.schema.base import Name, Positive, Range, Secret, Section, flattened, renamed, section
 from bot.config.schema.conversation import Streaming, ThreadBindings
 from bot.config.schema.ids import ANY, ChannelId, DistinctKeys, GuildId, OwnerId, RoleId, UserId
+from bot.config.schema.outbound import Outbound
 from bot.config.schema.tools import RulesBySender, ToolRules
 from bot.core.routes import Route
 
@@ -94,4 +95,16 @@ class Discord(Account):
 
 
 class Channels(Section):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Outbound]
+
     discord: Discord = section()
+
+    @property
+    def others(self) -> dict[str, Outbound]:
+        return self.__pydantic_extra__
+
+    def outbound(self, name: str) -> Outbound | None:
+        """If that service is switched on, and has something to send with."""
+        found = next((it for key, it in self.others.items() if key.lower() == name), None)
+        return found if found and found.enabled and (found.url or found.bot_token) else None

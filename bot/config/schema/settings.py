@@ -13,6 +13,7 @@ from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, Reset, ResetByType, ThreadBindings
 from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
+from bot.config.schema.mcp import Mcp
 from bot.config.schema.models import Models
 from bot.config.schema.plugins import Plugins
 from bot.config.schema.secrets import Auth, SecretStores
@@ -76,6 +77,7 @@ class Settings(BaseSettings):
     tools: Tools = section()
     browser: Browser = section()
     skills: Skills = section()
+    mcp: Mcp = section()
     acp: Acp = section()
     channels: Channels = section()
     plugins: Plugins = section()

@@ -1,0 +1,26 @@
+"""What a gateway, an embedded run and a worker all begin with."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from bot.channels.outbound import OutboundChannels
+from bot.config.config import Config
+from bot.core.routes import OUTBOUND, Route
+from bot.models.client import Models
+from bot.plugins.loading import load_plugins, with_tools_of
+from bot.runtime.services import Services
+from bot.tools.tool import Tool
+from storage.store import Store
+
+
+@asynccontextmanager
+async def equipped(
+    config: Config, store: Store, builtin: Mapping[str, Tool], owner: str
+) -> AsyncIterator[Services]:
+    tools = with_tools_of(plugins := load_plugins(config), builtin)
+    services = Services(config, store, Models(config), tools, owner, plugins=plugins)
+    services.channels[Route(OUTBOUND, "", "").sender] = OutboundChannels(services)
+    try:
+        yield services
+    finally:
+        await services.models.close()
