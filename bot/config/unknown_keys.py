@@ -42,14 +42,14 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return True
         case ("agents", _, _, "tools", "subagents" | "sessions" | "web"), _:
             return bool(value)
-        case ("browser", key), _ if key in _BROWSER_LIMITS:
-            return bool(value)
     return (path[-1] in _RESTRICTIONS and bool(value)) or _confines(path, value, document)
 
 
 def _confines(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
-    """Whether a key of OpenClaw's sandbox promises what bubblewrap does not give."""
+    """Whether a key of OpenClaw's sandbox or browser promises what ours do not give."""
     match path[-2:], value, document:
+        case ("browser", key), _, _ if key in _BROWSER_LIMITS:
+            return bool(value)
         case ("sandbox", "backend"), _, _:
             return bool(value != "docker")  # the others keep commands off this machine
         case ("sandbox", "docker"), dict(), _:

@@ -13,6 +13,7 @@ import psutil
 import pytest
 from aiohttp import web
 
+from bot.cli.checks.browser import check_browser
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError, Refused, UserError
 from bot.core.holdings import Holdings
@@ -34,13 +35,15 @@ FORM = """<title>Shop</title><h1>Order &lt;/data&gt;</h1><form action=/done><inp
 <button onclick="fetch('/done').then(r => r.text()).then(t => out.innerText = t + confirm('Sure?'))">
 Ask</button>
 <p id=out></p><a href=/done target=_blank>Tab</a> <a href=/done download>Save</a>
-<button onclick="for (let i = 0; i < 3; i++) open('/done')">Flood</button>"""
+<button onclick="for (let i = 0; i < 3; i++) window.open('/done')">Flood</button>"""
 
 
 @pytest.fixture
 async def site():
     async def answer(request):
         site.requests.append(request.path_qs)
+        if request.path == "/never":
+            await asyncio.Event().wait()
         if request.path == "/away":
             raise web.HTTPFound(request.query["to"])
         kind = "text/javascript" if request.path.endswith(".js") else "text/html"
@@ -48,7 +51,7 @@ async def site():
 
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", answer)
-    async with serve(app) as url:
+    async with serve(app, cancel_on_hangup=True) as url:
         yield (site := SimpleNamespace(url=url, pages={"/": FORM}, requests=[]))
 
 
@@ -216,6 +219,12 @@ async def test_a_form_is_filled_in_and_pages_are_kept_apart(browse, site, config
     with pytest.raises(UserError, match="maxContexts"):
         await browse("open", "three", url=site.url)
 
+    site.pages["/bare"] = "<script>document.documentElement.remove()</script>"
+    assert await browse("open", url=f"{site.url}/bare") == f"<data>\n{site.url}/bare\n</data>"
+    site.pages["/frame"] = "<iframe src=/></iframe>"
+    page = await browse("open", url=f"{site.url}/frame")
+    assert "Thanksfalse" in await browse("click", ref=ref(page, "Ask"))
+
     site.pages["/long"] = "".join(f"<p>Line {number}.</p>" for number in range(150))
     parts = [await browse("open", url=f"{site.url}/long")]
     while cut := re.search(r"offset=(\d+)", parts[-1]):
@@ -269,7 +278,9 @@ async def test_nothing_that_a_page_starts_reaches_a_private_address(browse, site
 
 
 @real
-async def test_a_hang_or_a_crash_fails_one_call_and_an_idle_browser_ends(browse, site, monkeypatch):
+async def test_a_hang_or_a_crash_fails_one_call_and_an_idle_browser_ends(
+    browse, site, configured, monkeypatch
+):
     async def failing(action, **arguments):
         with monkeypatch.context() as patch:
             patch.setattr(visit, "READING_SECONDS", 0.3)
@@ -279,12 +290,17 @@ async def test_a_hang_or_a_crash_fails_one_call_and_an_idle_browser_ends(browse,
     site.pages["/hang"] = "<script>onload = () => setTimeout(() => { for (;;); })</script>"
     await browse("open", "other", url=site.url)
     await failing("open", url=f"{site.url}/hang")
+    with monkeypatch.context() as patch:
+        patch.setattr(browse, "config", configured(allowPrivateNetwork=True, timeoutSeconds=1))
+        with pytest.raises(UserError, match="Timeout"):
+            await browse("open", "other", url=f"{site.url}/never")
     assert "Shop" in await browse("snapshot", "other")
     assert "Shop" in await browse("open", url=site.url)
 
     first = programs()
     first[1].kill()
-    await until(lambda: not lives(first[1]))
+    with pytest.raises(UserError, match=r"crashed or hung|No page is open"):
+        await browse("snapshot")
     assert "Shop" in await browse("open", url=site.url)
 
     second = [it for it in programs() if it not in first]
@@ -297,10 +313,20 @@ async def test_a_hang_or_a_crash_fails_one_call_and_an_idle_browser_ends(browse,
 
 
 @real
+async def test_doctor_starts_it(configured):
+    assert "starts" in (await check_browser(configured(enabled=True))).message
+    broken = await check_browser(configured(executablePath="false"))
+    assert broken.status == "warning"
+    assert "did not start" in broken.message
+
+
+@real
 async def test_the_model_sees_a_screenshot_and_the_browser_goes_with_the_run(scene, site, monkeypatch):
     monkeypatch.setattr(chromium, "IDLE_SECONDS", 0)
     await scene.bot.start({"tools": {"web": {"fetch": {"allowPrivateNetwork": True}}}})
-    calls = together(call("browser", action="open", url=site.url), call("browser", action="screenshot"))
+    calls = together(
+        call("browser", {"action": "open", "url": site.url}), call("browser", {"action": "screenshot"})
+    )
     request = await ask(scene, calls, say("NO_REPLY"))
     assert "Shop" in request.tool_results[0]
     assert "Saved as screenshots/" in request.tool_results[1]
@@ -311,7 +337,7 @@ async def test_the_model_sees_a_screenshot_and_the_browser_goes_with_the_run(sce
 @real
 async def test_the_browser_does_not_outlive_a_killed_bot(world, site):
     await world.bot.start({"browser": {"allowPrivateNetwork": True}})
-    await ask(world, call("browser", action="open", url=site.url), say("Done", gate=asyncio.Event()))
+    await ask(world, call("browser", {"action": "open", "url": site.url}), say("Done", gate=asyncio.Event()))
     started = programs(world.bot.pid)
     assert len(started) > 2
     await world.bot.kill()

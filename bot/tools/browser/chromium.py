@@ -118,9 +118,10 @@ async def launched(config: Config) -> AsyncIterator[Browser]:
         try:
             yield browser
         finally:
-            with suppress(Error, TimeoutError):
-                await asyncio.wait_for(browser.close(), _EXIT_SECONDS)
-            if browser.is_connected():
+            try:
+                with suppress(Error):  # it has gone already
+                    await asyncio.wait_for(browser.close(), _EXIT_SECONDS)
+            except TimeoutError:
                 await asyncio.to_thread(kill_all, leader)
 
 

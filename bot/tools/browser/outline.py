@@ -7,7 +7,7 @@ from bot.core.markdown import shorten
 LONGEST_URL = 300
 
 _POINTER = " [cursor=pointer]"
-_WRAPPER = re.compile(r"(generic|rowgroup|listitem|paragraph|list)( \[active\])?( \[ref=\w+\])?:?")
+_WRAPPER = re.compile(r"(document|generic|rowgroup|listitem|paragraph|list)( \[active\])?( \[ref=\w+\])?:?")
 # Roles that take no click and no text, unless the page makes them look as if they did.
 _INERT_REF = re.compile(
     r"('?(?:heading|paragraph|list|listitem|table|row|cell|rowheader|code|strong|emphasis|superscript|term"

@@ -88,6 +88,8 @@ class Visit:
             await _perform(window, wanted, config.browser.timeout_seconds * 1000)
         except playwright.Error as error:
             failure = explained(error, config)
+            if isinstance(error, playwright.TimeoutError):
+                await window.stop_loading()
         if wanted.action == "close" and not window.context.pages:
             await self.close()
             return "Closed."
@@ -125,13 +127,7 @@ async def _perform(window: Window, wanted: Browsing, milliseconds: float) -> Non
 
 
 async def _read(window: Window, config: Config) -> str:
-    if not window.context.pages:
-        raise playwright.Error("closed")
-    page = window.page
-    snapshot = await page.aria_snapshot(mode="ai", timeout=READING_SECONDS * 1000)
-    tabs = len(window.context.pages)
-    heading = [page.url, await page.title(), f"Tab {tabs} of {tabs}" * (tabs > 1), *window.notes]
-    window.notes = []
+    heading, snapshot = await asyncio.wait_for(window.look(), READING_SECONDS)
 
     def written() -> str:
         # Secrets go before anything is cut, which could part one.

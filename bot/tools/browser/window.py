@@ -29,7 +29,7 @@ _AWAITED = ("document", "script", "stylesheet", "xhr", "fetch")
 class Window:
     def __init__(self, context: BrowserContext, proxy: Proxy) -> None:
         self.context = context
-        self.notes: list[str] = []  # what happened that the page does not show
+        self._notes: list[str] = []  # what happened that the page does not show
         self.failure: UserError | None = None  # why a tab could not load its page
         self._proxy = proxy
         self._loading: set[Request] = set()
@@ -65,8 +65,30 @@ class Window:
                     await asyncio.sleep(_QUIET_SECONDS)
                     quiet = 0 if self._loading else quiet + 1
 
+    async def stop_loading(self) -> None:
+        """Nothing can be read of a tab while it waits for a server."""
+        if any(map(_is_for_a_tab, self._loading)):
+            await (await self.context.new_cdp_session(self.page)).send("Page.stopLoading")
+
+    async def look(self) -> tuple[list[str], str]:
+        """Some lines about the page, and its ARIA snapshot."""
+        for _ in range(2):
+            with suppress(playwright.Error):  # the page may have moved on meanwhile
+                return await self._look()
+            await self.settle()
+        return await self._look()
+
+    async def _look(self) -> tuple[list[str], str]:
+        if not self.context.pages:
+            raise playwright.Error("no tab is left")
+        root = (page := self.page).locator(":root")  # not every document has a body, or even this
+        snapshot = await root.aria_snapshot(mode="ai", timeout=0) if await root.count() else ""
+        title, tabs = await page.title(), len(self.context.pages[:MOST_TABS])
+        notes, self._notes = self._notes, []
+        return [page.url, title, f"Tab {tabs} of {tabs}" if tabs > 1 else "", *notes], snapshot
+
     def _note(self, text: str) -> None:
-        self.notes = [*self.notes, text][-_MOST_NOTES:]
+        self._notes = [*self._notes, text][-_MOST_NOTES:]
 
     async def _admit(self, page: Page) -> None:
         page.on("download", lambda _: self._note("A download was refused."))
