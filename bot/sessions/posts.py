@@ -97,9 +97,10 @@ def put(
     content: Content,
     kind: PostKind,
     source: str = "",
+    replaces: str | None = None,
 ) -> None:
     """For content that is known to fit into one message."""
-    outbox.put(tx, _row(origin, key, route, content, kind, source))
+    outbox.put(tx, _row(origin, key, route, content, kind, source)._replace(replaces=replaces))
 
 
 def put_revised(tx: Transaction, config: Config, first: Post, route: Route, speech: Speech) -> None:
