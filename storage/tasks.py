@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Required, TypedDict, Unpack
+from typing import Literal, Required, TypedDict, Unpack
 from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select, text
@@ -17,6 +17,7 @@ class Order(TypedDict, total=False):
     label: Required[str]
     model: Required[str]
     name: str
+    source: Literal["subagent", "acp", "cron"]
     timeout_seconds: float
     output_schema: str
     reply_route: str

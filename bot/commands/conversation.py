@@ -60,6 +60,8 @@ def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
         current, *fallbacks = models_of(config, caller.session)
         more = f"\n-# Falls back to {escape(', '.join(fallbacks))}" if fallbacks else ""
         return Answer(f"The model here is **{escape(current)}**. Switch with `/model <name>`.{more}")
+    if caller.session.harness:
+        raise UserError("A coding agent chooses its own model.")
     if not (caller.is_owner or call.approach.route.is_direct):
         raise Refused("Only an owner can switch the model in a server.")
     chosen = None

@@ -6,7 +6,7 @@ from bot.commands.command import About, Choice
 from bot.config.config import Config
 from bot.core.thinking import THINKING_LEVELS
 from bot.runtime.inbox import Approach, session_key
-from bot.subagents import casting, targets
+from bot.subagents import casting, coding_agents, targets
 from storage import sessions
 from storage.transaction import Transaction
 
@@ -34,7 +34,8 @@ def _tasks_or_all(tx: Transaction, config: Config, approach: Approach) -> list[C
 
 def _agents(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     own = config.agents_by_id[approach.agent_id]
-    return [Choice(agent.id, agent.id) for agent in casting.spawnable_agents(config, own)]
+    native = [agent.id for agent in casting.spawnable_agents(config, own) if not agent.harness]
+    return [Choice(name, name) for name in (*native, *coding_agents.on_offer(config, own))]
 
 
 def _models(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:

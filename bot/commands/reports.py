@@ -22,6 +22,13 @@ def status(tx: Transaction, call: Call) -> Answer:
     """Show the model, context use, spend and queue"""
     caller = call.addressed
     config, session, agent = caller.config, caller.session, caller.agent
+    if session.harness:
+        cost, state = (
+            runs.cost_of_session(tx, session.key),
+            "working" if runs.live(tx, session.key) else "idle",
+        )
+        spent = dollars(cost.usd, cost.unpriced_calls)
+        return Answer(f"The coding agent **{escape(session.harness)}** · {state} · cost {spent}")
     model, thinking = call.services.models.model(models_of(config, session)[0]), thinking_of(config, session)
     kept = history.newest_first(tx, session.id, transcripts.get(tx, session.id).kept_from)
     context = next((entry.usage.prompt + entry.usage.output for entry in kept if isinstance(entry, Reply)), 0)
@@ -67,7 +74,7 @@ def tools(tx: Transaction, call: Call) -> Answer:
     caller = call.addressed
     by_rule = defaultdict(list)
     for name, rule in policy.removals(
-        caller.config, caller.session, caller.origin, call.services.tools
+        caller.config, caller.session, caller.origin, call.services.all_tools()
     ).items():
         by_rule[rule].append(f"`{name}`")
     lines = [f"**Available:** {', '.join(by_rule.pop(None, ['none']))}"]

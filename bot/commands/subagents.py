@@ -15,6 +15,8 @@ from bot.core.quoting import SUBAGENT_TASK
 from bot.core.thinking import THINKING_LEVELS
 from bot.subagents import control, logs, spawning, targets
 from bot.subagents.records import delivery_of
+from bot.subagents.spawn_request import SpawnRequest
+from bot.tools import policy
 from storage import sessions
 from storage.tables import Task
 from storage.transaction import Transaction
@@ -54,7 +56,8 @@ def spawn(
         "label": label,
         "thread": thread,
     }
-    started, warning = spawning.spawn(tx, call.caller, spawning.SpawnRequest.parse(order))
+    obstacle = policy.acp_obstacle(call.caller.config, call.caller.session, call.caller.origin)
+    started, warning = spawning.spawn(tx, call.caller, SpawnRequest.parse(order), obstacle)
     lines = (
         f"Started {title(started)}. The result will come {'in a new thread' if thread else 'here'}.",
         escape(warning),

@@ -17,6 +17,10 @@ def conversation_key(agent_id: str, route: Route, user_id: str, dm_scope: str) -
     return f"agent:{agent_id}:{rest}"
 
 
+def acp_key(name: str) -> str:
+    return f"agent:{name}:acp:{uuid4()}"
+
+
 def child_key(agent_id: str, requester_key: str, requester_depth: int) -> str:
     lineage = requester_key.split(":")[-2 * requester_depth :] if requester_depth else []
     return ":".join(["agent", agent_id, *lineage, "subagent", str(uuid4())])

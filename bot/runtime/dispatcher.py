@@ -19,11 +19,12 @@ def claim_runs(tx: Transaction, config: Config, owner: str, *, with_workers: boo
     defaults = config.agents.defaults
     chats = runs.claim(tx, owner, "chat", defaults.max_concurrent, chat_timeout(config))
     children = runs.claim(tx, owner, "subagent", defaults.subagents.max_concurrent)
-    if with_workers and children:
+    # A coding agent's process outlives its runs, so they all stay here.
+    if with_workers and (away := [run for run in children if not sessions.get(tx, run.session_key).harness]):
         from storage.postgres import jobs
 
-        jobs.hand_out(tx, children)
-        children = []
+        jobs.hand_out(tx, away)
+        children = [run for run in children if run not in away]
     return [Claim(run, _session_of(tx, run)) for run in (*chats, *children)]
 
 

@@ -1,6 +1,8 @@
 """Carries out one attempt at a run, and commits how it ended."""
 
+import asyncio
 from contextlib import suppress
+from importlib import import_module
 from typing import NamedTuple
 
 from loguru import logger
@@ -21,7 +23,7 @@ from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox, Unanswered
 from bot.sessions import history, posts, speech
 from bot.sessions.choices import agent_of, models_of, thinking_of
-from bot.sessions.reach import reach_of
+from bot.sessions.reach import home_of
 from bot.subagents.worktrees import diffs, making
 from bot.tools import memory
 from storage import runs
@@ -44,7 +46,11 @@ async def carry_out(services: Services, claim: Claim) -> None:
     write = services.store.write
     with suppress(Fenced):
         try:
-            await _work(services, *await write(_load, services, run, session))
+            journal, heard_at, remembered = await write(_load, services, run, session)
+            if session.harness:
+                await _work_by_coding_agent(services, journal, heard_at)
+            else:
+                await _work(services, journal, heard_at, remembered)
         except Fenced:
             raise
         except Unanswered as unanswered:
@@ -68,12 +74,22 @@ def _load(
     return journal, speech.heard_at(tx, session, run), memory.recall(tx, session, run)
 
 
+async def _work_by_coding_agent(services: Services, journal: StoredJournal, heard_at: Route | None) -> None:
+    if journal.run.purpose == "compact":
+        raise UserError("A coding agent keeps its own history, so there is nothing to summarise.")
+    await asyncio.to_thread(import_module, "bot.runtime.acp.work")
+    from bot.runtime.acp.work import work
+
+    journal.speak_at(heard_at)
+    await work(services, journal)
+
+
 async def _work(
     services: Services, journal: StoredJournal, heard_at: Route | None, remembered: list[str]
 ) -> None:
     config, run, session = services.config, journal.run, journal.session
     toolbox = Toolbox(services, journal)
-    offered = toolbox.offered()
+    offered = list(toolbox.offered())
     journal.speaks_by_tool = speech.speaks_by_tool(config, run, offered)
     journal.speak_at(heard_at)
     mind = Mind(config, services.models, journal, session.agent_id, models_of(config, session))
@@ -93,7 +109,7 @@ async def _work(
         services.emit(TextEnded(run.id))
 
     async def think() -> Answer:
-        prompt = Prompt(system, toolbox.specs(), thinking_of(config, session), cache_key=session.id)
+        prompt = Prompt(system, await toolbox.specs(), thinking_of(config, session), cache_key=session.id)
         hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
         try:
             silence = hand_over_seconds if journal.hands_over else SILENCE_SECONDS
@@ -111,7 +127,7 @@ def _system_prompt(
     config: Config, run: Run, session: Session, tools: list[str], remembered: list[str]
 ) -> str:
     agent, route = agent_of(config, session), decode_route(run.route)
-    setting = prompts.Setting(agent, tools, route, reach_of(config, session, run).home)
+    setting = prompts.Setting(agent, tools, route, home_of(config, session, run))
     if session.requester_key:
         return prompts.subagent_prompt(config, setting, session.requester_key)
     _, channel = config.account(route.account).rules_for(route)

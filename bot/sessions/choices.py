@@ -16,6 +16,8 @@ def agent_of(config: Config, session: Session) -> Agent:
 
 def models_of(config: Config, session: Session) -> tuple[str, ...]:
     """The model, then its fallbacks. One that was chosen on purpose has none: they may cost far more."""
+    if session.harness:
+        return (f"acp/{session.harness}",)
     defaults = agent_of(config, session).models
     chosen = config.find_model(session.model) if session.model else None
     return (chosen,) if chosen and chosen != defaults[0] else defaults

@@ -1,13 +1,26 @@
 """Which agent a child is, and what it thinks with."""
 
+from typing import Literal
+
 from bot.config.config import Agent, Config
 from bot.core.errors import Refused
 from bot.core.markdown import shorten
 from bot.core.thinking import Thinking
 from bot.sessions.choices import models_of, thinking_of
 from bot.subagents.caller import Caller
+from storage.tables import Session
 
 MOST_NAMED_MODELS = 12
+CODING_AGENT_SECONDS = 30 * 60
+
+
+def source_of(child: Session) -> Literal["subagent", "acp"]:
+    return "acp" if child.harness else "subagent"
+
+
+def default_timeout(config: Config, child: Session) -> float:
+    configured = config.agents.defaults.subagents.run_timeout_seconds
+    return configured or (CODING_AGENT_SECONDS if child.harness else 0)
 
 
 def spawnable_agents(config: Config, requester: Agent) -> list[Agent]:

@@ -52,10 +52,13 @@ def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full
         lines.append(f"Cut short. Read the rest with sessions_history, skipChars {longest}.")
     if task.started_at is not None and (worktree := own_worktree(config, child)):
         lines.append(_changes(task, worktree))
+    if child.harness_session:
+        lines.append(f"resumeSessionId: {_quoted(shorten(child.harness_session, 200))}")
     total = cost.input_tokens + cost.output_tokens
+    tokens = f"{cost.input_tokens} in / {cost.output_tokens} out / {total} total"
     lines.append(
         f"Stats: runtime {duration(runtime(task, 0))}, "
-        f"tokens {cost.input_tokens} in / {cost.output_tokens} out / {total} total, "
+        f"tokens {'unknown' if child.harness else tokens}, "
         f"est. cost {dollars(cost.usd, cost.unpriced_calls)}, sessionKey {child.key}, sessionId {child.id}, "
         f"transcript {config.state_dir}/{transcripts.file_of(child.agent_id, child.id)}"
     )

@@ -8,11 +8,14 @@ from bot.subagents import handover, output_schema, results
 from bot.subagents.handover import Wakes
 from storage import bindings, mail, runs, sessions, tasks
 from storage.tables import Session, Task, TaskEnd
+from storage.topics import Topic
 from storage.transaction import Transaction
 
 
 def advance(tx: Transaction, config: Config, session: Session) -> None:
     """Gives an idle session its next thing to do: run, wait for its children, finish its task, or rest."""
+    if session.harness:
+        tx.wake(Topic.HARNESSES)
     if run := runs.live(tx, session.key):
         deciding.withdraw_if_steered(tx, session, run)
         return

@@ -1,62 +1,25 @@
 """Starting a sub-agent. It only writes rows, so it never blocks and never half happens."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
-
-from pydantic import AfterValidator, AliasChoices, Field
-from pydantic.json_schema import SkipJsonSchema
 
 from bot.config.config import Agent
 from bot.core import keys
 from bot.core.amounts import counted
-from bot.core.arguments import Arguments
 from bot.core.entries import Reply
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.policy import matches
 from bot.core.quoting import SUBAGENT_TASK, defuse
 from bot.core.routes import decode_route
-from bot.core.thinking import Thinking
 from bot.sessions import history, threads
 from bot.sessions.choices import models_of
-from bot.subagents import casting, lifecycle, output_schema, placing
+from bot.subagents import casting, coding_agents, lifecycle, output_schema, placing
 from bot.subagents.caller import Caller
-from bot.subagents.targets import LONGEST_LABEL, check_task_name
-from storage import cards, mail, sessions, tasks, transcripts, trees
+from bot.subagents.spawn_request import SpawnRequest
+from storage import bindings, cards, mail, sessions, tasks, transcripts, trees
 from storage.tables import Session, Task
 from storage.transaction import Transaction
-
-LONGEST_TASK = 200_000
-LONGEST_TIMEOUT = 365 * 24 * 3600
-
-
-class SpawnRequest(Arguments):
-    ignored = ("resumeSessionId", "streamTo", "lightContext")
-
-    task: str = Field(max_length=LONGEST_TASK, description="Complete instructions: it sees nothing else.")
-    label: str | None = Field(None, description="Short name for people.")
-    task_name: Annotated[str, AfterValidator(check_task_name)] | None = Field(
-        None, description="Handle for targeting, like review_docs."
-    )
-    agent_id: str | None = None
-    model: str | None = None
-    thinking: Thinking | None = None
-    run_timeout_seconds: float | None = Field(
-        None, ge=0, le=LONGEST_TIMEOUT, validation_alias=AliasChoices("runTimeoutSeconds", "timeoutSeconds")
-    )
-    thread: bool = Field(False, description="Give it a Discord thread, where people can talk to it.")
-    mode: Literal["run", "session"] | None = Field(None, description="run: the thread ends with the task.")
-    context: Literal["isolated", "fork"] | None = Field(
-        None, description="fork: it also gets this conversation."
-    )
-    cleanup: Literal["keep", "delete"] = Field("keep", description="delete: archive it once it is done.")
-    tools: list[str] | None = Field(None, description="Limits it to these tools.")
-    output_schema: dict[str, Any] | None = Field(None, description="JSON Schema for its result.")
-    cwd: str | None = Field(None, description="Folder to work in.")
-    worktree: bool = Field(False, description="Work in its own git worktree of cwd; a diff comes back.")
-    sandbox: Literal["inherit", "require"] = Field("inherit", description="require: fail if unsandboxed.")
-    # There is no choice to offer, but a model may spell out what it gets anyway.
-    runtime: SkipJsonSchema[Literal["subagent"]] = "subagent"
 
 
 class Spawned(NamedTuple):
@@ -64,34 +27,22 @@ class Spawned(NamedTuple):
     warning: str
 
 
-def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
+def spawn(
+    tx: Transaction, caller: Caller, request: SpawnRequest, acp_obstacle: str = "No coding agent can be had."
+) -> Spawned:
+    """`acp_obstacle` is what the tool policy has against a coding agent for this caller."""
     config, requester = caller.config, caller.session
     if "sessions_spawn" not in caller.tools:
         raise Refused("Starting sub-agents is turned off here. /tools names the rule.")
-    agent = casting.agent_for(caller, request.agent_id)
-    if request.context == "fork" and agent.id != requester.agent_id:
-        raise UserError(
-            'Only the same agent can be forked. Use context "isolated", and put the facts in the task.'
-        )
+    if not coding_agents.is_meant(config, request.runtime, request.agent_id):
+        child, warning = _native_child(tx, caller, request)
+    elif acp_obstacle:
+        raise Refused(acp_obstacle)
+    else:
+        child, warning = coding_agents.child_for(tx, caller, request)
     stays = _check_thread(caller, request)
-    model, warning = casting.model_for(caller, agent, request.model)
-    child = sessions.create(
-        tx,
-        keys.child_key(agent.id, requester.key, requester.depth),
-        agent.id,
-        requester,
-        can_spawn=requester.depth + 1 < config.agents.defaults.subagents.max_spawn_depth,
-        label=shorten(config.redact(request.label or request.task), LONGEST_LABEL),
-        model=model,
-        thinking=request.thinking or casting.default_thinking(caller, agent),
-        tools=[name for name in caller.tools if request.tools is None or matches(name, request.tools)],
-        cleanup="keep" if stays else request.cleanup,
-    )
-    placing.check_sandbox(caller, child, required=request.sandbox == "require")
-    child = placing.place(tx, caller, child, request.cwd, in_worktree=request.worktree)
-    if _context(caller, request, agent) == "fork":
-        _fork(tx, caller, child)
-    if request.thread:
+    sessions.change(tx, child, cleanup="keep" if stays else request.cleanup)
+    if request.thread and not bindings.of_session(tx, child.key):
         threads.open_for(tx, config, child, caller.origin, for_one_task=not stays)
     card_id = None
     if not (requester.depth or decode_route(caller.origin.route).is_local):
@@ -106,7 +57,7 @@ def spawn(tx: Transaction, caller: Caller, request: SpawnRequest) -> Spawned:
         schema=output_schema.checked(request.output_schema) if request.output_schema else "",
         card_id=card_id,
     )
-    return Spawned(task, f"{warning} {_tools_warning(caller, request.tools or [])}".strip())
+    return Spawned(task, warning)
 
 
 def assign(
@@ -125,7 +76,7 @@ def assign(
     config = caller.config
     _check_limits(tx, caller, child)
     if timeout_seconds is None:
-        timeout_seconds = config.agents.defaults.subagents.run_timeout_seconds
+        timeout_seconds = casting.default_timeout(config, child)
     task = tasks.create(
         tx,
         caller.session.key,
@@ -134,6 +85,7 @@ def assign(
         text=config.redact.known(text),
         label=child.label,
         name=name,
+        source=casting.source_of(child),
         model=models_of(config, child)[0],
         timeout_seconds=timeout_seconds,
         output_schema=schema,
@@ -147,6 +99,33 @@ def assign(
     mail.put(tx, child.key, task, "task", message, key=f"task:{task.id}", task_id=task.id)
     lifecycle.advance(tx, config, child)
     return task
+
+
+def _native_child(tx: Transaction, caller: Caller, request: SpawnRequest) -> tuple[Session, str]:
+    config, requester = caller.config, caller.session
+    agent = casting.agent_for(caller, request.agent_id)
+    if request.context == "fork" and agent.id != requester.agent_id:
+        raise UserError(
+            'Only the same agent can be forked. Use context "isolated", and put the facts in the task.'
+        )
+    model, warning = casting.model_for(caller, agent, request.model)
+    child = sessions.create(
+        tx,
+        keys.child_key(agent.id, requester.key, requester.depth),
+        agent.id,
+        requester,
+        can_spawn=requester.depth + 1 < config.agents.defaults.subagents.max_spawn_depth,
+        label=request.label_in(config),
+        model=model,
+        thinking=request.thinking or casting.default_thinking(caller, agent),
+        tools=[name for name in caller.tools if request.tools is None or matches(name, request.tools)],
+        mcp_rules=caller.mcp_rules_for_child(request.tools),
+    )
+    placing.check_sandbox(caller, child, required=request.sandbox == "require")
+    child = placing.place(tx, caller, child, request.cwd, in_worktree=request.worktree)
+    if _context(caller, request, agent) == "fork":
+        _fork(tx, caller, child)
+    return child, f"{warning} {_tools_warning(caller, request.tools or [])}".strip()
 
 
 def _check_thread(caller: Caller, request: SpawnRequest) -> bool:
@@ -190,6 +169,8 @@ def _check_limits(tx: Transaction, caller: Caller, child: Session) -> None:
             f"Only {counted(most, 'sub-agent')} can be unfinished here at a time (maxChildrenPerAgent). "
             "Wait for one, or kill one."
         )
+    if child.harness:
+        coding_agents.check_room(tx, caller.config, child)
     most = caller.agent.budget.tasks_per_tree
     if most and trees.get(tx, caller.origin.tree_id).tasks >= most:
         raise Refused(

@@ -10,9 +10,11 @@ from bot.core.errors import UserError
 from bot.core.markdown import shorten
 from bot.core.sanitising import sanitise
 from bot.sessions import speech
-from bot.subagents import casting, control, spawning, targets
+from bot.subagents import casting, coding_agents, control, spawning, targets
 from bot.subagents.caller import Caller
 from bot.subagents.completions import runtime
+from bot.subagents.spawn_request import ACP_ARGUMENTS, SpawnRequest
+from bot.tools import policy
 from bot.tools.tool import Output, StoreTool
 from storage import runs
 from storage.tables import Task
@@ -22,9 +24,9 @@ LONGEST_STEER = 4000
 MOST_LISTED = 40
 
 
-def sessions_spawn(tx: Transaction, caller: Caller, arguments: spawning.SpawnRequest) -> Output:
+def sessions_spawn(tx: Transaction, caller: Caller, arguments: SpawnRequest) -> Output:
     """Start a background sub-agent. Returns at once; its result arrives later as a message."""
-    task, warning = spawning.spawn(tx, caller, arguments)
+    task, warning = spawning.spawn(tx, caller, arguments, _acp_obstacle(caller))
     return accepted(task) | ({"warning": warning} if warning else {})
 
 
@@ -88,8 +90,20 @@ def agents_list(tx: Transaction, caller: Caller, arguments: Arguments) -> Output
             "runtime": "subagent",
         }
         for agent in casting.spawnable_agents(caller.config, caller.agent)
+        if not agent.harness
+    ] + [
+        {"id": name, "name": name, "model": f"acp/{harness}", "runtime": "acp"}
+        for name, harness in _coding_agents(caller).items()
     ]
     return {"requester": caller.agent.id, "agents": agents}
+
+
+def _acp_obstacle(caller: Caller) -> str:
+    return policy.acp_obstacle(caller.config, caller.session, caller.origin)
+
+
+def _coding_agents(caller: Caller) -> dict[str, str]:
+    return {} if _acp_obstacle(caller) else coding_agents.on_offer(caller.config, caller.agent)
 
 
 def _row(tx: Transaction, task: Task) -> dict[str, Any]:
@@ -107,7 +121,7 @@ def _row(tx: Transaction, task: Task) -> dict[str, Any]:
 
 
 TOOLS = (
-    StoreTool(sessions_spawn),
+    StoreTool(sessions_spawn, hidden_from=lambda caller: () if _coding_agents(caller) else ACP_ARGUMENTS),
     StoreTool(sessions_yield, goes_last=True),
     StoreTool(subagents),
     StoreTool(agents_list),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from bot.config.config import Config
 from bot.config.schema.tools import AgentTools, ToolRules
 from bot.core.policy import (
+    MCP_TOOLS,
     ORCHESTRATOR_TOOLS,
     OWNER_ONLY_TOOLS,
     PROFILES,
@@ -19,18 +20,36 @@ from bot.tools.shell.rules import settings_of
 from bot.tools.tool import Tool
 from storage.tables import Origin, Session
 
+MOST_MCP_TOOLS = 96  # with the bot's own, within the 128 that some providers allow a request
+
+_OWNERS_ONLY = "only owners have it"
+_NOT_PASSED_ON = "its requester did not pass it on"
+
 
 def removals(
     config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]
 ) -> dict[str, str | None]:
     """For each tool, the rule that removes it, or None if it may be used."""
     stages = [stage for stage in _stages(config, session, origin) if stage.allow is not None or stage.deny]
+    for_mcp = [*stages, *_mcp_stages(config, session, origin)]
 
     def removal(name: str) -> str | None:
+        if _is_mcp(name):
+            return removed_by(name, for_mcp)
         owner_only = matches(name, OWNER_ONLY_TOOLS) and not has_owners_rights(config, session, origin, name)
-        return removed_by(name, stages) or ("only owners have it" if owner_only else None)
+        return removed_by(name, stages) or (_OWNERS_ONLY if owner_only else None)
 
-    return {name: removal(name) or tool.unavailable(config) for name, tool in tools.items()}
+    reasons = {name: removal(name) or tool.unavailable(config) for name, tool in tools.items()}
+    surplus = [name for name, reason in reasons.items() if not reason and _is_mcp(name)][MOST_MCP_TOOLS:]
+    return reasons | dict.fromkeys(surplus, f"only {MOST_MCP_TOOLS} MCP tools fit; choose with toolFilter")
+
+
+def mcp_rules(config: Config, session: Session, origin: Origin) -> list[Stage]:
+    """All that decides about MCP tools, for when their names are not known yet."""
+    if not config.mcp.servers:
+        return [Stage("no MCP server is configured", ())]
+    stages = (*_stages(config, session, origin), *_mcp_stages(config, session, origin))
+    return [stage for stage in stages if stage.allow is not None or stage.deny]
 
 
 def has_owners_rights(config: Config, session: Session, origin: Origin, tool: str) -> bool:
@@ -82,11 +101,35 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
         yield _stage("tools.sandbox.tools", config.tools.sandbox.tools)
         yield _stage(f"tools.sandbox.tools of the agent {agent.id}", agent.tools.sandbox.tools)
     if session.depth:
-        yield Stage("sub-agents do not get it", deny=REQUESTER_ONLY_TOOLS)
-        if not session.can_spawn:
-            yield Stage("maxSpawnDepth", deny=ORCHESTRATOR_TOOLS)
-        yield _stage("tools.subagents.tools", config.tools.subagents.tools)
-        yield Stage("its requester did not pass it on", session.tools)
+        yield from _subagent_stages(config, session)
+
+
+def _subagent_stages(config: Config, session: Session) -> Iterator[Stage]:
+    yield Stage("sub-agents do not get it", deny=REQUESTER_ONLY_TOOLS)
+    if not session.can_spawn:
+        yield Stage("maxSpawnDepth", deny=ORCHESTRATOR_TOOLS)
+    yield _stage("tools.subagents.tools", config.tools.subagents.tools)
+    if session.tools is not None:
+        by_rule = () if session.mcp_rules is None else (MCP_TOOLS,)
+        yield Stage(_NOT_PASSED_ON, (*session.tools, *by_rule))
+
+
+def _mcp_stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:
+    if not config.is_owner(origin.asker):
+        yield _grants(_OWNERS_ONLY, (rules for _, rules in _sender_rules(config, session, origin)))
+    if is_sandboxed(agent := agent_of(config, session), session.key):  # servers run outside the sandbox
+        scopes = (config.tools.sandbox.tools, agent.tools.sandbox.tools)
+        yield _grants("a sandboxed session needs it named in tools.sandbox.tools", scopes)
+    for _, allow, deny in session.mcp_rules or ():
+        yield Stage(_NOT_PASSED_ON, allow, deny)
+
+
+def _grants(name: str, scopes: Iterable[ToolRules]) -> Stage:
+    return Stage(name, [pattern for rules in scopes for pattern in (*rules.allow, *rules.also_allow)])
+
+
+def _is_mcp(tool: str) -> bool:
+    return "__" in tool
 
 
 def _scope(name: str, tools: AgentTools, models: Iterable[str]) -> Iterator[Stage]:

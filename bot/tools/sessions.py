@@ -11,8 +11,9 @@ from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME, as_data, defuse
 from bot.core.routes import decode_route
 from bot.sessions.choices import models_of, thinking_of
-from bot.subagents import control, lifecycle, logs, spawning, targets
+from bot.subagents import control, lifecycle, logs, targets
 from bot.subagents.caller import Caller
+from bot.subagents.spawn_request import LONGEST_TASK
 from bot.tools.delegation import accepted
 from bot.tools.tool import Output, StoreTool
 from storage import mail, runs, sessions, tasks
@@ -66,7 +67,7 @@ class Sending(Arguments):
     session_key: str = Field(
         description="Its childSessionKey.", validation_alias=AliasChoices("sessionKey", "label")
     )
-    message: str = Field(max_length=spawning.LONGEST_TASK)
+    message: str = Field(max_length=LONGEST_TASK)
 
 
 def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output:

@@ -1,0 +1,1 @@
+"""Runs that an outside coding agent carries out, over the Agent Client Protocol."""

@@ -1,0 +1,161 @@
+"""One prompt to a coding agent, and all that it says and asks until it stops."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+import orjson
+from acp import schema
+
+from bot.core.background import first_of
+from bot.core.entries import Reply, ToolCall
+from bot.core.errors import UserError
+from bot.core.markdown import shorten
+from bot.core.questions import Question
+from bot.models.images import Image
+from bot.models.interface import Answer
+from bot.runtime.acp import permissions, records
+from bot.runtime.acp.link import Declined, Link
+from bot.runtime.acp.pool import Pool
+from bot.runtime.events import TextArrived, TextEnded, ToolsInUse
+from bot.runtime.journal import StoredJournal
+from bot.runtime.services import Services
+from bot.sessions import mailbox
+from bot.sessions.approvals import asking, deciding
+from bot.sessions.choices import models_of
+from storage.runs import Fenced
+
+CANCELS = 15  # a second apart: one that comes as the agent is just starting can go unnoticed
+LONGEST_REPLY = 1_000_000
+MOST_OPEN_QUESTIONS = 16
+
+
+class Exchange:
+    def __init__(self, services: Services, journal: StoredJournal, link: Link, folder: Path) -> None:
+        self._services, self._journal, self._link, self._folder = services, journal, link, folder
+        self._run, self._session, self._store = journal.run, journal.session, services.store
+        self._pool = services.holdings.shared(Pool)
+        self._model = models_of(services.config, journal.session)[0]
+        self._news: asyncio.Queue[object] = asyncio.Queue()
+        self._words = ""
+        self._calls: dict[str, schema.ToolCallUpdate] = {}  # those that have not ended
+        self._usd: float | None = None
+        self._refusals: dict[str, None] = {}  # those that no person made, which the agent cannot explain
+        self._questions = asyncio.Semaphore(MOST_OPEN_QUESTIONS)
+        self._is_steered = False
+
+    async def answer(self, text: str, images: Sequence[Image]) -> Answer:
+        write = self._store.write
+        await write(records.begin_prompt, self._run, self._session, self._link.session_id, self._model)
+        try:
+            stop = await first_of(self._prompt(text, images), self._take_news(), self._cancel_if_steered())
+        finally:
+            self._services.emit(TextEnded(self._run.id))
+            self._services.emit(ToolsInUse(self._run, ()))
+        await write(records.end_prompt, self._run, self._usd is not None)
+        words = "\n\n".join(filter(None, (self._words, *self._refusals)))
+        if stop == "refusal" or (stop == "cancelled" and not self._is_steered):
+            what = "refused to go on" if stop == "refusal" else "broke off"
+            raise UserError(
+                f"The coding agent {self._link.harness.name} {what}. {shorten(words, 600)}".strip()
+            )
+        cut_short = stop.startswith("max_") or len(self._words) >= LONGEST_REPLY
+        return Answer(Reply(words, model=self._model, cut_short=cut_short), self._usd)
+
+    def hear(self, update: object) -> None:
+        self._news.put_nowait(update)
+
+    async def allows(self, call: schema.ToolCallUpdate) -> bool | None:
+        if (mode := self._services.config.acp.permissions) != "ask":
+            return mode == "allow"
+        await self._news.join()  # its words come first, and its request may add to a call that it announced
+        with suppress(Fenced):
+            async with self._questions:
+                if await self._is_approved(self._merged(call)):
+                    return True
+            self._is_steered |= await self._store.read(mailbox.is_steered, self._session, self._run)
+            return None if self._is_steered else False
+        return None
+
+    async def _is_approved(self, call: schema.ToolCallUpdate) -> bool:
+        question = await asyncio.to_thread(permissions.question_about, call, self._folder)
+        verdict = partial(
+            self._store.write, deciding.verdict, self._run, self._session, call_id := uuid4().hex, question
+        )
+        with suppress(UserError):  # it was denied, or has lapsed
+            if await verdict() == "unasked":
+                await self._ask(call_id, question)
+            return await verdict() == "allowed"
+        return False
+
+    async def _ask(self, call_id: str, question: Question) -> None:
+        try:
+            await self._store.write(asking.put, self._services.config, self._run, call_id, question)
+            await self._pool.until(self._store, lambda tx: records.is_answered(tx, self._run, call_id))
+        except UserError as error:
+            self._refusals[f"(A request was denied. {error})"] = None
+        except asyncio.CancelledError:  # the agent has taken its request back
+            with suppress(Fenced):
+                await self._store.write(records.withdraw, self._run, call_id)
+            raise
+
+    async def _prompt(self, text: str, images: Sequence[Image]) -> str:
+        try:
+            stop = await self._link.prompt(text, images, self)
+        except Declined:
+            if not self._is_steered:
+                raise
+            stop = "cancelled"  # some agents call that an error
+        await self._news.join()
+        return stop
+
+    async def _cancel_if_steered(self) -> str:
+        await self._pool.until(self._store, lambda tx: mailbox.is_steered(tx, self._session, self._run))
+        self._is_steered = True
+        for _ in range(CANCELS):
+            await self._link.cancel()
+            await asyncio.sleep(1)
+        raise UserError(f"The coding agent {self._link.harness.name} did not stop for new instructions.")
+
+    async def _take_news(self) -> str:
+        while True:
+            match update := await self._news.get():
+                case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                    self._add_words(text[: LONGEST_REPLY - len(self._words)])
+                case schema.ToolCallStart() | schema.ToolCallProgress():
+                    await self._follow_call(update)
+                case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=total)) if total >= 0:
+                    counted = self._link.usd if total >= self._link.usd else 0  # a new process may start at 0
+                    self._usd, self._link.usd = (self._usd or 0) + total - counted, total
+            self._news.task_done()
+
+    def _add_words(self, piece: str) -> None:
+        self._words += piece
+        if piece and self._journal.heard_at:
+            self._services.emit(TextArrived(self._run.id, piece))
+
+    async def _follow_call(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> None:
+        call = self._calls[update.tool_call_id] = self._merged(update)
+        if call.status in ("completed", "failed"):
+            del self._calls[call.tool_call_id]
+        kinds = dict.fromkeys(it.kind or "other" for it in self._calls.values())
+        self._services.emit(ToolsInUse(self._run, list(kinds)))
+        if isinstance(update, schema.ToolCallStart):
+            config, words, self._words = self._services.config, self._words, ""
+            title = orjson.dumps({"title": shorten(config.redact(update.title), 200)}).decode()
+            used = ToolCall(uuid4().hex, call.kind or "other", title)
+            self._services.emit(TextEnded(self._run.id))
+            await self._store.write(
+                records.record_progress, config, self._run, self._session, words, used, self._model
+            )
+
+    def _merged(
+        self, update: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+    ) -> schema.ToolCallUpdate:
+        known = self._calls.get(update.tool_call_id) or schema.ToolCallUpdate(
+            tool_call_id=update.tool_call_id
+        )
+        return known.model_copy(update={name: value for name, value in update if value is not None})

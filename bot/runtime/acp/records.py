@@ -1,0 +1,81 @@
+"""The transactions that a coding agent's run has besides those of any run."""
+
+from collections.abc import Sequence
+
+from bot.config.config import Config
+from bot.core.entries import Input, Reply, ToolCall
+from bot.core.errors import Refused
+from bot.core.markdown import escape, shorten
+from bot.core.routes import SCRIPT, decode_route
+from bot.core.sanitising import sanitise
+from bot.runtime import outcomes
+from bot.sessions import history, posts, speech
+from bot.sessions.approvals import deciding
+from bot.tools import policy
+from storage import approvals, runs, sessions, tasks
+from storage.spend import Cost
+from storage.tables import Run, Session
+from storage.transaction import Transaction
+
+RELAY_SECONDS = 10
+
+
+def require_rights(tx: Transaction, config: Config, run: Run, child: Session) -> None:
+    """Before every prompt, since anybody who is heard can speak in a thread."""
+    above = child
+    while above.requester_key:
+        above = sessions.get(tx, above.requester_key)
+        if obstacle := policy.acp_obstacle(config, above, run):
+            raise Refused(obstacle)
+
+
+def begin_prompt(tx: Transaction, claimed: Run, session: Session, known_as: str, model: str) -> None:
+    """From here on its cost is unknown, however the run ends, until the agent has named it."""
+    run = runs.current(tx, claimed)
+    sessions.change(tx, session, harness_session=known_as)
+    runs.add_cost(tx, run, model, Cost(0, 0, 0, unpriced_calls=1))
+    end_questions(tx, run)  # a process that has died may have left some
+
+
+def end_prompt(tx: Transaction, claimed: Run, is_priced: bool) -> None:
+    run = runs.current(tx, claimed)
+    runs.add_cost(tx, run, run.model, Cost(0, 0, 0, unpriced_calls=-is_priced))
+    end_questions(tx, run)
+
+
+def end_questions(tx: Transaction, run: Run) -> None:
+    for approval in approvals.open_in(tx, run.session_key):
+        deciding.settle(tx, approval, "void")
+
+
+def withdraw(tx: Transaction, claimed: Run, call_id: str) -> None:
+    deciding.withdraw(tx, runs.current(tx, claimed), call_id)
+
+
+def is_answered(tx: Transaction, run: Run, call_id: str) -> bool:
+    approval = approvals.find(tx, approvals.id_of(runs.current(tx, run), call_id))
+    return not approval or approval.outcome is not None
+
+
+def record_progress(
+    tx: Transaction, config: Config, claimed: Run, session: Session, words: str, call: ToolCall, model: str
+) -> None:
+    """What the agent said before it used a tool. The tool's output stays with the agent."""
+    run, text = runs.current(tx, claimed), sanitise(words, config.redact)
+    history.append(tx, session.id, Reply(config.redact.known(words), (call,), model=model))
+    runs.note(tx, run, resumes=0, used_tools=True)
+    speech.say(tx, config, session, run, text)
+    is_heard = speech.stage_of(tx, session, run)
+    if session.relays_progress and not is_heard and decode_route(run.route).channel != SCRIPT:
+        line = f"-# **{escape(session.label)}** ({call.name}) {escape(shorten(text, 300))}".strip()
+        once = f"progress:{run.id}:{int(tx.now // RELAY_SECONDS)}"
+        posts.post(tx, config, run, line, kind="passing", once=once)
+
+
+def inputs_of_task(tx: Transaction, run: Run, session: Session) -> Sequence[Input]:
+    entries = history.newest_first(tx, session.id, tasks.get(tx, str(run.task_id)).first_position)
+    return [entry for entry in entries if isinstance(entry, Input) and entry.source != "runtime"][::-1]
+
+
+def lose(tx: Transaction, config: Config, claimed: Run, session: Session, reason: str) -> None:
+    outcomes.abandon(tx, config, runs.current(tx, claimed), session, "lost", reason)

@@ -1,0 +1,45 @@
+"""JSON-RPC lines to and from a program. The SDK's own framing would buffer a line of any length."""
+
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from bot.host.duplex import Duplex
+
+LONGEST_LINE = 16 * 1024**2
+MOST_STRAY_LINES = 1000  # in a row; some agents print a banner or a log line
+
+
+class Wire:
+    def __init__(self, duplex: Duplex) -> None:
+        self._duplex = duplex
+        self.has_ended = False
+        self.fault = ""  # why we stopped listening, if it was not the program that stopped
+
+    async def send(self, message: dict[str, Any]) -> None:
+        if self._duplex.writer.is_closing():
+            raise ConnectionError
+        self._duplex.writer.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
+        await self._duplex.writer.drain()
+
+    async def receive(self) -> dict[str, Any] | None:
+        try:
+            message = await self._next_message()
+        except ValueError:
+            message, self.fault = None, "sent a message that is too long"
+        self.has_ended = message is None
+        return message
+
+    async def close(self) -> None:
+        self.has_ended = True
+
+    async def _next_message(self) -> dict[str, Any] | None:
+        for _ in range(MOST_STRAY_LINES):
+            if not (line := await self._duplex.reader.readline()):
+                return None
+            with suppress(orjson.JSONDecodeError):
+                if isinstance(message := orjson.loads(line), dict) and "jsonrpc" in message:
+                    return message
+        self.fault = "does not speak ACP"
+        return None

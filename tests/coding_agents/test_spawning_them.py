@@ -1,0 +1,83 @@
+"""Who can have a coding agent, and what a spawn is told."""
+
+import pytest
+
+from bot.cli.checks.coding_agents import check_coding_agents
+from bot.config.loading import config_from
+from bot.core.errors import ConfigError
+from tests.harness import call, say, spawn
+from tests.harness.acting import ask, use, use_all
+from tests.harness.config import merged
+
+
+async def is_offered(scene, by=None):
+    request = await ask(scene, say("NO_REPLY"), by=by)
+    (tool,) = (it["function"] for it in request.body["tools"] if it["function"]["name"] == "sessions_spawn")
+    return {"runtime", "resumeSessionId", "streamTo"} & tool["parameters"]["properties"].keys()
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ({"acp": {"enabled": False}}, "turned off"),
+        ({"acp": {"dispatch": {"enabled": False}}}, "turned off"),
+        ({"agents": {"defaults": {"sandbox": {"mode": "all"}}}}, "sandboxed"),
+        ({"tools": {"deny": ["acp"]}}, "global tool rules"),
+        ({"acp": {"allowedAgents": ["nobody"]}}, "acp.allowedAgents"),
+        ({"acp": {"agents": {"toy": {"command": "no-such-program"}}}}, "correct acp.agents.toy.command"),
+    ],
+)
+async def test_what_cannot_be_had_is_neither_offered_nor_started(scene, toy, more, reason):
+    await scene.bot.start(merged(toy.config(), more))
+
+    assert not await is_offered(scene)
+    assert reason in (await use(scene, spawn("Go", runtime="acp", agentId="toy")))["error"]
+    assert not await scene.bot.tasks()
+
+
+async def test_it_is_for_owners_and_for_those_who_are_granted_it(scene, toy):
+    member, other = scene.discord.member, scene.discord.add_user("granted")
+    grant = {"tools": {"toolsBySender": {str(other.id): {"alsoAllow": ["acp"]}}}}
+    await scene.bot.start(toy.config(defaultAgent="toy") | grant)
+
+    assert [len(await is_offered(scene, by)) for by in (None, other, member)] == [3, 3, 0]
+    assert "Only owners" in (await use(scene, spawn("Go", agentId="toy"), by=member))["error"]
+    listed, *refused = await use_all(
+        scene,
+        call("agents_list"),
+        spawn("Go", runtime="acp", sandbox="require"),
+        spawn("Go", runtime="acp", tools=["read"]),
+        spawn("Go", runtime="acp", resumeSessionId="made-elsewhere"),
+    )
+    assert [(it["id"], it["runtime"]) for it in listed["agents"]] == [("main", "subagent"), ("toy", "acp")]
+    assert [it["status"] for it in refused] == ["forbidden"] * 3
+    native = await use(scene, spawn("Go", resumeSessionId="x", streamTo="y"))
+    assert ":subagent:" in native["childSessionKey"]
+
+
+def test_doctor_gives_the_command_that_installs_a_missing_agent(tmp_path):
+    acp = {
+        "enabled": True,
+        "allowedAgents": ["gemini"],
+        "agents": {"gemini": {"env": {"PATH": str(tmp_path)}}},
+    }
+
+    (finding,) = check_coding_agents(config_from({"acp": acp}, state_dir=tmp_path))
+
+    assert (finding.status, finding.fix) == (
+        "warning",
+        "Install it with `npm install --global @google/gemini-cli`.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "key"),
+    [
+        ({"bindings": [{"agentId": "main", "type": "acp", "match": {"channel": "discord"}}]}, "type"),
+        ({"acp": {"agents": {"mine": {}}}}, "acp.agents.mine.command"),
+        ({"acp": {"enabled": True, "defaultAgent": "mine"}}, "acp.defaultAgent"),
+    ],
+)
+def test_a_setting_that_cannot_be_honoured_is_an_error(tmp_path, written, key):
+    with pytest.raises(ConfigError, match=key):
+        config_from(written, state_dir=tmp_path)

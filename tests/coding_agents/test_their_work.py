@@ -1,0 +1,183 @@
+"""A coding agent's task, from its prompt to its end. Each start of the toy costs about a second."""
+
+import asyncio
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from bot.runtime.acp import exchange, link
+from storage import runs
+from tests.coding_agents.acting import in_thread, press, question
+from tests.harness import spawn
+from tests.harness.acting import slash, statuses, use
+from tests.harness.config import merged
+
+slow = pytest.mark.real_programs
+
+
+async def costs(scene):
+    return [await scene.bot.services.store.read(runs.cost_of_task, it) for it in await scene.bot.tasks()]
+
+
+async def test_one_process_serves_a_thread_through_questions_steers_and_follow_ups(scene, toy, monkeypatch):
+    monkeypatch.setenv("OUR_OWN", "private")
+    discord = scene.discord
+    await scene.bot.start(toy.config())
+    thread = await in_thread(scene, "Please ask")
+    asked = await question(scene)
+    assert '"run": "make"' in asked.text
+    await press(scene, asked, "Deny")
+    await discord.wait_for_post("Got reject_once", thread)
+
+    discord.say("twice", thread)
+    await press(scene, await question(scene), "Allow for this task")
+    await discord.wait_for_posts(2, "Got allow_once", thread)
+    await scene.bot.settle()
+
+    discord.say("ask", thread)
+    asked = await question(scene)
+    discord.say("bill", thread)
+    await discord.wait_for_post("Billed", thread)
+    await scene.bot.settle()
+    assert "Withdrawn" in asked.text
+
+    discord.say("mischief", thread, by=discord.member)
+    await discord.wait_for_post("Only owners can use a coding agent", thread)
+    discord.say("fail", thread)
+    await discord.wait_for_post("Log in to it", thread)
+    discord.say("bill", thread)
+    await discord.wait_for_posts(2, "Billed", thread)
+    await scene.bot.settle()
+    assert "coding agent **toy** · idle · cost over $0.50" in await slash(scene, "status", thread)
+    await slash(scene, "unfocus", thread)
+    await toy.gone()
+
+    assert [it["prompt"].split()[-1] for it in toy.prompts] == ["ask", "twice", "ask", "bill", "fail", "bill"]
+    assert len({(it["pid"], it["session"]) for it in toy.prompts}) == 1
+    assert (toy.prompts[0]["variables"]["COLOUR"], toy.prompts[0]["variables"].get("OUR_OWN")) == (
+        "red",
+        None,
+    )
+    assert {(it.source, it.timeout_seconds) for it in await scene.bot.tasks()} == {("acp", 1800)}
+    assert (await costs(scene))[-1][2:] == (0.25, 0)
+    assert not scene.model.requests
+
+
+async def test_a_result_is_handed_over_and_a_crash_fails_only_its_own_task(scene, toy):
+    await scene.bot.start(toy.config("--loads", defaultAgent="toy", permissions="allow"))
+    accepted = await use(scene, spawn("Please ask", runtime="acp", streamTo="parent"))
+    completion = (await scene.model.wait_for_input("Got allow_once")).latest
+    await scene.bot.settle()
+    await toy.gone()
+
+    known_as = toy.prompts[0]["session"]
+    assert accepted["childSessionKey"].startswith("agent:toy:acp:")
+    assert f'resumeSessionId: "{known_as}"' in completion
+    assert "est. cost unknown" in completion
+    assert len(scene.discord.posts("(execute) About to build", scene.discord.general)) == 1
+
+    await use(scene, spawn("Now crash", runtime="acp", resumeSessionId=known_as))
+    assert "(exit: 3). Out of cheese" in (await scene.model.wait_for_input("Out of cheese")).latest
+    assert toy.prompts[1]["session"] == known_as
+    assert await statuses(scene) == ["succeeded", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("script", "fault"),
+    [
+        ("yes", "does not speak ACP"),
+        ("head -c 5000 /dev/zero; sleep 60", "too long"),
+        ("exit 7", "(exit: 7)"),
+        ("cat | wc -c", "did not start"),
+    ],
+)
+async def test_a_program_that_is_no_agent_fails_its_task(scene, monkeypatch, script, fault):
+    monkeypatch.setattr(link, "LONGEST_LINE", 1000)
+    monkeypatch.setattr("bot.host.duplex.FAREWELL_SECONDS", 0.05)
+    if fault == "did not start":
+        monkeypatch.setattr(link, "START_SECONDS", 0.05)
+    await scene.bot.start(
+        {"acp": {"enabled": True, "agents": {"sh": {"command": "sh", "args": ["-c", script]}}}}
+    )
+    await slash(scene, "subagents spawn", task="Go", agent="sh")
+    await scene.bot.settle()
+
+    assert fault in (await scene.bot.tasks())[0].result
+
+
+@slow
+@pytest.mark.parametrize(
+    ("end", "status"), [("kill", "cancelled"), ("time", "timed_out"), ("steer", "failed")]
+)
+async def test_a_hung_agent_is_ended_and_its_cost_is_unknown(scene, toy, monkeypatch, end, status):
+    monkeypatch.setattr(exchange, "CANCELS", 1)
+    await scene.bot.start(toy.config(maxConcurrentSessions=1))
+    await slash(scene, "subagents spawn", task="Please hang", agent="toy")
+    await toy.prompted(1)
+    assert "maxConcurrentSessions" in await slash(scene, "subagents spawn", task="More", agent="toy")
+
+    if end == "time":
+        await scene.bot.skip(1801)
+    else:
+        await slash(
+            scene, f"subagents {end}", target="last", **({"message": "Stop"} if end == "steer" else {})
+        )
+    await toy.gone()
+    await scene.bot.settle()
+
+    assert await statuses(scene) == [status]
+    assert (await costs(scene))[0].unpriced_calls
+
+
+@slow
+async def test_an_idle_agent_is_closed_and_loaded_again_without_its_replay(scene, toy):
+    await scene.bot.start(toy.config("--loads", runtime={"ttlMinutes": 0}))
+    thread = await in_thread(scene, "Please wait")
+    await toy.prompted(1)
+    await slash(scene, "subagents steer", target="last", message="first")
+    await scene.discord.wait_for_post("Did first", thread)
+    await toy.gone()
+    scene.discord.say("second", thread)
+    await scene.discord.wait_for_post("Did second", thread)
+
+    assert [it["prompt"].split()[-1] for it in toy.prompts] == ["wait", "first", "second"]
+    assert len({it["session"] for it in toy.prompts}) == 1
+    assert not scene.discord.posts("Replayed")
+
+
+@slow
+@pytest.mark.parametrize("loads", [True, False])
+async def test_after_kill_9_a_prompt_is_never_sent_again_as_new(world, toy, loads):
+    await world.bot.start(toy.config(*["--loads"] * loads))
+    thread = await in_thread(world, "Please ask")
+    asked = await question(world)
+    await world.bot.kill()
+    await toy.gone()
+    await world.bot.start()
+    await world.discord.wait_for_post("Did were." if loads else "was lost", thread)
+    await world.discord.until(lambda: not asked.buttons, "the question to be withdrawn")
+
+    assert ["not a new request" in it["prompt"] for it in toy.prompts] == [False, True][: 1 + loads]
+    listed = await world.bot.run("tasks", "--runtime", "acp", "--json")
+    assert [it["status"] for it in listed.json["tasks"]] == ["succeeded" if loads else "lost"]
+
+
+@slow
+async def test_a_configured_agent_works_in_a_worktree_and_is_corrected_in_the_same_process(
+    scene, toy, tmp_path
+):
+    (repository := tmp_path / "repository").mkdir()
+    setup = "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m Start"
+    await asyncio.to_thread(subprocess.run, setup, shell=True, cwd=repository, check=True)
+    coder = {"id": "coder", "runtime": {"type": "acp", "acp": {"agent": "toy", "cwd": str(repository)}}}
+    agents = {"list": [{"id": "main", "subagents": {"allowAgents": ["coder"]}}, coder]}
+    await scene.bot.start(merged(toy.config(), {"agents": agents}))
+    await use(scene, spawn("write", agentId="coder", worktree=True, outputSchema={"required": ["made"]}))
+    await scene.bot.settle()
+
+    (task,) = await scene.bot.tasks()
+    assert (task.status, task.result, task.corrected) == ("succeeded", '{"made": 1}', True)
+    assert "+new" in await asyncio.to_thread(Path(task.diff).read_text)
+    assert not (repository / "made.txt").exists()
+    assert len({it["pid"] for it in toy.prompts}) == 1
