@@ -17,6 +17,7 @@ class Traits(TypedDict, total=False):
     model: str | None
     thinking: str | None
     tools: list[str]
+    mcp_rules: list[list[object]] | None
     cleanup: Literal["keep", "delete"]
     harness: str
     harness_session: str

@@ -1,7 +1,7 @@
 """The tool policy: a row of stages, each of which can only take tools away."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -82,15 +82,11 @@ def removed_by(tool: str, stages: Iterable[Stage]) -> str | None:
 
 def _admits(allow: Sequence[str], tool: str) -> bool:
     """`notes__*` stands for a server's unknown tools, and passes if one of them could."""
-    if not tool.endswith("*"):
-        return matches(tool, allow)
-    prefix = tool[:-1].lower()
-    for pattern in _expanded(allow):
-        start = re.split(r"[*?[]", pattern)[0]
-        if start.startswith(prefix) or (start != pattern and prefix.startswith(start)):
-            return True
-    return False
+    return matches(tool, allow) or (
+        tool.endswith("*") and any(_could_match(tool[:-1].lower(), pattern.lower()) for pattern in allow)
+    )
 
 
-def _expanded(patterns: Iterable[str]) -> Iterator[str]:
-    return (name for pattern in patterns for name in _NAMES.get(pattern.lower(), (pattern.lower(),)))
+def _could_match(prefix: str, pattern: str) -> bool:
+    start = re.split(r"[*?[]", pattern)[0]
+    return start.startswith(prefix) or (start != pattern and prefix.startswith(start))

@@ -51,7 +51,7 @@ async def talking_to(
         writing, flow = await loop.connect_write_pipe(
             lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), to_program
         )
-        stack.callback(lambda: writing.is_closing() or writing.abort())
+        stack.callback(lambda: None if writing.is_closing() else writing.abort())
         yield Duplex(reader, asyncio.StreamWriter(writing, flow, None, loop), process)
 
 

@@ -148,7 +148,15 @@ class Toolbox:
     def _caller(self, run: Run, offered: Offered) -> Caller:
         services, session = self._services, self._journal.session
         return Caller(
-            services.config, session, run, offered, run, services.channels, services.holdings, services.store
+            services.config,
+            session,
+            run,
+            list(offered),
+            run,
+            services.channels,
+            services.holdings,
+            services.store,
+            self._mcp_rules(),
         )
 
     def _report(self, names: Sequence[str]) -> None:

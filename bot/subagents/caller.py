@@ -25,8 +25,8 @@ class Caller:
     run: Run | None = None  # a command has none
     channels: Mapping[str, Channel] = field(default_factory=dict)
     holdings: Holdings = field(default_factory=Holdings)
-    mcp_rules: Sequence[Stage] | None = None  # without them, it passes on only the MCP tools among `tools`
     store: Store | None = None  # for a tool that is not itself a transaction
+    mcp_rules: Sequence[Stage] | None = None  # without them, it passes on only the MCP tools among `tools`
 
     @property
     def agent(self) -> Agent:
@@ -44,6 +44,11 @@ class Caller:
         """The one of its kind that lasts as long as the caller's task, or its run in a conversation."""
         assert self.run
         return self.holdings.of(work.id_of(self.run), kind)
+
+    def mcp_rules_for_child(self, wanted: Sequence[str] | None = None) -> list[list[object]] | None:
+        if self.mcp_rules is None:
+            return None
+        return [list(stage) for stage in (*self.mcp_rules, Stage("the spawn's tools", wanted))]
 
     def may_control(self, origin: Origin) -> bool:
         return self.is_owner or origin.asker == self.origin.asker

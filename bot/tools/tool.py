@@ -46,6 +46,9 @@ class _Described:
         description = " ".join((inspect.getdoc(self.function) or "").split())
         return _without(self.hidden, ToolSpec(self.name, description, self.arguments.schema_for_model()))
 
+    def parse(self, written: str) -> Any:
+        return self.arguments.parse(written)
+
     def spec_for(self, caller: Caller) -> ToolSpec:
         return _without(self.hidden_from(caller), self.spec)
 

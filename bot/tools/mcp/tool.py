@@ -1,0 +1,52 @@
+"""A tool that a server describes, and not a typed function."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import orjson
+
+from bot.core.errors import UserError
+from bot.models.interface import ToolSpec
+from bot.subagents.caller import Caller
+from bot.tools.tool import Output, OutsideTool
+
+# Takes the server's own name for the tool.
+Call = Callable[[str, Caller, dict[str, Any]], Awaitable[Output]]
+
+
+class SessionExpired(UserError):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpTool(OutsideTool):
+    """It is never `read_only`: `readOnlyHint` is only the server's word, and a wrong one would act twice."""
+
+    described: ToolSpec
+
+    @property
+    def name(self) -> str:
+        return self.described.name
+
+    def spec_for(self, caller: Caller) -> ToolSpec:
+        return self.described
+
+    def parse(self, written: str) -> dict[str, Any]:
+        """The server checks them against its schema."""
+        try:
+            arguments = orjson.loads(written.strip() or "{}")
+        except ValueError:
+            arguments = None
+        if not isinstance(arguments, dict):
+            raise UserError("The arguments must be a JSON object.")
+        return arguments
+
+
+def absent(name: str, why: str) -> McpTool:
+    """Never offered. It is there for `/tools` to explain."""
+
+    async def refuse(caller: Caller, arguments: object) -> NoReturn:
+        raise UserError(why)
+
+    return McpTool(refuse, described=ToolSpec(name, "", {}), unavailable=lambda _: why)
