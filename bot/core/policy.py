@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 MCP_TOOLS = "*__*"
+ACP = "acp"  # no tool, but rules grant, deny and pass on coding agents by this name
 ORCHESTRATOR_TOOLS = ("sessions_spawn", "sessions_yield", "subagents", "sessions_list", "sessions_history")
 REQUESTER_ONLY_TOOLS = (
     "sessions_send",

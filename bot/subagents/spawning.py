@@ -1,5 +1,6 @@
 """Starting a sub-agent. It only writes rows, so it never blocks and never half happens."""
 
+from dataclasses import replace
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -9,7 +10,7 @@ from bot.core.amounts import counted
 from bot.core.entries import Reply
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
-from bot.core.policy import matches
+from bot.core.policy import ACP, matches
 from bot.core.quoting import SUBAGENT_TASK, defuse
 from bot.core.routes import decode_route
 from bot.sessions import history, threads
@@ -35,7 +36,8 @@ def spawn(
     if "sessions_spawn" not in caller.tools:
         raise Refused("Starting sub-agents is turned off here. /tools names the rule.")
     if not coding_agents.is_meant(config, request.runtime, request.agent_id):
-        child, warning = _native_child(tx, caller, request)
+        passing_on = caller if acp_obstacle else replace(caller, tools=[*caller.tools, ACP])
+        child, warning = _native_child(tx, passing_on, request)
     elif acp_obstacle:
         raise Refused(acp_obstacle)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from bot.config.config import Config
 from bot.config.schema.tools import AgentTools, ToolRules
 from bot.core.policy import (
+    ACP,
     MCP_TOOLS,
     ORCHESTRATOR_TOOLS,
     OWNER_ONLY_TOOLS,
@@ -61,14 +62,16 @@ def has_owners_rights(config: Config, session: Session, origin: Origin, tool: st
 
 
 def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
-    """Why the session can have no coding agent for this asker. Rules deny or grant them as `acp`."""
+    """Why the session can have no coding agent for this asker."""
     if not config.acp.is_on:
         return "Coding agents are turned off (acp.enabled, acp.dispatch.enabled)."
     if is_sandboxed(agent_of(config, session), session.key):
         return "A coding agent runs on the host, so a sandboxed session cannot have one."
-    if not has_owners_rights(config, session, origin, "acp"):
+    if not has_owners_rights(config, session, origin, ACP):
         return "Only owners can use a coding agent, unless toolsBySender grants acp."
-    rule = next((it.name for it in _stages(config, session, origin) if matches("acp", it.deny)), None)
+    if session.tools is not None and ACP not in session.tools:
+        return f"This session can have no coding agent: {_NOT_PASSED_ON}."
+    rule = next((it.name for it in _stages(config, session, origin) if matches(ACP, it.deny)), None)
     return f"Coding agents are denied by {rule}." if rule else ""
 
 

@@ -6,7 +6,7 @@ from bot.cli.checks.coding_agents import check_coding_agents
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError
 from tests.harness import call, say, spawn
-from tests.harness.acting import ask, use, use_all
+from tests.harness.acting import ask, subagent_defaults, use, use_all
 from tests.harness.config import merged
 
 
@@ -36,9 +36,10 @@ async def test_what_cannot_be_had_is_neither_offered_nor_started(scene, toy, mor
 
 
 async def test_it_is_for_owners_and_for_those_who_are_granted_it(scene, toy):
-    member, other = scene.discord.member, scene.discord.add_user("granted")
+    member, other = scene.discord.member, scene.discord.stranger
     grant = {"tools": {"toolsBySender": {str(other.id): {"alsoAllow": ["acp"]}}}}
-    await scene.bot.start(toy.config(defaultAgent="toy") | grant)
+    heard = {"channels": {"discord": {"guilds": {str(scene.discord.guild_id): {"users": ["*"]}}}}}
+    await scene.bot.start(toy.config(defaultAgent="toy") | grant | heard)
 
     assert [len(await is_offered(scene, by)) for by in (None, other, member)] == [3, 3, 0]
     assert "Only owners" in (await use(scene, spawn("Go", agentId="toy"), by=member))["error"]
@@ -55,6 +56,17 @@ async def test_it_is_for_owners_and_for_those_who_are_granted_it(scene, toy):
     assert ":subagent:" in native["childSessionKey"]
 
 
+async def test_an_orchestrator_has_them_only_if_they_were_passed_on(scene, toy):
+    await scene.bot.start(toy.config() | subagent_defaults(maxSpawnDepth=2))
+    scene.model.script("Narrowed", spawn("Go", agentId="toy"), say("NO_REPLY"))
+    scene.model.script("Trusted", spawn("Go", agentId="toy", resumeSessionId="none"), say("NO_REPLY"))
+
+    await use_all(scene, spawn("Narrowed", tools=["sessions_spawn"]), spawn("Trusted"))
+
+    assert "did not pass it on" in (await scene.model.wait_for("Narrowed", 1)).latest
+    assert "that resumeSessionId" in (await scene.model.wait_for("Trusted", 1)).latest
+
+
 def test_doctor_gives_the_command_that_installs_a_missing_agent(tmp_path):
     acp = {
         "enabled": True,
@@ -62,7 +74,9 @@ def test_doctor_gives_the_command_that_installs_a_missing_agent(tmp_path):
         "agents": {"gemini": {"env": {"PATH": str(tmp_path)}}},
     }
 
-    (finding,) = check_coding_agents(config_from({"acp": acp}, state_dir=tmp_path))
+    (finding,) = check_coding_agents(
+        config_from({"acp": acp}, state_dir=tmp_path, environ={"OPENAI_API_KEY": "placeholder"})
+    )
 
     assert (finding.status, finding.fix) == (
         "warning",

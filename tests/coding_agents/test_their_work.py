@@ -64,6 +64,7 @@ async def test_one_process_serves_a_thread_through_questions_steers_and_follow_u
     assert not scene.model.requests
 
 
+@slow
 async def test_a_result_is_handed_over_and_a_crash_fails_only_its_own_task(scene, toy):
     await scene.bot.start(toy.config("--loads", defaultAgent="toy", permissions="allow"))
     accepted = await use(scene, spawn("Please ask", runtime="acp", streamTo="parent"))

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -82,9 +81,11 @@ class Exchange:
 
     async def _is_approved(self, call: schema.ToolCallUpdate) -> bool:
         question = await asyncio.to_thread(permissions.question_about, call, self._folder)
-        verdict = partial(
-            self._store.write, deciding.verdict, self._run, self._session, call_id := uuid4().hex, question
-        )
+        call_id = uuid4().hex
+
+        async def verdict() -> deciding.Verdict:
+            return await self._store.write(deciding.verdict, self._run, self._session, call_id, question)
+
         with suppress(UserError):  # it was denied, or has lapsed
             if await verdict() == "unasked":
                 await self._ask(call_id, question)

@@ -22,11 +22,8 @@ RELAY_SECONDS = 10
 
 def require_rights(tx: Transaction, config: Config, run: Run, child: Session) -> None:
     """Before every prompt, since anybody who is heard can speak in a thread."""
-    above = child
-    while above.requester_key:
-        above = sessions.get(tx, above.requester_key)
-        if obstacle := policy.acp_obstacle(config, above, run):
-            raise Refused(obstacle)
+    if obstacle := policy.acp_obstacle(config, sessions.get(tx, str(child.requester_key)), run):
+        raise Refused(obstacle)
 
 
 def begin_prompt(tx: Transaction, claimed: Run, session: Session, known_as: str, model: str) -> None:
