@@ -176,7 +176,8 @@ def _report_unset(
             case ("channels", "discord", "accounts", str(name), "token") if name.lower() in switched_off:
                 pass
             case ("channels", name, "url" | "botToken") if name != "discord":
-                pass  # it matters only to a script that sends there
+                if (section := settings.channels.others.get(str(name))) and section.enabled:
+                    problems.warn(f"Nothing can be sent to {name}: {dotted(path)} {complaint}.")
             case ("tools", "web", "search", _) if not settings.tools.web.search.enabled:
                 pass
             case ("models", "providers", str(provider_id), *_) if provider_id.lower() not in in_use:

@@ -26,6 +26,8 @@ ENVIRON = {
     "ANTHROPIC_API_KEY": "one",
     "LAB_API_KEY": "two",
     "HELPDESK_TOKEN": "d.e.f",
+    "SLACK_BOT_TOKEN": "xoxb-1",
+    "PAGER_URL": "ntfys://example.com/topic",
 }
 
 

@@ -60,7 +60,10 @@ async def test_openclaw_is_taken_over_without_being_touched(newcomer, discord_se
             "defaults": {"model": "openai/theirs"},
             "list": [{"id": "main"}, {"id": "ops", "workspace": "~/ops"}],
         },
-        "channels": {"discord": {"$include": "discord.json"}, "telegram": {"botToken": "telegram-secret"}},
+        "channels": {
+            "discord": {"$include": "discord.json"},
+            "telegram": {"botToken": "telegram-secret", "groups": {}},
+        },
     }
     profiles = {"profiles": {"openai:default": {"provider": "openai", "key": "key-of-a-profile"}}}
     newcomer.write(".openclaw/openclaw.json", json.dumps(theirs))
@@ -74,7 +77,7 @@ async def test_openclaw_is_taken_over_without_being_touched(newcomer, discord_se
     config = newcomer.config()
     assert before.items() <= newcomer.files().items()
     assert all(path.is_relative_to(newcomer.state_dir) for path in newcomer.files().keys() - before.keys())
-    assert "Ignoring unknown keys: channels.telegram" in done.stdout
+    assert "Ignoring unknown keys: channels.telegram.groups" in done.stdout
     assert config.accounts["default"].allow_from == (str(discord_server.member.id),)
     assert (config.default_agent.workspace / "SOUL.md").read_text() == "Be kind."
     assert (config.agents_by_id["ops"].workspace / "notes/today.md").read_text() == "All is up."

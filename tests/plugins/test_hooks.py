@@ -1,0 +1,104 @@
+import asyncio
+import threading
+
+from bot.plugins import Cancel, Plugin, hooks
+from tests.harness import ALWAYS, SEND, call, say, spawn, together
+from tests.harness.acting import ask
+from tests.turns.scripts import Script
+
+SHORT_MESSAGES = {"channels": {"discord": {"textChunkLimit": 100}}}
+
+
+def said(scene, channel=None):
+    return [post.text for post in scene.discord.posts(channel=channel) if "Log" not in post.buttons]
+
+
+async def test_a_whole_reply_is_changed_redacted_and_split_again_in_its_turn(scene, install):
+    seen, token = [], scene.discord.token
+
+    async def lengthen(outgoing):
+        seen.append(outgoing.text)
+        return f"{outgoing.text.upper()}\n\n{'c' * 95}\n\nkey {token}" if len(seen) == 1 else None
+
+    install(Plugin(message_sending=lengthen))
+    await scene.bot.start(SHORT_MESSAGES)
+    long = f"{'a' * 95}\n\n{'b' * 95}"
+    await ask(
+        scene, together(call("message", {"message": long}), call("message", {"message": "Next"})), say("Last")
+    )
+    await scene.bot.settle()
+
+    assert seen == [long, "Next", "Last"]
+    *parts, key, following, last = said(scene)
+    assert (parts, following, last) == ([letter * 95 for letter in "ABc"], "Next", "Last")
+    assert key.startswith("key ")
+    assert token not in key
+
+
+async def test_a_restart_sends_what_was_decided_without_asking_again(scene, install):
+    answers = ["First decision", "Second decision"]
+    install(Plugin(message_sending=lambda _: answers.pop(0)))
+    await scene.bot.start()
+    scene.discord.faults.refuse(SEND, 503, times=ALWAYS)
+    await ask(scene, say("Hello"))
+    await scene.discord.wait_for_call(SEND, containing="First decision")
+    scene.discord.faults.clear()
+    await scene.bot.stop()
+    await scene.bot.start()
+    await scene.bot.settle()
+    assert said(scene) == ["First decision"]
+
+
+async def test_a_hook_that_raises_or_hangs_holds_the_reply_back_until_a_retry(scene, install, monkeypatch):
+    monkeypatch.setattr(hooks, "HOOK_SECONDS", 0.2)
+    never = threading.Event()
+    moods = [lambda: 1 / 0, never.wait, lambda: None]
+    install(Plugin(message_sending=lambda _: moods.pop(0)()))
+    await scene.bot.start(SHORT_MESSAGES)
+    await ask(scene, say(f"{'a' * 95}\n\n{'b' * 95}"))
+    for notice in ("the plugin house failed", "the plugin house did not answer"):
+        post = await scene.discord.wait_for_post(notice)
+        assert not scene.discord.posts("aaa") + scene.discord.posts("bbb")
+        await scene.discord.click(post, "Retry")
+    await scene.discord.wait_for_post("bbb")
+    never.set()
+    assert [text for text in said(scene) if len(text) == 95] == ["a" * 95, "b" * 95]
+
+
+async def test_a_script_hears_that_a_hook_cancelled_or_failed(scene, install):
+    answers = [Cancel("rude", {"rule": 7}), 42]
+    install(Plugin(message_sending=lambda _: answers.pop(0)))
+    script = await Script(scene, "gateway").start()
+    cancelled, failed = [
+        (await script("Hi", "--deliver", "--reply-to", "#general"))["deliveryStatus"] for _ in range(2)
+    ]
+    assert (cancelled["status"], cancelled["succeeded"]) == ("suppressed", True)
+    assert cancelled["reason"] == "cancelled_by_message_sending_hook"
+    assert cancelled["payloadOutcomes"][0]["hookEffect"] == {"cancelReason": "rude", "metadata": {"rule": 7}}
+    assert (failed["status"], failed["reason"]) == ("failed", "message_sending_hook")
+    assert said(scene) == []
+
+
+async def test_an_answer_moves_only_where_the_bot_may_talk_and_never_out_of_private(scene, install):
+    discord = scene.discord
+    reports = discord.add_text_channel("reports")
+    targets = {"stranger": f"user:{discord.stranger.id}"}
+    install(Plugin(subagent_delivery_target=lambda done: targets.get(done.label, f"channel:{reports.id}")))
+    await scene.bot.start()
+    private = discord.start_thread("Hush", private=True, by=discord.owner)
+
+    for label in ("public", "stranger", "private", "direct"):
+        scene.model.script(f"Ask {label}", spawn(f"Do {label}", label=label), say("Begun"))
+        scene.model.script(f"Do {label}", say(f"Found {label}", gate=(gate := asyncio.Event())))
+        begun = len(discord.posts("Begun"))
+        if label == "direct":
+            discord.say_in_dm("Ask direct")
+        else:
+            discord.mention(f"Ask {label}", private if label == "private" else None)
+        await discord.wait_for_posts(begun + 1, "Begun")
+        gate.set()
+        await discord.wait_for_post(f"Found {label}")
+
+    assert said(scene, reports) == ["Relayed: Found public"]
+    assert discord.posts("Found stranger", discord.general)
+    assert discord.posts("Found private", private)
