@@ -56,7 +56,8 @@ async def test_beside_a_running_bot_all_passes_and_no_login_is_used(scene, tmp_p
     admin = admin_of(scene, tmp_path, monkeypatch, capsys)
     done = await admin.run("doctor", "--fix", "--json")
 
-    checks = ["config", "modes", "store", "records", "token", "intents", "servers", "permissions", "model"]
+    checks = ["config", "modes", "store", "records", "browser"]
+    checks += ["token", "intents", "servers", "permissions", "model"]
     assert [(it["check"], it["status"]) for it in apart_from_the_sandbox(done)] == [
         (it, "ok") for it in checks
     ]

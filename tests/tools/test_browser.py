@@ -321,7 +321,7 @@ async def test_doctor_starts_it(configured):
 
 
 @real
-async def test_the_model_sees_a_screenshot_and_the_browser_goes_with_the_run(scene, site, monkeypatch):
+async def test_a_screenshot_is_seen_and_sent_and_the_browser_goes_with_the_run(scene, site, monkeypatch):
     monkeypatch.setattr(chromium, "IDLE_SECONDS", 0)
     await scene.bot.start({"tools": {"web": {"fetch": {"allowPrivateNetwork": True}}}})
     calls = together(
@@ -329,9 +329,12 @@ async def test_the_model_sees_a_screenshot_and_the_browser_goes_with_the_run(sce
     )
     request = await ask(scene, calls, say("NO_REPLY"))
     assert "Shop" in request.tool_results[0]
-    assert "Saved as screenshots/" in request.tool_results[1]
+    saved = re.search(r"screenshots/\w+\.png", request.tool_results[1])[0]
     assert "base64" in json.dumps(request.body)
     await until(lambda: not programs())
+    await ask(scene, say(f"MEDIA:{saved}"))
+    await scene.bot.settle()
+    assert scene.discord.posts()[-1].attachments[0].data.startswith(b"\x89PNG")
 
 
 @real

@@ -20,7 +20,7 @@ from bot.tools.browser.program import find_chromium
 from bot.tools.browser.proxy import Proxy
 
 IDLE_SECONDS = 60.0
-ANSWER_SECONDS = 5.0  # a browser that takes longer over a trifle has hung
+ANSWER_SECONDS = 10.0  # a browser that takes longer over a trifle has hung
 _EXIT_SECONDS = 1
 
 # Playwright's own flags turn off updates, sync and other background traffic.

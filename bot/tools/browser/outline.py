@@ -17,7 +17,7 @@ _INERT_REF = re.compile(
 
 
 def compact(snapshot: str) -> str:
-    lines = []
+    lines: list[str] = []
     above: list[int] = []  # how far each of a line's shown ancestors was indented
     for line in snapshot.split("\n"):
         text = line.lstrip(" ")
