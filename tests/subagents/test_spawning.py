@@ -75,7 +75,7 @@ async def test_bad_arguments_name_their_fault_and_start_nothing(scene):
         ("'fork'", {"task": "x", "context": "copy"}),
         ("'delete'", {"task": "x", "cleanup": "burn"}),
         ("tools:", {"task": "x", "tools": "read"}),
-        ("runtime:", {"task": "x", "runtime": "acp"}),
+        ("runtime:", {"task": "x", "runtime": "docker"}),
         ("mode:", {"task": "x", "mode": "for ever"}),
         ("channel:", {"task": "x", "channel": "123"}),
     ]
