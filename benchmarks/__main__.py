@@ -2,19 +2,26 @@
 
 import argparse
 import asyncio
+import os
 
-from benchmarks import chat, controls, delegation
-from tests.harness import open_world
+from benchmarks import chat, controls, delegation, finding
+from tests.harness import open_world, postgres
 
 WORKLOADS = {
-    workload.__name__: workload for module in (chat, controls, delegation) for workload in module.WORKLOADS
+    workload.__name__: workload
+    for module in (chat, controls, delegation, finding)
+    for workload in module.WORKLOADS
 }
 
 
 async def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    names = parser.parse_args().workloads or WORKLOADS
+    parser.add_argument("--postgres", action="store_true", help="keep the store on a PostgreSQL server")
+    arguments = parser.parse_args()
+    if arguments.postgres:
+        os.environ[postgres.CHOSEN] = "1"
+    names = arguments.workloads or WORKLOADS
     if unknown := set(names) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(unknown)}")
     print("| Figure | Value |\n|---|---:|")

@@ -56,22 +56,23 @@ class _Fts5(Index):
 class _Gin(Index):
     """A generated column keeps it in step. It holds no positions, since a tsvector's end at 16,383."""
 
-    _MATCHES = "fulltext @@ %s::tsquery AND ' ' || words || ' ' LIKE ALL (%s::text[])"
     # GIN gives every match, in no order, and the planner cannot tell a common word from a rare one.
     # So the newest rows are simply read, and the index is asked only if they are not enough.
     _LOOKS = (
-        f"SELECT id FROM (SELECT * FROM passages ORDER BY id DESC LIMIT 2000) AS newest WHERE {_MATCHES} "
-        "ORDER BY id DESC LIMIT %s",
-        f"SELECT id FROM passages WHERE {_MATCHES} ORDER BY id + 0 DESC LIMIT %s",
+        "SELECT id FROM (SELECT * FROM passages ORDER BY id DESC LIMIT 2000) AS newest "
+        "WHERE {} ORDER BY id DESC LIMIT %s",
+        "SELECT id FROM passages WHERE {} ORDER BY id + 0 DESC LIMIT %s",
     )
 
     def newest(self, wanted: Wanted, most: int) -> list[int]:
         parts = [f"'{word}'" for word in {word for phrase in wanted.phrases for word in phrase}]
         if wanted.marks:
             parts.append("(" + " | ".join(f"'{mark}'" for mark in wanted.marks) + ")")
-        in_order = [f"% {' '.join(phrase)} %" for phrase in wanted.phrases if len(phrase) > 1]
+        in_order = [f" {' '.join(phrase)} " for phrase in wanted.phrases if len(phrase) > 1]
+        matches = "fulltext @@ %s::tsquery" + " AND strpos(' ' || words || ' ', %s) > 0" * len(in_order)
+        values = (" & ".join(parts), *in_order, most)
         for look in self._LOOKS:
-            found = self._execute(look, (" & ".join(parts), in_order, most), prepare=False).fetchall()
+            found = self._execute(look.format(matches), values, prepare=False).fetchall()
             if len(found) == most:
                 break
         return [passage_id for (passage_id,) in found]

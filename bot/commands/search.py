@@ -5,7 +5,6 @@ from typing import Annotated
 from bot.commands.command import About, Answer, Call, Command
 from bot.core.amounts import moment
 from bot.core.markdown import escape
-from bot.core.routes import decode_route
 from bot.sessions.search.finding import Hit, find
 from bot.sessions.search.passages import mark
 from storage.store import Store
@@ -28,14 +27,7 @@ async def search(store: Store, call: Call, query: Query) -> Answer:
 
 def _scope(call: Call) -> list[str]:
     here, root = call.approach.route, call.caller.session
-    marks = [mark("place", here.place)]
-    # A thread can be bound to a sub-agent of another channel, which its readers may not see.
-    is_bound = call.addressed.session.depth > 0
-    home = decode_route(root.last_route).target if root.last_route else ""
-    if not is_bound or here.is_local or home in (here.target, here.parent):
-        marks.append(mark("conversation", root.key))
-    if here.is_local:
-        marks.append(mark("below", root.key))
+    marks = [mark("place", here.place), mark("below" if here.is_local else "conversation", root.key)]
     if not call.is_overheard:
         marks.append(mark("asker", call.caller.origin.asker))
     return marks

@@ -31,7 +31,7 @@ def parse(text: str) -> tuple[Command, Values]:
         written[name], rest = _first_word(rest)
     rest = _take_flags(rest, {name: options[name] for name in options.keys() - words}, written)
     for name in reversed(command.positional[len(words) :]):
-        rest = _take_last_word(rest, options[name], written)
+        rest = _take_last_word(rest, options[name], written, may_be_all=not words)
     if words and rest:
         word, more = _first_word(rest)
         written[words[-1]], rest = rest if more or options[words[-1]].about.keeps_quotes else word, ""
@@ -58,11 +58,11 @@ def _take_flags(text: str, flags: dict[str, Option], written: dict[str, str]) ->
     return text
 
 
-def _take_last_word(text: str, option: Option, written: dict[str, str]) -> str:
+def _take_last_word(text: str, option: Option, written: dict[str, str], *, may_be_all: bool) -> str:
     """A number stands for itself, and a switch is turned on by its name: `/subagents log 2 50 tools`."""
     before, _, word = text.rpartition(" ")
     fits = word.isdecimal() if option.type is int else word.lower() == option.name
-    if not before or not fits or option.name in written:
+    if not (before or may_be_all) or not fits or option.name in written:
         return text
     written[option.name] = word if option.type is int else "true"
     return before.rstrip()

@@ -63,7 +63,8 @@ def marks_of_session(tx: Transaction, session: Session) -> Iterator[str]:
 def marks_of_task(session: Session, task: Task) -> Iterator[str]:
     route = decode_route(task.route)
     yield from (mark("asker", task.asker), mark("place", route.place))
-    if not route.private:  # what a sub-agent is told in a private thread stays there
+    # An owner can send a sub-agent work from a DM or another channel, which its conversation must not see.
+    if not route.private and session.root_key.rpartition(":")[2] in (route.target, route.parent):
         yield mark("conversation", session.root_key)
 
 
