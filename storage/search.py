@@ -9,7 +9,7 @@ from storage.search_index import Wanted, index_of
 from storage.tables import TRANSCRIPT_IS_UNINDEXED, Mail, Passage, Post, Transcript, TranscriptEntry
 from storage.transaction import MOST, Transaction, rows_of, table_of
 
-_IDS_PER_MILLISECOND = 2**20
+_TICKS_PER_SECOND, _IDS_PER_TICK = 100_000, 2**14  # entries of one commit share their time
 _POSTED_WITHIN_SECONDS = 600
 
 _transcripts, _entries, _passages = table_of(Transcript), table_of(TranscriptEntry), table_of(Passage)
@@ -68,8 +68,8 @@ def add(tx: Transaction, stretches: Sequence[Stretch]) -> None:
     ]
     index = index_of(tx)
     for said_at, transcript_id, position, words in sorted(new for it in fresh for new in it.passages):
-        first = int(said_at * 1000) * _IDS_PER_MILLISECOND
-        passage_id = (tx.scalar(_LAST_ID, low=first, high=first + _IDS_PER_MILLISECOND - 1) or first) + 1
+        first = int(said_at * _TICKS_PER_SECOND) * _IDS_PER_TICK
+        passage_id = (tx.scalar(_LAST_ID, low=first, high=first + _IDS_PER_TICK - 1) or first) + 1
         row = {"id": passage_id, "transcript_id": transcript_id, "position": position, "words": words}
         tx.insert(Passage, row)
         index.add(passage_id, words)
