@@ -1,7 +1,7 @@
 """Starting a sub-agent. It only writes rows, so it never blocks and never half happens."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from bot.config.config import Agent
@@ -73,6 +73,7 @@ def assign(
     schema: str = "",
     reply_route: str = "",
     card_id: str | None = None,
+    source: Literal["cron"] | None = None,
 ) -> Task:
     """Gives a child session a task, which it begins once it has finished those that it has."""
     config = caller.config
@@ -87,7 +88,7 @@ def assign(
         text=config.redact.known(text),
         label=child.label,
         name=name,
-        source=casting.source_of(child),
+        source=source or casting.source_of(child),
         model=models_of(config, child)[0],
         timeout_seconds=timeout_seconds,
         output_schema=schema,

@@ -161,7 +161,7 @@ async def test_after_kill_9_a_prompt_is_never_sent_again_as_new(world, toy, load
 
     assert ["not a new request" in it["prompt"] for it in toy.prompts] == [False, True][: 1 + loads]
     listed = await world.bot.run("tasks", "--runtime", "acp", "--json")
-    assert [it["status"] for it in listed.json["tasks"]] == ["succeeded" if loads else "lost"]
+    assert [it["status"] for it in listed.json()["tasks"]] == ["succeeded" if loads else "lost"]
 
 
 @slow
