@@ -207,6 +207,28 @@ async def test_servers_that_are_dead_or_hung_hold_up_nothing_and_are_explained(s
     assert starts.read_text() == "\n"
 
 
+async def test_a_server_that_freezes_is_dropped_and_its_calls_then_fail_at_once(scene, monkeypatch):
+    monkeypatch.setattr(connection, "RELIST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(servers, "FIRST_PAUSE_SECONDS", 300)
+    app, awake = build().streamable_http_app(), asyncio.Event()
+
+    async def freezing(scope, receive, send):
+        await awake.wait()
+        await app(scope, receive, send)
+
+    awake.set()
+    async with serving(freezing) as address:
+        await scene.bot.start(notes(url=f"{address}/mcp", requestTimeoutMs=20))
+        await ask(scene, say("Hi"))
+        services = scene.bot.services
+        # Only now, so that a slow machine has time to connect.
+        vars(services.config.mcp.servers["notes"])["connection_timeout_ms"] = 20
+        awake.clear()
+        await results_of(scene, call("notes__echo", {"text": "Hi"}))
+        await scene.eventually(lambda: "notes__*" in services.all_tools())
+        assert "the call was not made" in (await results_of(scene, call("notes__echo", {"text": "Hi"})))[0]
+
+
 async def test_doctor_says_what_is_wrong_with_each_server(tmp_path, url):
     async with serving(Response(status_code=401)) as locked:
         entries = {

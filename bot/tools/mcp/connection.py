@@ -47,8 +47,7 @@ class Connection:
         return bool(self._why_lost)
 
     async def serve(self, on_tools: Callable[[dict[str, McpTool]], None]) -> NoReturn:
-        seconds = self._settings.connection_timeout_ms / 1000
-        async with asyncio.timeout(seconds) as limit, AsyncExitStack() as stack:
+        async with asyncio.timeout(self._patience) as limit, AsyncExitStack() as stack:
             self._client = await self._connect(stack)
             stack.push_async_callback((background := Background()).close)
             stack.callback(lambda: self._lose("the connection was closed"))
@@ -59,7 +58,7 @@ class Connection:
                 limit.reschedule(None)
                 await self._in_doubt.wait()
                 await asyncio.sleep(0 if self.is_lost else RELIST_PAUSE_SECONDS)
-                limit.reschedule(asyncio.get_running_loop().time() + seconds)
+                limit.reschedule(asyncio.get_running_loop().time() + self._patience)
         raise ConnectionError(self._why_lost)
 
     async def call(self, tool: str, config: Config, arguments: dict[str, Any]) -> Output:
@@ -90,7 +89,7 @@ class Connection:
             case ConnectionClosedError(__cause__=BaseException() as cause):
                 return self.explain(cause)
             case TimeoutError() | httpx2.TimeoutException():
-                why = f"it did not answer in {self._settings.connection_timeout_ms / 1000:g} seconds"
+                why = f"it did not answer in {self._patience:g} seconds"
             case httpx2.HTTPStatusError():  # its text holds the URL
                 why = f"it answered HTTP {error.response.status_code}"
             case ConnectionClosedError() if self._why_lost:
@@ -98,6 +97,10 @@ class Connection:
             case _:
                 why = str(error) or type(error).__name__
         return defuse(shorten(self._config.redact(why[:4000]), 300))
+
+    @property
+    def _patience(self) -> float:
+        return self._settings.connection_timeout_ms / 1000
 
     async def _connect(self, stack: AsyncExitStack) -> Client:
         if self._settings.command:
