@@ -11,7 +11,7 @@ from pathlib import Path
 def kill_all(leader: int) -> None:
     """The leader must not have been reaped yet, or its number might be another's by now."""
     _send(os.killpg, leader, signal.SIGSTOP)  # so that none forks or is orphaned while we look
-    # `timeout` makes a group of its own. Bubblewrap makes a session just before it asks to die with us.
+    # `timeout` makes a group of its own.
     strays = _offspring(leader)
     _send(os.killpg, leader, signal.SIGKILL)
     for pid in strays:

@@ -18,7 +18,9 @@ NOT_INSTALLED = "bubblewrap is not installed"
 TMP_BYTES = 1024**3
 ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb"}
 
-_ISOLATION = ("--unshare-all", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+# `--new-session` would take the sandbox's first process out of our group before it asks to die with us.
+_IN_A_NEW_SESSION = ("--", "setsid")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 _ETC = ("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "os-release")
 _ETC_FOR_NETWORK = (
@@ -52,7 +54,7 @@ def wrap(
         *(word for folder, number in held.items() for word in _opening(folder, number)),
         *_bare_system(network=network, keeps_environment=keeps_environment),
         *mounts(reach, pinned, held),
-        *("--remount-ro", "/", "--chdir", str(workdir), "--", *argv),
+        *("--remount-ro", "/", "--chdir", str(workdir), *_IN_A_NEW_SESSION, *argv),
     ]
 
 
@@ -107,7 +109,7 @@ async def try_out() -> str | None:
     if not _program():
         return NOT_INSTALLED
     try:
-        argv = await asyncio.to_thread(lambda: [*_bare_system(), "--", "true"])
+        argv = await asyncio.to_thread(lambda: [*_bare_system(), *_IN_A_NEW_SESSION, "true"])
         ending, _, complaint = await processes.run(argv, cwd=Path("/"), seconds=10)
     except OSError as error:
         return f"bubblewrap cannot be started ({error.strerror})"
