@@ -11,7 +11,8 @@ from PIL import Image
 
 from bot.channels.discord import attachments
 from bot.sessions import folders
-from tests.harness import say
+from tests.harness import call, say, spawn
+from tests.harness.acting import ask
 
 
 def png():
@@ -140,3 +141,19 @@ async def test_a_message_that_is_seen_twice_leaves_its_file_as_it_has_become(sce
     path = PurePath("attachments", str(message.id), "notes.txt")
     await asyncio.to_thread(folders.add_file, scene.bot.workspace, path, b"First")
     assert saved(scene.bot.workspace) == {"notes.txt": b"Edited"}
+
+
+@pytest.mark.parametrize(("access", "cwd"), [("none", None), ("rw", "inner")])
+async def test_a_sub_agent_finds_a_file_that_is_posted_in_its_thread(scene, access, cwd):
+    await scene.bot.stop()
+    await scene.bot.start({"agents": {"defaults": {"sandbox": {"workspaceAccess": access}}}})
+    (scene.bot.workspace / "inner").mkdir(parents=True)
+    await ask(scene, spawn("Wait", thread=True, context="isolated", cwd=cwd), say("Started"))
+    await scene.bot.settle()
+
+    def read_it(request):
+        return call("read", {"path": request.latest.partition("saved as ")[2].partition(":")[0]})
+
+    scene.model.script("Read this", read_it, say("Done"))
+    scene.discord.say("Read this", scene.discord.threads()[0], files={"a.txt": b"Found"})
+    assert (await scene.model.wait_for("Read this", 1)).tool_results == ["Found"]

@@ -17,6 +17,7 @@ from bot.core.routes import asker_on
 from bot.models import images
 from bot.runtime.inbox import Approach
 from bot.sessions import folders, reach
+from storage.tables import Session
 
 MIB = 1024 * 1024
 MOST_FILES = 10
@@ -30,17 +31,20 @@ _NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 
 async def receive(
-    message: discord.Message, config: Config, approach: Approach
+    message: discord.Message, config: Config, approach: Approach, session: Session | None
 ) -> tuple[str, tuple[str, ...]]:
     """What to tell the model about the message's files, and the names of the images to show it."""
     if not message.attachments:
         return "", ()
     agent_id, route, user_id = approach.agent_id, approach.route, approach.user_id
     key = conversation_key(agent_id, route, user_id, config.session.dm_scope)
+    if session:  # in a bound thread, it is not the one that the place would have
+        agent_id, key = session.agent_id, session.root_key
     folder = reach.working_folder(config, agent_id, route, asker_on(route.channel, user_id), key)
     paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(message.attachments)]
     downloads = await _download_all(message.attachments)
-    return await asyncio.to_thread(_take_in, config, folder, dict(zip(paths, downloads, strict=True)))
+    told = folder if session and session.folder else Path()  # its relative paths start elsewhere
+    return await asyncio.to_thread(_take_in, config, folder, told, dict(zip(paths, downloads, strict=True)))
 
 
 def _names(attachments: list[discord.Attachment]) -> list[str]:
@@ -81,7 +85,7 @@ async def _download_all(attachments: list[discord.Attachment]) -> list[bytes | s
 
 
 def _take_in(
-    config: Config, folder: Path, downloads: dict[PurePosixPath, bytes | str]
+    config: Config, folder: Path, told: Path, downloads: dict[PurePosixPath, bytes | str]
 ) -> tuple[str, tuple[str, ...]]:
     texts = {path: _as_text(data) for path, data in downloads.items() if isinstance(data, bytes)}
     shares = _shares({path: len(text) for path, text in texts.items() if text})
@@ -90,7 +94,7 @@ def _take_in(
         if isinstance(data, str):
             lines.append(f"{RUNTIME} The attached file {path.name} was skipped: {data}.")
             continue
-        opening = f"{RUNTIME} {_save(folder, path, data)}"
+        opening = f"{RUNTIME} {_save(folder, told, path, data)}"
         if images.is_image(data):
             try:
                 shown.append(images.keep(config.state_dir, data))
@@ -110,13 +114,13 @@ def _take_in(
     return "\n".join(lines), tuple(shown)
 
 
-def _save(folder: Path, path: PurePosixPath, data: bytes) -> str:
+def _save(folder: Path, told: Path, path: PurePosixPath, data: bytes) -> str:
     try:
         folders.add_file(folder, path, data)
     except OSError as error:
         logger.warning("Could not save {} in {}: {}", path, folder, error)
         return f"Attached, but could not be saved: {path.name}"
-    return f"Attached and saved as {path}"
+    return f"Attached and saved as {told / path}"
 
 
 def _as_text(data: bytes) -> str:

@@ -192,8 +192,7 @@ class Intake:
             session = await self._services.store.read(
                 lambda tx: sessions.find(tx, session_key(tx, config, approach))
             )
-            receiver = replace(approach, agent_id=session.agent_id) if session else approach
-            after, images = await attachments.receive(message, config, receiver)
+            after, images = await attachments.receive(message, config, approach, session)
             said = replace(said, after=after, images=images)
         return approach, said
 
