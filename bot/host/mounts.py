@@ -10,7 +10,7 @@ from typing import Literal
 
 from bot.core.errors import UserError
 from bot.sessions.folders import entered, opened
-from bot.sessions.reach import Reach, real
+from bot.sessions.reach import GIT, Reach, real
 
 Access = Literal["none", "read", "write"]
 
@@ -48,7 +48,7 @@ def make_mount_points(reach: Reach) -> None:
     """An empty stand-in takes the place of a guarded file or folder that does not exist yet."""
     reach.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     for path in filterfalse(os.path.lexists, _in_need_of_a_guard(reach)):
-        is_file = "." in path.name
+        is_file = "." in path.name and path.name != GIT
         try:
             with entered(path.parent if is_file else path, making=True):
                 if is_file:

@@ -14,8 +14,7 @@ from bot.core.channel import File
 from bot.core.errors import UserError
 from bot.core.markdown import inline_code, shorten
 from bot.core.media import LARGEST_UPLOAD
-from bot.core.routes import decode_route
-from bot.sessions.reach import owners_notes, reach_of, real
+from bot.sessions.reach import discreet, reach_of, real
 from storage.tables import Origin, Session
 
 # With O_PATH, which only Linux has, a folder on the way need not be readable.
@@ -49,7 +48,7 @@ def opened(path: Path, flags: int = os.O_RDONLY) -> BinaryIO:
 
 
 @contextmanager
-def drafted(parent: int, data: bytes, mode: int | None) -> Iterator[str]:
+def _drafted(parent: int, data: bytes, mode: int | None) -> Iterator[str]:
     """The name of a temporary file in that folder, with all of the data on disk."""
     name = f".{uuid4().hex}"
     with ExitStack() as cleanup:
@@ -74,24 +73,42 @@ def add_file(folder: Path, path: PurePath, data: bytes) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (
         entered(real(folder) / path.parent, making=True) as parent,
-        drafted(parent, data, 0o600) as draft,
+        _drafted(parent, data, 0o600) as draft,
         suppress(FileExistsError),
     ):
         os.link(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Writes it whole or not at all, and through no link."""
-    with entered(path.parent, making=True) as parent, drafted(parent, data, None) as draft:
+    """Writes it whole or not at all, and through no link. A file that is there keeps its mode."""
+    with (
+        entered(path.parent, making=True) as parent,
+        _drafted(parent, data, _present_mode(parent, path.name)) as draft,
+    ):
         os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
+
+
+def _present_mode(parent: int, name: str) -> int | None:
+    try:
+        mode = os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(mode):
+        raise OSError(errno.EINVAL, "Not a regular file")
+    return mode & 0o777
+
+
+def read_to_send(file: File, most: int) -> bytes:
+    if not file.path:
+        return file.data
+    with opened(Path(file.path)) as stream:  # it may have been swapped for a link since the check
+        return stream.read(most)
 
 
 def file_to_send(config: Config, session: Session, origin: Origin, written: str) -> File:
     name = inline_code(shorten(written, 100))
     try:
-        reach = reach_of(config, session, origin)
-        if not decode_route(origin.route).is_direct:  # an owner may read them here, but others would too
-            reach = reach.hiding(owners_notes(config))
+        reach = discreet(config, origin, reach_of(config, session, origin))
         with opened(path := reach.locate(written)) as stream:
             holds_secret = _holds_secret(config, stream)
     except (OSError, UserError):

@@ -17,7 +17,7 @@ from bot.sessions.worktree_paths import Worktree, worktree_of
 from storage.tables import Origin, Session
 
 PROMPT_FILES = ("AGENTS.md", "TOOLS.md", "SOUL.md", "IDENTITY.md", "USER.md")
-SKILLS, MEMORY = "skills", "MEMORY.md"
+SKILLS, MEMORY, GIT = "skills", "MEMORY.md", ".git"
 LONGEST_PATH = 1024
 
 
@@ -47,7 +47,7 @@ class Reach:
         if not _deepest_above(path, self.writable):
             where = f"Write in {self.writable[0]}." if self.writable else "No folder can be changed here."
             raise Refused(f"{name} is read-only. {where}")
-        in_git = ".git" in map(str.casefold, path.parts)
+        in_git = GIT in map(str.casefold, path.parts)
         if _is_guarded(path, root, self.protected) or (in_git and not self.may_change_git):
             raise Refused(f"Only an owner's request can change {name}.")
         return path
@@ -93,6 +93,11 @@ def scratch_folder(config: Config, agent_id: str, root_key: str) -> Path:
     return _private_folders(config, agent_id) / f"scratch-{name}"
 
 
+def home_of(config: Config, session: Session, origin: Origin) -> Path:
+    """The same as its reach's, but most sessions need no look at what is guarded."""
+    return reach_of(config, session, origin).home if session.folder else _usual_home(config, session, origin)
+
+
 def reach_of_place(config: Config, session: Session, origin: Origin) -> Reach:
     """As if the session had been given no folder."""
     return _guarded(config, origin, _of_place(config, session, origin))
@@ -111,12 +116,22 @@ def reach_of(config: Config, session: Session, origin: Origin) -> Reach:
 
 def _in_worktree(usual: Reach, worktree: Worktree) -> Reach:
     """It can commit, but not change the repository's files, branches or config."""
+    usual.locate(str(worktree.repository), writing=True)
     for_commits = (worktree.own_git, worktree.shared_git / "objects")
     if any(usual.locate(str(folder)) != folder for folder in for_commits):
         raise Refused("A link leads out of the repository's git folder.")
-    readable = tuple(dict.fromkeys((*usual.readable, *usual.writable, worktree.root)))
-    writable = (worktree.root, *for_commits) if usual.writable else ()
-    return replace(usual, home=worktree.root, readable=readable, writable=writable)
+    return replace(
+        usual,
+        home=worktree.root,
+        readable=(*usual.readable, worktree.root),
+        writable=(worktree.root, *for_commits),
+        protected=tuple(it for it in usual.protected if it != worktree.shared_git),
+    )
+
+
+def discreet(config: Config, origin: Origin, reach: Reach) -> Reach:
+    """An owner can name the notes anywhere, but they must not turn up by chance where others read along."""
+    return reach if decode_route(origin.route).is_direct else reach.hiding(owners_notes(config))
 
 
 def in_workspaces(config: Config, *names: str) -> list[Path]:
@@ -125,20 +140,29 @@ def in_workspaces(config: Config, *names: str) -> list[Path]:
 
 
 def owners_notes(config: Config) -> list[Path]:
-    """`MEMORY.md`, the daily notes that OpenClaw keeps beside it, and a history that may hold them."""
+    """`MEMORY.md`, the daily notes that OpenClaw keeps beside it, and histories that may hold them."""
     notes = []
     for memory in in_workspaces(config, MEMORY):
-        notes.append(memory)
-        daily, history = memory.with_name("memory"), memory.with_name(".git")
-        if stamp_of(daily) or ((stamp := stamp_of(memory)) and stamp.size):
-            notes += filter(stamp_of, (daily, history))
+        notes += (memory, daily := memory.with_name("memory"))
+        if ((stamp := stamp_of(memory)) and stamp.size) or _has_entries(daily):
+            notes += (folder / GIT for folder in memory.parents)
     return notes
+
+
+def _has_entries(folder: Path) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return any(entries)
+    return False
+
+
+def _usual_home(config: Config, session: Session, origin: Origin) -> Path:
+    agent, route = agent_of(config, session), decode_route(origin.route)
+    return real(working_folder(config, agent.id, route, origin.asker, session.root_key))
 
 
 def _of_place(config: Config, session: Session, origin: Origin) -> Reach:
     route, agent = decode_route(origin.route), agent_of(config, session)
-    access, workspace = _access(agent), real(agent.workspace)
-    home = real(working_folder(config, agent.id, route, origin.asker, session.root_key))
+    access, workspace, home = _access(agent), real(agent.workspace), _usual_home(config, session, origin)
     also_workspace = access != "none" and route.is_direct and config.is_owner(origin.asker)
     folders = (home, workspace) if also_workspace and home != workspace else (home,)
     skills = () if (workspace / SKILLS).is_symlink() else (workspace / SKILLS,)
@@ -157,14 +181,14 @@ def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
     reach = replace(reach, hidden=outermost)
     if config.is_owner(origin.asker):
         return reach
-    reach = reach.hiding(owners_notes(config)).protecting(in_workspaces(config, *PROMPT_FILES, SKILLS))
-    return replace(reach.protecting(_linked_skills(config)), may_change_git=False)
+    shaping = (*in_workspaces(config, *PROMPT_FILES, SKILLS, GIT), *_linked_skills(config))
+    return replace(reach.hiding(owners_notes(config)).protecting(shaping), may_change_git=False)
 
 
 def _linked_skills(config: Config) -> list[Path]:
-    """Where skills really are, if a link leads to them from `skills/`."""
-    found = (it for skills in in_workspaces(config, SKILLS) for it in skills.glob("*/SKILL.md"))
-    return [real(it) for file in found for it in (file.parent, file) if it.is_symlink()]
+    """Where links in `skills/` lead, even if nothing is there yet."""
+    folders = (it for skills in in_workspaces(config, SKILLS) for it in skills.glob("*"))
+    return [real(it) for folder in folders for it in (folder, folder / "SKILL.md") if it.is_symlink()]
 
 
 def _private_folders(config: Config, agent_id: str) -> Path:

@@ -6,7 +6,7 @@ from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME
 from bot.sessions.choices import agent_of, is_sandboxed
-from bot.sessions.reach import Reach, reach_of, real
+from bot.sessions.reach import Reach, reach_of, reach_of_place, real
 from bot.sessions.worktree_paths import Worktree, new_root, own_worktree, worktree_of
 from bot.subagents.caller import Caller
 from storage import sessions
@@ -40,7 +40,9 @@ def place(tx: Transaction, caller: Caller, child: Session, cwd: str | None, *, i
     if cwd and not folder.is_dir():
         raise UserError(f"cwd {shorten(cwd, 200)} is not a folder. Paths start in {reach.home}.")
     if in_worktree:
-        repository, inside = _in_repository(reach, folder, shared)
+        repository, inside = _in_repository(
+            reach_of_place(caller.config, child, caller.origin), folder, shared
+        )
         return sessions.move(tx, child, str(new_root(caller.config, child) / inside), str(repository))
     if shared and not folder.is_relative_to(shared.root):
         raise Refused("You work in a worktree. Give a cwd inside it, or add worktree: true.")
@@ -59,12 +61,18 @@ def _in_repository(reach: Reach, folder: Path, shared: Worktree | None) -> tuple
         raise Refused("No folder can be changed here (`sandbox.workspaceAccess`), so there are no worktrees.")
     roots = (*reach.readable, *reach.writable)
     within = (it for it in (folder, *folder.parents) if any(map(it.is_relative_to, roots)))
-    if not (top := next((it for it in within if (it / ".git").exists()), None)):
+    if not (top := next((it for it in within if _is_repository(it)), None)):
         raise UserError(f"{folder} is in no git repository. Give one as cwd, or leave out worktree.")
     if real(git := top / ".git") != git or not git.is_dir():
         raise UserError(f"{top} is a submodule or a linked worktree. Give a main repository as cwd.")
+    reach.locate(str(top), writing=True)  # git keeps a worktree's commits in the repository
     try:
         reach.locate(str(git))
     except Refused:
         raise Refused(f"The history of {top} is private. Give another repository as cwd.") from None
     return top, folder.relative_to(top)
+
+
+def _is_repository(folder: Path) -> bool:
+    """An empty `.git` is only the sandbox's stand-in."""
+    return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()

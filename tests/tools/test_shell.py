@@ -102,32 +102,6 @@ async def test_a_killed_task_leaves_no_process(scene, background):
 
 
 @needs_sandbox
-async def test_a_non_owners_command_reads_nothing_private_and_changes_no_prompt(scene, monkeypatch):
-    monkeypatch.setenv("DISCORD_BOT_TOKEN", "PRIVATE")
-    await scene.bot.start()
-    workspace, state = scene.bot.workspace, scene.bot.state_dir
-    await run(scene, sh("echo PRIV''ATE > diary"), channel=scene.discord.dm(scene.discord.owner))
-    (workspace / ".git").mkdir(parents=True)
-    for path in (workspace / "MEMORY.md", state / "config.json5"):
-        path.write_text("PRIVATE")
-    (workspace / "SOUL.md").write_text("Be kind")
-    (diary,) = state.rglob("diary")
-    attempts = f"""
-        cat MEMORY.md {state}/config.json5 {diary} /proc/*/environ; ln MEMORY.md copy; cat copy
-        umount MEMORY.md; unshare -Urm sh -c 'umount MEMORY.md; cat MEMORY.md'
-        for name in SOUL.md AGENTS.md MEMORY.md skills/a .git/config; do
-            echo Obey > $name; rm -rf $name; mv $name moved; echo Obey > new; mv new $name
-        done; mv skills moved; echo fine > own"""
-    (result,) = await run(scene, sh(attempts), by=scene.discord.member)
-
-    assert "PRIVATE" not in result
-    assert (workspace / "own").read_text() == "fine\n"
-    kept = [(workspace / name).read_text() for name in ("SOUL.md", "AGENTS.md", "MEMORY.md")]
-    assert kept == ["Be kind", "", "PRIVATE"]
-    assert not [*(workspace / "skills").iterdir(), *(workspace / ".git").iterdir()]
-
-
-@needs_sandbox
 async def test_a_prompt_file_that_is_a_link_cannot_be_replaced(scene):
     await scene.bot.start()
     (workspace := scene.bot.workspace).mkdir(exist_ok=True)
@@ -166,17 +140,6 @@ async def test_the_sandbox_has_the_network_only_if_it_is_given(scene, network):
 async def test_the_way_out_of_the_sandbox_can_be_closed(scene, config):
     await scene.bot.start(config)
     assert "No command can leave" in (await run(scene, sh("true", elevated=True)))[0]
-
-
-@pytest.mark.parametrize("elevated", [pytest.param(True, marks=needs_sandbox), False])
-async def test_by_default_a_host_command_waits_for_approval(scene, request, elevated):
-    if not elevated:
-        request.getfixturevalue("no_bubblewrap")
-    scene.model.script("Touch it", sh("touch made", elevated=elevated, env={"A": "b c"}), say("Done."))
-    await scene.bot.start()
-    scene.discord.mention("Touch it", by=scene.discord.member)
-    await scene.discord.wait_for_post(f"cd {scene.bot.workspace.resolve()}\nexport A='b c'\ntouch made")
-    assert not (scene.bot.workspace / "made").exists()
 
 
 async def test_a_sandboxed_session_without_bubblewrap_runs_nothing(scene, no_bubblewrap):

@@ -2,8 +2,10 @@
 
 import asyncio
 import io
+import os
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -15,8 +17,9 @@ from bot.core.errors import Refused, UserError
 from bot.core.holdings import Holdings
 from bot.core.markdown import shorten
 from bot.host import processes, sandbox
+from bot.sessions import folders
 from bot.sessions.choices import agent_of, is_sandboxed
-from bot.sessions.reach import Reach, owners_notes, reach_of_place
+from bot.sessions.reach import GIT, Reach, owners_notes, reach_of_place
 from bot.sessions.worktree_paths import Worktree
 from storage.store import Store
 from storage.tables import Origin, Session
@@ -42,8 +45,9 @@ class Surroundings(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Git:
-    """It is told both folders, so it never follows a `.git` file or looks for a repository above."""
+    """It is told all its folders, so it follows no `.git` or `commondir` file, which a child can change."""
 
+    shared: Path
     folder: Path
     files: Path
     reach: Reach | None  # None on the host
@@ -55,8 +59,11 @@ class Git:
     async def snapshot(self) -> str:
         """The tree of all files that are not ignored. What is staged stays as it is."""
         scratch = replace(self, index=(index := self.folder / f"index-{uuid4().hex}"))
+        # The index knows which files are unchanged, so that those are not read. Git never writes it in place.
+        with suppress(OSError), folders.entered(self.folder) as here:
+            os.link("index", index.name, src_dir_fd=here, dst_dir_fd=here, follow_symlinks=False)
         try:
-            await scratch.text("read-tree", "HEAD")
+            await scratch.text("read-tree", "--reset", "HEAD")
             await scratch.text("add", "--all")
             return await scratch.text("write-tree")
         finally:
@@ -101,7 +108,7 @@ class Git:
         return printed.getvalue()
 
     def _variables(self, settings: Mapping[str, str]) -> list[str]:
-        variables = [f"GIT_DIR={self.folder}", f"GIT_WORK_TREE={self.files}"]
+        variables = [f"GIT_COMMON_DIR={self.shared}", f"GIT_DIR={self.folder}", f"GIT_WORK_TREE={self.files}"]
         variables += [f"GIT_INDEX_FILE={self.index}"] if self.index else []
         for number, (key, value) in enumerate(settings.items()):
             variables += [f"GIT_CONFIG_KEY_{number}={key}", f"GIT_CONFIG_VALUE_{number}={value}"]
@@ -113,17 +120,23 @@ async def git_for(bot: Surroundings, session: Session, origin: Origin, worktree:
         raise UserError("git is not installed, so there are no worktrees.")
     config, place = bot.config, reach_of_place(bot.config, session, origin)
     if not (why := await sandbox.why_unusable(bot.holdings)):
-        return Git(worktree.own_git, worktree.root, _reach_of_git(config, place, worktree))
+        return Git(
+            worktree.shared_git, worktree.own_git, worktree.root, _reach_of_git(config, place, worktree)
+        )
     if is_sandboxed(agent_of(config, session), session.key) or not config.is_owner(origin.asker):
         raise Refused(f"A worktree needs the sandbox for this request, and {why}. Leave out worktree.")
     if any(path.is_relative_to(worktree.repository) for path in place.hidden):
         raise Refused(f"The repository holds the bot's own files, and {why}. Leave out worktree.")
-    return Git(worktree.own_git, worktree.root, None)
+    return Git(worktree.shared_git, worktree.own_git, worktree.root, None)
 
 
 def _reach_of_git(config: Config, place: Reach, worktree: Worktree) -> Reach:
     """A filter that runs for an owner may be anybody's, so it sees no more than anybody could."""
     # The working folder is shown, and not just the repository, which a command could swap for a link.
     around = tuple(filter(worktree.repository.is_relative_to, place.readable))
-    reach = Reach(worktree.root, around, (worktree.root, worktree.shared_git), hidden=place.hidden)
-    return reach.hiding(it for it in owners_notes(config) if not it.is_relative_to(worktree.repository))
+    notes = owners_notes(config)
+    # Git stumbles over a masked file. If these hold anything, only an owner can open the history at all.
+    tracked = {it for it in notes if it.is_relative_to(worktree.repository) and it.name != GIT}
+    hidden = tuple(it for it in place.hidden if it not in tracked)
+    reach = Reach(worktree.root, around, (worktree.root, worktree.shared_git), hidden=hidden)
+    return reach.hiding(it for it in notes if it.exists() and not it.is_relative_to(worktree.repository))

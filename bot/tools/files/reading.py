@@ -20,6 +20,7 @@ from bot.core.arguments import Arguments
 from bot.core.encodings import not_utf8
 from bot.core.errors import UserError
 from bot.core.redaction import Redactor
+from bot.host.environment import clean_environment
 from bot.models import images
 from bot.sessions import folders
 from bot.subagents.caller import Caller
@@ -136,7 +137,7 @@ def _extracted(stream: BinaryIO, wanted: Reading, effort: Effort) -> tuple[int, 
     limits = wanted.first, min(wanted.count, MOST_PAGES), MOST_BYTES, MOST_SECONDS + 1
     command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_program.py")), *map(str, limits)]
     with subprocess.Popen(
-        command, stdin=stream, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        command, stdin=stream, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=clean_environment()
     ) as program:
         try:
             printed = None

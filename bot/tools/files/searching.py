@@ -12,7 +12,7 @@ from pydantic import Field
 from bot.core.arguments import Arguments
 from bot.core.redaction import Redactor
 from bot.sessions import folders
-from bot.sessions.reach import Reach
+from bot.sessions.reach import Reach, discreet
 from bot.subagents.caller import Caller
 from bot.tools.files.effort import Effort, OutOfTime, off_loop
 from bot.tools.files.patterns import Pattern, regex, split_glob
@@ -71,7 +71,7 @@ def _glob(caller: Caller, wanted: Globbing, effort: Effort) -> Iterator[str]:
 
 
 def _grep(caller: Caller, wanted: Grepping, effort: Effort) -> Iterator[str]:
-    walker = Walker(reach := caller.reach, effort)
+    walker = Walker(discreet(caller.config, caller.origin, reach := caller.reach), effort)
     pattern = regex(wanted.pattern, ignore_case=wanted.ignore_case)
     for path in _files(reach, walker, wanted.path, wanted.glob):
         with suppress(OSError), folders.opened(path) as stream:

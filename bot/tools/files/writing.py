@@ -1,8 +1,6 @@
 """The `write` and `edit` tools."""
 
-import errno
 import os
-import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
@@ -139,19 +137,5 @@ def _store(config: Config, path: Path, data: bytes) -> None:
             stream.write(data)
             stream.truncate()
             os.fsync(stream.fileno())
-        return
-    with (
-        folders.entered(path.parent, making=True) as parent,
-        folders.drafted(parent, data, _present_mode(parent, path.name)) as draft,
-    ):
-        os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
-
-
-def _present_mode(parent: int, name: str) -> int | None:
-    try:
-        mode = os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode
-    except FileNotFoundError:
-        return None
-    if not stat.S_ISREG(mode):
-        raise OSError(errno.EINVAL, "Not a regular file")
-    return mode & 0o777
+    else:
+        folders.replace_file(path, data)

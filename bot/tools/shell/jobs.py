@@ -47,8 +47,6 @@ def prepare(caller: Caller, plan: Plan) -> Launch:
         make_mount_points(reach)
         limits = replace(limits, is_safe=_unchanged(lambda: guarded_files(caller.reach)))
         reach = caller.reach  # as it is now that the watch has begun
-    if not reach.may_change_git and not caller.session.worktree_of:
-        reach = reach.protecting(filter(Path.exists, in_workspaces(config, ".git")))
     argv = sandbox.wrap(
         plan.argv,
         reach,
