@@ -141,7 +141,7 @@ def in_workspaces(config: Config, *names: str) -> list[Path]:
 
 def owners_notes(config: Config) -> list[Path]:
     """`MEMORY.md`, the daily notes that OpenClaw keeps beside it, and histories that may hold them."""
-    notes = []
+    notes: list[Path] = []
     for memory in in_workspaces(config, MEMORY):
         notes += (memory, daily := memory.with_name("memory"))
         if ((stamp := stamp_of(memory)) and stamp.size) or _has_entries(daily):
