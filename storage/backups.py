@@ -7,17 +7,18 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
 
-from storage import database, owners, transcripts
+from storage import database, transcripts
 from storage.errors import StoreError
 from storage.location import FILE_NAME, Location
 from storage.sqlite import locks
-from storage.sqlite.files import copy as copy_store
-from storage.sqlite.files import flaw_in
+from storage.sqlite.files import copy, flaw_in
+from storage.tables import Holder
+from storage.transaction import Transaction, rows_of
 
 # A list of what is held, so that a secret in a new place stays out.
 FOLDERS = ("images", "agents/*/sessions", "agents/*/private", "workspace", "workspace-*")
@@ -25,6 +26,7 @@ FOLDERS = ("images", "agents/*/sessions", "agents/*/private", "workspace", "work
 _STEP = r"(?!\.\.?(?:/|$))[^/\0]+"
 _HELD = re.compile(rf"(?:{'|'.join(it.replace('*', _STEP) for it in FOLDERS)})(?:/{_STEP})+")
 _TRANSCRIPT = re.compile(rf"agents/{_STEP}/sessions/{_STEP}")
+_HOLDERS = rows_of(Holder)
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
@@ -37,9 +39,10 @@ def stamp() -> str:
     return time.strftime("%Y-%m-%dT%H-%M-%SZ", time.gmtime())
 
 
-def write(state_dir: Path, target: Path) -> Written:
+def write(store: Location, target: Path) -> Written:
     """The file appears whole or not at all, and only its owner can read it."""
-    if not (state_dir / FILE_NAME).exists():
+    state_dir = store.state_dir
+    if not (store.url or store.file.exists() or store.has_left):
         raise StoreError(f"There is nothing to back up: {state_dir} holds no store.")
     if os.path.lexists(target):
         raise StoreError(f"{target} exists already. Choose another name.")
@@ -49,7 +52,7 @@ def write(state_dir: Path, target: Path) -> Written:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix=".backup-", dir=target.parent)))
         # The store comes first, so every file that it names is there by the time of the walk.
-        copy_store(state_dir / FILE_NAME, scratch / FILE_NAME)
+        _copy_store(store, scratch)
         draft = stack.enter_context(NamedTemporaryFile(dir=scratch, delete=False))
         with zipfile.ZipFile(
             draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
@@ -66,19 +69,25 @@ def write(state_dir: Path, target: Path) -> Written:
 @contextmanager
 def unpacked(state_dir: Path, backup: Path) -> Iterator[Path]:
     """A checked copy of the backup's state, beside the present one. No bot can start meanwhile."""
-    with locks.own(state_dir, owners.GATEWAY), _explaining("The backup cannot be restored"):
-        commands = {lock.stem for lock in state_dir.glob("locks/*.lock")} - {owners.GATEWAY}
-        if any(locks.is_alive(state_dir, name) for name in commands):
-            raise StoreError(f"A command is running an agent on {state_dir}. Wait for it to end.")
-        with TemporaryDirectory(prefix=".restoring-", dir=state_dir) as scratch:
-            try:
-                _extract(backup, Path(scratch))
-                _check_store(Path(scratch))
-            except _UNREADABLE as error:
-                raise StoreError(
-                    f"{backup} is not a sound backup, so nothing was changed: {error}."
-                ) from None
-            yield Path(scratch)
+    with (
+        locks.alone(state_dir),
+        _explaining("The backup cannot be restored"),
+        TemporaryDirectory(prefix=".restoring-", dir=state_dir) as scratch,
+    ):
+        try:
+            _extract(backup, Path(scratch))
+            _check_store(Path(scratch))
+        except _UNREADABLE as error:
+            raise StoreError(f"{backup} is not a sound backup, so nothing was changed: {error}.") from None
+        yield Path(scratch)
+
+
+def require_unused_server(store: Location) -> None:
+    """Processes on a server hold no lock in the state folder, but they do use its files."""
+    with closing(database.connect_to_server(store)) as link:
+        for holder in Transaction(link, 0).all(_HOLDERS):
+            if link.is_alive(holder.owner):
+                raise StoreError(f"{holder.owner} is running on the database of storage.url. Stop it first.")
 
 
 def swap_in(state_dir: Path, restored: Path) -> Path | None:
@@ -97,6 +106,18 @@ def swap_in(state_dir: Path, restored: Path) -> Path | None:
         undo.pop_all()
     os.sync()
     return kept if kept.exists() else None
+
+
+def _copy_store(store: Location, folder: Path) -> None:
+    """A store on a server becomes a SQLite file too, so there is one kind of backup."""
+    if store.file.exists():
+        copy(store.file, folder / FILE_NAME)
+        return
+    with database.snapshot(store) as tx:
+        from storage.postgres import copying
+
+        assert tx
+        copying.to_file(tx.link, folder)
 
 
 def _folders(state_dir: Path) -> list[Path]:
@@ -137,8 +158,8 @@ def _extract(backup: Path, folder: Path) -> None:
         for member in zipped.filelist:
             _make_folders(path := folder / member.filename, folder)
             path.touch(mode=0o600 | member.external_attr >> 16 & 0o100, exist_ok=False)
-            with zipped.open(member) as source, path.open("wb") as copy:
-                shutil.copyfileobj(source, copy)
+            with zipped.open(member) as source, path.open("wb") as target:
+                shutil.copyfileobj(source, target)
 
 
 def _check_store(folder: Path) -> None:

@@ -14,6 +14,11 @@ from storage.transaction import Transaction
 
 def connect(location: Location) -> Link:
     if not location.url:
+        if location.has_left:
+            raise StoreError(
+                "The store is on PostgreSQL, but storage.url is not set. "
+                f"Set it again, or delete {location.mark} to start anew."
+            )
         return SqliteLink(location)
     if location.file.exists():
         raise StoreError(
@@ -41,7 +46,7 @@ def is_alive(location: Location, owner: str) -> bool:
 @contextmanager
 def snapshot(location: Location) -> Iterator[Transaction | None]:
     """For a command that only looks. None if the bot has never run."""
-    if not (location.url or location.file.exists()):
+    if not (location.url or location.file.exists() or location.has_left):
         yield None
         return
     with _explaining(location, "read") as link:

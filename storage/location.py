@@ -15,3 +15,12 @@ class Location:
     @property
     def file(self) -> Path:
         return self.state_dir / FILE_NAME
+
+    @property
+    def mark(self) -> Path:
+        """Is there once the store has been on a server, so that losing the URL starts no empty store."""
+        return self.state_dir / "store.on-postgresql"
+
+    @property
+    def has_left(self) -> bool:
+        return self.mark.exists() and not self.file.exists()

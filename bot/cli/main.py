@@ -7,7 +7,19 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from bot.cli import backup, completion, doctor, gateway, models, pairing, sessions, tasks, usage, worker
+from bot.cli import (
+    backup,
+    completion,
+    doctor,
+    gateway,
+    models,
+    pairing,
+    sessions,
+    store,
+    tasks,
+    usage,
+    worker,
+)
 from bot.cli.agent import command as agent
 from bot.cli.chat import command as chat
 from bot.cli.setup import command as setup
@@ -91,6 +103,7 @@ def _parser() -> argparse.ArgumentParser:
     models.declare(commands.add_parser("models", parents=[common], help="list the models that can be used"))
     pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
     worker.declare(commands.add_parser("worker", parents=[common], help="run sub-agents for a gateway"))
+    store.declare(commands.add_parser("store", parents=[common], help="move the store to PostgreSQL"))
     backup.declare(commands.add_parser("backup", parents=[common], help="copy the state, or restore a copy"))
     completion.declare(commands.add_parser("completion", help="print a shell's completion script"), parser)
     return parser

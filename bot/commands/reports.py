@@ -55,9 +55,17 @@ def status(tx: Transaction, call: Call) -> Answer:
         f"**Commands:** {escape(commands)}",
         f"**Now:** {', '.join(filter(None, here))}",
         f"-# Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
-        f"{load.get(('subagent', 'queued'), 0)} queued",
+        f"{load.get(('subagent', 'queued'), 0)} queued"
+        + (f", {counted(workers, 'worker')} alive" if (workers := call.services.workers) else ""),
     )
-    return Answer("\n".join([*lines, *_config_notes(call)]))
+    return Answer("\n".join([*lines, *_worker_notes(call), *_config_notes(call)]))
+
+
+def _worker_notes(call: Call) -> Iterator[str]:
+    if call.services.workers == 0:
+        from bot.runtime.workers.overseer import NO_WORKER  # needs the postgres extra
+
+        yield f"**Workers:** {NO_WORKER}"
 
 
 def _config_notes(call: Call) -> Iterator[str]:

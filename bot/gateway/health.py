@@ -48,6 +48,8 @@ def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web
             Metric("cpu_seconds_total", "Processor time used by the gateway", {(): time.process_time()}),
             *await services.store.read(_stored_metrics),
         ]
+        if services.workers is not None:
+            found.append(Metric("workers", "Workers that are alive", {(): services.workers}))
         text = "".join(line for metric in found for line in _lines(metric))
         return web.Response(body=text.encode(), headers={"Content-Type": _FORMAT})
 

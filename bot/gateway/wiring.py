@@ -22,7 +22,7 @@ from bot.runtime import engine
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
 from bot.tools.tool import Tool
-from storage import bindings, pairings
+from storage import bindings, pairings, shared_folders
 from storage.owners import GATEWAY
 from storage.store import Store
 from storage.topics import Topic
@@ -42,6 +42,9 @@ async def open_gateway(
         store = await stack.enter_async_context(Store(config.store, GATEWAY, clock))
         services = await stack.enter_async_context(equipped(config, store, tools, GATEWAY))
         await store.write(engine.recover, config, GATEWAY)
+        if store.location.url:
+            workspaces = [agent.workspace for agent in config.agents_by_id.values()]
+            await store.write(shared_folders.publish, store.location, workspaces)
         clients = await _connect_accounts(stack, services, on_fatal)
         if not services.has_hooks:  # a draft would show what they have yet to see
             services.listeners.append(Streamer(services).on_event)

@@ -15,6 +15,7 @@ from bot.runtime import engine
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
 from bot.tools.tool import Tool
+from storage import shared_folders
 from storage.store import Store
 from storage.writer import Clock
 
@@ -28,6 +29,8 @@ async def open_worker(
     owner = f"worker-{uuid4()}"
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store(config.store, owner, clock))
+        if unseen := await store.read(shared_folders.unseen, config.store):
+            raise ConfigError(f"{unseen}. A worker needs the gateway's folders, mounted at the same paths.")
         from bot.runtime.workers.relay import Transmitter
         from bot.runtime.workers.worker import Worker
 

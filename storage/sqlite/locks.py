@@ -30,6 +30,16 @@ def own(state_dir: Path, owner: str) -> Iterator[None]:
                 Path(lock.name).unlink(missing_ok=True)
 
 
+@contextmanager
+def alone(state_dir: Path) -> Iterator[None]:
+    """Refuses while an agent may be at work here. No gateway can start meanwhile."""
+    with own(state_dir, GATEWAY):
+        commands = {lock.stem for lock in state_dir.glob("locks/*.lock")} - {GATEWAY}
+        if any(is_alive(state_dir, name) for name in commands):
+            raise StoreError(f"A command is running an agent on {state_dir}. Wait for it to end.")
+        yield
+
+
 def is_alive(state_dir: Path, owner: str) -> bool:
     try:
         with own(state_dir, owner):

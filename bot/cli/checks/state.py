@@ -7,13 +7,17 @@ from pathlib import Path
 
 from bot.cli.checks.finding import Finding
 from bot.config.config import Config
+from bot.core.amounts import counted
 from bot.runtime.maintenance import maintain
+from storage import shared_folders
 from storage.database import exclusively, snapshot
 from storage.errors import StoreError
 from storage.location import FILE_NAME, Location
+from storage.transaction import Transaction
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _RUN_FIX = "Run `threadwright doctor --fix`."
+_RESTORE = "If the file is at fault, run `threadwright backup restore`, or move it away to start anew."
 
 
 def check_modes(state_dir: Path, config_file: Path, *, fix: bool) -> list[Finding]:
@@ -37,6 +41,8 @@ def _exposed(path: Path, fix: bool) -> Finding:
 def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterator[Finding]:
     """Without a config, the records cannot be judged."""
     store = config.store if config else Location(state_dir)
+    if not config and store.has_left:
+        return  # only the config knows the server
     try:
         with snapshot(store) as tx:
             if not tx:
@@ -45,7 +51,8 @@ def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterato
             if not tx.link.is_sound():
                 raise StoreError(f"The store {state_dir / FILE_NAME} is damaged.")
             stuck = maintain(tx, config, apply=False) if config else []
-        yield Finding("store", "ok", "The store is sound.")
+            of_server = _check_server(tx, store) if store.url else []
+        yield from of_server or [Finding("store", "ok", "The store is sound.")]
         if config and stuck and fix:
             with exclusively(store) as writing:
                 mended = maintain(writing, config, apply=True)
@@ -55,5 +62,19 @@ def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterato
         elif config:
             yield Finding("records", "ok", "There are no tombstones, and no work is stuck.")
     except StoreError as error:
-        advice = "If the file is at fault, run `threadwright backup restore`, or move it away to start anew."
+        advice = "See docs/workers.md." if store.url or store.has_left else _RESTORE
         yield Finding("store", "error", str(error), advice)
+
+
+def _check_server(tx: Transaction, store: Location) -> list[Finding]:
+    from bot.runtime.workers.overseer import NO_WORKER
+    from storage.postgres import jobs
+
+    findings = [Finding("store", "ok", "The store's PostgreSQL database answers.")]
+    if alive := jobs.workers_alive(tx, store.lease_seconds):
+        findings.append(Finding("workers", "ok", f"{counted(alive, 'worker')} alive."))
+    else:
+        findings.append(Finding("workers", "warning", NO_WORKER))
+    if unseen := shared_folders.unseen(tx, store):
+        findings.append(Finding("folders", "warning", f"{unseen}.", "No worker can start here."))
+    return findings
