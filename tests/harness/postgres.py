@@ -57,6 +57,10 @@ class Server:
         self.execute(f"CREATE DATABASE {(name := f'store{next(self._numbers)}')} TEMPLATE {template}")
         return self.url_of(name)
 
+    @property
+    def log(self):
+        return (self._folder / "log").read_text(errors="replace")
+
     def url_of(self, database):
         return f"postgresql://tests@127.0.0.1:{self.port}/{database}"
 
