@@ -1,10 +1,14 @@
 """`/search`."""
 
+import asyncio
+from dataclasses import replace
 from typing import Annotated
 
 from bot.commands.command import About, Answer, Call, Command
 from bot.core.amounts import moment
 from bot.core.markdown import escape
+from bot.plugins import Outgoing, hooks
+from bot.sessions.search import words
 from bot.sessions.search.finding import Hit, find
 from bot.sessions.search.passages import mark
 from storage.store import Store
@@ -16,7 +20,8 @@ Query = Annotated[str, About('Words that must all be there, or a "phrase"', keep
 
 async def search(store: Store, call: Call, query: Query) -> Answer:
     """Search this conversation and your own tasks"""
-    hits = await find(store, call.caller.config, query, _scope(call), MOST_HITS + 1)
+    found = await find(store, call.caller.config, query, _scope(call), MOST_HITS * 2)
+    hits = [hit for hit in await asyncio.gather(*(_as_sent(call, it, query) for it in found)) if hit]
     lines = [_shown(call, hit) for hit in hits[:MOST_HITS]] or ["Nothing has all of those words."]
     if len(hits) > MOST_HITS:
         lines.append("-# There are older matches. Add a word to narrow it down.")
@@ -27,10 +32,32 @@ async def search(store: Store, call: Call, query: Query) -> Answer:
 
 def _scope(call: Call) -> list[str]:
     here, root = call.approach.route, call.caller.session
-    marks = [mark("place", here.place), mark("below" if here.is_local else "conversation", root.key)]
+    marks = [mark("place", here.place)]
+    if here.is_local:
+        marks.append(mark("below", root.key))
+    # With `dmScope: "main"`, a DM's conversation is everybody's DMs.
+    elif not here.is_direct or call.caller.is_owner or root.key.endswith(f":{call.approach.user_id}"):
+        marks.append(mark("conversation", root.key))
     if not call.is_overheard:
         marks.append(mark("asker", call.caller.origin.asker))
     return marks
+
+
+async def _as_sent(call: Call, hit: Hit, query: str) -> Hit | None:
+    """The transcript has what the model wrote, which a plugin may have changed or kept from being sent."""
+    here = call.approach.route
+    if hit.speaker or here.is_local:
+        return hit
+    try:
+        said = await hooks.message_sending(call.services.plugins, Outgoing(hit.text, *here.address, ()))
+    except hooks.HookFailed:
+        return None
+    if said == hit.text:
+        return hit
+    phrases = words.parse(query)
+    if isinstance(said, str) and await asyncio.to_thread(words.has_all, said, phrases):
+        return replace(hit, snippet=await asyncio.to_thread(words.snippet, said, phrases))
+    return None
 
 
 def _shown(call: Call, hit: Hit) -> str:

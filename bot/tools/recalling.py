@@ -19,7 +19,7 @@ class Searching(Arguments):
 
 
 async def sessions_search(caller: Caller, arguments: Searching) -> Output:
-    """Find past messages and results with all these exact words or "phrases", newest first."""
+    """Find past messages and results with all these words or "phrases", newest first."""
     assert caller.store
     hits = await find(caller.store, caller.config, arguments.query, _scope(caller), arguments.limit)
     results = [

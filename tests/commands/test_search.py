@@ -56,6 +56,8 @@ async def test_a_query_is_only_ever_text(shelf):
     said = {
         "Crème brûlée in der Straße": ["CREME brulee", "cre\u0300me", "strasse", "“der straße”"],
         "明日は東京で会議があります": ["東京", "会議 明日"],
+        "Deploying failed twice": ["deploy", "deployed fails", '"deployment failing"'],
+        "Die Häuser, les années": ["häuser", "annees"],
         "서울에서 만나요": ["서울"],
         "See src/app/main.py and max_retry_count": ["app/main.py", "max_retry_count", "retry", "(see)"],
         "NEAR or NOT near: it's 100% a:b": ["NOT OR", "NEAR(", "it's", "100%", "a:b*", '"near', "-not & !or"],
@@ -92,10 +94,10 @@ async def test_only_what_people_and_models_said_is_found(shelf):
 
 
 async def test_a_snippet_shows_the_match_however_far_in_it_is(shelf):
-    await shelf.add("a", "größe 語 " * 9000 + "the needle itself " + "hay " * 100)
+    await shelf.add("a", "größe 語 " * 9000 + "the needles itself " + "hay " * 100)
 
     (snippet,) = await shelf.found('"the needle"')
-    assert "the needle itself" in snippet
+    assert "the needles itself" in snippet
     assert (snippet[0], snippet[-1], len(snippet) < 210) == ("…", "…", True)
 
 
@@ -225,3 +227,16 @@ async def test_a_channel_finds_talk_in_its_threads_but_not_work_sent_from_a_dm(s
         found = await slash(scene, "search", place, by=discord.member, query="papaya")
         assert (f"{thread.id}/{said.id})\n> An open papaya" in found, "secret" in found) == (True, False)
     assert "A secret papaya" in await slash(scene, "search", query="papaya")
+
+
+async def test_those_who_share_one_session_do_not_find_each_others_dms(scene):
+    discord = scene.discord
+    access = {"discord": {"allowFrom": [str(discord.owner.id), str(discord.member.id)]}}
+    await scene.bot.start({"session": {"dmScope": "main"}, "channels": access})
+    discord.say_in_dm("My quince is a secret")
+    await scene.drain()
+
+    discord.say_in_dm("/search quince", by=discord.member)
+    await discord.wait_for_post("Nothing has all")
+    discord.say_in_dm("/search quince")
+    await discord.wait_for_post("> My quince is a secret")

@@ -27,6 +27,7 @@ class Hit:
     role: str
     speaker: str
     at: float
+    text: str
     snippet: str
     link: str  # empty if it was not on Discord
 
@@ -57,7 +58,7 @@ def hits(tx: Transaction, config: Config, wanted: Wanted, most: int) -> list[Hit
             continue
         snippet, link = words.snippet(saying.text, wanted.phrases), _link(tx, session, found, saying.role)
         who = (session.key, found.transcript_id, session.label, saying.role, saying.speaker)
-        chosen.append(Hit(*who, found.created_at, snippet, link))
+        chosen.append(Hit(*who, found.created_at, saying.text, snippet, link))
         if len(chosen) == most:
             break
     return chosen

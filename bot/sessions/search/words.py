@@ -6,6 +6,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
+from Stemmer import Stemmer
+
 from bot.core.errors import WrongUsage
 from bot.core.markdown import grapheme_start, shorten
 from storage.search_index import Phrase
@@ -27,7 +29,7 @@ _UNSPACED = re.compile(
 
 def words_of(text: str) -> list[str]:
     folded = _folded(_composed(text)).encode()[:MOST_BYTES].decode(errors="ignore")
-    return [word[:LONGEST_WORD] for word in folded.split()]
+    return _stems(folded.split())
 
 
 def parse(query: str) -> list[Phrase]:
@@ -43,15 +45,31 @@ def parse(query: str) -> list[Phrase]:
 def snippet(text: str, phrases: Sequence[Phrase]) -> str:
     """One line, from a little before the first match of the longest phrase."""
     text = _composed(text)
-    phrase = max(phrases, key=lambda phrase: len(" ".join(phrase)))
-    match = re.search(" " + " +".join(map(re.escape, phrase)) + " ", f" {_folded(text)} ")
-    at = match.start() if match else 0
+    words = list(re.finditer(r"\S+", _folded(text)))
+    longest = max(phrases, key=lambda phrase: len(" ".join(phrase)))
+    before, found, _ = _joined(_stems([word[0] for word in words])).partition(_joined(longest))
+    at = words[len(before.split())].start() if found else 0
     if not text.isascii():  # folding has moved it
         at = bisect_left(range(len(text)), at, key=lambda stop: len(_folded(text[:stop])))
     if at <= BEFORE_MATCH or len(text) <= SNIPPET:
         return shorten(text[: SNIPPET * 10], SNIPPET)
     start = text.find(" ", at - BEFORE_MATCH, at) + 1 or grapheme_start(text, at - BEFORE_MATCH)
     return "…" + shorten(text[start : start + SNIPPET * 10], SNIPPET)
+
+
+def has_all(text: str, phrases: Sequence[Phrase]) -> bool:
+    words = _joined(words_of(text))
+    return all(_joined(phrase) in words for phrase in phrases)
+
+
+def _joined(words: Sequence[str]) -> str:
+    return f" {' '.join(words)} "
+
+
+def _stems(words: Sequence[str]) -> list[str]:
+    """Without English endings. A query loses the same ones, so a word of any language still finds itself."""
+    stems: list[str] = Stemmer("english", 0).stemWords([word[:LONGEST_WORD] for word in words])
+    return stems
 
 
 def _composed(text: str) -> str:
