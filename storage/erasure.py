@@ -92,7 +92,8 @@ def blank_posts(tx: Transaction, sources: set[str], places: set[str]) -> None:
     for post in tx.tuples(_POSTS):
         whose = {post.source, post.source.rpartition(":")[0]}  # a turn numbers its payloads
         if whose & sources if post.source else post.place in places:
-            tx.update(Post, post.id, content=_BLANK, error=None, settled_at=post.settled_at or tx.now)
+            settled_at = post.settled_at or tx.now
+            tx.update(Post, post.id, content=_BLANK, speech=None, error=None, settled_at=settled_at)
 
 
 def erase(tx: Transaction, root_key: str) -> None:

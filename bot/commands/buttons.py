@@ -7,6 +7,7 @@ from bot.commands import subagents, threads
 from bot.commands.command import Answer, Call, Handler
 from bot.commands.task_views import title
 from bot.core.errors import Refused, UserError
+from bot.core.routes import LOCAL_ASKER
 from bot.runtime.continuing import continue_tree
 from bot.sessions.approvals import deciding
 from bot.subagents import completions, control, targets
@@ -30,7 +31,8 @@ def retry(tx: Transaction, call: Call, subject: str) -> Answer:
 def resend(tx: Transaction, call: Call, subject: str) -> Answer:
     first = tx.find(Post, int(subject))
     refused = outbox.refused_in(tx, first.place) if first else []
-    if not (own := [post for post in refused if post.asker == call.caller.origin.asker]):
+    askers = {call.caller.origin.asker, *([LOCAL_ASKER] if call.caller.is_owner else [])}
+    if not (own := [post for post in refused if post.asker in askers]):
         raise UserError("Nothing of yours is waiting to be posted there.")
     for post in own:
         outbox.send_again(tx, post, post.route, post.place)

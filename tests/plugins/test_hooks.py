@@ -2,8 +2,10 @@ import asyncio
 import threading
 
 from bot.plugins import Cancel, Plugin, hooks
+from storage.tables import Post
+from storage.transaction import rows_of
 from tests.harness import ALWAYS, SEND, call, say, spawn, together
-from tests.harness.acting import ask
+from tests.harness.acting import ask, slash
 from tests.turns.scripts import Script
 
 SHORT_MESSAGES = {"channels": {"discord": {"textChunkLimit": 100}}}
@@ -102,3 +104,30 @@ async def test_an_answer_moves_only_where_the_bot_may_talk_and_never_out_of_priv
     assert said(scene, reports) == ["Relayed: Found public"]
     assert discord.posts("Found stranger", discord.general)
     assert discord.posts("Found private", private)
+
+
+async def test_search_shows_a_reply_only_as_the_hook_lets_it_out(scene, install):
+    def censor(outgoing):
+        return Cancel() if "CONFIDENTIAL" in outgoing.text else outgoing.text.replace("Bluebird", "it")
+
+    install(Plugin(message_sending=censor))
+    await scene.bot.start()
+    for reply in (f"The plan costs 12.{' And so on.' * 40} CONFIDENTIAL", "The plan calls Bluebird late"):
+        await ask(scene, say(reply))
+        await scene.bot.settle()
+
+    found = await slash(scene, "search", query="plan")
+    assert ("The plan calls it late" in found, "costs" in found) == (True, False)
+    assert "Nothing" in await slash(scene, "search", query="bluebird")
+
+
+async def test_deleting_a_conversation_erases_a_reply_that_was_held_back(scene, install, admin):
+    install(Plugin(message_sending=lambda _: 1 / 0))
+    await scene.bot.start()
+    await ask(scene, say("Tamarind"))
+    await scene.discord.wait_for_post("held back")
+    await scene.bot.settle()
+
+    await admin("sessions", "delete", f"agent:main:discord:channel:{scene.discord.general.id}")
+    stored = await scene.bot.services.store.read(lambda tx: tx.all(rows_of(Post)))
+    assert not [post for post in stored if "Tamarind" in f"{post.content}{post.speech}"]
