@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.core.errors import UserError
+from bot.host.environment import clean_environment
 from bot.tools.web.download import NOT_READABLE, Download
 
 AT_ONCE = 4
@@ -52,7 +53,7 @@ class Pages:
 
 async def _start() -> Process:
     return await asyncio.create_subprocess_exec(
-        *_CONVERTER, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
+        *_CONVERTER, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=clean_environment(), start_new_session=True
     )
 
 
