@@ -62,7 +62,10 @@ def notify(name: str, url: str, target: str, content: Content) -> None:
             return
         statuses = [int(it) for entry in result.logs() for it in _STATUS.findall(entry.message)]
     if statuses and all(status < 500 and status not in (408, 429) for status in statuses):
-        raise UserError(f"{name} refused the message (HTTP {statuses[0]}). Check the token and the target.")
+        how = f" (HTTP {statuses[0]})" if statuses[0] >= 400 else ""  # Slack refuses with a 200
+        raise UserError(
+            f"{name} refused the message{how}. Check the token and the target, and the bot's access to it."
+        )
     raise ConnectionError(f"{name} did not take the message")
 
 

@@ -18,6 +18,7 @@ from bot.tools import sessions as session_tools
 from storage import erasure, retention, search, sessions, transcripts
 from storage.sqlite.files import flaw_in
 from storage.store import Store
+from tests.coding_agents.acting import Toy, in_thread
 from tests.harness import call, say, spawn
 from tests.harness.acting import slash, use
 from tests.harness.config import default_config
@@ -240,3 +241,14 @@ async def test_those_who_share_one_session_do_not_find_each_others_dms(scene):
     await discord.wait_for_post("Nothing has all")
     discord.say_in_dm("/search quince")
     await discord.wait_for_post("> My quince is a secret")
+
+
+@pytest.mark.real_programs
+async def test_a_coding_agents_result_is_found(scene, tmp_path):
+    await scene.bot.start(Toy(tmp_path).config())
+    thread = await in_thread(scene, "Please bill")
+    told = await scene.discord.wait_for_post("Billed", thread)
+    await scene.bot.settle()
+
+    found = await slash(scene, "search", query="billing")
+    assert (f"{thread.id}/{told.id})\n> Billed" in found, "Please bill" in found) == (True, True)
