@@ -15,6 +15,7 @@ pytestmark = pytest.mark.real_programs
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 QWEN = CACHE / "threadwright-ci/qwen/node_modules/.bin/qwen"
+NODE = QWEN.with_name("node")
 QUIET = {
     "general": {"enableAutoUpdate": False},
     "privacy": {"usageStatisticsEnabled": False},
@@ -26,7 +27,7 @@ SLOW = 60
 
 @pytest.fixture
 def home(tmp_path):
-    assert QWEN.exists(), "Run .ci/run, which installs it."
+    assert NODE.exists(), "Run .ci/run, which installs it."
     (tmp_path / ".qwen").mkdir()
     (tmp_path / ".qwen/settings.json").write_text(json.dumps(QUIET))
     return tmp_path
@@ -39,7 +40,7 @@ def with_qwen(model, home, **settings):
         "OPENAI_API_KEY": model.api_key,
         "OPENAI_MODEL": "scripted",
     }
-    qwen = {"command": str(QWEN), "args": ["--acp", "--auth-type", "openai"], "env": env}
+    qwen = {"command": str(NODE), "args": [str(QWEN), "--acp", "--auth-type", "openai"], "env": env}
     return {"acp": {"enabled": True, "agents": {"qwen": qwen}, **settings}}
 
 
