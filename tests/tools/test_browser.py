@@ -336,12 +336,20 @@ async def test_a_screenshot_is_seen_and_sent_and_the_browser_goes_with_the_run(s
     await scene.bot.settle()
     assert scene.discord.posts()[-1].attachments[0].data.startswith(b"\x89PNG")
 
+    scene.model.script("Wait for it", call("browser", {"action": "open", "url": f"{site.url}/never"}))
+    await slash(scene, "subagents spawn", task="Wait for it")
+    await until(lambda: "/never" in site.requests)
+    await slash(scene, "subagents kill", target="last")
+    await until(lambda: not programs())
+
 
 @real
-async def test_the_browser_does_not_outlive_a_killed_bot(world, site):
+async def test_the_browser_gets_none_of_the_bots_variables_and_does_not_outlive_it(world, site):
+    world.bot.env["OUR_OWN"] = "private"
     await world.bot.start({"browser": {"allowPrivateNetwork": True}})
     await ask(world, call("browser", {"action": "open", "url": site.url}), say("Done", gate=asyncio.Event()))
     started = programs(world.bot.pid)
     assert len(started) > 2
+    assert not any("OUR_OWN" in it.environ() for it in (started[0], *started[0].children()))
     await world.bot.kill()
     await until(lambda: not any(map(lives, started)))

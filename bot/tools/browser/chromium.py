@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from loguru import logger
+from playwright._impl import transport
 from playwright.async_api import Browser, BrowserContext, Error, async_playwright
 
 from bot.config.config import Config
@@ -34,6 +35,9 @@ _FLAGS = (
 )
 _NO_SANDBOX = "its sandbox needs user namespaces. An admin can allow those, or set browser.noSandbox."
 _EVEN_LOOPBACK = "<-loopback>"  # or Chromium would reach loopback and link-local addresses directly
+
+# Playwright has no setting for its driver's environment, and would give it all of ours.
+vars(transport)["get_driver_env"] = lambda: clean_environment() | {"PW_LANG_NAME": "python"}
 
 
 class Chromium:
