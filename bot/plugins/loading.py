@@ -30,6 +30,10 @@ def with_tools_of(plugins: Mapping[str, Plugin], builtin: Mapping[str, Tool]) ->
         for tool in plugin.tools:
             if tool.name.lower() in map(str.lower, tools):  # the policy ignores case
                 raise _broken(name, f"there is already a tool called {tool.name}")
+            if "__" in tool.name:
+                raise _broken(
+                    name, f"the name {tool.name} has __ in it, which marks the tools of MCP servers"
+                )
             tools = {**tools, tool.name: tool}
     return tools
 

@@ -43,8 +43,7 @@ class Services:
 
     def all_tools(self) -> Mapping[str, Tool]:
         """With those of MCP servers, last: they come and go, and the prompt before them stays cached."""
-        lent = self.mcp.tools(self.config)
-        return {**self.tools, **{name: tool for name, tool in lent.items() if name not in self.tools}}
+        return {**self.tools, **self.mcp.tools(self.config)}
 
     def emit(self, event: Event) -> None:
         for listener in self.listeners:

@@ -9,7 +9,7 @@ from bot.cli.checks.plugins import check_plugins
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError
 from bot.core.policy import matches
-from bot.plugins import Plugin
+from bot.plugins import Arguments, OutsideTool, Plugin
 from bot.plugins.loading import load_plugins
 from bot.tools.builtin import TOOLS
 from tests.harness import call, say, spawn
@@ -40,9 +40,17 @@ def test_denying_a_part_of_the_bot_as_a_plugin_names_its_real_switch(tmp_path):
         config_with({"deny": ["discord"]}, tmp_path)
 
 
+async def notes__search(caller, arguments: Arguments):
+    """Search the notes."""
+
+
 @pytest.mark.parametrize(
     ("plugin", "why"),
-    [("text", "is not a bot.plugins.Plugin"), (Plugin(tools=[TOOLS["read"]]), "already a tool called read")],
+    [
+        ("text", "is not a bot.plugins.Plugin"),
+        (Plugin(tools=[TOOLS["read"]]), "already a tool called read"),
+        (Plugin(tools=[OutsideTool(notes__search)]), "marks the tools of MCP servers"),
+    ],
 )
 async def test_a_broken_plugin_stops_the_start(scene, install, plugin, why):
     install(plugin)
