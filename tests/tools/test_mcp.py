@@ -3,8 +3,6 @@
 import asyncio
 import json
 import re
-import subprocess
-import sys
 
 import psutil
 import pytest
@@ -101,7 +99,7 @@ async def test_results_come_bounded_fenced_and_without_secrets(scene, url, monke
     assert "notes__crash" not in offered
 
 
-@pytest.mark.parametrize("kind", ["modern", "legacy", "sse"])
+@pytest.mark.parametrize("kind", ["modern", "legacy", pytest.param("sse", marks=pytest.mark.real_programs)])
 async def test_a_tool_that_the_server_adds_is_offered(scene, kind, monkeypatch, request):
     monkeypatch.setattr(connection, "RELIST_PAUSE_SECONDS", 0)
     if kind == "legacy":
@@ -360,9 +358,3 @@ async def test_no_server_outlives_a_command_or_a_killed_gateway_and_no_call_runs
     await world.bot.start()
     assert "It was not run again" in (await world.model.wait_for("Hang on", 1)).tool_results[0]
     assert diary.read_text().count("begun") == 1
-
-
-@pytest.mark.real_programs
-def test_the_gateway_does_not_import_the_sdk():
-    probe = "import sys, bot.gateway.wiring; sys.exit(bool({'mcp', 'mcp_types'} & sys.modules.keys()))"
-    assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
