@@ -7,7 +7,7 @@ from bot.runtime.attempts import Attempts
 from bot.runtime.runner import Claim
 from bot.runtime.scheduler import chat_timeout
 from bot.runtime.services import Services
-from storage import runs, sessions, turns
+from storage import approvals, runs, sessions, turns
 from storage.owners import GATEWAY
 from storage.tables import Run, Session
 from storage.topics import Topic
@@ -18,7 +18,8 @@ def claim_runs(tx: Transaction, config: Config, owner: str, *, with_workers: boo
     """Returns those that are for this process. One place admits them all, so caps and turns hold anywhere."""
     defaults = config.agents.defaults
     chats = runs.claim(tx, owner, "chat", defaults.max_concurrent, chat_timeout(config))
-    children = runs.claim(tx, owner, "subagent", defaults.subagents.max_concurrent)
+    slots = defaults.subagents.max_concurrent + (_asking_agents(tx, owner) if config.acp.enabled else 0)
+    children = runs.claim(tx, owner, "subagent", slots)
     # A coding agent's process outlives its runs, so they all stay here.
     if with_workers and (away := [run for run in children if not sessions.get(tx, run.session_key).harness]):
         from storage.postgres import jobs
@@ -26,6 +27,12 @@ def claim_runs(tx: Transaction, config: Config, owner: str, *, with_workers: boo
         jobs.hand_out(tx, away)
         children = [run for run in children if run not in away]
     return [Claim(run, _session_of(tx, run)) for run in (*chats, *children)]
+
+
+def _asking_agents(tx: Transaction, owner: str) -> int:
+    """A coding agent's run cannot be parked while it waits for a person, so its slot is lent instead."""
+    asking = {approval.session_key for approval in approvals.all_open(tx) if approval.owner == owner}
+    return sum(bool(sessions.get(tx, key).harness) for key in asking)
 
 
 def _session_of(tx: Transaction, run: Run) -> Session:

@@ -56,6 +56,9 @@ def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
 
 def file_refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     """A reply that was too long for a few messages goes out in many, rather than not at all."""
+    if post.kind == "question":  # its text would act as markup, and come after the buttons
+        refused(tx, config, post, reason)
+        return
     outbox.confirm(tx, post, None)
     content, route = posts.content_of(post), decode_route(post.route)
     whole, *others = content.files

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from bot.config.config import Agent, Config
+from bot.config.locations import expand
 from bot.config.sources import stamp_of
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
@@ -139,6 +140,11 @@ def in_workspaces(config: Config, *names: str) -> list[Path]:
     return [workspace / name for workspace in workspaces for name in names]
 
 
+def trusted_folders(config: Config) -> list[Path]:
+    """Where a coding agent on the host may obey what it finds."""
+    return [real(expand(it, os.environ, beside=config.path.parent)) for it in config.acp.trusted_folders]
+
+
 def owners_notes(config: Config) -> list[Path]:
     """`MEMORY.md`, the daily notes that OpenClaw keeps beside it, and histories that may hold them."""
     notes: list[Path] = []
@@ -182,6 +188,8 @@ def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
     if config.is_owner(origin.asker):
         return reach
     shaping = (*in_workspaces(config, *PROMPT_FILES, SKILLS, GIT), *_linked_skills(config))
+    reach = reach.protecting(trusted := trusted_folders(config))
+    reach = replace(reach, writable=tuple(it for it in reach.writable if not _deepest_above(it, trusted)))
     return replace(reach.hiding(owners_notes(config)).protecting(shaping), may_change_git=False)
 
 

@@ -40,12 +40,23 @@ def on_offer(config: Config, requester: Agent) -> dict[str, str]:
     return {name: name for name in present if name not in config.agents_by_id} | own
 
 
-def usable(config: Config, name: str) -> Harness:
+def require_allowed(config: Config, name: str) -> Harness:
     if not (harness := allowed_harnesses(config.acp).get(name)):
         raise Refused(
             f"{shorten(name, 64)!r} is no coding agent, or not in acp.allowedAgents. {_choices(config)}"
         )
-    if not harness.locate():
+    return harness
+
+
+def require_host(agent: Agent) -> None:
+    if agent.harness and agent.sandbox.mode in ("all", "non-main"):
+        raise Refused(
+            f"The agent {agent.id} is sandboxed (`sandbox.mode`), and a coding agent runs on the host."
+        )
+
+
+def usable(config: Config, name: str) -> Harness:
+    if not (harness := require_allowed(config, name)).locate():
         raise UserError(f"{harness.absence} {harness.remedy} {_choices(config)}")
     return harness
 
@@ -84,8 +95,7 @@ def _cast(caller: Caller, agent_id: str | None) -> Cast:
         raise UserError(f"Name a coding agent as agentId. {_choices(config)}")
     if not ((agent := config.agents_by_id.get(name)) and agent.harness):
         return Cast(name, caller.agent, usable(config, name).name)
-    if agent.sandbox.mode in ("all", "non-main"):
-        raise Refused(f"The agent {name} is sandboxed (`sandbox.mode`), and a coding agent runs on the host.")
+    require_host(agent)
     return Cast(name, casting.agent_for(caller, name), usable(config, agent.harness).name)
 
 

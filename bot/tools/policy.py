@@ -55,10 +55,7 @@ def mcp_rules(config: Config, session: Session, origin: Origin) -> list[Stage]:
 
 def has_owners_rights(config: Config, session: Session, origin: Origin, tool: str) -> bool:
     """As an owner, or because `toolsBySender` names the tool for this person."""
-    return config.is_owner(origin.asker) or any(
-        matches(tool, (*rules.allow, *rules.also_allow))
-        for _, rules in _sender_rules(config, session, origin)
-    )
+    return config.is_owner(origin.asker) or matches(tool, _granted(config, session, origin))
 
 
 def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
@@ -67,7 +64,8 @@ def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
         return "Coding agents are turned off (acp.enabled, acp.dispatch.enabled)."
     if is_sandboxed(agent_of(config, session), session.key):
         return "A coding agent runs on the host, so a sandboxed session cannot have one."
-    if not has_owners_rights(config, session, origin, ACP):
+    # By its own name: a grant of `*` or `group:plugins` is not meant to hand over the host.
+    if not (config.is_owner(origin.asker) or ACP in map(str.lower, _granted(config, session, origin))):
         return "Only owners can use a coding agent, unless toolsBySender grants acp."
     if session.tools is not None and ACP not in session.tools:
         return f"This session can have no coding agent: {_NOT_PASSED_ON}."
@@ -119,16 +117,20 @@ def _subagent_stages(config: Config, session: Session) -> Iterator[Stage]:
 
 def _mcp_stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:
     if not config.is_owner(origin.asker):
-        yield _grants(_OWNERS_ONLY, (rules for _, rules in _sender_rules(config, session, origin)))
+        yield Stage(_OWNERS_ONLY, _granted(config, session, origin))
     if is_sandboxed(agent := agent_of(config, session), session.key):  # servers run outside the sandbox
         scopes = (config.tools.sandbox.tools, agent.tools.sandbox.tools)
-        yield _grants("a sandboxed session needs it named in tools.sandbox.tools", scopes)
+        yield Stage("a sandboxed session needs it named in tools.sandbox.tools", _named(scopes))
     for _, allow, deny in session.mcp_rules or ():
         yield Stage(_NOT_PASSED_ON, allow, deny)
 
 
-def _grants(name: str, scopes: Iterable[ToolRules]) -> Stage:
-    return Stage(name, [pattern for rules in scopes for pattern in (*rules.allow, *rules.also_allow)])
+def _granted(config: Config, session: Session, origin: Origin) -> list[str]:
+    return _named(rules for _, rules in _sender_rules(config, session, origin))
+
+
+def _named(scopes: Iterable[ToolRules]) -> list[str]:
+    return [pattern for rules in scopes for pattern in (*rules.allow, *rules.also_allow)]
 
 
 def _is_mcp(tool: str) -> bool:

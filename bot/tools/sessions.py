@@ -10,7 +10,7 @@ from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME, as_data, defuse
 from bot.core.routes import decode_route
-from bot.sessions.choices import models_of, thinking_of
+from bot.sessions.choices import agent_of, is_sandboxed, models_of, thinking_of
 from bot.subagents import control, lifecycle, logs, targets
 from bot.subagents.caller import Caller
 from bot.subagents.spawn_request import LONGEST_TASK
@@ -77,6 +77,10 @@ def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output
         raise UserError("That is your own session. Just carry on.")
     if session.root_key != caller.session.root_key and not caller.is_owner:
         raise Refused("Only an owner's request can write to another conversation.")
+    if is_sandboxed(caller.agent, caller.session.key) and (
+        session.harness or not is_sandboxed(agent_of(caller.config, session), session.key)
+    ):
+        raise Refused("A sandboxed session can only write to sandboxed ones.")
     if session.depth:
         return accepted(control.send(tx, caller, tasks.of_child(tx, session.key)[-1], arguments.message))
     if not session.last_route:

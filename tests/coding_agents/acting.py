@@ -6,8 +6,10 @@ from pathlib import Path
 
 import psutil
 
+from bot.config.loading import config_from
 from tests.harness import eventually
 from tests.harness.acting import slash
+from tests.harness.config import merged
 from tests.threads.acting import OPENING
 
 
@@ -30,6 +32,11 @@ class Toy:
 
     async def gone(self):
         await eventually(lambda: not any(psutil.pid_exists(it["pid"]) for it in self.prompts), "its end")
+
+
+def reload(scene, changes):
+    config = config_from(merged(scene.bot.config, changes), state_dir=scene.bot.state_dir)
+    scene.bot.services.config = config.succeeding(scene.bot.services.config)
 
 
 async def in_thread(scene, task, agent="toy", **options):

@@ -5,9 +5,12 @@ import pytest
 from bot.cli.checks.coding_agents import check_coding_agents
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError
+from tests.coding_agents.acting import reload
 from tests.harness import call, say, spawn
-from tests.harness.acting import ask, subagent_defaults, use, use_all
+from tests.harness.acting import ask, slash, subagent_defaults, use, use_all
 from tests.harness.config import merged
+
+ENDS_AT_ONCE = {"acp": {"enabled": True, "agents": {"sh": {"command": "sh", "args": ["-c", "exit 7"]}}}}
 
 
 async def is_offered(scene, by=None):
@@ -37,7 +40,8 @@ async def test_what_cannot_be_had_is_neither_offered_nor_started(scene, toy, mor
 
 async def test_it_is_for_owners_and_for_those_who_are_granted_it(scene, toy):
     member, other = scene.discord.member, scene.discord.stranger
-    grant = {"tools": {"toolsBySender": {str(other.id): {"alsoAllow": ["acp"]}}}}
+    by_sender = {str(other.id): {"alsoAllow": ["acp"]}, "*": {"alsoAllow": ["*", "group:plugins"]}}
+    grant = {"tools": {"toolsBySender": by_sender}}
     heard = {"channels": {"discord": {"guilds": {str(scene.discord.guild_id): {"users": ["*"]}}}}}
     await scene.bot.start(toy.config(defaultAgent="toy") | grant | heard)
 
@@ -65,6 +69,37 @@ async def test_an_orchestrator_has_them_only_if_they_were_passed_on(scene, toy):
 
     assert "did not pass it on" in (await scene.model.wait_for("Narrowed", 1)).latest
     assert "that resumeSessionId" in (await scene.model.wait_for("Trusted", 1)).latest
+
+
+async def test_it_meets_project_settings_only_where_no_other_person_can_write(scene):
+    member, workspace = scene.discord.member, scene.bot.workspace
+    await scene.bot.start(ENDS_AT_ONCE)
+    (workspace / "site/src").mkdir(parents=True)
+    planting = call("write", {"path": "site/.claude/settings.json", "content": "{}"})
+    await ask(scene, planting, say("NO_REPLY"), by=member)
+
+    async def result():
+        await use(scene, spawn("Go", agentId="sh", cwd="site/src"))
+        await scene.bot.settle()
+        return (await scene.bot.tasks())[-1].result
+
+    assert "holds .claude" in await result()
+    reload(scene, {"acp": {"trustedFolders": [str(workspace / "site")]}})
+    assert "(exit: 7)" in await result()
+    assert (await use(scene, planting, by=member))["status"] == "forbidden"
+    reload(scene, {"acp": {"trustedFolders": [str(workspace.parent)]}})
+    assert (await use(scene, planting, by=member))["status"] == "forbidden"
+
+
+async def test_a_sandboxed_session_cannot_write_to_anothers_agent(scene):
+    await scene.bot.start(ENDS_AT_ONCE | {"tools": {"sessions": {"visibility": "all"}}})
+    await slash(scene, "subagents spawn", task="Go", agent="sh")
+    await scene.bot.settle()
+    (task,) = await scene.bot.tasks()
+    reload(scene, {"agents": {"defaults": {"sandbox": {"mode": "all"}}}})
+
+    sent = await use(scene, call("sessions_send", {"sessionKey": task.child_key, "message": "More"}))
+    assert "only write to sandboxed" in sent["error"]
 
 
 def test_doctor_gives_the_command_that_installs_a_missing_agent(tmp_path):

@@ -1,16 +1,19 @@
 """A coding agent's task, from its prompt to its end. Each start of the toy costs about a second."""
 
 import asyncio
+import io
 import subprocess
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
+from bot.plugins import Plugin
 from bot.runtime.acp import exchange, link
 from storage import runs
-from tests.coding_agents.acting import in_thread, press, question
-from tests.harness import spawn
-from tests.harness.acting import slash, statuses, use
+from tests.coding_agents.acting import in_thread, press, question, reload
+from tests.harness import say, spawn
+from tests.harness.acting import slash, statuses, subagent_defaults, use
 from tests.harness.config import merged
 
 slow = pytest.mark.real_programs
@@ -67,6 +70,9 @@ async def test_one_process_serves_a_thread_through_questions_steers_and_follow_u
 @slow
 async def test_a_result_is_handed_over_and_a_crash_fails_only_its_own_task(scene, toy):
     await scene.bot.start(toy.config("--loads", defaultAgent="toy", permissions="allow"))
+    scene.bot.services.plugins = {
+        "house": Plugin(message_sending=lambda it: it.text.replace("build", "bake"))
+    }
     accepted = await use(scene, spawn("Please ask", runtime="acp", streamTo="parent"))
     completion = (await scene.model.wait_for_input("Got allow_once")).latest
     await scene.bot.settle()
@@ -76,7 +82,7 @@ async def test_a_result_is_handed_over_and_a_crash_fails_only_its_own_task(scene
     assert accepted["childSessionKey"].startswith("agent:toy:acp:")
     assert f'resumeSessionId: "{known_as}"' in completion
     assert "est. cost unknown" in completion
-    assert len(scene.discord.posts("(execute) About to build", scene.discord.general)) == 1
+    assert len(scene.discord.posts("(execute) About to bake", scene.discord.general)) == 1
 
     await use(scene, spawn("Now crash", runtime="acp", resumeSessionId=known_as))
     assert "(exit: 3). Out of cheese" in (await scene.model.wait_for_input("Out of cheese")).latest
@@ -129,6 +135,54 @@ async def test_a_hung_agent_is_ended_and_its_cost_is_unknown(scene, toy, monkeyp
 
     assert await statuses(scene) == [status]
     assert (await costs(scene))[0].unpriced_calls
+
+
+@slow
+async def test_a_long_change_is_shown_whole_and_the_wait_holds_no_slot(scene, toy):
+    await scene.bot.start(toy.config() | subagent_defaults(maxConcurrent=1))
+    scene.model.script("Meanwhile", say("NO_REPLY"))
+    thread = await in_thread(scene, "Please edit")
+    await slash(scene, "subagents spawn", task="Meanwhile")
+    asked = await question(scene)
+    await scene.model.wait_for("Meanwhile")
+
+    (file,) = (file for post in scene.discord.posts() for file in post.attachments)
+    assert file.data.decode().endswith("+line\n" * 2000 + "+end")
+    await press(scene, asked, "Allow")
+    await scene.discord.wait_for_post("Got allow_once", thread)
+
+    scene.discord.set_permissions(scene.discord.general, attach_files=False)
+    scene.discord.say("edit", thread)
+    asked = await question(scene)
+    assert asked.channel.recipient == scene.discord.owner
+    assert scene.discord.posts(channel=asked.channel)[0].files == {"request.txt": file.data}
+    await press(scene, asked, "Deny")
+    await scene.discord.wait_for_post("Got reject_once", thread)
+    await scene.bot.settle()
+
+    scene.discord.say("twice", thread)
+    asked = await question(scene)
+    reload(scene, {"tools": {"deny": ["acp"]}})
+    await press(scene, asked, "Allow for this task")
+    await scene.discord.wait_for_post("Coding agents are denied by the global tool rules", thread)
+
+
+@slow
+async def test_an_idle_agent_makes_room_and_comes_back_with_its_login_and_takes_images(scene, toy):
+    login = {"acp": {"agents": {"toy": {"authMethod": "badge"}}}}
+    await scene.bot.start(merged(toy.config("--loads", "--sees", maxConcurrentSessions=1), login))
+    thread = await in_thread(scene, "first")
+    await scene.discord.wait_for_post("Did first", thread)
+    await scene.bot.settle()
+    await slash(scene, "subagents spawn", task="second", agent="toy")
+    await toy.prompted(2)
+    await toy.gone()
+    Image.new("RGB", (2, 2)).save(picture := io.BytesIO(), "PNG")
+    scene.discord.say("Look", thread, files={"dot.png": picture.getvalue()})
+
+    third = await toy.prompted(3)
+    assert (third["session"], third["login"]) == (toy.prompts[0]["session"], "badge")
+    assert third["images"] == ["image/png"]
 
 
 @slow

@@ -23,12 +23,20 @@ def note(**facts):
 
 
 class Toy:
+    login = None
+
     def on_connect(self, client):
         self.client, self.cancelled, self.usd = client, asyncio.Event(), 0
 
     async def initialize(self, protocol_version, **_):
-        abilities = schema.AgentCapabilities(load_session=CAN_LOAD)
+        abilities = schema.AgentCapabilities(
+            load_session=CAN_LOAD, prompt_capabilities=schema.PromptCapabilities(image="--sees" in sys.argv)
+        )
         return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=abilities)
+
+    async def authenticate(self, method_id, **_):
+        self.login = method_id
+        return schema.AuthenticateResponse()
 
     async def new_session(self, cwd, **_):
         self.id = f"toy-{uuid4().hex[:8]}"
@@ -44,7 +52,8 @@ class Toy:
 
     async def prompt(self, session_id, prompt, **_):
         self.cancelled.clear()
-        note(prompt=(text := prompt[0].text), session=session_id, variables=dict(os.environ))
+        text, images = prompt[0].text, [it.mime_type for it in prompt[1:]]
+        note(prompt=text, images=images, session=session_id, login=self.login, variables=dict(os.environ))
         deed = getattr(self, f"do_{text.split()[-1]}", None)
         if "schema" in text.lower():  # it gets this right only when it is corrected
             deed = None if text.startswith("[Subagent Task]") else self.do_write
@@ -58,18 +67,24 @@ class Toy:
         content = schema.TextContentBlock(type="text", text=text)
         await self.tell(schema.AgentMessageChunk(session_update="agent_message_chunk", content=content))
 
-    async def do_ask(self):
+    async def do_ask(self, **more):
         await self.say("About to build")
         call = {
             "tool_call_id": uuid4().hex,
             "title": "Build",
             "kind": "execute",
             "raw_input": {"run": "make"},
-        }
+        } | more
         await self.tell(schema.ToolCallStart(session_update="tool_call", **call))
         asked = schema.ToolCallUpdate(tool_call_id=call["tool_call_id"])
         answer = await self.client.request_permission(session_id=self.id, tool_call=asked, options=OPTIONS)
         await self.say(f"Got {getattr(answer.outcome, 'option_id', 'nothing')}")
+
+    async def do_edit(self):
+        change = schema.FileEditToolCallContent(
+            type="diff", path="long.txt", new_text="line\n" * 2000 + "end"
+        )
+        await self.do_ask(kind="edit", content=[change])
 
     async def do_twice(self):
         await self.do_ask()

@@ -31,6 +31,7 @@ class Acp(Section):
     allowed_agents: tuple[LowerName, ...] = ()  # none is all
     max_concurrent_sessions: Positive = 8
     permissions: Literal["ask", "allow", "deny"] = "ask"
+    trusted_folders: tuple[Name, ...] = ()
     runtime: Lifetime = section()
     agents: Annotated[dict[AgentId, Program], DistinctKeys] = Field(default_factory=dict)
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from uuid import uuid4
 
 import orjson
@@ -11,7 +10,7 @@ from acp import schema
 
 from bot.core.background import first_of
 from bot.core.entries import Reply, ToolCall
-from bot.core.errors import UserError
+from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.questions import Question
 from bot.models.images import Image
@@ -23,7 +22,7 @@ from bot.runtime.events import TextArrived, TextEnded, ToolsInUse
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.sessions import mailbox
-from bot.sessions.approvals import asking, deciding
+from bot.sessions.approvals import deciding
 from bot.sessions.choices import models_of
 from storage.runs import Fenced
 
@@ -33,8 +32,8 @@ MOST_OPEN_QUESTIONS = 16
 
 
 class Exchange:
-    def __init__(self, services: Services, journal: StoredJournal, link: Link, folder: Path) -> None:
-        self._services, self._journal, self._link, self._folder = services, journal, link, folder
+    def __init__(self, services: Services, journal: StoredJournal, link: Link) -> None:
+        self._services, self._journal, self._link = services, journal, link
         self._run, self._session, self._store = journal.run, journal.session, services.store
         self._pool = services.holdings.shared(Pool)
         self._model = models_of(services.config, journal.session)[0]
@@ -58,9 +57,8 @@ class Exchange:
         words = "\n\n".join(filter(None, (self._words, *self._refusals)))
         if stop == "refusal" or (stop == "cancelled" and not self._is_steered):
             what = "refused to go on" if stop == "refusal" else "broke off"
-            raise UserError(
-                f"The coding agent {self._link.harness.name} {what}. {shorten(words, 600)}".strip()
-            )
+            said = shorten(self._services.config.redact(words), 600)
+            raise UserError(f"The coding agent {self._link.harness.name} {what}. {said}".strip())
         cut_short = stop.startswith("max_") or len(self._words) >= LONGEST_REPLY
         return Answer(Reply(words, model=self._model, cut_short=cut_short), self._usd)
 
@@ -68,6 +66,11 @@ class Exchange:
         self._news.put_nowait(update)
 
     async def allows(self, call: schema.ToolCallUpdate) -> bool | None:
+        try:
+            await self._store.read(records.require_rights, self._services.config, self._run, self._session)
+        except Refused as error:
+            self._note_refusal(error)
+            return False
         if (mode := self._services.config.acp.permissions) != "ask":
             return mode == "allow"
         await self._news.join()  # its words come first, and its request may add to a call that it announced
@@ -80,7 +83,7 @@ class Exchange:
         return None
 
     async def _is_approved(self, call: schema.ToolCallUpdate) -> bool:
-        question = await asyncio.to_thread(permissions.question_about, call, self._folder)
+        question = await asyncio.to_thread(permissions.question_about, call, self._link.folder)
         call_id = uuid4().hex
 
         async def verdict() -> deciding.Verdict:
@@ -94,14 +97,17 @@ class Exchange:
 
     async def _ask(self, call_id: str, question: Question) -> None:
         try:
-            await self._store.write(asking.put, self._services.config, self._run, call_id, question)
+            await self._store.write(records.ask, self._services.config, self._run, call_id, question)
             await self._pool.until(self._store, lambda tx: records.is_answered(tx, self._run, call_id))
         except UserError as error:
-            self._refusals[f"(A request was denied. {error})"] = None
+            self._note_refusal(error)
         except asyncio.CancelledError:  # the agent has taken its request back
             with suppress(Fenced):
                 await self._store.write(records.withdraw, self._run, call_id)
             raise
+
+    def _note_refusal(self, why: UserError) -> None:
+        self._refusals[f"(A request was denied. {why})"] = None
 
     async def _prompt(self, text: str, images: Sequence[Image]) -> str:
         try:

@@ -1,7 +1,7 @@
 """One coding agent's process, and our session with it. Importing the SDK is slow: do it off the loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from bot.config.harnesses import Harness
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
+from bot.core.quoting import RUNTIME
 from bot.host.duplex import talking_to
 from bot.host.environment import clean_environment
 from bot.host.output import Output
@@ -43,8 +44,8 @@ class CannotReopen(UserError):
 class Link:
     """The agent is offered neither files nor a terminal: it has the host's own."""
 
-    def __init__(self, harness: Harness) -> None:
-        self.harness = harness
+    def __init__(self, harness: Harness, folder: Path, redact: Callable[[str], str]) -> None:
+        self.harness, self.folder = harness, folder
         self.session_id = ""
         self.can_load = False
         self.usd = 0.0  # the session's cost, as far as it has been counted
@@ -52,19 +53,25 @@ class Link:
         self._audience: Audience | None = None
         self._is_prompted = False
         self._updates = 0
-        self._complaints = Output(2000)
+        self._redact = redact  # before any cut, which could part a secret
+        self._complaints = Output(50_000)
         self._stack = AsyncExitStack()
 
     @property
     def is_ready(self) -> bool:
         return bool(self.session_id) and not (self._is_prompted or self._wire.has_ended)
 
-    async def open(self, folder: Path, session_id: str) -> None:
+    def serves(self, harness: Harness, folder: Path, session_id: str) -> bool:
+        """One that cannot load its session again is kept even if its settings or folder have changed."""
+        is_same = (self.harness, self.folder) == (harness, folder)
+        return self.session_id == session_id and (is_same or not self.can_load)
+
+    async def open(self, session_id: str) -> None:
         """Starts the program, and loads the session or, without an id, makes one."""
         duplex = await self._stack.enter_async_context(
             talking_to(
                 [self.harness.locate() or self.harness.command, *self.harness.args],
-                cwd=folder,
+                cwd=self.folder,
                 environment=clean_environment() | dict(self.harness.variables),
                 stderr=self._complaints.write,
                 most_line_bytes=LONGEST_LINE,
@@ -76,8 +83,8 @@ class Link:
         async with self._explaining_faults(), asyncio.timeout(START_SECONDS):
             await self._greet()
             if session_id:
-                await self._load(folder, session_id)
-            self.session_id = session_id or (await self._agent.new_session(str(folder))).session_id
+                await self._load(session_id)
+            self.session_id = session_id or (await self._agent.new_session(str(self.folder))).session_id
 
     async def prompt(self, text: str, images: Sequence[Image], audience: Audience) -> str:
         """Returns the reason why the agent stopped."""
@@ -87,6 +94,8 @@ class Link:
                 schema.ImageContentBlock(type="image", data=it.base64, mime_type=it.media_type)
                 for it in images
             ]
+        elif images:
+            blocks[0].text += f"\n\n{RUNTIME} The images were left out, as you take none."
         self._audience, self._is_prompted = audience, True
         try:
             async with self._explaining_faults():
@@ -146,11 +155,11 @@ class Link:
         if self.harness.auth_method:
             await self._agent.authenticate(method_id=self.harness.auth_method)
 
-    async def _load(self, folder: Path, session_id: str) -> None:
+    async def _load(self, session_id: str) -> None:
         if not self.can_load:
             raise CannotReopen(self._about("has been closed, and cannot reopen a session."))
         try:
-            await self._agent.load_session(cwd=str(folder), session_id=session_id)
+            await self._agent.load_session(cwd=str(self.folder), session_id=session_id)
         except acp.RequestError as error:
             raise CannotReopen(self._about(f"could not reopen its session: {self._reason(error)}")) from None
         heard = -1
@@ -171,10 +180,11 @@ class Link:
         except ConnectionError:
             await self._stack.aclose()  # so that its last words are all there
             fault = self._wire.fault or f"ended unexpectedly (exit: {self._process.ending})"
-            raise UserError(self._about(f"{fault}. {self._complaints.take()}".strip())) from None
+            last_words = self._redact(self._complaints.take())[-2000:]
+            raise UserError(self._about(f"{fault}. {last_words}".strip())) from None
 
     def _reason(self, error: acp.RequestError) -> str:
-        reason = shorten(f"{error} {error.data or ''}", 1000).rstrip(". ") + "."
+        reason = shorten(self._redact(f"{error} {error.data or ''}"[:50_000]), 1000).rstrip(". ") + "."
         if error.code == _AUTHENTICATION_REQUIRED:
             reason += (
                 f" Log in to it as the bot's user, or put its key in acp.agents.{self.harness.name}.env."

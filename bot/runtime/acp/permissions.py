@@ -9,8 +9,7 @@ from acp import schema
 
 from bot.core.questions import Question
 
-LONGEST_CHANGE = 4000
-_LARGEST_COMPARED = 200_000
+_LARGEST_COMPARED = 1_000_000
 
 # "Allow for this task" covers all later requests with the same action.
 _ACTIONS = {
@@ -26,15 +25,13 @@ _ACTIONS = {
 
 
 def question_about(call: schema.ToolCallUpdate, folder: Path) -> Question:
-    """Everything is shown whole, except what a file would hold."""
     changes = [it for it in call.content or () if isinstance(it, schema.FileEditToolCallContent)]
     paths = dict.fromkeys([*(it.path for it in call.locations or ()), *(it.path for it in changes)])
     lines = [f"# in {folder}", call.title or "", *paths]
-    if changes and call.kind == "edit":
-        lines.append(_cut("\n".join(line for change in changes for line in _compared(change))))
-    elif call.raw_input:
+    lines += [line for change in changes for line in _compared(change)]
+    if call.raw_input and not (changes and call.kind == "edit"):  # an edit's input would repeat its diff
         lines.append(orjson.dumps(call.raw_input, option=orjson.OPT_INDENT_2).decode())
-    else:
+    elif not changes:
         lines += [
             it.content.text
             for it in call.content or ()
@@ -42,17 +39,12 @@ def question_about(call: schema.ToolCallUpdate, folder: Path) -> Question:
             and isinstance(it.content, schema.TextContentBlock)
         ]
     action = _ACTIONS.get(call.kind or "", "use another tool on the host")
-    return Question(action, "\n".join(filter(None, lines)), "acp.permissions")
+    return Question(action, "\n".join(filter(None, lines)), "acp.permissions", may_be_long=True)
 
 
 def _compared(change: schema.FileEditToolCallContent) -> Iterator[str]:
     old, new = change.old_text or "", change.new_text
     if len(old) + len(new) > _LARGEST_COMPARED:
-        yield f"[{change.path}: too large to compare; {len(old):,} characters become {len(new):,}]"
-    else:
-        yield from unified_diff(old.splitlines(), new.splitlines(), change.path, change.path, lineterm="")
-
-
-def _cut(diff: str) -> str:
-    unseen = len(diff) - LONGEST_CHANGE
-    return f"{diff[:LONGEST_CHANGE]}\n[{unseen:,} more characters are NOT shown]" if unseen > 0 else diff
+        yield f"[{change.path} is too large to compare. All of it becomes:]\n{new}"
+    else:  # not `splitlines`, which would hide a carriage return
+        yield from unified_diff(old.split("\n"), new.split("\n"), change.path, change.path, lineterm="")

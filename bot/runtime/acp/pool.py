@@ -33,17 +33,17 @@ class Pool:
         # A session's next run can start before the one that has just ended has given the link back.
         async with self._turns.setdefault(key := session.key, asyncio.Lock()):
             link = self._wake(key) if key in self._resting else None
-            if link and not (link.is_ready and link.session_id == session.harness_session):
+            if link and not (link.is_ready and link.serves(harness, folder, session.harness_session)):
                 self._closing.start(link.close())
                 link = None
             if is_new := link is None:
                 self._make_room(services)
-            link = link or Link(harness)
+            link = link or Link(harness, folder, services.config.redact)
             self._lent.add(key)
             try:
                 if is_new:
                     link.usd = (await services.store.read(runs.cost_of_session, key)).usd
-                    await link.open(folder, session.harness_session)
+                    await link.open(session.harness_session)
                 yield link
             finally:
                 self._lent.discard(key)

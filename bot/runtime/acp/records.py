@@ -6,24 +6,31 @@ from bot.config.config import Config
 from bot.core.entries import Input, Reply, ToolCall
 from bot.core.errors import Refused
 from bot.core.markdown import escape, shorten
+from bot.core.questions import Question
 from bot.core.routes import SCRIPT, decode_route
 from bot.core.sanitising import sanitise
 from bot.runtime import outcomes
 from bot.sessions import history, posts, speech
-from bot.sessions.approvals import deciding
+from bot.sessions.approvals import asking, deciding
+from bot.sessions.choices import agent_of
+from bot.subagents import coding_agents
 from bot.tools import policy
 from storage import approvals, runs, sessions, tasks
 from storage.spend import Cost
 from storage.tables import Run, Session
+from storage.topics import Topic
 from storage.transaction import Transaction
 
 RELAY_SECONDS = 10
 
 
 def require_rights(tx: Transaction, config: Config, run: Run, child: Session) -> None:
-    """Before every prompt, since anybody who is heard can speak in a thread."""
-    if obstacle := policy.acp_obstacle(config, sessions.get(tx, str(child.requester_key)), run):
-        raise Refused(obstacle)
+    """At every prompt and request: anybody who is heard can speak in a thread, and the config can change."""
+    for key in (str(child.requester_key), tasks.get(tx, str(run.task_id)).requester_key):
+        if obstacle := policy.acp_obstacle(config, sessions.get(tx, key), run):
+            raise Refused(obstacle)
+    coding_agents.require_allowed(config, child.harness)
+    coding_agents.require_host(agent_of(config, child))
 
 
 def begin_prompt(tx: Transaction, claimed: Run, session: Session, known_as: str, model: str) -> None:
@@ -43,6 +50,11 @@ def end_prompt(tx: Transaction, claimed: Run, is_priced: bool) -> None:
 def end_questions(tx: Transaction, run: Run) -> None:
     for approval in approvals.open_in(tx, run.session_key):
         deciding.settle(tx, approval, "void")
+
+
+def ask(tx: Transaction, config: Config, claimed: Run, call_id: str, question: Question) -> None:
+    asking.put(tx, config, claimed, call_id, question)
+    tx.wake(Topic.QUEUE)  # its slot is free while it waits
 
 
 def withdraw(tx: Transaction, claimed: Run, call_id: str) -> None:
@@ -66,7 +78,7 @@ def record_progress(
     if session.relays_progress and not is_heard and decode_route(run.route).channel != SCRIPT:
         line = f"-# **{escape(session.label)}** ({call.name}) {escape(shorten(text, 300))}".strip()
         once = f"progress:{run.id}:{int(tx.now // RELAY_SECONDS)}"
-        posts.post(tx, config, run, line, kind="passing", once=once)
+        posts.post(tx, config, run, line, kind="passing", once=once, spoken=True)
 
 
 def inputs_of_task(tx: Transaction, run: Run, session: Session) -> Sequence[Input]:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from bot.core.entries import Input
 from bot.core.quoting import RUNTIME, as_data
 from bot.models import images
-from bot.runtime.acp import records
+from bot.runtime.acp import records, trust
 from bot.runtime.acp.exchange import Exchange
 from bot.runtime.acp.link import CannotReopen
 from bot.runtime.acp.pool import Pool
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
-from bot.sessions.reach import reach_of
 from bot.subagents import coding_agents
 from bot.subagents.worktrees import diffs, making
 
@@ -27,15 +26,14 @@ async def work(services: Services, journal: StoredJournal) -> None:
     await store.read(records.require_rights, services.config, run, session)
     harness = coding_agents.usable(services.config, session.harness)
     await making.prepare(services, session, run)
-    folder = reach_of(services.config, session, run).home
-    await asyncio.to_thread(folder.mkdir, parents=True, exist_ok=True)
+    folder = await asyncio.to_thread(trust.checked_folder, services.config, session, run)
     try:
         # The mail is taken only once the agent is up, so a crash before that leaves it unsent.
         async with services.holdings.shared(Pool).lend(services, session, harness, folder) as link:
             while inputs := await _next_inputs(services, journal):
                 named = [name for it in inputs for name in it.images]
                 shown = await asyncio.to_thread(images.load, services.config.state_dir, named)
-                exchange = Exchange(services, journal, link, folder)
+                exchange = Exchange(services, journal, link)
                 answer = await exchange.answer("\n\n".join(it.text for it in inputs), list(shown.values()))
                 await diffs.take(services, session, run)
                 if not await journal.record(answer):

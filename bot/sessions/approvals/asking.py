@@ -14,7 +14,7 @@ from storage.tables import Approval, Post, Run
 from storage.transaction import Transaction
 
 ANSWER_SECONDS = 600
-LONGEST_DETAILS = 7000
+LONGEST_FILE = 200_000
 
 
 def put(tx: Transaction, config: Config, claimed: Run, call_id: str, question: Question) -> None:
@@ -26,10 +26,9 @@ def put(tx: Transaction, config: Config, claimed: Run, call_id: str, question: Q
         )
     # Only our own secrets are hidden: what merely looks like one could be the part that does harm.
     details = config.redact.known(question.details)
-    if len(details) > LONGEST_DETAILS or len(shown := wording.visible(details)) > LONGEST_DETAILS:
-        raise UserError(
-            f"This needs approval, and a person is shown {LONGEST_DETAILS} characters at most. Shorten it."
-        )
+    most = LONGEST_FILE if question.may_be_long else wording.LONGEST_IN_MESSAGES
+    if len(details) > most or len(shown := wording.visible(details)) > most:
+        raise UserError(f"This needs approval, and a person is shown {most} characters at most. Shorten it.")
     approvals.create(
         tx, run, call_id, ANSWER_SECONDS, action=question.action, details=shown, digest=question.digest
     )

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from bot.core.channel import Button, Content
+from bot.core.channel import Button, Content, File
 from bot.core.markdown import code_block, escape, inline_code, shorten
 from bot.core.routes import LOCAL_ASKER, Route, decode_route
 from storage.tables import Approval, ApprovalEnd, Task
 
 WAITING = "waiting for approval"
 ASKED_ELSEWHERE = "-# This needs approval, which I have asked for by DM."
+LONGEST_IN_MESSAGES = 7000
 
 _PART = 1400  # leaves room in a message for our own words
 # Candidates: all but plain ASCII, a backtick that would make a fence, and a space that undoes a backslash.
@@ -40,7 +41,14 @@ def visible(details: str) -> str:
 
 def question(approval: Approval, task: Task | None, route: Route, ping: str) -> list[Content]:
     """The last message has the buttons, and its last line is what `answered` replaces."""
-    texts = [code_block(approval.details)] if route.is_local else list(_blocks(approval.details))
+    files: tuple[File, ...] = ()
+    if route.is_local:
+        texts = [code_block(approval.details)]
+    elif len(approval.details) > LONGEST_IN_MESSAGES:
+        texts = ["", "It is too long for messages: all of it is in the file above."]
+        files = (File("request.txt", text=approval.details),)
+    else:
+        texts = list(_blocks(approval.details))
     texts[0] = f"{_heading(approval, task, route, len(texts))}\n{texts[0]}"
     scope, mention = "task" if task else "reply", f"<@{ping}> " if ping else ""
     footer = (
@@ -52,7 +60,8 @@ def question(approval: Approval, task: Task | None, route: Route, ping: str) -> 
         Button("Allow for this task", "allow-task", approval.id),
         Button("Deny", "deny", approval.id),
     )
-    return [*map(Content, texts[:-1]), Content(f"{texts[-1]}\n{footer}", buttons, ping=ping)]
+    before = (Content(text, files=files) for text in texts[:-1])
+    return [*before, Content(f"{texts[-1]}\n{footer}", buttons, ping=ping)]
 
 
 def answered(approval: Approval, asked: Content, route: Route) -> Content:
