@@ -58,6 +58,10 @@ class Link(ABC):
         """Whether the last commit, which raised, took effect all the same."""
         return False
 
+    def is_sure_to_own(self) -> bool:
+        """False if the lock may have passed to another process since the link last heard of it."""
+        return True
+
     def explained(self, error: BaseException) -> StoreError | None:
         """A fault that trying again will not mend, in words for an admin."""
         return None

@@ -12,6 +12,8 @@ from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
 from storage.topics import Topic
 from storage.transaction import MOST, Transaction, origin_columns, rows_of, table_of
 
+MOST_RESUMES = 3
+
 
 class Fenced(Exception):
     """The run was stopped, or given to another attempt, so this one may write no more."""

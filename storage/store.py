@@ -29,6 +29,7 @@ class Store:
             link = on_failure.enter_context(closing(connect(location)))
             link.own(owner)
             on_failure.pop_all()
+        self._link = link
         self._writer = Writer(link, clock)
         self.superseded = self._writer.superseded  # set once another process has taken the owner's place
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="store-reader")
@@ -57,6 +58,11 @@ class Store:
         return await asyncio.wrap_future(
             self._reader.submit(self._read, lambda tx: work(tx, *args, **kwargs))
         )
+
+    async def make_sure_to_own(self) -> None:
+        """Comes before an act that no fence can stop. After a freeze, it waits for the server's word."""
+        while not self._link.is_sure_to_own():
+            await self.write(lambda _: None)
 
     def follow(self, topic: Topic, fetch: Callable[[Transaction], T], act: Callable[[T], None]) -> None:
         """After each commit that wakes `topic`, and once now, calls `act` with what `fetch` found."""

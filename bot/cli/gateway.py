@@ -3,8 +3,6 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 from bot.cli.startup import importing
@@ -91,19 +89,7 @@ def _serve(config: "Config") -> None:
     with importing():
         import uvloop
 
-        from bot.config.loading import reload_config
-        from bot.config.sources import Sources
         from bot.gateway.serving import serve
-        from bot.gateway.standby import stand_by
         from bot.gateway.wiring import open_gateway
-        from storage.owners import OwnerAlive
 
-    while True:
-        try:
-            return uvloop.run(serve(config, partial(open_gateway, config)))
-        except OwnerAlive:
-            if not config.store.url:
-                raise
-        stand_by(config.store)
-        with suppress(ConfigError):  # a broken edit is reported once the gateway runs
-            config = reload_config(config, Sources())
+    uvloop.run(serve(config, open_gateway))

@@ -20,8 +20,7 @@ def run(arguments: Namespace) -> None:
         from bot.gateway.serving import serve
         from bot.gateway.working import open_worker
 
-    config = config_of(arguments)
-    uvloop.run(serve(config, lambda _: open_worker(config, arguments.concurrency)))
+    uvloop.run(serve(config_of(arguments), lambda config, _: open_worker(config, arguments.concurrency)))
 
 
 def _positive(written: str) -> int:

@@ -7,20 +7,26 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 
 from loguru import logger
 
 from bot.config.config import Config
+from bot.config.loading import reload_config
+from bot.config.sources import Sources
 from bot.core.background import Background, first_of
+from bot.core.errors import ConfigError
 from bot.gateway.logs import start_logging
 from bot.gateway.reloading import reloading
+from bot.gateway.standby import stand_by
 from bot.host import sandbox
 from bot.runtime.services import Services
 from bot.tools.shell import rules
+from storage.errors import Unreachable
+from storage.owners import OwnerAlive, Superseded
 
-Opening = Callable[[Callable[[], None]], AbstractAsyncContextManager[Services]]
+Opening = Callable[[Config, Callable[[], None]], AbstractAsyncContextManager[Services]]
 
 STOP_SECONDS = 9.0
 MOST_OPEN_FILES = 10_240  # each model stream is one, and macOS refuses more
@@ -35,20 +41,44 @@ async def serve(config: Config, opening: Opening) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, _stop, stopping, number)
-    async with opening(stopping.set) as services:
+    has_stood_by = False
+    while not stopping.is_set():
+        try:
+            await _run(config, opening, stopping)
+            return
+        except Superseded:  # while it was starting
+            await _start_over()
+        except OwnerAlive:
+            if not config.store.url:
+                raise
+        except Unreachable:
+            if not has_stood_by:  # then the URL may be wrong
+                raise
+        has_stood_by = True
+        await first_of(stopping.wait(), stand_by(config.store))
+        with suppress(ConfigError):  # a broken edit is reported once the gateway runs
+            config = reload_config(config, Sources())
+        _log_as_set_in(config)
+
+
+async def _run(config: Config, opening: Opening, stopping: asyncio.Event) -> None:
+    async with opening(config, stopping.set) as services:
         await services.models.warm_up()
         gc.freeze()  # the SDK stays for good, so the collector need never walk it
         async with reloading(services, _log_as_set_in):
             (aside := Background()).start(_say_how_commands_run(services))
             await first_of(stopping.wait(), services.store.superseded.wait())
             if services.store.superseded.is_set():
-                _start_over()
+                await _start_over(services.holdings.close(), services.mcp.close())
             await aside.close()
 
 
-def _start_over() -> None:
-    """At once, as in a crash: all that this process has in hand is now another's to send."""
-    logger.warning("Another gateway has taken over while this one was away. Starting over.")
+async def _start_over(*ending_programs: Awaitable[None]) -> None:
+    """As in a crash: all that this process has in hand is now another's to send."""
+    logger.warning("Another process has taken over while this one was away. Starting over.")
+    logger.remove()  # each part is about to fail for that reason
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(*ending_programs, return_exceptions=True), 1)
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 

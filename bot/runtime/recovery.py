@@ -11,7 +11,6 @@ from storage.tables import Run
 from storage.transaction import Transaction
 
 STALE_SECONDS = 2 * 3600
-MOST_RESUMES = 3
 
 _STALE = "The bot was down for over two hours, so this was not resumed. Please ask again if it still matters."
 _TOMBSTONE = "The bot crashed each time it worked on this, so it will not be tried again."
@@ -55,7 +54,7 @@ def resume_attempt(tx: Transaction, config: Config, crashed: Run) -> None:
     run = runs.find(tx, crashed.id)
     if not run or run.attempt != crashed.attempt:
         return
-    if run.resumes < MOST_RESUMES:
+    if run.resumes < runs.MOST_RESUMES:
         runs.resume_later(tx, run, crashed=True)
     else:
         outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "tombstoned", _TOMBSTONE)

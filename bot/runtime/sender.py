@@ -106,6 +106,7 @@ class Sender:
 
     async def _send(self, channel: Channel, post: Post) -> str | None:
         """Returns the id of the message, if that is a new one."""
+        await self._store.make_sure_to_own()
         message = await self._message(post) if post.content else None
         if (
             post.replaces

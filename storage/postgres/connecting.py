@@ -7,6 +7,9 @@ from psycopg.adapt import Buffer, Loader
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.string import StrDumperUnknown
 
+from storage.errors import StoreError
+
+_MALFORMED = "storage.url is not a valid URL. In a password, write @ as %40, / as %2F and % as %25."
 # A server that has gone without a word is given up on in seconds, where the system would take hours.
 _UNLESS_IN_URL = {
     "application_name": "threadwright",
@@ -19,7 +22,13 @@ _UNLESS_IN_URL = {
 
 
 def conninfo(url: str) -> str:
-    settings: dict[str, Any] = _UNLESS_IN_URL | conninfo_to_dict(url) | {"client_encoding": "utf8"}
+    try:
+        written = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:  # its text quotes the URL
+        raise StoreError(_MALFORMED) from None
+    if "@" in f"{written.get('host')}{written.get('port')}{written.get('dbname')}":  # a password's tail
+        raise StoreError(_MALFORMED)
+    settings: dict[str, Any] = _UNLESS_IN_URL | written | {"client_encoding": "utf8"}
     return make_conninfo(**settings)
 
 

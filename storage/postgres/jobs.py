@@ -1,19 +1,27 @@
 """Hands runs to workers, through Procrastinate. A job is one attempt at one run, and is never retried."""
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
 from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job, Status
+from procrastinate.manager import JobManager
 from procrastinate.types import JSONDict
-from psycopg import OperationalError
+from psycopg import AsyncConnection, OperationalError
 from sqlalchemy import bindparam, column, exists, func, select, table, text
 
 from storage.location import Location
 from storage.postgres.connecting import conninfo
+from storage.runs import MOST_RESUMES
 from storage.tables import Run
 from storage.transaction import Transaction, rows_of, table_of
 
 SERVER_FAULTS = (ConnectorException, OperationalError)
+
+FORGET_WORKER_SECONDS = 3600
 
 _TASK = "carry_out"
 _DEFERRING = App(connector=SyncPsycopgConnector())  # only ever on a transaction's own connection
@@ -29,20 +37,31 @@ _DROP_STALLED = _jobs.delete().where(
     ~exists(_ALIVE.where(_workers.c.id == _jobs.c.worker_id)),
     func.pg_postmaster_start_time() < _A_LEASE_AGO,  # no heart could beat while the server was down
 )
+_DROP_UNWANTED = _jobs.delete().where(
+    text("status = 'todo'"), ~exists().where(_runs.c.ended_at.is_(None), _runs.c.job_id == _jobs.c.id)
+)
 _WITHOUT_JOB = rows_of(Run).where(
     _runs.c.ended_at.is_(None), _runs.c.job_id.is_not(None), ~exists().where(_jobs.c.id == _runs.c.job_id)
 )
 
 
 def hand_out(tx: Transaction, claimed: Sequence[Run]) -> None:
-    deferrer = _DEFERRING.configure_task(_TASK, connection=tx.link.driver)
-    orders: list[JSONDict] = [{"run_id": run.id, "attempt": run.attempt} for run in claimed]
-    for run, job_id in zip(claimed, deferrer.batch_defer(*orders), strict=True):
-        tx.update(Run, run.id, job_id=job_id)
+    """Runs on their last chance go one at a time, so one that kills workers takes no other with it."""
+    _defer(tx, [run for run in claimed if run.resumes < MOST_RESUMES], lock=None)
+    _defer(tx, [run for run in claimed if run.resumes >= MOST_RESUMES], lock="last chance")
+
+
+def _defer(tx: Transaction, claimed: Sequence[Run], lock: str | None) -> None:
+    if claimed:
+        deferrer = _DEFERRING.configure_task(_TASK, connection=tx.link.driver, lock=lock)
+        orders: list[JSONDict] = [{"run_id": run.id, "attempt": run.attempt} for run in claimed]
+        for run, job_id in zip(claimed, deferrer.batch_defer(*orders), strict=True):
+            tx.update(Run, run.id, job_id=job_id)
 
 
 def abandoned_runs(tx: Transaction, lease_seconds: float) -> Sequence[Run]:
     tx.run(_DROP_STALLED, lease=lease_seconds)
+    tx.run(_DROP_UNWANTED)
     return tx.all(_WITHOUT_JOB)
 
 
@@ -52,7 +71,13 @@ def workers_alive(tx: Transaction, lease_seconds: float) -> int:
 
 async def work(location: Location, concurrency: int, carry_out: Callable[..., Awaitable[None]]) -> None:
     """Calls `carry_out(run_id=, attempt=)` for each job. If the server goes away, cancels them and ends."""
-    app = App(connector=PsycopgConnector(conninfo=conninfo(location.url), min_size=1, max_size=4, timeout=2))
+    for library in ("procrastinate", "psycopg"):  # they tell of one outage in pages of tracebacks
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    connector = PsycopgConnector(
+        conninfo=conninfo(location.url), min_size=1, max_size=4, timeout=2, configure=_commit_at_once
+    )
+    app = App(connector=connector)
+    app.job_manager = _Jobs(connector)
     app.task(name=_TASK)(carry_out)
     async with app.open_async():
         await app.run_worker_async(
@@ -62,5 +87,16 @@ async def work(location: Location, concurrency: int, carry_out: Callable[..., Aw
             shutdown_graceful_timeout=0,
             fetch_job_polling_interval=1,
             update_heartbeat_interval=location.lease_seconds / 5,
-            stalled_worker_timeout=location.lease_seconds * 6,
+            stalled_worker_timeout=FORGET_WORKER_SECONDS,
         )
+
+
+async def _commit_at_once(connection: AsyncConnection[Any]) -> None:
+    """A worker that froze before its COMMIT would keep a job locked, and the gateway waiting for it."""
+    await connection.set_autocommit(True)
+
+
+class _Jobs(JobManager):
+    async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
+        with suppress(*SERVER_FAULTS):  # the gateway has dropped the job, or will
+            await super().finish_job(job, status, delete_job)

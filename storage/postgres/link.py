@@ -5,8 +5,8 @@ so a finer lock would leave each of them a race of its own.
 """
 
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from typing import Any
 from uuid import uuid4
@@ -18,7 +18,7 @@ from storage import schema
 from storage.errors import StoreError, Unreachable, first_line
 from storage.link import Link, Wake
 from storage.location import Location
-from storage.owners import OwnerAlive, Superseded
+from storage.owners import GATEWAY, OwnerAlive, Superseded
 from storage.postgres.connecting import connect
 from storage.postgres.listening import Listener
 from storage.topics import Topic
@@ -44,11 +44,19 @@ _IS_LOCKED = """
 """
 
 
-def _lock_key(name: str) -> int:
+def lock_key(name: str) -> int:
     return int.from_bytes(blake2b(f"threadwright {name}".encode(), digest_size=7).digest())
 
 
-_BEGIN_WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_lock_key('')})"
+_BEGIN_WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({lock_key('')})"
+
+
+@contextmanager
+def _while_opening() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise Unreachable(f"The database of storage.url cannot be opened: {first_line(error)}.") from None
 
 
 class PostgresLink(Link):
@@ -65,15 +73,14 @@ class PostgresLink(Link):
         self._is_in_doubt = False
         self._listener: Listener | None = None
         self._next_ping = 0.0
-        try:
+        self._heard_at = 0.0  # by the wall clock, which goes on while a machine sleeps
+        with _while_opening():
             self.driver = connect(location.url)
             try:
                 self._migrate()
             except BaseException:
                 self.driver.close()
                 raise
-        except psycopg.Error as error:
-            raise Unreachable(f"The database of storage.url cannot be opened: {first_line(error)}.") from None
 
     def begin_reading(self) -> None:
         self._is_reader = True
@@ -81,8 +88,12 @@ class PostgresLink(Link):
 
     def begin_writing(self) -> None:
         # A process that freezes while it writes is cut off, so that the others can go on.
+        # With a long answer left unread, it is not idle in the server's eyes.
         most = int(self._location.lease_seconds * 500)
-        self._begin(f"{_BEGIN_WRITING}; SET LOCAL idle_in_transaction_session_timeout = {most}")
+        self._begin(
+            f"{_BEGIN_WRITING}; SET LOCAL idle_in_transaction_session_timeout = {most}; "
+            f"SET LOCAL tcp_user_timeout = {most}"
+        )
 
     def commit(self, changed: Collection[Topic] | None) -> None:
         self._is_in_doubt = False
@@ -96,14 +107,19 @@ class PostgresLink(Link):
             f"UPDATE holders SET commits = {self._commits} WHERE process = '{self._process}'; "
             f"NOTIFY {_CHANNEL}, '{news}'; COMMIT"
         )
+        self._is_in_doubt = False
 
     def has_landed(self) -> bool:
         if not self._is_in_doubt:
             return False
         self.begin_writing()
         landed = self._holder() == (self._process, self._commits)
+        self._is_in_doubt = False
         self.rollback()
         return landed
+
+    def is_sure_to_own(self) -> bool:
+        return abs(time.time() - self._heard_at) < self._location.lease_seconds / 2
 
     def rollback(self) -> None:
         with suppress(psycopg.Error):
@@ -120,13 +136,14 @@ class PostgresLink(Link):
         self.driver.close()
 
     def own(self, owner: str) -> None:
-        if not self._lock(owner):
-            raise OwnerAlive(f"Another {owner} is already running on this database.")
-        self.driver.execute(_TAKE_NAME, [owner, self._process])
+        with _while_opening():
+            if not self._lock(owner):
+                raise OwnerAlive(f"Another {owner} is already running on this database.")
+            self.driver.execute(_TAKE_NAME, [owner, self._process])
         self._owner = owner
 
     def is_alive(self, owner: str) -> bool:
-        return bool(self.driver.execute(_IS_LOCKED, [_lock_key(owner)]).fetchone())
+        return bool(self.driver.execute(_IS_LOCKED, [lock_key(owner)]).fetchone())
 
     def watch(self, wake: Wake) -> None:
         def hear(news: str | None) -> None:
@@ -143,7 +160,7 @@ class PostgresLink(Link):
         if time.monotonic() > self._next_ping:
             self._next_ping = time.monotonic() + self._location.lease_seconds / 5
             try:
-                self._run("SELECT 1")
+                self._ask("SELECT 1")
             except psycopg.Error:
                 self._wake(set(Topic))  # the transaction that follows connects again
 
@@ -154,10 +171,16 @@ class PostgresLink(Link):
 
     def _begin(self, statement: str) -> None:
         try:
-            self._run(statement)
+            self._ask(statement)
         except psycopg.Error:
             self._connect_again()
-            self._run(statement)
+            self._ask(statement)
+
+    def _ask(self, statement: str) -> None:
+        """An answer shows that the session, and so its lock, lived when the question left."""
+        asked_at = time.time()
+        self._run(statement)
+        self._heard_at = asked_at
 
     def _connect_again(self) -> None:
         self.driver.close()
@@ -166,19 +189,22 @@ class PostgresLink(Link):
             return
         try:
             is_locked = self._lock(self._owner)
-            if self._holder()[0] != self._process:
-                raise Superseded(f"Another {self._owner} has taken over.")
+            process, _ = self._holder()
+            # No other process takes a worker's or a command's name, but a long absence costs it its row.
+            if process != self._process and (self._owner == GATEWAY or self._is_in_doubt):
+                raise Superseded("This process was away for so long that others have taken over its work.")
             if not is_locked:
                 raise psycopg.OperationalError("the server still holds our last connection")
+            if not process:
+                self.driver.execute(_TAKE_NAME, [self._owner, self._process])
         except Exception:
             self.driver.close()
             raise
 
     def _lock(self, owner: str) -> bool:
         self._run(f"SET idle_session_timeout = {int(self._location.lease_seconds * 1000)}")
-        return self.driver.execute("SELECT pg_try_advisory_lock(%s)", [_lock_key(owner)]).fetchone() == (
-            True,
-        )
+        answer = self.driver.execute("SELECT pg_try_advisory_lock(%s)", [lock_key(owner)])
+        return answer.fetchone() == (True,)
 
     def _holder(self) -> tuple[str, int]:
         found = self.driver.execute("SELECT process, commits FROM holders WHERE owner = %s", [self._owner])

@@ -117,7 +117,7 @@ class BotProcess:
             raise NeverHappened(f"Waited {within:g} s for the bot to exit.\n\n{self.report()}") from None
 
     async def _end(self, signal_number):
-        self._signal(self._gateway, signal_number)
+        self.signal(self._gateway, signal_number)
         code = await self.wait_for_exit()
         gateway = self._discord.gateway
         await self._discord.until(lambda: not gateway.connected, "Discord to notice that the bot is gone")
@@ -147,14 +147,15 @@ class BotProcess:
     async def close(self):
         """End every process that was started, and the descendants that they were seen to have."""
         for process in self._started:
-            self._signal(process, signal.SIGKILL)
+            self.signal(process, signal.SIGKILL)
         for descendant in self._descendants:
             with suppress(psutil.NoSuchProcess):
                 descendant.kill()  # psutil refuses if the id has since gone to another process
         for process in self._started:
             await process.wait()
 
-    def _signal(self, process, signal_number):
+    def signal(self, process, signal_number):
+        """Its descendants are noted first, for `close` to end."""
         if process.returncode is None:
             with suppress(psutil.NoSuchProcess):
                 target = psutil.Process(process.pid)

@@ -28,9 +28,9 @@ MAY_SCAN |= {"search._START_OVER"}
 MAY_SCAN |= {"pairings._CURRENT", "pairings._FORGET_EXPIRED", "pairings._REVOKE"}
 
 
-def prepared_statements():
-    for module in pkgutil.iter_modules(storage.__path__):
-        for name, value in vars(import_module(f"storage.{module.name}")).items():
+def prepared_statements(package=storage):
+    for module in pkgutil.iter_modules(package.__path__):
+        for name, value in vars(import_module(f"{package.__name__}.{module.name}")).items():
             for statement in value if isinstance(value, tuple) else [value]:
                 if isinstance(statement, Select | Insert | Update | Delete):
                     yield f"{module.name}.{name}", statement

@@ -9,6 +9,7 @@ from discord.ext import commands
 from loguru import logger
 
 from bot.channels.discord.application import PORTAL, owners_of
+from bot.channels.discord.fencing import fenced_by
 from bot.channels.discord.intake import Intake
 from bot.channels.discord.posting import Poster
 from bot.channels.discord.reading import NETWORK_FAULTS
@@ -40,6 +41,7 @@ class Client(commands.Bot):
             allowed_contexts=discord.app_commands.AppCommandContext(guild=True, dm_channel=True),
             chunk_guilds_at_startup=False,
             max_messages=None,
+            http_trace=fenced_by(services.store) if services.store.location.url else None,
         )
         self.services = services
         self.desk = Desk(services)

@@ -13,9 +13,10 @@ from bot.runtime.workers.relay import Receiver
 from storage import runs
 from storage.errors import StoreError
 from storage.owners import GATEWAY
-from storage.postgres import jobs
+from storage.postgres import holders, jobs
 from storage.transaction import Transaction
 
+FORGET_AFTER_LEASES = 6
 NO_WORKER = "No worker is alive, so sub-agents wait. Start one with `threadwright worker`."
 
 
@@ -36,6 +37,7 @@ class Overseer:
     def start(self) -> None:
         self._background.start(self._receiver.listen())
         self._background.start(self._keep_watch())
+        self._background.start(self._forget_the_dead())
 
     async def close(self) -> None:
         await self._background.close()
@@ -45,6 +47,13 @@ class Overseer:
             with suppress(StoreError):  # the writer has logged it
                 await self._look()
             await asyncio.sleep(self._lease / 10)
+
+    async def _forget_the_dead(self) -> None:
+        absent: holders.Absent = set()
+        while True:
+            with suppress(StoreError):
+                absent = await self._store.write(holders.forget_dead, absent)
+            await asyncio.sleep(self._lease * FORGET_AFTER_LEASES)
 
     async def _look(self) -> None:
         heard_of = self._receiver.started.copy()

@@ -4,6 +4,7 @@ import asyncio
 
 from loguru import logger
 
+from bot.core.background import first_of
 from bot.runtime import recovery
 from bot.runtime.attempts import Attempts
 from bot.runtime.runner import Claim
@@ -27,13 +28,18 @@ class Worker:
         """Until it is cancelled."""
         try:
             while True:
-                try:
-                    await jobs.work(self._store.location, concurrency, self._carry_out)
-                except jobs.SERVER_FAULTS as error:
-                    logger.warning("No work can be fetched ({}); trying again.", first_line(error))
+                # A task of its own, since a fault while it stops would take the place of the cancellation.
+                await first_of(self._work_until_fault(concurrency))
                 await asyncio.sleep(PAUSE_SECONDS)
+                await self._store.write(lambda _: None)  # waits for the server, and says so once
         finally:
             await self._attempts.close()
+
+    async def _work_until_fault(self, concurrency: int) -> None:
+        try:
+            await jobs.work(self._store.location, concurrency, self._carry_out)
+        except jobs.SERVER_FAULTS as error:
+            logger.warning("No work can be fetched: {}. Trying again.", first_line(error.__cause__ or error))
 
     async def _carry_out(self, run_id: str, attempt: int) -> None:
         running = None
@@ -45,6 +51,8 @@ class Worker:
                 running.cancel()
             await self._store.write(recovery.suspend_attempt, run_id, attempt)
             raise
+        except Exception:
+            logger.exception("A run could not be taken up")
 
     async def _take(self, run_id: str, attempt: int) -> Claim | None:
         services = self._services
@@ -54,6 +62,7 @@ class Worker:
             claim = Claim(run, sessions.get(tx, run.session_key)) if run and run.attempt == attempt else None
             return claim, facts.application_owners(tx, services.config.default_account)
 
-        claim, owners = await self._store.read(look_up)
+        # In the writer's order, or an older look at the fences could arrive later and stop this attempt.
+        claim, owners = await self._store.write(look_up)
         services.config = services.config.with_application_owners(owners)  # only the gateway asks Discord
         return claim
