@@ -1,9 +1,7 @@
 import asyncio
 import json
 import socket
-import sqlite3
 import stat
-from contextlib import closing
 
 import aiohttp
 import psutil
@@ -12,6 +10,7 @@ import pytest
 from bot.cli.agent import remote as client
 from bot.gateway import turn_routes
 from bot.gateway.address import FILE_NAME, HOST, look_up
+from storage.database import exclusively
 from tests.turns.scripts import texts
 
 
@@ -59,7 +58,5 @@ async def test_a_taken_port_is_given_up_for_another(remote, logged):
 async def test_a_gateway_that_lives_but_gets_nowhere_is_not_waited_for_for_ever(scene, remote, monkeypatch):
     monkeypatch.setattr(turn_routes, "HEARTBEAT_SECONDS", 0.01)
     monkeypatch.setattr(client, "OVERTIME_SECONDS", 0.05)
-    with closing(sqlite3.connect(scene.bot.store.file)) as frozen:
-        frozen.execute("BEGIN IMMEDIATE")
-        with pytest.raises(client.NoAnswer):
-            await asyncio.wait_for(remote("Hi"), 20)
+    with exclusively(scene.bot.store), pytest.raises(client.NoAnswer):
+        await asyncio.wait_for(remote("Hi"), 20)
