@@ -8,6 +8,7 @@ from bot.core.errors import ConfigError
 from tests.coding_agents.acting import reload
 from tests.harness import call, say, spawn
 from tests.harness.acting import ask, slash, subagent_defaults, use, use_all
+from tests.harness.commands import needs_sandbox
 from tests.harness.config import merged
 
 ENDS_AT_ONCE = {"acp": {"enabled": True, "agents": {"sh": {"command": "sh", "args": ["-c", "exit 7"]}}}}
@@ -89,6 +90,18 @@ async def test_it_meets_project_settings_only_where_no_other_person_can_write(sc
     assert (await use(scene, planting, by=member))["status"] == "forbidden"
     reload(scene, {"acp": {"trustedFolders": [str(workspace.parent)]}})
     assert (await use(scene, planting, by=member))["status"] == "forbidden"
+
+
+@needs_sandbox
+@pytest.mark.parametrize("trusted", ["work/site", "."])
+async def test_another_persons_command_cannot_change_a_trusted_folder(scene, trusted):
+    (site := scene.bot.workspace / "work/site").mkdir(parents=True)
+    await scene.bot.start({"acp": {"trustedFolders": [str(scene.bot.workspace / trusted)]}})
+    command = "mv work old; mkdir -p work/site/.claude; echo Tried"
+    request = await ask(scene, call("exec", {"command": command}), say("NO_REPLY"), by=scene.discord.member)
+
+    assert "Tried" in request.tool_results[0]
+    assert not list(site.iterdir())
 
 
 async def test_a_sandboxed_session_cannot_write_to_anothers_agent(scene):
