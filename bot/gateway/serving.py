@@ -63,14 +63,20 @@ async def serve(config: Config, opening: Opening) -> None:
 
 async def _run(config: Config, opening: Opening, stopping: asyncio.Event) -> None:
     async with opening(config, stopping.set) as services:
-        await services.models.warm_up()
-        gc.freeze()  # the SDK stays for good, so the collector need never walk it
-        async with reloading(services, _log_as_set_in):
-            (aside := Background()).start(_say_how_commands_run(services))
-            await first_of(stopping.wait(), services.store.superseded.wait())
-            if services.store.superseded.is_set():
-                await _start_over(services.holdings.close(), services.mcp.close())
+        (aside := Background()).start(_start_over_once_superseded(services))
+        try:
+            await services.models.warm_up()
+            gc.freeze()  # the SDK stays for good, so the collector need never walk it
+            async with reloading(services, _log_as_set_in):
+                aside.start(_say_how_commands_run(services))
+                await stopping.wait()
+        finally:
             await aside.close()
+
+
+async def _start_over_once_superseded(services: Services) -> None:
+    await services.store.superseded.wait()  # wakes before any of the writes that were refused
+    await _start_over(services.holdings.close(), services.mcp.close())
 
 
 async def _start_over(*ending_programs: Awaitable[None]) -> None:

@@ -5,6 +5,8 @@ import signal
 from itertools import count
 from subprocess import DEVNULL, STDOUT
 
+import psycopg
+
 from tests.harness import call, say, together
 from tests.harness.config import merged
 from tests.harness.waiting import PATIENCE, eventually, section
@@ -94,7 +96,8 @@ class Fleet:
             SELECT 1 FROM runs WHERE ended_at IS NULL UNION SELECT 1 FROM outbox WHERE settled_at IS NULL
             UNION SELECT 1 FROM procrastinate_jobs
         """
-        await self.until(lambda: not self.column(busy), "nothing to be left to do", within)
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            await self.until(lambda: not connection.execute(busy).fetchone(), "all to be done", within)
 
     async def posted_once(self, text):
         await self.discord.wait_for_post(text)

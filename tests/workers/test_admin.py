@@ -23,7 +23,7 @@ from storage.location import Location
 from storage.owners import GATEWAY
 from storage.postgres import copying
 from storage.sqlite import locks
-from storage.tables import Holder, Note
+from storage.tables import Holder, Note, Session
 from storage.transaction import Transaction, rows_of
 from tests.harness import SEND, say, spawn
 from tests.harness.acting import hold, slash, statuses
@@ -138,6 +138,17 @@ def test_a_file_that_was_used_after_its_copy_is_not_given_up_for_it(threadwright
         sessions.create(tx, "agent:main:later", "main")
 
     assert "has data already" in threadwright("store", "move")[2]
+    assert store.file.exists()
+
+
+def test_a_row_that_the_server_refuses_leaves_the_database_empty_and_the_file_in_use(threadwright, store):
+    with exclusively(Location(store.state_dir)) as tx:
+        tx.update(Session, "agent:main:main", depth=2**40)
+
+    code, _, error = threadwright("store", "move")
+    assert (code, error.count("\n"), "was not moved" in error) == (1, 1, True)
+    with closing(database.connect_to_server(store)) as link:
+        assert copying.is_empty(link)
     assert store.file.exists()
 
 

@@ -60,6 +60,10 @@ class Havoc:
         ]
 
 
+def _spawned(model):
+    return len({it.cue for it in model.requests if it.step == 1 and it.cue.startswith("Delegate")})
+
+
 async def test_every_result_is_posted_once_through_kills_freezes_and_a_crash(fragile_fleet, record_property):
     fleet, dice = fragile_fleet, random.Random(int(os.environ.get("CHAOS_SEED", "1")))
     discord, model = fleet.discord, fleet.model
@@ -80,7 +84,7 @@ async def test_every_result_is_posted_once_through_kills_freezes_and_a_crash(fra
         model.script(f"Task {number}.", sh(f"echo {number} >> tally"), partial(answer, number))
     for first, channel in zip(range(0, TASKS, TASKS_EACH), channels, strict=True):
         fleet.delegate(*(spawn(f"Task {first + n}.") for n in range(TASKS_EACH)), channel=channel)
-    await fleet.until(lambda: fleet.column("SELECT count(*) FROM tasks") == [TASKS], "all tasks", within=60)
+    await fleet.until(lambda: _spawned(model) == CONVERSATIONS, "all tasks to be accepted", within=60)
 
     havoc = Havoc(fleet, dice)
     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from functools import partial
 
 import discord
 import orjson
@@ -14,6 +15,7 @@ from bot.channels.discord.intake import Intake
 from bot.channels.discord.posting import Poster
 from bot.channels.discord.reading import NETWORK_FAULTS
 from bot.channels.discord.reception import Reception
+from bot.channels.discord.standing import still_hears
 from bot.channels.discord.typing_indicator import TypingIndicator
 from bot.channels.discord.watchdog import Watchdog
 from bot.commands.desk import Desk
@@ -41,7 +43,7 @@ class Client(commands.Bot):
             allowed_contexts=discord.app_commands.AppCommandContext(guild=True, dm_channel=True),
             chunk_guilds_at_startup=False,
             max_messages=None,
-            http_trace=fenced_by(services.store) if services.store.location.url else None,
+            http_trace=fenced_by(services.store),
         )
         self.services = services
         self.desk = Desk(services)
@@ -53,6 +55,7 @@ class Client(commands.Bot):
         self.watchdog = Watchdog(self, self.background)
         self.sender = f"discord:{account}"
         services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception)
+        services.still_hears[self.sender] = partial(still_hears, self, self._logged_in, services)
         services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
 
     async def recall(self) -> None:
