@@ -44,6 +44,7 @@ def test_a_backup_is_private_and_holds_no_secret_and_nothing_behind_a_link(threa
     assert "another place" in threadwright("backup", "--output", str(state / "workspace"))[2]
 
 
+@pytest.mark.only_sqlite
 async def test_restoring_keeps_the_present_state_and_does_nothing_twice(scene, admin, tmp_path):
     scene.model.script("Plan", spawn("Dig"), say("Started"))
     dug = hold(scene, "Dig", "Gold")

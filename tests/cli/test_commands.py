@@ -61,8 +61,7 @@ def test_a_failure_is_json_too(threadwright, tmp_path):
     assert (code, json.loads(out)["ok"], json.loads(out)["error"]["message"]) == (1, False, err.strip())
 
 
-async def test_tasks_are_listed_while_the_bot_runs(scene, threadwright):
-    os.environ["THREADWRIGHT_STATE_DIR"] = str(scene.bot.state_dir)
+async def test_tasks_are_listed_while_the_bot_runs(scene, admin):
     scene.model.script(
         "Plan", spawn("Break", label="Broken"), spawn("Wait", label="Slow\x1b[2J"), relays=False
     )
@@ -74,11 +73,11 @@ async def test_tasks_are_listed_while_the_bot_runs(scene, threadwright):
     await scene.model.wait_for_input("[Subagent Result]")
     broken, slow = await scene.bot.tasks()
 
-    _, newest, oldest = threadwright("tasks", "list")[1].splitlines()
+    _, newest, oldest = (await admin("tasks", "list"))[1].splitlines()
     assert newest.split()[:3] == [slow.id, "running", "pending"]
     assert "\x1b" not in newest
     assert oldest.split()[:2] == [broken.id, "failed"]
-    listed = json.loads(threadwright("tasks", "--status", "running", "--json")[1])
+    listed = await admin("tasks", "--status", "running", "--json")
     assert (listed["count"], listed["tasks"][0]["childSessionKey"]) == (1, slow.child_key)
 
 

@@ -39,7 +39,7 @@ def apart_from_the_sandbox(done):
 
 def admin_of(scene, tmp_path, monkeypatch, capsys):
     admin = Newcomer(tmp_path, scene.model, monkeypatch, capsys)
-    admin.write(".threadwright/config.json5", json.dumps(default_config(scene.discord, scene.model)))
+    admin.write(".threadwright/config.json5", json.dumps(scene.bot.config))
     admin.env["THREADWRIGHT_STATE_DIR"] = str(scene.bot.state_dir)
     return admin
 
@@ -52,11 +52,12 @@ async def test_with_nothing_set_up_it_points_to_setup_and_makes_nothing(admin):
 
 async def test_beside_a_running_bot_all_passes_and_no_login_is_used(scene, tmp_path, monkeypatch, capsys):
     await scene.bot.start()
+    await scene.eventually(lambda: not scene.bot.store.url or scene.bot.services.workers)
     sessions = set(scene.discord.gateway.sessions)
     admin = admin_of(scene, tmp_path, monkeypatch, capsys)
     done = await admin.run("doctor", "--fix", "--json")
 
-    checks = ["config", "modes", "store", "records", "browser"]
+    checks = ["config", "modes", "store", *(["workers"] if scene.bot.store.url else []), "records", "browser"]
     checks += ["token", "intents", "servers", "permissions", "model"]
     assert [(it["check"], it["status"]) for it in apart_from_the_sandbox(done)] == [
         (it, "ok") for it in checks
