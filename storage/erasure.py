@@ -10,6 +10,8 @@ from storage.tables import (
     Approval,
     Binding,
     Card,
+    Job,
+    Job,
     Mail,
     Note,
     Post,
@@ -18,6 +20,7 @@ from storage.tables import (
     Task,
     Transcript,
     TranscriptEntry,
+    Tree,
     Turn,
 )
 from storage.topics import Topic
@@ -26,7 +29,7 @@ from storage.transaction import Transaction, rows_of, table_of
 _BLANK = '{"text":""}'
 
 _sessions, _transcripts, _entries = table_of(Session), table_of(Transcript), table_of(TranscriptEntry)
-_tasks, _mail, _outbox = table_of(Task), table_of(Mail), table_of(Post)
+_tasks, _mail, _outbox, _trees = table_of(Task), table_of(Mail), table_of(Post), table_of(Tree)
 _KEYS = select(_sessions.c.key).where(_sessions.c.root_key == bindparam("root"))
 _ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS))
 _ITS_ENTRIES = _entries.c.transcript_id.in_(
@@ -52,9 +55,12 @@ _ERASE: tuple[Statement, ...] = (
     # The keys of mail stay, so that Discord cannot bring a message a second time.
     _mail.update().where(_mail.c.session_key.in_(_KEYS)).values(text="", images=None),
     table_of(Card).delete().where(table_of(Card).c.id.in_(select(_tasks.c.card_id).where(_ITS_TASKS))),
+    _trees.update().where(_trees.c.id.in_(select(_tasks.c.tree_id).where(_ITS_TASKS))).values(job_name=""),
+    table_of(Job).delete().where(table_of(Job).c.session_key == bindparam("root")),
     _tasks.delete().where(_ITS_TASKS),
     *(table.delete().where(its) for table, its in _WORK),
     table_of(Note).delete().where(table_of(Note).c.session_key == bindparam("root")),
+    table_of(Job).delete().where(table_of(Job).c.session_key == bindparam("root")),
     _entries.delete().where(_ITS_ENTRIES),
     _transcripts.delete().where(_transcripts.c.session_key.in_(_KEYS)),
     _sessions.delete().where(_sessions.c.root_key == bindparam("root")),

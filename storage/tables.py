@@ -50,6 +50,7 @@ class Tree(SQLModel, table=True):
     """One request from a person, and what it has used since it began or was last continued."""
 
     __tablename__ = "trees"
+    __table_args__ = (_index("trees_of_job", "job_id", where="job_id IS NOT NULL"),)
 
     id: str = Field(primary_key=True)
     model_calls: int = 0
@@ -58,7 +59,6 @@ class Tree(SQLModel, table=True):
     continued: int = 0
     may_exceed_day: bool = False  # an owner let it go on past a daily limit
     job_id: str | None = None  # if it is a firing of a scheduled job, which may be gone by now
-    job_name: str = ""
     created_at: float = Field(index=True)
 
 

@@ -1,8 +1,8 @@
 """Trees: a person's request, and the running totals that its budget is checked against."""
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, select
 
-from storage.tables import Job, Tree
+from storage.tables import Tree
 from storage.transaction import Transaction, table_of
 
 _trees = table_of(Tree)
@@ -15,14 +15,14 @@ _CHARGE = (
         usd=_trees.c.usd + bindparam("more_usd"),
     )
 )
+_JOB_NAME = select(_trees.c.job_name).where(_trees.c.job_id == bindparam("job")).limit(1)
 
 
-def plant(tx: Transaction, tree_id: str, job: Job | None = None) -> bool:
+def plant(tx: Transaction, tree_id: str, job_id: str | None = None) -> bool:
     """Returns False if this request was accepted before."""
     if tx.find(Tree, tree_id):
         return False
-    cause = {"job_id": job.id, "job_name": job.name} if job else {}
-    tx.insert(Tree, {"id": tree_id, "created_at": tx.now, **cause})
+    tx.insert(Tree, {"id": tree_id, "created_at": tx.now, "job_id": job_id})
     return True
 
 
@@ -41,3 +41,9 @@ def renew_allowance(tx: Transaction, tree: Tree, *, may_exceed_day: bool) -> Non
 
 def exists(tx: Transaction, tree_id: str) -> bool:
     return tx.find(Tree, tree_id) is not None
+
+
+def job_name(tx: Transaction, job_id: str) -> str | None:
+    """Known for as long as one of its firings is kept, even if the job itself has gone."""
+    name: str | None = tx.scalar(_JOB_NAME, job=job_id)
+    return name

@@ -10,6 +10,8 @@ from typing import NoReturn
 from bot.cli import (
     backup,
     completion,
+    cron,
+    cron,
     doctor,
     gateway,
     models,
@@ -99,7 +101,9 @@ def _parser() -> argparse.ArgumentParser:
     agent.declare(commands.add_parser("agent", parents=[common], help="run one turn, for a script"))
     sessions.declare(commands.add_parser("sessions", parents=[common], help="look after conversations"))
     tasks.declare(commands.add_parser("tasks", parents=[common], help="list, watch or stop sub-agent tasks"))
+    cron.declare(commands.add_parser("cron", parents=[common], help="look after scheduled jobs"))
     usage.declare(commands.add_parser("usage", parents=[common], help="show what the models have cost"))
+    cron.declare(commands.add_parser("cron", parents=[common], help="schedule tasks, and control them"))
     models.declare(commands.add_parser("models", parents=[common], help="list the models that can be used"))
     pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
     worker.declare(commands.add_parser("worker", parents=[common], help="run sub-agents for a gateway"))

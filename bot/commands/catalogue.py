@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 
-from bot.commands import conversation, reports, search, subagents, threads, usage
+from bot.commands import conversation, cron, reports, search, subagents, threads, usage
 from bot.commands.command import Answer, Call, Command
 from storage.transaction import Transaction
 
-GROUPS = {"subagents": "Start, watch and control sub-agents", "session": "Limits of this thread's binding"}
+GROUPS = {
+    "subagents": "Start, watch and control sub-agents",
+    "session": "Limits of this thread's binding",
+    "cron": "List and control scheduled jobs",
+}
 
 
 def help_(tx: Transaction, call: Call) -> Answer:
@@ -21,6 +25,8 @@ def help_(tx: Transaction, call: Call) -> Answer:
 _TOPICS = {
     "Sub-agents": subagents.COMMANDS,
     "Threads": threads.COMMANDS,
+    "Schedules": cron.COMMANDS,
+    "Schedules": cron.COMMANDS,
     "Looking back": (*search.COMMANDS, *usage.COMMANDS),
     "This conversation": (*conversation.COMMANDS, *reports.COMMANDS, Command.of("help", help_)),
 }

@@ -17,6 +17,8 @@ from bot.config.schema.base import overlaid
 from bot.config.schema.bindings import Binding
 from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, ThreadBindings
+from bot.config.schema.cron import Cron
+from bot.config.schema.cron import Cron
 from bot.config.schema.discord import Account, Channels
 from bot.config.schema.mcp import Mcp
 from bot.config.schema.models import Models
@@ -47,8 +49,10 @@ class Config:
     tools: Tools
     browser: Browser
     skills: Skills
+    cron: Cron
     mcp: Mcp
     acp: Acp
+    cron: Cron
     channels: Channels
     plugins: Plugins
     auth: Auth

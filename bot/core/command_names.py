@@ -4,8 +4,8 @@ import re
 
 # A test keeps this in step with the catalogue.
 NAMES = frozenset({
-    "agents", "compact", "focus", "help", "model", "new", "reset", "search", "session", "status", "steer",
-    "stop", "subagents", "tools", "unfocus", "usage",
+    "agents", "compact", "cron", "focus", "help", "model", "new", "reset", "search", "session", "status",
+    "steer", "stop", "subagents", "tools", "unfocus", "usage",
 })  # fmt: skip
 
 _NAME = re.compile(r"/([a-zA-Z]+):?(?:\s|$)")

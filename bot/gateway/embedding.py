@@ -19,8 +19,10 @@ from storage.store import Store
 
 STUCK_SECONDS = 15
 
-# A thread would outlive the command.
-_TOOLS = {**TOOLS, "sessions_spawn": replace(TOOLS["sessions_spawn"], hidden=("thread", "mode"))}
+# A thread or a job would outlive the command.
+_TOOLS = {name: tool for name, tool in TOOLS.items() if name != "cron"} | {
+    "sessions_spawn": replace(TOOLS["sessions_spawn"], hidden=("thread", "mode"))
+}
 
 
 @asynccontextmanager

@@ -7,14 +7,14 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from bot.config.config import Config
 from bot.core.amounts import duration
-from bot.runtime import outcomes, recovery
+from bot.runtime import due_jobs, outcomes, recovery
 from bot.runtime.services import Services
 from bot.sessions import threads
 from bot.sessions.approvals import deciding
 from bot.subagents import lifecycle, results
 from bot.subagents.worktrees import sweeping
 from bot.turns import course
-from storage import approvals, bindings, retention, runs, sessions, tasks, turns
+from storage import approvals, bindings, jobs, retention, runs, schedules, sessions, tasks, turns
 from storage.owners import GATEWAY
 from storage.topics import Topic
 from storage.transaction import Transaction
@@ -59,9 +59,7 @@ class Scheduler:
     def start(self) -> None:
         self._timers.start()
         self._timers.add_job(self.sweep, "interval", seconds=SWEEP_SECONDS)
-        self._services.store.follow(
-            Topic.DEADLINES, lambda tx: _next_due(tx, self._services.owner), self._set_timer
-        )
+        self._services.store.follow(Topic.DEADLINES, self._next_due, self._set_timer)
 
     async def close(self) -> None:
         self._services.store.unfollow(Topic.DEADLINES)
@@ -81,7 +79,16 @@ class Scheduler:
 
     async def _fire(self) -> None:
         self._set_for = float("inf")
-        await self._services.store.write(fire_due, self._services.config, self._services.owner)
+        services = self._services
+        await services.store.write(fire_due, services.config, services.owner)
+        if services.owner == GATEWAY and services.config.cron.enabled:
+            await due_jobs.fire_all(services)
+        if self._runs_jobs:
+            await due_jobs.fire_all(self._services)
+
+    @property
+    def _runs_jobs(self) -> bool:
+        return self._services.owner == GATEWAY and self._services.config.cron.enabled
 
     def _set_timer(self, due_at: float | None) -> None:
         now = self._services.store.clock()
@@ -97,11 +104,13 @@ class Scheduler:
                 replace_existing=True,
             )
 
-
-def _next_due(tx: Transaction, owner: str) -> float | None:
-    """Later deadlines are left to a later sweep."""
-    until = tx.now + 2 * SWEEP_SECONDS
-    deadlines = [rows.next_due(tx, owner) for rows in (tasks, runs, turns, approvals)]
-    if owner == GATEWAY:
-        deadlines += [bindings.next_due(tx), sessions.next_due(tx, until)]
-    return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)
+    def _next_due(self, tx: Transaction) -> float | None:
+        """Later deadlines are left to a later sweep."""
+        owner, until = self._services.owner, tx.now + 2 * SWEEP_SECONDS
+        deadlines = [rows.next_due(tx, owner) for rows in (tasks, runs, turns, approvals)]
+        if owner == GATEWAY:
+            deadlines += [bindings.next_due(tx), sessions.next_due(tx, until)]
+        deadlines += [jobs.next_due(tx)] if config.cron.enabled else []
+        if self._runs_jobs:
+            deadlines.append(schedules.next_due(tx))
+        return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)

@@ -1,6 +1,6 @@
 """What the running parts share. They read `config` at each use, so replacing it takes effect at once."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 from loguru import logger
@@ -8,6 +8,8 @@ from loguru import logger
 from bot.config.config import Config
 from bot.core.channel import Channel
 from bot.core.holdings import Holdings
+from bot.core.routes import Route
+from bot.core.routes import Route
 from bot.models.client import Models
 from bot.plugins import Plugin
 from bot.runtime.events import Event, Listener
@@ -26,6 +28,9 @@ class Services:
     owner: str  # this process's name in the store
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
     channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
+    still_hears: dict[str, Callable[[Route, str], Awaitable[bool]]] = field(default_factory=dict)  # likewise
+    # Likewise: whether an asker would be heard at a route now.
+    still_hears: dict[str, Callable[[Route, str], Awaitable[bool]]] = field(default_factory=dict)
     holdings: Holdings = field(default_factory=Holdings)
     mcp: Servers = field(default_factory=Servers)
     pacer: Pacer = field(default_factory=Pacer)

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 
-from bot.tools import delegation, files, memory, messaging, recalling, sessions
+from bot.tools import cron, delegation, files, memory, messaging, recalling, sessions
 from bot.tools.browser import tool as browser
 from bot.tools.shell import tools as shell
 from bot.tools.tool import Tool
 from bot.tools.web import fetch, search
 
-TOOLS: Mapping[str, Tool] = {
-    tool.name: tool
-    for family in (delegation, sessions, recalling, messaging, files, shell, fetch, search, browser, memory)
-    for tool in family.TOOLS
-}
+_FAMILIES = (delegation, sessions, recalling, messaging, files, shell, fetch, search, browser, memory, cron)
+
+TOOLS: Mapping[str, Tool] = {tool.name: tool for family in _FAMILIES for tool in family.TOOLS}

@@ -37,7 +37,7 @@ def test_any_period_and_scale_can_be_drawn(amounts):
 
 
 def spend_on_a_job(tx):
-    tx.insert(Tree, {"id": "firing", "created_at": tx.now, "job_id": "j1"})
+    tx.insert(Tree, {"id": "firing", "created_at": tx.now, "job_id": "j1", "job_name": "Digest"})
     run = Run(tree_id="firing", asker="local:owner", root_key="agent:main:main")
     spend.record(tx, run, "main", "acme/unlisted", spend.Cost(5, 5, 0, unpriced_calls=1))
 
@@ -53,7 +53,13 @@ async def test_an_owner_sees_all_use_but_not_in_public_and_others_see_their_own(
     await scene.bot.services.store.write(spend_on_a_job)
 
     everyones = await (await discord.slash("usage")).reply()
-    for part in ("4 calls", f"<@{discord.member.id}>", f"<#{other.id}>", "unlisted: cost unknown", "(j1)"):
+    for part in (
+        "4 calls",
+        f"<@{discord.member.id}>",
+        f"<#{other.id}>",
+        "unlisted: cost unknown",
+        "Digest (j1)",
+    ):
         assert part in everyones.text
     assert (list(everyones.files), everyones.pinged) == (["usage.png"], set())
     own = await slash(scene, "usage", by=discord.member, days=1)

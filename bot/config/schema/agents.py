@@ -17,7 +17,9 @@ from bot.config.schema.base import (
     renamed,
     section,
 )
+from bot.config.schema.cron import Zone
 from bot.config.schema.exec import Sandbox
+from bot.config.schema.cron import Zone
 from bot.config.schema.ids import DistinctKeys, OneChannelId
 from bot.config.schema.tools import AgentTools
 from bot.core.thinking import Thinking
@@ -108,6 +110,8 @@ class Defaults(Section):
     max_concurrent: Positive = 8
     thinking_default: Thinking | None = None
     skills: tuple[Name, ...] | None = None  # None is all
+    user_timezone: Zone = "UTC"  # for jobs that name none
+    user_timezone: Zone | None = None
     bootstrap_max_chars: Positive = 12_000
     bootstrap_total_max_chars: Positive = 60_000
     budget: Budget = section()

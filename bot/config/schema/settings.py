@@ -11,6 +11,8 @@ from bot.config.schema.base import Amount, Range, Secret, Section, overlaid, sec
 from bot.config.schema.bindings import Binding
 from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, Reset, ResetByType, ThreadBindings
+from bot.config.schema.cron import Cron
+from bot.config.schema.cron import Cron
 from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
 from bot.config.schema.mcp import Mcp
@@ -77,8 +79,10 @@ class Settings(BaseSettings):
     tools: Tools = section()
     browser: Browser = section()
     skills: Skills = section()
+    cron: Cron = section()
     mcp: Mcp = section()
     acp: Acp = section()
+    cron: Cron = section()
     channels: Channels = section()
     plugins: Plugins = section()
     auth: Auth = section()

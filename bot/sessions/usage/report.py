@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from bot.core.amounts import counted, dollars, tokens
 from bot.core.errors import WrongUsage
-from storage import spend
-from storage.tables import Job
+from storage import spend, trees
 from storage.transaction import Transaction
 
 DEFAULT_DAYS, MOST_DAYS = 30, 366
@@ -100,5 +99,4 @@ def _shares(rows: Iterable[Any], name_of: Callable[[Any], str]) -> list[Share]:
 
 
 def _job_name(tx: Transaction, job_id: str) -> str:
-    job = tx.find(Job, job_id)
-    return f"{job.name} ({job_id})" if job else f"a past job ({job_id})"
+    return f"{trees.job_name(tx, job_id) or 'A past job'} ({job_id})"

@@ -378,11 +378,11 @@ def upgrade() -> None:
         sa.Column("continued", sa.Integer(), nullable=False),
         sa.Column("may_exceed_day", sa.Boolean(), nullable=False),
         sa.Column("job_id", sa.String(), nullable=True),
-        sa.Column("job_name", sa.String(), nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_trees_created_at", "trees", ["created_at"])
+    _partial_index("trees_of_job", "trees", ["job_id"], where="job_id IS NOT NULL")
     op.create_table(
         "turns",
         sa.Column("tree_id", sa.String(), nullable=False),

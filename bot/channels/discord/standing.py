@@ -1,0 +1,30 @@
+"""Whether somebody would be heard now, for work that starts with no message from them."""
+
+import asyncio
+
+import discord
+
+from bot.channels.discord import access
+from bot.channels.discord.reading import NETWORK_FAULTS
+from bot.core.errors import UserError
+from bot.core.routes import Route
+from bot.runtime.services import Services
+
+
+async def still_hears(
+    client: discord.Client, logged_in: asyncio.Event, services: Services, route: Route, asker: str
+) -> bool:
+    """Raises `UserError` if Discord cannot say."""
+    user_id, roles = asker.partition(":")[2], []
+    if route.guild:
+        await logged_in.wait()
+        try:
+            # Cancelled while it waits out a global rate limit, discord.py would block all later calls.
+            member = await asyncio.shield(client.http.get_member(route.guild, user_id))
+        except (discord.NotFound, discord.Forbidden):
+            return False
+        except NETWORK_FAULTS as error:
+            raise UserError(f"Discord cannot be reached ({error}).") from error
+        roles = [route.guild, *map(str, member["roles"])]  # the server's id is that of @everyone
+    speaker = access.Speaker(user_id, roles, (route.account, user_id) in services.paired_since)
+    return not access.refusal(services.config, route, speaker)

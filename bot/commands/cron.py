@@ -1,0 +1,98 @@
+"""`/cron`."""
+
+from typing import Annotated
+
+from bot.commands.command import About, Answer, Call, Choice, Command
+from bot.config.config import Config
+from bot.core.markdown import escape
+from bot.runtime.inbox import Approach, session_key
+from bot.schedules import control
+from bot.schedules.timing import Schedule
+from storage import sessions
+from storage.owners import GATEWAY
+from storage.tables import Job
+from storage.transaction import Transaction
+
+
+def _actor(tx: Transaction, config: Config, approach: Approach) -> control.Actor:
+    session = sessions.find(tx, session_key(tx, config, approach))
+    asker = approach.origin(GATEWAY).asker
+    return control.Actor(config, asker, session.root_key if session else "", approach.route.is_direct)
+
+
+def _jobs(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+    return [
+        Choice(f"{job.name} · {job.id} · {'paused' if job.paused else Schedule.of(job)}", job.id)
+        for job in control.controllable(tx, _actor(tx, config, approach))
+    ]
+
+
+JobName = Annotated[str, About("Its id or name", _jobs)]
+
+
+def list_jobs(tx: Transaction, call: Call) -> Answer:
+    """List the scheduled jobs"""
+    lines = [
+        f"**{escape(job.name)}** `{job.id}`\n-# {' · '.join(_facts(tx, call, job))}"
+        for job in control.visible(tx, _actor(tx, call.caller.config, call.approach))
+    ]
+    return Answer("\n".join(lines or ["There are no jobs here. Ask me to schedule one."]) + _caveat(call))
+
+
+def run(tx: Transaction, call: Call, job: JobName) -> Answer:
+    """Run a job now, besides its schedule"""
+    return _change(tx, call, "run", job)
+
+
+def pause(tx: Transaction, call: Call, job: JobName) -> Answer:
+    """Keep a job from running until it is resumed"""
+    return _change(tx, call, "pause", job)
+
+
+def resume(tx: Transaction, call: Call, job: JobName) -> Answer:
+    """Put a paused job back on its schedule"""
+    return _change(tx, call, "resume", job)
+
+
+def remove(tx: Transaction, call: Call, job: JobName) -> Answer:
+    """Remove a job for good"""
+    return _change(tx, call, "remove", job)
+
+
+def _change(tx: Transaction, call: Call, action: str, written: str) -> Answer:
+    config, change = call.caller.config, control.CHANGES[action]
+    job = change.make(tx, config, control.resolve(tx, _actor(tx, config, call.approach), written))
+    what = f"the job **{escape(job.name)}**."
+    when = f" It runs next {_next(call, job, job.next_at)}." if action == "resume" and job.next_at else ""
+    return Answer(
+        f"{change.done.capitalize()} {what}{when}{_caveat(call)}", f"{call.person} {change.done} {what}"
+    )
+
+
+def _facts(tx: Transaction, call: Call, job: Job) -> list[str]:
+    facts = [
+        "once" if job.kind == "at" else escape(str(Schedule.of(job))),
+        "running now" if control.is_at_work(tx, job) else "",
+        f"next {_next(call, job, job.next_at)}" if job.next_at else f"paused: {job.paused}",
+        f"last run {job.last_status.replace('_', ' ')}" if job.last_status else "",
+    ]
+    return list(filter(None, facts))
+
+
+def _next(call: Call, job: Job, at: float) -> str:
+    return Schedule.of(job).local(at) if call.approach.route.is_local else f"<t:{int(at)}:f>"
+
+
+def _caveat(call: Call) -> str:
+    if not call.caller.config.cron.enabled:
+        return f"\n-# Jobs do not run: {control.TURNED_OFF}."
+    return "" if call.services.owner == GATEWAY else "\n-# Jobs run only while the gateway does."
+
+
+COMMANDS = (
+    Command.of("cron list", list_jobs),
+    Command.of("cron run", run),
+    Command.of("cron pause", pause),
+    Command.of("cron resume", resume),
+    Command.of("cron remove", remove),
+)

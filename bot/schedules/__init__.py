@@ -1,0 +1,1 @@
+"""Scheduled jobs: when they are due, who may control them, and their firings."""

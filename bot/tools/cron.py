@@ -1,0 +1,99 @@
+"""The `cron` tool."""
+
+from typing import Any, Literal
+
+from pydantic import AliasChoices, Field, model_validator
+
+from bot.core.arguments import Arguments
+from bot.core.errors import Refused, UserError
+from bot.core.markdown import shorten
+from bot.core.routes import SCRIPT, Route, decode_route
+from bot.schedules import control
+from bot.schedules.records import job_in_brief
+from bot.sessions import mailbox
+from bot.subagents.caller import Caller
+from bot.tools.tool import Output, StoreTool
+from storage import trees, turns
+from storage.tables import Job, Origin
+from storage.transaction import Transaction
+
+
+class Scheduling(Arguments):
+    ignored = ("includeDisabled", "runMode")
+
+    action: Literal["add", "list", "run", "pause", "resume", "remove"]
+    task: str = ""
+    name: str = ""
+    at: str = Field("", description="ISO time, 17:30, or delay: 20m")
+    every: str = ""
+    cron: str = ""
+    tz: str = ""
+    job_id: str = Field("", validation_alias=AliasChoices("jobId", "id"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flatten(cls, written: Any) -> Any:
+        """Prompts written for OpenClaw nest a job's parts, and pause it with a patch."""
+        match written:
+            case {"action": "update", "patch": {"enabled": bool(on), **more}, **rest} if not more:
+                return {**rest, "action": "resume" if on else "pause"}
+            case {"job": {"schedule": dict(when), "payload": dict(what), **job}, **rest}:
+                if job.get("enabled") is False or (job.get("delivery") or {}) not in (
+                    {},
+                    {"mode": "announce"},
+                ):
+                    raise ValueError("a job starts enabled and reports here; leave out enabled and delivery")
+                seconds = it // 1000 if isinstance(it := when.get("everyMs"), int) else None
+                return rest | {
+                    "name": job.get("name"),
+                    "task": what.get("message") or what.get("text"),
+                    "at": when.get("at"),
+                    "every": None if seconds is None else f"{seconds}s",
+                    "cron": when.get("expr"),
+                    "tz": when.get("tz"),
+                }
+        return written
+
+
+def cron(tx: Transaction, caller: Caller, arguments: Scheduling) -> Output:
+    """Schedule a task for a sub-agent, which sees nothing else and reports here.
+    add takes one of at, every (2h), cron (5 fields)."""
+    route, action = decode_route(caller.origin.route), arguments.action
+    actor = control.Actor(caller.config, caller.origin.asker, caller.session.key, route.is_direct)
+    if action == "list":
+        return {"jobs": [_told(tx, job, 1) | _task_of(job) for job in control.visible(tx, actor)]}
+    if action in ("add", "run", "resume") and _follows_from_job(tx, caller):
+        raise Refused("A job's result cannot start jobs. The person can ask for that in a new message.")
+    if action == "add":
+        it = arguments
+        order = control.Order(it.task, it.name, it.at, it.every, it.cron, it.tz)
+        return _told(tx, control.add(tx, actor, _lasting(tx, route), order), 3)
+    change, job = control.CHANGES[action], control.resolve(tx, actor, arguments.job_id or arguments.name)
+    job = change.make(tx, caller.config, job)
+    return (_told(tx, job, 3) if action == "resume" else {"jobId": job.id}) | {"status": change.done}
+
+
+def _told(tx: Transaction, job: Job, firings: int) -> dict[str, Any]:
+    return {name: value for name, value in job_in_brief(tx, job, firings).items() if value}
+
+
+def _task_of(job: Job) -> dict[str, str]:
+    return {} if job.text == job.name else {"task": shorten(job.text, 200)}
+
+
+def _follows_from_job(tx: Transaction, caller: Caller) -> bool:
+    """A run that a person began can also have read a firing's result on the way."""
+    causes: list[Origin] = [caller.origin, *mailbox.owed(tx, caller.session, caller.origin)]
+    return any(trees.get(tx, cause.tree_id).job_id for cause in causes)
+
+
+def _lasting(tx: Transaction, route: Route) -> Route:
+    """A script will have gone by the time that its job fires."""
+    if route.channel != SCRIPT:
+        return route
+    if delivery_route := turns.get(tx, route.target).delivery_route:
+        return decode_route(delivery_route)
+    raise UserError("A script's job has nowhere to report. Use --deliver, or `threadwright cron add --to`.")
+
+
+TOOLS = (StoreTool(cron, unavailable=lambda config: None if config.cron.enabled else control.TURNED_OFF),)
