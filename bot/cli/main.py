@@ -11,7 +11,6 @@ from bot.cli import (
     backup,
     completion,
     cron,
-    cron,
     doctor,
     gateway,
     models,
@@ -101,7 +100,6 @@ def _parser() -> argparse.ArgumentParser:
     agent.declare(commands.add_parser("agent", parents=[common], help="run one turn, for a script"))
     sessions.declare(commands.add_parser("sessions", parents=[common], help="look after conversations"))
     tasks.declare(commands.add_parser("tasks", parents=[common], help="list, watch or stop sub-agent tasks"))
-    cron.declare(commands.add_parser("cron", parents=[common], help="look after scheduled jobs"))
     usage.declare(commands.add_parser("usage", parents=[common], help="show what the models have cost"))
     cron.declare(commands.add_parser("cron", parents=[common], help="schedule tasks, and control them"))
     models.declare(commands.add_parser("models", parents=[common], help="list the models that can be used"))

@@ -26,7 +26,6 @@ _TOPICS = {
     "Sub-agents": subagents.COMMANDS,
     "Threads": threads.COMMANDS,
     "Schedules": cron.COMMANDS,
-    "Schedules": cron.COMMANDS,
     "Looking back": (*search.COMMANDS, *usage.COMMANDS),
     "This conversation": (*conversation.COMMANDS, *reports.COMMANDS, Command.of("help", help_)),
 }

@@ -18,7 +18,6 @@ from bot.config.schema.bindings import Binding
 from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, ThreadBindings
 from bot.config.schema.cron import Cron
-from bot.config.schema.cron import Cron
 from bot.config.schema.discord import Account, Channels
 from bot.config.schema.mcp import Mcp
 from bot.config.schema.models import Models
@@ -52,7 +51,6 @@ class Config:
     cron: Cron
     mcp: Mcp
     acp: Acp
-    cron: Cron
     channels: Channels
     plugins: Plugins
     auth: Auth

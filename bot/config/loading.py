@@ -128,7 +128,6 @@ def _build(
         cron=settings.cron,
         mcp=settings.mcp,
         acp=settings.acp,
-        cron=settings.cron,
         channels=settings.channels,
         plugins=settings.plugins,
         auth=settings.auth,

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from bot.config.config import Config
 from bot.runtime import recovery
 from bot.schedules.control import skip_missed
-from bot.schedules.control import skip_missed
 from bot.sessions import threads
 from storage import bindings, cards, facts, outbox, runs, tasks, turns
 from storage.transaction import Transaction
@@ -32,7 +31,6 @@ def drop_unfinished(tx: Transaction, config: Config) -> Dropped:
             threads.end(tx, config, binding)
     for card in cards.all_open(tx):
         cards.close_if_finished(tx, card.id, len(cards.tasks_on(tx, card.id)))
-    skip_missed(tx)
     skip_missed(tx)
     # Catching up from the backup's time would answer all that was said since a second time.
     facts.forget_all(tx, facts.CURSOR_OF)

@@ -14,7 +14,7 @@ from bot.sessions.approvals import deciding
 from bot.subagents import lifecycle, results
 from bot.subagents.worktrees import sweeping
 from bot.turns import course
-from storage import approvals, bindings, jobs, retention, runs, schedules, sessions, tasks, turns
+from storage import approvals, bindings, retention, runs, schedules, sessions, tasks, turns
 from storage.owners import GATEWAY
 from storage.topics import Topic
 from storage.transaction import Transaction
@@ -81,10 +81,8 @@ class Scheduler:
         self._set_for = float("inf")
         services = self._services
         await services.store.write(fire_due, services.config, services.owner)
-        if services.owner == GATEWAY and services.config.cron.enabled:
-            await due_jobs.fire_all(services)
         if self._runs_jobs:
-            await due_jobs.fire_all(self._services)
+            await due_jobs.fire_all(services)
 
     @property
     def _runs_jobs(self) -> bool:
@@ -110,7 +108,6 @@ class Scheduler:
         deadlines = [rows.next_due(tx, owner) for rows in (tasks, runs, turns, approvals)]
         if owner == GATEWAY:
             deadlines += [bindings.next_due(tx), sessions.next_due(tx, until)]
-        deadlines += [jobs.next_due(tx)] if config.cron.enabled else []
         if self._runs_jobs:
             deadlines.append(schedules.next_due(tx))
         return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)

@@ -9,7 +9,6 @@ from bot.config.config import Config
 from bot.core.channel import Channel
 from bot.core.holdings import Holdings
 from bot.core.routes import Route
-from bot.core.routes import Route
 from bot.models.client import Models
 from bot.plugins import Plugin
 from bot.runtime.events import Event, Listener
@@ -28,7 +27,6 @@ class Services:
     owner: str  # this process's name in the store
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
     channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
-    still_hears: dict[str, Callable[[Route, str], Awaitable[bool]]] = field(default_factory=dict)  # likewise
     # Likewise: whether an asker would be heard at a route now.
     still_hears: dict[str, Callable[[Route, str], Awaitable[bool]]] = field(default_factory=dict)
     holdings: Holdings = field(default_factory=Holdings)

@@ -50,7 +50,6 @@ def fire(tx: Transaction, caller: Caller, job: Job) -> None:
         thinking=casting.default_thinking(caller, agent),
         tools=list(caller.tools),
         mcp_rules=caller.mcp_rules_for_child(),
-        mcp_rules=caller.mcp_rules_for_child(),
     )
     text = f"{job.text}\n\n{_BRIEFING.format(schedule.local(tx.now))}"
     timeout = limits.run_timeout_seconds or TIMEOUT_SECONDS

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from functools import partial
-from functools import partial
 
 import discord
 import orjson
@@ -16,7 +15,6 @@ from bot.channels.discord.intake import Intake
 from bot.channels.discord.posting import Poster
 from bot.channels.discord.reading import NETWORK_FAULTS
 from bot.channels.discord.reception import Reception
-from bot.channels.discord.standing import still_hears
 from bot.channels.discord.standing import still_hears
 from bot.channels.discord.typing_indicator import TypingIndicator
 from bot.channels.discord.watchdog import Watchdog
@@ -57,7 +55,6 @@ class Client(commands.Bot):
         self.watchdog = Watchdog(self, self.background)
         self.sender = f"discord:{account}"
         services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception)
-        services.still_hears[self.sender] = partial(still_hears, self, self._logged_in, services)
         services.still_hears[self.sender] = partial(still_hears, self, self._logged_in, services)
         services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
 

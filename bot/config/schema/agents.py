@@ -19,7 +19,6 @@ from bot.config.schema.base import (
 )
 from bot.config.schema.cron import Zone
 from bot.config.schema.exec import Sandbox
-from bot.config.schema.cron import Zone
 from bot.config.schema.ids import DistinctKeys, OneChannelId
 from bot.config.schema.tools import AgentTools
 from bot.core.thinking import Thinking
@@ -111,7 +110,6 @@ class Defaults(Section):
     thinking_default: Thinking | None = None
     skills: tuple[Name, ...] | None = None  # None is all
     user_timezone: Zone = "UTC"  # for jobs that name none
-    user_timezone: Zone | None = None
     bootstrap_max_chars: Positive = 12_000
     bootstrap_total_max_chars: Positive = 60_000
     budget: Budget = section()

@@ -12,7 +12,6 @@ from bot.config.schema.bindings import Binding
 from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, Reset, ResetByType, ThreadBindings
 from bot.config.schema.cron import Cron
-from bot.config.schema.cron import Cron
 from bot.config.schema.discord import Channels
 from bot.config.schema.ids import OnDiscord, OwnerId
 from bot.config.schema.mcp import Mcp
@@ -82,7 +81,6 @@ class Settings(BaseSettings):
     cron: Cron = section()
     mcp: Mcp = section()
     acp: Acp = section()
-    cron: Cron = section()
     channels: Channels = section()
     plugins: Plugins = section()
     auth: Auth = section()
