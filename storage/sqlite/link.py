@@ -109,5 +109,8 @@ class SqliteLink(Link):
             if found:
                 files.copy(path, path.with_name(f"{path.name}.before-{schema.REVISION}"))
             self.begin_writing()
-            schema.upgrade(self.connection)
+            if schema.revision_of(self.connection):  # another process may have been first
+                schema.upgrade(self.connection)
+            else:
+                schema.create_on_sqlite(self.connection)
             self.commit(None)

@@ -1,11 +1,14 @@
 """Opening the file."""
 
+import io
+import re
 import sqlite3
 from contextlib import closing, contextmanager
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
 from sqlmodel import SQLModel
@@ -14,7 +17,7 @@ from storage import facts, owners
 from storage.database import connect, is_alive, snapshot
 from storage.errors import StoreError
 from storage.location import FILE_NAME, Location
-from storage.schema import MIGRATIONS, REVISION
+from storage.schema import MIGRATIONS, revision_of, upgrade
 from storage.sqlite import locks
 from storage.store import Store
 from tests.harness.postgres import store_in
@@ -32,17 +35,28 @@ def path(tmp_path):
     return tmp_path / FILE_NAME
 
 
-def test_the_migrations_make_exactly_the_tables(path):
-    indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
-    with open_database(path) as migrated, create_engine("sqlite://").connect() as declared:
-        SQLModel.metadata.create_all(declared)
+def test_the_migrations_make_exactly_what_a_new_store_has(path):
+    # Alembic compares neither virtual tables nor the conditions of partial indexes.
+    others = "SELECT name, iif(sql LIKE 'CREATE TABLE%', '', sql) FROM sqlite_master"
+    with open_database(path) as new, create_engine("sqlite://").connect() as migrated:
+        upgrade(migrated)
 
         but_the_index = {"include_name": lambda name, *_: not (name or "").startswith("fulltext")}
         context = MigrationContext.configure(migrated, opts=but_the_index)
         assert compare_metadata(context, SQLModel.metadata) == []
-        # Alembic does not compare the conditions of partial indexes.
-        assert set(migrated.exec_driver_sql(indexes)) == set(declared.exec_driver_sql(indexes))
-    assert ScriptDirectory(MIGRATIONS).get_current_head() == REVISION
+        assert set(migrated.exec_driver_sql(others)) == set(new.exec_driver_sql(others))
+        assert revision_of(migrated) == revision_of(new) == ScriptDirectory(MIGRATIONS).get_current_head()
+
+
+def test_the_migrations_give_postgresql_the_same_partial_indexes(path):
+    options = {"as_sql": True, "output_buffer": (script := io.StringIO())}
+    with Operations.context(MigrationContext.configure(dialect_name="postgresql", opts=options)):
+        for revision in reversed(list(ScriptDirectory(MIGRATIONS).walk_revisions())):
+            revision.module.upgrade()
+    with open_database(path) as new:
+        partial = new.exec_driver_sql("SELECT sql FROM sqlite_master WHERE sql LIKE '% WHERE %'").scalars()
+
+        assert set(re.findall(r"(CREATE .* WHERE .*);", script.getvalue())) == set(partial) != set()
 
 
 def test_commits_are_flushed_to_disk(path):
