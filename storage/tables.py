@@ -59,6 +59,7 @@ class Tree(SQLModel, table=True):
     continued: int = 0
     may_exceed_day: bool = False  # an owner let it go on past a daily limit
     job_id: str | None = None  # if it is a firing of a scheduled job, which may be gone by now
+    job_name: str = ""
     created_at: float = Field(index=True)
 
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, select
 
-from storage.tables import Tree
+from storage.tables import Job, Tree
 from storage.transaction import Transaction, table_of
 
 _trees = table_of(Tree)
@@ -18,11 +18,12 @@ _CHARGE = (
 _JOB_NAME = select(_trees.c.job_name).where(_trees.c.job_id == bindparam("job")).limit(1)
 
 
-def plant(tx: Transaction, tree_id: str, job_id: str | None = None) -> bool:
+def plant(tx: Transaction, tree_id: str, job: Job | None = None) -> bool:
     """Returns False if this request was accepted before."""
     if tx.find(Tree, tree_id):
         return False
-    tx.insert(Tree, {"id": tree_id, "created_at": tx.now, "job_id": job_id})
+    cause = {"job_id": job.id, "job_name": job.name} if job else {}
+    tx.insert(Tree, {"id": tree_id, "created_at": tx.now, **cause})
     return True
 
 

@@ -38,7 +38,7 @@ def take_due(tx: Transaction, config: Config) -> Sequence[Job]:
 def fire(tx: Transaction, caller: Caller, job: Job) -> None:
     """The task and the next due time are one fact, so a crash neither loses a firing nor doubles it."""
     schedule, agent, limits = Schedule.of(job), caller.agent, caller.config.agents.defaults.subagents
-    trees.plant(tx, caller.origin.tree_id, job.id)
+    trees.plant(tx, caller.origin.tree_id, job)
     child = sessions.create(
         tx,
         keys.child_key(agent.id, job.session_key, 0),

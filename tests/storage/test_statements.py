@@ -26,8 +26,6 @@ MAY_SCAN |= {"erasure._OTHERS_WITH_IMAGES", "erasure._SPEAKERS", "erasure._POSTS
 MAY_SCAN |= {"search._START_OVER", "backups._HOLDERS"}
 # There are at most 200 jobs.
 MAY_SCAN |= {"schedules._ALL"}
-# At most `MOST_JOBS` rows.
-MAY_SCAN |= {"jobs._ALL"}
 # A row for each person who was approved, and at most three more.
 MAY_SCAN |= {"pairings._CURRENT", "pairings._FORGET_EXPIRED", "pairings._REVOKE"}
 

@@ -378,6 +378,7 @@ def upgrade() -> None:
         sa.Column("continued", sa.Integer(), nullable=False),
         sa.Column("may_exceed_day", sa.Boolean(), nullable=False),
         sa.Column("job_id", sa.String(), nullable=True),
+        sa.Column("job_name", sa.String(), nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
