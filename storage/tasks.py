@@ -84,6 +84,11 @@ def unfinished_children(tx: Transaction, requester_key: str) -> list[Task]:
     return sorted(tx.all(_UNFINISHED_CHILDREN, session=requester_key), key=lambda task: task.number)
 
 
+def unfinished_delegated(tx: Transaction, requester_key: str) -> list[Task]:
+    """Without the firings of jobs, which the session did not start."""
+    return [task for task in unfinished_children(tx, requester_key) if task.source != "cron"]
+
+
 def children_ended_since(tx: Transaction, requester_key: str, since: float) -> list[Task]:
     return sorted(tx.all(_ENDED_CHILDREN, session=requester_key, since=since), key=lambda task: task.number)
 

@@ -68,7 +68,7 @@ class Terminals:
             return await self._store.write(self._open, request)
         if not request.session_key:
             raise WrongUsage("That needs the session key that opening gave.")
-        route = _route_of(request.session_key)
+        route = Route.to_terminal(request.session_key)
         agent_id = request.agent or self._services.config.default_agent.id
         approach = Approach(request.id, route, "owner", "Owner", agent_id)
         match request.verb:
@@ -113,7 +113,7 @@ class Terminals:
         session = selecting.open_session(tx, config, wanted, None)
         if self._services.owner != GATEWAY:
             course.refuse_if_busy(tx, config, session)
-        route = _route_of(session.key)
+        route = Route.to_terminal(session.key)
         # A question that is still open is shown again, since nobody may allow what they have not seen.
         before_questions = [post_id - 1 for _, post_id in asking.open_at(tx, route)]
         return {
@@ -161,10 +161,6 @@ class Terminals:
     def _draft(self, route: Route) -> str:
         written = ("".join(it.pieces) for it in self._writing.values() if it.route == route)
         return "\n\n".join(filter(None, (preview(self._services.config, route, it)[0] for it in written)))
-
-
-def _route_of(session_key: str) -> Route:
-    return Route(TERMINAL, "", session_key, private=True)
 
 
 def _owes_reply(tx: Transaction, session: Session, route: Route) -> bool:

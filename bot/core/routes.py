@@ -34,6 +34,10 @@ class Route:
         channel, _, user_id = asker.partition(":")
         return cls(channel, account, PERSON + user_id, private=True)
 
+    @classmethod
+    def to_terminal(cls, session_key: str) -> Self:
+        return cls(TERMINAL, "", session_key, private=True)
+
     @property
     def is_direct(self) -> bool:
         return not self.guild

@@ -89,7 +89,7 @@ def wait(tx: Transaction, caller: Caller, wait_for: Awaited) -> int:
     """Makes the end of the caller's children wake it, even a silent one. Returns how many it waits for."""
     session, origin = caller.session, caller.origin
     children = [
-        it for it in tasks.unfinished_children(tx, session.key) if mailbox.same_audience(session, it, origin)
+        it for it in tasks.unfinished_delegated(tx, session.key) if mailbox.same_audience(session, it, origin)
     ]
     unread = [
         letter

@@ -23,6 +23,9 @@ def hand_over(tx: Transaction, config: Config, task: Task, requester: Session, w
     elif silent or (posted and not requester.depth):
         wakes = "if_awaited"
     waking = wakes == "always" or (wakes == "if_awaited" and task.awaited != "no")
+    if silent and task.source == "cron":  # or a quiet job would fill the conversation's next prompt
+        tasks.address(tx, task.id, requester.key, "not_applicable")
+        return
     held = waking and task.awaited == "all"
     # The key keeps a task from being handed over twice.
     _put_completion(tx, config, task, requester, key=f"completion:{task.id}", wakes=waking, held=held)

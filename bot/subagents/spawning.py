@@ -77,7 +77,8 @@ def assign(
 ) -> Task:
     """Gives a child session a task, which it begins once it has finished those that it has."""
     config = caller.config
-    _check_limits(tx, caller, child)
+    if source != "cron":
+        _check_limits(tx, caller, child)
     if timeout_seconds is None:
         timeout_seconds = casting.default_timeout(config, child)
     task = tasks.create(
@@ -165,7 +166,7 @@ def _tools_warning(caller: Caller, wanted: list[str]) -> str:
 
 def _check_limits(tx: Transaction, caller: Caller, child: Session) -> None:
     most = caller.config.agents.defaults.subagents.max_children_per_agent
-    busy = [task.child_key for task in tasks.unfinished_children(tx, caller.session.key)]
+    busy = [task.child_key for task in tasks.unfinished_delegated(tx, caller.session.key)]
     # Another child counts once, however many messages wait in its thread.
     if len(set(busy) - {child.key}) + busy.count(child.key) >= most:
         raise Refused(
