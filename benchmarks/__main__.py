@@ -4,12 +4,12 @@ import argparse
 import asyncio
 import os
 
-from benchmarks import chat, controls, delegation, finding, scaling
+from benchmarks import chat, controls, delegation, finding, long_inputs, scaling, stalls
 from tests.harness import open_world, postgres
 
 WORKLOADS = {
     workload.__name__: workload
-    for module in (chat, controls, delegation, finding, scaling)
+    for module in (chat, controls, delegation, finding, long_inputs, scaling, stalls)
     for workload in module.WORKLOADS
 }
 

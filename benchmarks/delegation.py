@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from benchmarks.stalls import Stalls
 from benchmarks.timing import LONG_WAIT, mib, ms, start_warm, subagents, time_answer
 from tests.harness import call, say, spawn, together
 
@@ -28,8 +29,10 @@ async def fan_out(world, tasks=1000):
     world.model.script("Delegate", together(*[spawn("Work")] * 5), say("Started."))
     world.model.script("Work", say("word " * 120, chunks=50, seconds=2))
     lanes = {"maxConcurrent": tasks, "subagents": {"maxConcurrent": tasks}}
+    stalls = Stalls(world.bot)
     await start_warm(world, {"agents": {"defaults": lanes}})
     channels = [world.discord.add_text_channel("work") for _ in range(tasks // 5)]
+    stalls.longest()
     began, cpu, peak = time.monotonic(), world.bot.cpu_seconds, 0
     for channel in channels:
         world.discord.mention("Delegate", channel)
@@ -38,8 +41,13 @@ async def fan_out(world, tasks=1000):
             peak = max(peak, world.bot.rss_bytes)
             await asyncio.sleep(0.1)
     yield f"{tasks:,} sub-agents of 2 s each: last result", ms(world.discord.posts()[-1].at - began)
-    yield f"{tasks:,} sub-agents: CPU", ms(world.bot.cpu_seconds - cpu)
+    yield f"{tasks:,} sub-agents: CPU per task", f"{(world.bot.cpu_seconds - cpu) / tasks * 1e3:.1f} ms"
     yield f"{tasks:,} sub-agents: peak memory", mib(peak)
+    yield f"{tasks:,} sub-agents: longest stall of the event loop", stalls.longest()
+
+
+def small_fan_out(world):
+    return fan_out(world, tasks=100)
 
 
 async def tree(world):
@@ -66,4 +74,4 @@ def _script_tree(world, leaf):
     world.model.script("Leaf", leaf)
 
 
-WORKLOADS = (one_task, fan_out, tree, kill_tree)
+WORKLOADS = (one_task, small_fan_out, fan_out, tree, kill_tree)
