@@ -11,7 +11,7 @@ from bot.config.config import Provider
 from bot.config.schema.models import Api
 from bot.models import completions, messages, responses
 from bot.models.catalogue import Model
-from bot.models.deferring import defer
+from bot.models.deferring import trim_anthropic, trim_openai
 from bot.models.failures import Failure
 from bot.models.interface import Request
 from bot.models.reader import Reader
@@ -19,14 +19,7 @@ from bot.models.reader import Reader
 if TYPE_CHECKING:
     from bot.models.connection import Connection
 
-_UNUSED_TYPES = {
-    "bot.models.openai_sdk": (
-        "openai.types",
-        "openai.types.chat",
-        "openai.types.responses",
-        "openai.types.shared",
-    )
-}
+_TRIMMING = {"bot.models.openai_sdk": trim_openai, "bot.models.anthropic_sdk": trim_anthropic}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +34,7 @@ class Adapter:
         from bot.models.connection import preload
 
         preload()
-        defer(*_UNUSED_TYPES.get(self.sdk_module, ()))
+        _TRIMMING[self.sdk_module]()
         connection: Connection = import_module(self.sdk_module).SdkConnection(base_url)
         return connection
 

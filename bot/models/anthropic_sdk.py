@@ -1,33 +1,40 @@
-"""Requests through the `anthropic` SDK. Importing this module is slow."""
+"""Requests through the `anthropic` SDK. Importing this module is slow.
 
-import anthropic
+Names come from the SDK's inner modules, since any from its top level would load all of it.
+"""
+
 import httpx2
+from anthropic._base_client import DefaultAioHttpClient
+from anthropic._client import AsyncAnthropic
+from anthropic._exceptions import APIError, APIStatusError
+from anthropic._streaming import AsyncStream
+from anthropic._types import RequestOptions, omit
 
 from bot.models.connection import TIMEOUT, Connection, Headers, pool_options, unwanted_headers
 from bot.models.failures import reported
 
-_Stream = anthropic.AsyncStream[object]
+_Stream = AsyncStream[object]
 
 
 class SdkConnection(Connection):
-    sdk_error = anthropic.APIError
+    sdk_error = APIError
 
     def __init__(self, base_url: str) -> None:
-        self._client = anthropic.AsyncAnthropic(
+        self._client = AsyncAnthropic(
             api_key="unused",  # keeps the SDK from looking for one; each request brings its own
             base_url=base_url,
             max_retries=0,
             open_telemetry=False,
             timeout=TIMEOUT,
-            http_client=anthropic.DefaultAioHttpClient(**pool_options(base_url)),
+            http_client=DefaultAioHttpClient(**pool_options(base_url)),
         )
-        self._omitted = dict.fromkeys(unwanted_headers(self._client.default_headers), anthropic.omit)
+        self._omitted = dict.fromkeys(unwanted_headers(self._client.default_headers), omit)
 
     async def close(self) -> None:
         await self._client.close()
 
     async def _send(self, path: str, content: bytes | None, headers: Headers) -> httpx2.Response:
-        options: anthropic.RequestOptions = {"headers": {**self._omitted, **headers}}
+        options: RequestOptions = {"headers": {**self._omitted, **headers}}
         try:
             if content is None:
                 stream = await self._client.get(
@@ -37,6 +44,6 @@ class SdkConnection(Connection):
                 stream = await self._client.post(
                     path, content=content, options=options, cast_to=object, stream=True, stream_cls=_Stream
                 )
-        except anthropic.APIStatusError as error:
+        except APIStatusError as error:
             raise reported(error.body, error.status_code, error.response.headers) from None
         return stream.response

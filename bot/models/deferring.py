@@ -1,33 +1,57 @@
 """Keeps an SDK from loading the thousands of type definitions that only the type checker needs."""
 
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
+from importlib.util import module_from_spec
+from types import ModuleType
 from typing import Any
 
 
+def trim_openai() -> None:
+    """Saves four fifths of the SDK's import time, and 11 MiB."""
+    defer("openai.types", "openai.types.chat", "openai.types.responses", "openai.types.shared")
+
+
+def trim_anthropic() -> None:
+    """Saves nine tenths of the SDK's import time, and 45 MiB, if names are taken from its inner modules."""
+    # Its error classes lie all over these.
+    defer(*(f"anthropic.types.{part}" for part in ("shared", "organization", "beta.organization")))
+    # The client wants two names from the tracing package, which would load every type. Tracing is off.
+    tracing = vars(_deferred(name := "anthropic.lib._tracing"))
+    tracing.setdefault("OpenTelemetryConfig", import_module(f"{name}._config").OpenTelemetryConfig)
+    tracing.setdefault("finish_api_call_span", _on_call(f"{name}._api_call", "finish_api_call_span"))
+
+
 def defer(*packages: str) -> None:
-    """Each package's `__init__` runs when one of its names is first wanted, not when a submodule is.
-
-    For `openai.types`, that saves four fifths of the SDK's import time and 11 MiB.
-    """
+    """The `__init__` of each, and of those around it, runs when one of its own names is first wanted."""
     for name in packages:
-        if name not in sys.modules:
-            _defer(name)
+        _deferred(name)
 
 
-def _defer(name: str) -> None:
-    parent = find_spec(name.rpartition(".")[0])  # which imports nothing, as the parent is a root or deferred
-    spec = parent and PathFinder.find_spec(name, parent.submodule_search_locations)
+def _deferred(name: str) -> ModuleType:
+    if name in sys.modules:
+        return sys.modules[name]
+    outer_name, _, last = name.rpartition(".")
+    outer = _deferred(outer_name) if outer_name else None
+    spec = PathFinder.find_spec(name, outer.__path__ if outer else None)
     assert spec
     package = sys.modules[name] = module_from_spec(spec)
-    if outer := sys.modules.get(name.rpartition(".")[0]):
-        vars(outer)[name.rpartition(".")[2]] = package
+    if outer:
+        vars(outer)[last] = package
 
     def load(attribute: str) -> Any:
+        if PathFinder.find_spec(inner := f"{name}.{attribute}", package.__path__):
+            return import_module(inner)
         assert spec.loader
         del vars(package)["__getattr__"]
         spec.loader.exec_module(package)
         return getattr(package, attribute)
 
     vars(package)["__getattr__"] = load
+    return package
+
+
+def _on_call(module: str, function: str) -> Callable[..., Any]:
+    return lambda *arguments, **keywords: getattr(import_module(module), function)(*arguments, **keywords)

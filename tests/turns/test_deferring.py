@@ -2,9 +2,11 @@ import asyncio
 import subprocess
 import sys
 
+import pytest
+
 from tests.harness.bot_process import PROJECT_ROOT
 
-CHECK = """
+OPENAI_CHECK = """
 import sys
 from bot.models.adapters import ADAPTERS
 
@@ -27,9 +29,32 @@ assert isinstance(answer, ChatCompletion)
 print(answer.choices[0].message.content)
 """
 
+ANTHROPIC_CHECK = """
+import sys
+from bot.models.adapters import ADAPTERS
 
-async def test_the_openai_sdk_is_whole_after_its_types_were_deferred(model_server):
-    command = [sys.executable, "-c", CHECK, model_server.base_url]
+ADAPTERS["anthropic-messages"].connect("http://127.0.0.1")
+assert "anthropic.types.message" not in sys.modules, "nothing was saved"
+
+import anthropic
+
+assert all(hasattr(anthropic, name) for name in anthropic.__all__)
+client = anthropic.Anthropic(base_url=sys.argv[1].removesuffix("/v1"), api_key="key", max_retries=0)
+messages = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]
+events = client.messages.create(model="main", max_tokens=9, messages=messages, stream=True)
+print("".join(event.delta.text for event in events if event.type == "content_block_delta"))
+"""
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(OPENAI_CHECK, id="openai"),
+        pytest.param(ANTHROPIC_CHECK, id="anthropic"),
+    ],
+)
+async def test_an_sdk_is_whole_for_a_plugin_after_its_types_were_deferred(model_server, check):
+    command = [sys.executable, "-c", check, model_server.base_url]
     ran = await asyncio.to_thread(
         subprocess.run, command, capture_output=True, text=True, env={}, cwd=PROJECT_ROOT
     )

@@ -1,1 +1,1 @@
-"""A scripted model behind OpenAI's chat-completions API."""
+"""A scripted model behind chat completions, Responses and Anthropic Messages."""

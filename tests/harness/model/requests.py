@@ -26,6 +26,7 @@ class Request:
     rejection: str | None = None
     cue: str | None = None
     step: int = 0  # assistant messages since the cue
+    raw: bytes = b""  # as it was sent, whereas `body` always has the form of chat completions
 
     def __repr__(self):
         outcome = self.rejection or ("hung up" if self.hung_up else "ended" if self.ended_at else "open")

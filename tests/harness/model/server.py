@@ -1,7 +1,6 @@
 """The scripted model as a test sees it."""
 
 import asyncio
-import json
 import resource
 import time
 from contextlib import asynccontextmanager
@@ -9,6 +8,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from tests.harness.loopback import MAX_BODY_BYTES, serve
+from tests.harness.model import dialects
 from tests.harness.model.requests import Request, find_flaw, locate
 from tests.harness.model.steps import fail, relay, say
 from tests.harness.model.wire import play
@@ -22,7 +22,8 @@ async def scripted_model():
     _allow_many_connections()
     model = ScriptedModel()
     app = web.Application(client_max_size=MAX_BODY_BYTES)
-    app.router.add_post("/v1/chat/completions", model.handle)
+    for path in ("/v1/chat/completions", *dialects.BY_PATH):
+        app.router.add_post(path, model.handle)
     async with serve(app, cancel_on_hangup=True) as url:
         model.base_url = f"{url}/v1"
         yield model
@@ -94,7 +95,7 @@ class ScriptedModel:
     async def handle(self, http_request):
         raw = await http_request.read()
         api_key = http_request.headers.get("Authorization", "").removeprefix("Bearer ")
-        request = Request(json.loads(raw), len(raw), api_key)
+        request = Request(dialects.read(http_request.path, raw), len(raw), api_key, raw=raw)
         request.cue, request.step = locate(request.messages, self._scripts)
         request.rejection = find_flaw(request.messages)
         self.requests.append(request)

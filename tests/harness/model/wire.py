@@ -1,4 +1,4 @@
-"""Playing a step to the client, in the chat-completions format."""
+"""Playing a step to the client. `midway`, `cut` and `finish_reason` need chat completions."""
 
 import asyncio
 import json
@@ -8,6 +8,7 @@ import uuid
 from aiohttp import web
 
 from tests.harness.loopback import hang_up, json_response
+from tests.harness.model import dialects
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -18,6 +19,8 @@ async def play(step, request, http_request):
     if step.status != 200:
         error = {"message": step.text, "type": "api_error", "param": None, "code": step.error_code}
         return json_response({"error": error}, step.status, step.headers)
+    if dialect := dialects.BY_PATH.get(http_request.path):
+        return await _stream_in(dialect, step, request, http_request)
     if request.body.get("stream"):
         return await _stream(step, request, http_request)
     await asyncio.sleep(step.seconds)
@@ -59,6 +62,19 @@ async def _stream(step, request, http_request):
     if (request.body.get("stream_options") or {}).get("include_usage"):
         ending += event(choices=[], usage=_usage(step, request))
     await response.write_eof(ending + b"data: [DONE]\n\n")
+    return response
+
+
+async def _stream_in(dialect, step, request, http_request):
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **step.headers})
+    await response.prepare(http_request)
+    usage, pieces = _usage(step, request), _pieces(step.text, step.chunks)
+    events = list(dialect.events(step, pieces, usage["prompt_tokens"], usage["completion_tokens"]))
+    for event in events:
+        if step.seconds:
+            await asyncio.sleep(step.seconds / len(events))
+        await response.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+    await response.write_eof()
     return response
 
 
