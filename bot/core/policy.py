@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
 MCP_TOOLS = "*__*"
@@ -64,6 +65,11 @@ class Stage(NamedTuple):
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
+    return _matches_any(tool, tuple(patterns))
+
+
+@lru_cache(maxsize=4096)  # every step asks the same of every tool
+def _matches_any(tool: str, patterns: tuple[str, ...]) -> bool:
     return any(_matches(tool.lower(), pattern.lower()) for pattern in patterns)
 
 
