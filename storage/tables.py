@@ -28,8 +28,11 @@ TRANSCRIPT_IS_UNINDEXED = text("indexed_length != length")
 
 
 def _index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    """An index over just the rows that are still to be acted on, so it stays small for ever."""
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+    """An index over just the rows that are still to be acted on, so it stays small for ever.
+
+    Only its migration has `postgresql_where`, which loads that dialect (2 MiB). A test compares the two.
+    """
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 def _serial() -> Any:
@@ -37,7 +40,13 @@ def _serial() -> Any:
     return Field(primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
 
 
-class Origin(SQLModel):
+class _Table(SQLModel):
+    """Nothing is validated, so no validator is ever built."""
+
+    model_config = {"defer_build": True}
+
+
+class Origin(_Table):
     """Where work came from. Whatever the work causes carries the same origin."""
 
     tree_id: str
@@ -46,7 +55,7 @@ class Origin(SQLModel):
     owner: str  # the process that may act on the row
 
 
-class Tree(SQLModel, table=True):
+class Tree(_Table, table=True):
     """One request from a person, and what it has used since it began or was last continued."""
 
     __tablename__ = "trees"
@@ -63,7 +72,7 @@ class Tree(SQLModel, table=True):
     created_at: float = Field(index=True)
 
 
-class Session(SQLModel, table=True):
+class Session(_Table, table=True):
     __tablename__ = "sessions"
     __table_args__ = (
         _index("sessions_to_archive", "archive_after", where="archive_after IS NOT NULL"),
@@ -97,7 +106,7 @@ class Session(SQLModel, table=True):
     archived_at: float | None = None
 
 
-class Transcript(SQLModel, table=True):
+class Transcript(_Table, table=True):
     __tablename__ = "transcripts"
     __table_args__ = (
         _index("transcripts_stale", "id", where=TRANSCRIPT_IS_STALE.text),
@@ -119,7 +128,7 @@ class Transcript(SQLModel, table=True):
     closed_at: float | None = None
 
 
-class TranscriptEntry(SQLModel, table=True):
+class TranscriptEntry(_Table, table=True):
     __tablename__ = "entries"
 
     transcript_id: str = Field(primary_key=True)
@@ -128,7 +137,7 @@ class TranscriptEntry(SQLModel, table=True):
     created_at: float
 
 
-class Passage(SQLModel, table=True):
+class Passage(_Table, table=True):
     """An entry as search sees it. The full-text index over `words` is in a migration of its own."""
 
     __tablename__ = "passages"
@@ -248,7 +257,7 @@ class Task(Origin, table=True):
     ended_at: float | None = Field(None, index=True)
 
 
-class Post(SQLModel, table=True):
+class Post(_Table, table=True):
     """The outbox: one message that is to be posted, or was."""
 
     __tablename__ = "outbox"
@@ -360,7 +369,7 @@ class Approval(Origin, table=True):
     ended_at: float | None = None
 
 
-class Job(SQLModel, table=True):
+class Job(_Table, table=True):
     """Work on a schedule. Age never removes one."""
 
     __tablename__ = "jobs"
@@ -389,7 +398,7 @@ class Job(SQLModel, table=True):
     failures: int = 0  # in a row
 
 
-class DirectChannel(SQLModel, table=True):
+class DirectChannel(_Table, table=True):
     """Discord does not list a bot's DMs, so catching up needs a list of our own."""
 
     __tablename__ = "direct_channels"
@@ -398,7 +407,7 @@ class DirectChannel(SQLModel, table=True):
     route: str
 
 
-class Pairing(SQLModel, table=True):
+class Pairing(_Table, table=True):
     """A stranger who asked to send DMs."""
 
     __tablename__ = "pairings"
@@ -411,7 +420,7 @@ class Pairing(SQLModel, table=True):
     approved_at: float | None = None
 
 
-class Spend(SQLModel, table=True):
+class Spend(_Table, table=True):
     """Model use, summed per day."""
 
     __tablename__ = "spend"
@@ -429,7 +438,7 @@ class Spend(SQLModel, table=True):
     unpriced_calls: int
 
 
-class DailyTotal(SQLModel, table=True):
+class DailyTotal(_Table, table=True):
     """What the daily limits are checked against before every model call, so it is never summed."""
 
     __tablename__ = "daily_totals"
@@ -438,7 +447,7 @@ class DailyTotal(SQLModel, table=True):
     usd: float
 
 
-class Note(SQLModel, table=True):
+class Note(_Table, table=True):
     """What the `memory` tool keeps. Age never removes one."""
 
     __tablename__ = "notes"
@@ -450,7 +459,7 @@ class Note(SQLModel, table=True):
     text: str
 
 
-class Holder(SQLModel, table=True):
+class Holder(_Table, table=True):
     """On PostgreSQL, who last took an owner's lock. It tells what happened while a connection was lost."""
 
     __tablename__ = "holders"
@@ -460,7 +469,7 @@ class Holder(SQLModel, table=True):
     commits: int = Field(sa_type=BigInteger)
 
 
-class Fact(SQLModel, table=True):
+class Fact(_Table, table=True):
     """Small things that are worth remembering across restarts."""
 
     __tablename__ = "facts"
