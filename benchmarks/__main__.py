@@ -4,12 +4,22 @@ import argparse
 import asyncio
 import os
 
-from benchmarks import chat, controls, delegation, finding, long_inputs, scaling, stalls
+from benchmarks import (
+    catching_up,
+    chat,
+    controls,
+    delegation,
+    features,
+    finding,
+    long_inputs,
+    scaling,
+    stalls,
+)
 from tests.harness import open_world, postgres
 
 WORKLOADS = {
     workload.__name__: workload
-    for module in (chat, controls, delegation, finding, long_inputs, scaling, stalls)
+    for module in (catching_up, chat, controls, delegation, features, finding, long_inputs, scaling, stalls)
     for workload in module.WORKLOADS
 }
 

@@ -219,7 +219,9 @@ def list_archived_threads(state, call):
         for thread in reversed(state.channels.values())
         if thread.parent is parent and thread.archived and thread.private == private and not thread.deleted
     ]
-    return {"threads": threads, "members": [], "has_more": False}
+    before, limit = call.query.get("before", "9999"), int(call.query.get("limit", 50))
+    older = [it for it in threads if it["thread_metadata"]["archive_timestamp"] < before]
+    return {"threads": older[:limit], "members": [], "has_more": len(older) > limit}
 
 
 ROUTES = {

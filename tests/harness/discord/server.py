@@ -76,6 +76,9 @@ class LoopbackDiscord(State):
         """Limit each channel's sends, edits and deletions. Call it before the bot learns another limit."""
         self.traffic.write_limit = writes, seconds
 
+    def limit_requests(self, per_second=50):
+        self.traffic.request_limit = per_second
+
     def forget_nonces(self):
         self.nonces.clear()
 

@@ -164,6 +164,7 @@ class Traffic:
         self.calls = []
         self.faults = Faults()
         self.write_limit = None  # (writes, seconds) for each channel
+        self.request_limit = None  # in a second, apart from interactions
         self._state = state
         self._buckets = {}
 
@@ -191,6 +192,8 @@ class Traffic:
         try:
             authorised = call.token in {self._state.token, *self._state.other_tokens}
             require(authorised or "token" in call.params, Code.UNAUTHORIZED)
+            if (overall := self._spend_overall(call)) and overall.used > overall.limit:
+                return rate_limited(overall.reset_after, is_global=True)
             if bucket.used > bucket.limit:
                 response = rate_limited(bucket.reset_after)
             else:
@@ -207,7 +210,15 @@ class Traffic:
         limit, seconds = 10_000, 1
         if self.write_limit and any(map(call.matches, (SEND, EDIT, DELETE))):
             name, (limit, seconds) = "writes", self.write_limit
-        key, now = (name, call.params.get("channel")), time.monotonic()
+        return self._use(name, call.params.get("channel"), limit, seconds)
+
+    def _spend_overall(self, call):
+        if self.request_limit and "token" not in call.params:
+            return self._use("global", None, self.request_limit, 1)
+        return None
+
+    def _use(self, name, channel, limit, seconds):
+        key, now = (name, channel), time.monotonic()
         if key not in self._buckets or self._buckets[key].resets_at <= now:
             self._buckets[key] = Bucket(name, limit, now + seconds)
         self._buckets[key].used += 1
