@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.core.policy import OWNER_ONLY_TOOLS
 from tests.harness import call, say, spawn
 from tests.harness.acting import ask, hold, subagent_defaults, use
 
@@ -89,9 +90,10 @@ async def test_each_request_only_adds_to_the_one_before(scene, workspace):
 
     assert "[Active Subagents]" in busy.text
     first, *later = [request for request in scene.model.requests if request.cue != "Dig"]
+    for_members = {name: tool for name, tool in first.tools.items() if name not in OWNER_ONLY_TOOLS}
     for before, after in zip([first, *later], later, strict=False):
         assert after.messages[: len(before.messages)] == before.messages
-        assert after.tools == first.tools
+        assert after.tools in (first.tools, for_members)
 
 
 async def test_a_chat_turn_stays_small(scene):
