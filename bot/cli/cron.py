@@ -88,7 +88,8 @@ def add(arguments: Namespace) -> None:
     control.checked(config, order, time.time())  # before Discord is asked
     route = place_of(config, it.to, it.account)
     with exclusively(config.store) as tx:
-        session = open_session(tx, config, TurnRequest("", "", agent=it.agent, to=route and it.to), route)
+        request = TurnRequest("", "", agent=it.agent, to=it.to if route else None)
+        session = open_session(tx, config, request, route)
         actor = control.Actor(config, session_key=session.key)
         job = control.add(tx, actor, route or Route.to_terminal(session.key), order)
         report, said = _outcome(tx, job, "added")
