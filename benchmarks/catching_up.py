@@ -56,8 +56,9 @@ async def catch_up(world):
     yield "Meanwhile, acknowledging a command", f"{ms(*acknowledgements)} (worst {ms(max(acknowledgements))})"
     last = (await discord.wait_for_posts(3 * WITH_NEWS, "Caught up.", within=5 * LONG_WAIT))[-1]
     yield f"All {3 * WITH_NEWS} missed messages answered", f"{last.at - began:.1f} s"
-    while time.monotonic() - discord.traffic.calls[-1].at < QUIET_SECONDS:
-        await asyncio.sleep(QUIET_SECONDS)
+    await world.eventually(
+        lambda: time.monotonic() - discord.traffic.calls[-1].at > QUIET_SECONDS, within=5 * LONG_WAIT
+    )
     calls = [it for it in discord.calls()[earlier:] if "token" not in it.params]  # interactions are exempt
     times, histories = [it.at for it in calls], sum(it.matches(HISTORY) for it in calls)
     yield "The last request", f"{times[-1] - began:.1f} s"

@@ -175,7 +175,9 @@ class Tour:
         await (await self.discord.slash(name, self.thread, **options)).reply(within=LONG_WAIT)
 
     async def use(self, name):
-        self.scene.model.script(cue := f"Use {name}.", call(name, ARGUMENTS.get(name)), say("Used."))
+        self.scene.model.script(
+            cue := f"Use {name}.", call(name, ARGUMENTS.get(name)), say("Used."), relays=False
+        )
         await self.say(cue, "Used.")
         self.watch.refused = any(
             '"error"' in "".join(it.tool_results) for it in self.scene.model.requests_for(cue, 1)

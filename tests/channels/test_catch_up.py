@@ -143,6 +143,24 @@ async def test_an_archived_bound_thread_is_fetched_once(scene):
     assert len(scene.discord.calls(f"GET /channels/{thread.id}")) == 1
 
 
+async def test_a_channels_archived_threads_are_listed_and_only_the_missing_one_is_fetched(scene, monkeypatch):
+    monkeypatch.setattr(catch_up, "PAGE", 2)
+    discord = scene.discord
+    await scene.bot.start()
+    with_news, locked, deleted, quiet = threads = [await bound(scene, label=label) for label in "abcd"]
+    await scene.bot.stop()
+    discord.say("Missed", with_news, age=-0.01)
+    for thread in threads:
+        discord.archive(thread, locked=thread is locked)
+    discord.delete_channel(deleted)
+
+    await scene.bot.start()
+    await request_with(scene, "Missed")
+    await scene.bot.until(lambda tx: len(bindings.places(tx)) == 2)
+    assert [it for it in threads if discord.calls(f"GET /channels/{it.id}")] == [deleted]
+    assert await scene.bot.until(lambda tx: bindings.at(tx, f"discord:default:{quiet.id}"))
+
+
 async def test_roles_are_not_fetched_for_talk_that_no_model_will_see(scene):
     discord = scene.discord
     staff = rules(scene, roles=[str(discord.add_role("staff").id)])

@@ -1,6 +1,7 @@
 """Reads what was said while there was no gateway session, since Discord replays none of it."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -44,6 +45,7 @@ class CatchUp:
         self._deal = deal
         self._arrivals = {guild.id: asyncio.Event() for guild in client.guilds}
         self._with_news: dict[int, list[reading.Place]] = {}
+        self._were_active: dict[int, discord.Thread] = {}
         for guild in client.guilds:
             if not guild.unavailable:
                 self.stop_waiting_for(guild)
@@ -53,6 +55,7 @@ class CatchUp:
         if (arrival := self._arrivals.get(guild.id)) and not arrival.is_set():
             # Looked at now, before live messages make every busy channel seem to have some.
             self._with_news[guild.id] = list(filter(self._has_news, reading.places_in(guild)))
+            self._were_active |= {thread.id: thread for thread in guild.threads}
             arrival.set()
 
     async def run(self) -> None:
@@ -80,26 +83,54 @@ class CatchUp:
         await self._arrivals[guild_id].wait()
         if not (guild := self._client.get_guild(guild_id)):
             return
+        uncached = defaultdict(list)
         async with asyncio.TaskGroup() as group:
-            for route in bound:
-                group.create_task(self._check_thread(guild, route))
             for place in self._with_news.pop(guild_id):
                 group.create_task(self._read(place, self._reception.route(place)))
+            for route in bound:
+                if not (thread := self._were_active.get(int(route.target))):
+                    uncached[route.parent].append(route)
+                elif thread.locked:
+                    group.create_task(self._desk.thread_lost(route.sender, route.target))
+            for parent_id, routes in uncached.items():
+                group.create_task(self._check_threads(guild.get_channel(int(parent_id or 0)), routes))
 
-    async def _check_thread(self, guild: discord.Guild, route: Route) -> None:
+    async def _check_threads(self, parent: object, routes: list[Route]) -> None:
         """An archived thread is not in the cache, and looks no different there from a deleted one."""
-        thread: object = guild.get_thread(int(route.target))
+        listed = await self._among_archived(parent, {int(it.target) for it in routes if not it.private})
+        async with asyncio.TaskGroup() as group:
+            for route in routes:
+                group.create_task(self._check_thread(route, listed.get(int(route.target))))
+
+    async def _among_archived(self, parent: object, wanted: set[int]) -> dict[int, discord.Thread]:
+        """Reads a channel's list for as long as that saves requests."""
+        found: dict[int, discord.Thread] = {}
+        last = None
+        with suppress(discord.NotFound, discord.Forbidden):
+            while (
+                isinstance(parent, discord.TextChannel | discord.ForumChannel)
+                and len(wanted) > len(found) + 1
+            ):
+                page = await self._reader.unhurried(partial(reading.archived_before, parent, last, PAGE))
+                found |= (new := {it.id: it for it in page if it.id in wanted and it.id not in found})
+                if len(page) < PAGE or not new:
+                    break
+                last = page[-1]
+        return found
+
+    async def _check_thread(self, route: Route, thread: object) -> None:
         try:
-            if not thread:
-                thread = await self._reader.paced(partial(self._client.fetch_channel, int(route.target)))
-                if isinstance(thread, discord.Thread) and not thread.locked and self._has_news(thread):
-                    await self._read(thread, self._reception.route(thread))
+            thread = thread or await self._reader.unhurried(
+                partial(self._client.fetch_channel, int(route.target))
+            )
         except discord.Forbidden:
             return
         except discord.NotFound:
             thread = None
         if not isinstance(thread, discord.Thread) or thread.locked:
             await self._desk.thread_lost(route.sender, route.target)
+        elif self._has_news(thread):
+            await self._read(thread, self._reception.route(thread))
 
     def _has_news(self, place: reading.Place) -> bool:
         return (place.last_message_id or 0) > self._cursor.floor and self._reception.attends(place)

@@ -102,6 +102,8 @@ class Intake:
             earliest = services.store.clock() - LATEST_ANSWER_SECONDS
             in_time = [it for it in meant if it.created_at.timestamp() >= earliest][-MOST_LATE_ANSWERS:]
             too_late = [*stranded, *(it for it in meant if it not in in_time)]
+            if meant or too_late:
+                self._reader.leave_room_for_answer()
             if is_cut:
                 await self._tell_unread(route, was_asked=bool(meant))
             await self._tell_missed(too_late, route)

@@ -1,6 +1,7 @@
 """Asking Discord for what the gateway did not bring."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ Place = discord.TextChannel | discord.VoiceChannel | discord.StageChannel | disc
 NETWORK_FAULTS = (discord.HTTPException, aiohttp.ClientError, OSError)
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
 REQUEST_SECONDS = 0.05  # 20 a second, which leaves most of Discord's 50 to the answers
+TURNS_OF_AN_ANSWER = 2  # it also asks for the talk before it, shows typing, and is posted
 
 
 def places_in(guild: discord.Guild) -> list[Place]:
@@ -25,6 +27,7 @@ def places_in(guild: discord.Guild) -> list[Place]:
 class Reader:
     def __init__(self) -> None:
         self._next_turn = 0.0
+        self._queue, self._outer_queue = asyncio.Lock(), asyncio.Lock()
 
     async def insist(self, request: Callable[[], Awaitable[T]]) -> T:
         """Waits out any fault that may pass. Raises only if the thing is gone, or closed to the bot."""
@@ -42,11 +45,23 @@ class Reader:
 
     async def paced(self, request: Callable[[], Awaitable[T]]) -> T:
         """The same for one of many requests."""
-        now = asyncio.get_running_loop().time()
-        turn = max(now, self._next_turn)
-        self._next_turn = turn + REQUEST_SECONDS
-        await asyncio.sleep(turn - now)
+        await self._wait_for_turn()
         return await self.insist(request)
+
+    async def unhurried(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Such requests join the queue one at a time, so that hundreds of them hold up no other."""
+        async with self._outer_queue:
+            await self._wait_for_turn()
+        return await self.insist(request)
+
+    def leave_room_for_answer(self) -> None:
+        self._next_turn = max(self._next_turn, time.monotonic()) + TURNS_OF_AN_ANSWER * REQUEST_SECONDS
+
+    async def _wait_for_turn(self) -> None:
+        async with self._queue:
+            while (early := self._next_turn - time.monotonic()) > 0:  # noqa: ASYNC110, as it can be put off
+                await asyncio.sleep(early)
+            self._next_turn = time.monotonic() + REQUEST_SECONDS
 
     async def add_roles(self, guild: discord.Guild, messages: Iterable[discord.Message]) -> None:
         """Messages from the history come without their authors' roles."""
@@ -66,3 +81,11 @@ async def page_before(
 ) -> list[discord.Message]:
     """Newest first."""
     return [message async for message in place.history(limit=limit, before=before)]
+
+
+async def archived_before(
+    parent: discord.TextChannel | discord.ForumChannel, last: discord.Thread | None, limit: int
+) -> list[discord.Thread]:
+    """The public ones, the last to be archived first."""
+    before = last.archive_timestamp if last else None
+    return [thread async for thread in parent.archived_threads(limit=limit, before=before)]
