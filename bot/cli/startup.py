@@ -1,6 +1,7 @@
 """Starting quickly."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 @contextmanager
 def importing() -> Iterator[None]:
     """Importing makes little garbage, and looking for it would take a fifth of the time."""
+    os.environ.setdefault("FROZENLIST_NO_EXTENSIONS", "1")  # or aiohttp's lists of hooks load C++'s library
     gc.disable()
     try:
         yield
