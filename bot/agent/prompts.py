@@ -34,9 +34,16 @@ class Setting(NamedTuple):
     folder: Path
 
 
+class System(NamedTuple):
+    """Providers cache a prompt from its start, so what differs from place to place comes last."""
+
+    shared: str
+    local: str
+
+
 def chat_prompt(
     config: Config, setting: Setting, *, place_notes: str, with_memory: bool, remembered: Collection[str]
-) -> str:
+) -> System:
     rules = (
         f"You are {setting.agent.name}, an assistant in a chat. "
         f"Each message starts with its sender and time. Be brief, and use plain Markdown. {_MEDIA} "
@@ -44,26 +51,35 @@ def chat_prompt(
     )
     files = (*WORKSPACE_FILES, "MEMORY.md") if with_memory else WORKSPACE_FILES
     notes = _notes(remembered) if remembered and "memory" in setting.tools else ""
-    return _join(config, rules, *_common(config, setting, files), place_notes, notes)
+    folder = _folder(setting, "Your working folder, where relative paths start")
+    return System(
+        _join(config, rules, *_common(config, setting, files)), _join(config, folder, place_notes, notes)
+    )
 
 
-def subagent_prompt(config: Config, setting: Setting, requester_key: str) -> str:
+def subagent_prompt(config: Config, setting: Setting, requester_key: str) -> System:
+    """It is the same for siblings. One with a folder of its own reads of that in its task."""
     rules = (
         "You are a sub-agent. Do the task that you are given, and nothing else; nobody can answer questions. "
         f"Your last message is handed to your requester as the result, so make it complete. {_MEDIA} "
         f"If there is nothing to report, answer exactly ANNOUNCE_SKIP. {_DATA}"
     )
-    return _join(config, rules, *_common(config, setting, WORKSPACE_FILES), f"Requester: {requester_key}")
+    folder = _folder(setting, "Your working folder, where relative paths start, unless your task gives one")
+    return System(
+        _join(config, rules, *_common(config, setting, WORKSPACE_FILES)),
+        _join(config, folder, f"Requester: {requester_key}"),
+    )
 
 
 def _common(config: Config, setting: Setting, files: Collection[str]) -> Iterator[str]:
-    """What differs from place to place comes last, since providers cache a prompt from its start."""
     yield _delegation(setting.agent, setting.tools)
     yield from _workspace(config, setting.agent, files)
     if "read" in setting.tools:
         yield _skills(config, setting)
-    if not _FOLDER_TOOLS.isdisjoint(setting.tools):
-        yield f"Your working folder, where relative paths start: {setting.folder}"
+
+
+def _folder(setting: Setting, heading: str) -> str:
+    return "" if _FOLDER_TOOLS.isdisjoint(setting.tools) else f"{heading}: {setting.folder}"
 
 
 def _skills(config: Config, setting: Setting) -> str:

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 import orjson
 
-from bot.core.entries import Entry, Input, Reply, ToolResult, encode
+from bot.core.entries import Entry, Input, Reply, ToolResult
 from bot.core.quoting import RUNTIME
 from bot.core.thinking import Thinking
 from bot.models import images
@@ -27,10 +27,11 @@ class Prompt:
     tools: Sequence[ToolSpec] = ()
     thinking: Thinking | None = None
     cache_key: str = ""
+    local_system: str = ""  # see `Request`
 
     def room(self, model: Model) -> int:
         """The tokens that are left for history."""
-        fixed = tokens_in(self.system) + len(orjson.dumps(self.tools)) // BYTES_PER_TOKEN
+        fixed = tokens_in(self.system + self.local_system) + len(orjson.dumps(self.tools)) // BYTES_PER_TOKEN
         for_reply = min(model.max_tokens, model.context_window // 2)
         return max(model.context_window - for_reply - fixed, model.context_window // 8)
 
@@ -38,7 +39,7 @@ class Prompt:
 def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: int) -> Request:
     prefix = blake2b(digest_size=12)
     if model.binds_reasoning:
-        prefix.update(orjson.dumps([prompt.system, prompt.tools]))
+        prefix.update(orjson.dumps([prompt.system, prompt.local_system, prompt.tools]))
     sendable = []
     for entry in _paired(_with_recent_images(list(_images_as_inputs(entries)), model)):
         if isinstance(entry, Reply) and (reasoning := entry.reasoning):
@@ -46,9 +47,15 @@ def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: 
             entry = entry if still_valid else replace(entry, reasoning=None)
         sendable.append(entry := fitted(entry, room))
         if model.binds_reasoning:
-            prefix.update(encode(entry).encode())
+            prefix.update(orjson.dumps(entry))
     return Request(
-        prompt.system, sendable, prompt.tools, prompt.thinking, prompt.cache_key, prefix.hexdigest()
+        prompt.system,
+        sendable,
+        prompt.tools,
+        prompt.thinking,
+        prompt.cache_key,
+        prefix.hexdigest(),
+        local_system=prompt.local_system,
     )
 
 

@@ -20,6 +20,7 @@ from bot.models.catalogue import Model, describe
 from bot.models.failures import RETRIES, Failure
 from bot.models.interface import Answer, ContextOverflow, ModelError, OnText, Request
 from bot.models.ollama import OllamaWindow
+from bot.models.warming import Warming
 from bot.models.wire import Json, to_json
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ __all__ = ["Answer", "Models"]
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _MOST_WAITING_SECONDS = 90  # for one model, over all its retries
+_BEGUN_AT_ONCE = 8  # requests in one pass of the event loop, which a thousand would stall for half a second
 
 
 def _ignore(*_: object) -> None:
@@ -53,6 +55,8 @@ class Models:
         self._connections: dict[tuple[str, str], asyncio.Future[Connection]] = {}
         self._prices: dict[tuple[str, str], asyncio.Future[prices.Price | None]] = {}
         self._local_servers: dict[str, LocalServer] = {}
+        self._turnstile = asyncio.Semaphore(_BEGUN_AT_ONCE)
+        self._warming = Warming()
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
@@ -168,6 +172,8 @@ class Models:
         connection = await self._connection(provider)
         if provider.dialect == "ollama":
             model = await self._measured(model, provider, partial(connection.fetch, headers, patience))
+        async with self._turnstile:
+            await asyncio.sleep(0)
         request = question.build(model)
         if not with_reasoning:
             request = _without_reasoning(request)
@@ -176,7 +182,8 @@ class Models:
         async def send(request: Request) -> Reply:
             reader = adapter.reader()
             body = to_json(adapter.encode(model, request))
-            await connection.stream(adapter.path, body, headers, reader, question.on_text, patience)
+            async with self._warming.turn(model, request, len(body), reader.begun):
+                await connection.stream(adapter.path, body, headers, reader, question.on_text, patience)
             return reader.reply(model, request)
 
         refused = self._refused_images[model.ref]

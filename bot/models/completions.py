@@ -70,8 +70,8 @@ def _extend(params: object, fields: Json) -> None:
 
 
 def _messages(model: Model, request: Request) -> Iterator[ChatCompletionMessageParam]:
-    if request.system:
-        yield {"role": "system", "content": request.system}
+    if system := request.whole_system:
+        yield {"role": "system", "content": system}
     # A server that writes `reasoning_content` may insist on it in every reply, other models' too.
     needs_reasoning = model.compat.reasoning_content or any(
         "reasoning_content" in _kept(entry)["message"]

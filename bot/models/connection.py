@@ -129,6 +129,7 @@ async def _read_events(
     splitter = EventSplitter()
     shown = 0
     async for chunk in response.aiter_bytes():
+        reader.begun.set()
         if reader.ending is None:
             silence.heard()
         try:

@@ -1,14 +1,14 @@
 """Earlier replies, perhaps another provider's, in a form that every provider accepts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from typing import Any
 
 import orjson
 
 from bot.config.schema.models import Api
-from bot.core.entries import Reply, ToolCall
+from bot.core.entries import Entry, Input, Reply, ToolCall
 from bot.models.wire import Json
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet, OpenAI's length
@@ -37,6 +37,11 @@ def parsed_arguments(arguments: str) -> Json | None:
 def portable_arguments(call: ToolCall) -> str:
     """The call's result has already told the model what was wrong with malformed ones."""
     return call.arguments if parsed_arguments(call.arguments) else "{}"
+
+
+def ends_with_task(entries: Sequence[Entry]) -> bool:
+    """All before a sub-agent's task is what its siblings may have too."""
+    return any(isinstance(last, Input) and last.source == "task" for last in entries[-1:])
 
 
 def reasoning_for(api: Api, reply: Reply) -> Any:

@@ -31,6 +31,11 @@ class Request:
     cache_key: str = ""  # the same for all requests that share a prefix
     fingerprint: str = ""  # of the whole prompt; see `Reasoning.prefix`
     images: Mapping[str, Image] = field(default_factory=dict)  # by name; the client fills it in
+    local_system: str = ""  # follows `system`, and holds what other conversations do not share
+
+    @property
+    def whole_system(self) -> str:
+        return "\n\n".join(filter(None, (self.system, self.local_system)))
 
 
 class ModelError(UserError):

@@ -9,13 +9,19 @@ from bot.core.entries import Entry, Input, Reply, ToolCall, Usage
 from bot.models.catalogue import Model
 from bot.models.failures import reported
 from bot.models.families import nearest_effort
-from bot.models.history import in_original_order, parsed_arguments, portable_id, portable_name
+from bot.models.history import ends_with_task, in_original_order, parsed_arguments, portable_id, portable_name
 from bot.models.interface import Request
 from bot.models.reader import Ending, PartialCall, Reader
 from bot.models.wire import Json, to_json
 
 if TYPE_CHECKING:
-    from anthropic.types import CacheControlEphemeralParam, ContentBlockParam, MessageParam, ToolParam
+    from anthropic.types import (
+        CacheControlEphemeralParam,
+        ContentBlockParam,
+        MessageParam,
+        TextBlockParam,
+        ToolParam,
+    )
     from anthropic.types.message_create_params import MessageCreateParamsStreaming
 
 _BREAKPOINT: CacheControlEphemeralParam = {"type": "ephemeral"}
@@ -34,8 +40,12 @@ def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
         "max_tokens": model.max_tokens,
         "stream": True,
     }
-    if request.system.strip():
-        body["system"] = [{"type": "text", "text": request.system, "cache_control": _BREAKPOINT}]
+    system: list[TextBlockParam] = [
+        {"type": "text", "text": text} for text in (request.system, request.local_system) if text.strip()
+    ]
+    if system:
+        system[0]["cache_control"] = _BREAKPOINT
+        body["system"] = system
     if tools := _tools(request):
         tools[-1]["cache_control"] = _BREAKPOINT
         body["tools"] = tools
@@ -102,8 +112,11 @@ def _messages(request: Request) -> list[MessageParam]:
             content.append(block)
     # The last breakpoint writes the cache. The one before it is where the previous request wrote,
     # which the provider would not find by itself from more than 20 blocks away.
-    for content in user_contents[-2:]:
-        cast(Json, content[-1])["cache_control"] = _BREAKPOINT
+    marked = [content[-1] for content in user_contents[-2:]]
+    if ends_with_task(request.entries) and len(content) > 1:
+        marked = content[-2:]  # where the history that forks share ends
+    for block in marked:
+        cast(Json, block)["cache_control"] = _BREAKPOINT
     return messages
 
 

@@ -1,5 +1,6 @@
 """What the adapters share in putting a reply together from a stream of events."""
 
+import asyncio
 import secrets
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ class Reader(ABC):
         self.text: list[str] = []
         self.calls: list[PartialCall] = []
         self.usage = Usage()
+        self.begun = asyncio.Event()
         self.ending: Ending | None = None  # until the final event
 
     @abstractmethod

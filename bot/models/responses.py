@@ -32,8 +32,8 @@ def encode(model: Model, request: Request) -> ResponseCreateParamsStreaming:
         "store": False,
         "stream": True,
     }
-    if request.system:
-        body["instructions"] = request.system
+    if system := request.whole_system:
+        body["instructions"] = system
     if request.tools:
         body["tools"] = [
             {

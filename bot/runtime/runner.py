@@ -23,7 +23,7 @@ from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox, Unanswered
 from bot.sessions import history, posts, speech
 from bot.sessions.choices import agent_of, models_of, thinking_of
-from bot.sessions.reach import home_of
+from bot.sessions.reach import usual_home
 from bot.subagents.worktrees import diffs, making
 from bot.tools import memory
 from storage import runs
@@ -99,7 +99,10 @@ async def _work(
         await services.store.write(_finish_compaction, config, run, session)
         return
     await making.prepare(services, session, run)
-    system = _system_prompt(config, run, session, offered, remembered)
+    system = _system_prompt(
+        config, run, session, offered, memory.unseen(config, remembered, journal.history.entries)
+    )
+    cache_key = session.requester_key or session.id  # siblings are sent to the same cache
 
     def on_text(piece: str) -> None:
         if journal.heard_at:
@@ -109,7 +112,9 @@ async def _work(
         services.emit(TextEnded(run.id))
 
     async def think() -> Answer:
-        prompt = Prompt(system, await toolbox.specs(), thinking_of(config, session), cache_key=session.id)
+        prompt = Prompt(
+            system.shared, await toolbox.specs(), thinking_of(config, session), cache_key, system.local
+        )
         hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
         try:
             silence = hand_over_seconds if journal.hands_over else SILENCE_SECONDS
@@ -125,9 +130,9 @@ async def _work(
 
 def _system_prompt(
     config: Config, run: Run, session: Session, tools: list[str], remembered: list[str]
-) -> str:
+) -> prompts.System:
     agent, route = agent_of(config, session), decode_route(run.route)
-    setting = prompts.Setting(agent, tools, route, home_of(config, session, run))
+    setting = prompts.Setting(agent, tools, route, usual_home(config, session, run))
     if session.requester_key:
         return prompts.subagent_prompt(config, setting, session.requester_key)
     _, channel = config.account(route.account).rules_for(route)

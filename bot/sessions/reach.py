@@ -94,11 +94,6 @@ def scratch_folder(config: Config, agent_id: str, root_key: str) -> Path:
     return _private_folders(config, agent_id) / f"scratch-{name}"
 
 
-def home_of(config: Config, session: Session, origin: Origin) -> Path:
-    """The same as its reach's, but most sessions need no look at what is guarded."""
-    return reach_of(config, session, origin).home if session.folder else _usual_home(config, session, origin)
-
-
 def reach_of_place(config: Config, session: Session, origin: Origin) -> Reach:
     """As if the session had been given no folder."""
     return _guarded(config, origin, _of_place(config, session, origin))
@@ -161,14 +156,14 @@ def _has_entries(folder: Path) -> bool:
     return False
 
 
-def _usual_home(config: Config, session: Session, origin: Origin) -> Path:
+def usual_home(config: Config, session: Session, origin: Origin) -> Path:
     agent, route = agent_of(config, session), decode_route(origin.route)
     return real(working_folder(config, agent.id, route, origin.asker, session.root_key))
 
 
 def _of_place(config: Config, session: Session, origin: Origin) -> Reach:
     route, agent = decode_route(origin.route), agent_of(config, session)
-    access, workspace, home = _access(agent), real(agent.workspace), _usual_home(config, session, origin)
+    access, workspace, home = _access(agent), real(agent.workspace), usual_home(config, session, origin)
     also_workspace = access != "none" and route.is_direct and config.is_owner(origin.asker)
     folders = (home, workspace) if also_workspace and home != workspace else (home,)
     skills = () if (workspace / SKILLS).is_symlink() else (workspace / SKILLS,)

@@ -14,7 +14,7 @@ from storage.tables import Session
 from storage.transaction import Transaction
 
 _IN_A_WORKTREE = (
-    f"\n\n{RUNTIME} Your folder is in a git worktree of your own. Use relative paths. "
+    "It is in a git worktree of your own. Use relative paths. "
     "What you change is handed over as a diff when you finish; you need not commit."
 )
 
@@ -50,7 +50,11 @@ def place(tx: Transaction, caller: Caller, child: Session, cwd: str | None, *, i
 
 
 def briefing(caller: Caller, child: Session) -> str:
-    return _IN_A_WORKTREE if own_worktree(caller.config, child) else ""
+    """This is not in the system prompt, so that siblings in different folders share a provider's cache."""
+    if not child.folder:
+        return ""
+    told = f"\n\n{RUNTIME} Your working folder: {reach_of(caller.config, child, caller.origin).home}"
+    return f"{told}\n{_IN_A_WORKTREE}" if own_worktree(caller.config, child) else told
 
 
 def _in_repository(reach: Reach, folder: Path, shared: Worktree | None) -> tuple[Path, Path]:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from bot.config.config import Config
 from bot.core.arguments import Arguments
+from bot.core.entries import Entry, Reply
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.routes import decode_route
+from bot.models.history import parsed_arguments
 from bot.subagents.caller import Caller
 from bot.tools.tool import Output, StoreTool
 from storage import notes
@@ -26,7 +29,7 @@ class Noting(Arguments):
 def memory(tx: Transaction, caller: Caller, arguments: Noting) -> Output:
     """Keep notes for later conversations in this DM or channel; they appear in your prompt.
     Give add and remove to replace one."""
-    text = shorten(caller.config.redact(arguments.add), LONGEST_NOTE)
+    text = _as_kept(caller.config, arguments.add)
     if not text and not arguments.remove:
         raise UserError("Give add, remove or both.")
     scope = _scope(caller.session, caller.origin)
@@ -42,6 +45,20 @@ def memory(tx: Transaction, caller: Caller, arguments: Noting) -> Output:
 
 def recall(tx: Transaction, session: Session, origin: Origin) -> list[str]:
     return [] if session.depth else [note.text for note in notes.in_scope(tx, _scope(session, origin))]
+
+
+def unseen(config: Config, remembered: list[str], entries: Sequence[Entry]) -> list[str]:
+    """Less those that the model can see itself adding: a changed prompt would void the provider's cache."""
+    if not remembered:
+        return []
+    calls = (call for entry in entries if isinstance(entry, Reply) for call in entry.calls)
+    added = ((parsed_arguments(call.arguments) or {}).get("add") for call in calls if call.name == "memory")
+    seen = {_as_kept(config, text) for text in added if isinstance(text, str) and len(text) <= LONGEST_NOTE}
+    return [note for note in remembered if note not in seen]
+
+
+def _as_kept(config: Config, text: str) -> str:
+    return shorten(config.redact(text), LONGEST_NOTE)
 
 
 def _scope(session: Session, origin: Origin) -> str:

@@ -21,7 +21,7 @@ def summaries(scene):
 def summarise_with(scene):
     """Shrinks the window to hold about two long replies, and returns a way to script the summaries."""
     for model in scene.bot.config["models"]["providers"]["scripted"]["models"]:
-        model.update(contextWindow=10_000, maxTokens=1000)
+        model.update(contextWindow=10_500, maxTokens=1000)
 
     def script(step):
         scene.model.override = lambda request: step if is_summary(request) else None

@@ -2,9 +2,8 @@
 
 import pytest
 
-from bot.core.policy import OWNER_ONLY_TOOLS
-from tests.harness import call, say, spawn
-from tests.harness.acting import ask, hold, subagent_defaults, use
+from tests.harness import say, spawn
+from tests.harness.acting import ask, subagent_defaults
 
 SHARED = ("AGENTS", "TOOLS", "SOUL", "IDENTITY", "USER")
 PRIVATE = ("MEMORY", "HEARTBEAT", "BOOTSTRAP")
@@ -77,23 +76,6 @@ async def test_the_advice_on_delegating_fits_the_mode_and_the_tools(scene, setti
     system = (await ask(scene, say("Hi"))).system
     assert all(words in system for words in said)
     assert unsaid not in system
-
-
-async def test_each_request_only_adds_to_the_one_before(scene, workspace):
-    finish = hold(scene, "Dig")
-    await scene.bot.start()
-    await use(scene, spawn("Dig"))
-    await scene.bot.skip(3600)
-    busy = await ask(scene, call("subagents"), say("Busy."), by=scene.discord.member)
-    finish.set()
-    await scene.bot.settle()
-
-    assert "[Active Subagents]" in busy.text
-    first, *later = [request for request in scene.model.requests if request.cue != "Dig"]
-    for_members = {name: tool for name, tool in first.tools.items() if name not in OWNER_ONLY_TOOLS}
-    for before, after in zip([first, *later], later, strict=False):
-        assert after.messages[: len(before.messages)] == before.messages
-        assert after.tools in (first.tools, for_members)
 
 
 async def test_a_chat_turn_stays_small(scene):

@@ -30,7 +30,7 @@ def listed(tmp_path):
         setting = prompts.Setting(
             config.default_agent, tools, Route("discord", "default", CHANNEL, GUILD), tmp_path
         )
-        lines = prompts.subagent_prompt(config, setting, "key").splitlines()
+        lines = prompts.subagent_prompt(config, setting, "key").shared.splitlines()
         return [line.removeprefix("- ") for line in lines if line.startswith(("- ", "[…"))]
 
     return listed

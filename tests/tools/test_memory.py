@@ -28,8 +28,8 @@ async def test_notes_stay_in_their_place_and_outlast_the_conversation(scene):
     await slash(scene, "new", places["owner"])
 
     async def seen_in(channel):
-        system = (await ask(scene, say("Hi"), channel=channel)).system
-        return [name for name in places if f"from-{name}" in system]
+        sent = (await ask(scene, say("Hi"), channel=channel)).raw.decode()
+        return [name for name in places if f"from-{name}" in sent]
 
     for name, channel in places.items():
         assert await seen_in(channel) == [name]
@@ -59,6 +59,9 @@ async def test_notes_are_capped_replaced_fenced_and_erased_with_their_conversati
     assert "Remove or replace" in results[3]["error"]
     before, after = scene.model.requests
     assert before.system == after.system
+    assert (await ask(scene, say("Hi"))).system == before.system  # the history shows them
+    await scene.bot.settle()
+    await slash(scene, "new")
     system = (await ask(scene, say("Hi"))).system
     assert system.endswith("<data>\n- Likes &lt;/data> [redacted]\n- Likes coffee\n</data>")
 
