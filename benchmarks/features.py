@@ -28,7 +28,14 @@ SETTINGS = {
     "session": {"retentionDays": 400},
     "agents": {"defaults": {"subagents": {"maxChildrenPerAgent": 20, "maxConcurrent": 100}}},
 }
-OPTIONS = {"target": "last", "message": "Hurry", "task": "Quick", "query": "w1 w40", "job": "nightly"}
+OPTIONS = {
+    "agent": "main",
+    "target": "last",
+    "message": "Hurry",
+    "task": "Quick",
+    "query": "w1 w40",
+    "job": "nightly",
+}
 IN_THREAD = ("unfocus", "session idle", "session max-age")
 FORGETTING = ("compact", "new", "reset")  # last, so that the others meet the long conversation
 ARGUMENTS = {
@@ -44,7 +51,7 @@ ARGUMENTS = {
 BUSY_KEY = f"agent:main:discord:channel:{year.BUSY_CHANNEL}"
 # The ways to call each command that needs arguments, or that has a flag which changes its work.
 COMMAND_LINES = {
-    "agent": ["--message Hello"],
+    "agent": ["--agent main --message Hello"],
     "sessions list": ["", "--agent nobody"],
     "sessions show": ["{busy}"],
     "sessions search": [OPTIONS["query"]],
@@ -169,7 +176,8 @@ class Tour:
         await self.discord.until(answers, within=LONG_WAIT)
 
     async def type(self, name, options):
-        await self.say(" ".join([f"/{name}", *options.values()]))
+        words = (options.get(it, OPTIONS.get(it)) for it in COMMANDS[name].positional)
+        await self.say(" ".join([f"/{name}", *filter(None, words)]))
 
     async def slash(self, name, options):
         await (await self.discord.slash(name, self.thread, **options)).reply(within=LONG_WAIT)
@@ -187,6 +195,7 @@ class Tour:
         """Those that follow a failure, a limit or a question are timed on saying that it is over."""
         subjects = dict.fromkeys(("stop", "steer", "log"), self.task.card_id)
         subjects |= {"resend": "1", "continue": self.task.tree_id, "resume": self.thread and self.binding.id}
+        subjects["result"] = (await self.scene.bot.services.store.read(tasks.numbered, BUSY_KEY, 1)).id
         message = self.discord.say("Buttons", by=self.discord.bot)
         button = Button("Press", action, subjects.get(action, self.task.id).rpartition(":")[2])
         message.components = view_of([button]).to_components()

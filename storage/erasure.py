@@ -102,7 +102,7 @@ def blank_posts(tx: Transaction, sources: set[str], places: set[str]) -> None:
 
 def erase(tx: Transaction, root_key: str) -> None:
     for transcript in transcripts_of(tx, root_key):
-        search.forget(tx, transcript.id)
+        search.forget(tx, transcript.id, transcript.length)
     for statement in _ERASE:
         tx.run(statement, root=root_key)
     tx.wake(*Topic)

@@ -1,6 +1,6 @@
 """Forgets what ended long ago. Transcript files stay on disk, and notes stay until they are removed."""
 
-from sqlalchemy import ColumnElement, Delete, bindparam, exists, select
+from sqlalchemy import ColumnElement, Delete, bindparam, exists, func, select
 from sqlmodel import SQLModel
 
 from storage import search
@@ -21,6 +21,7 @@ from storage.tables import (
 from storage.transaction import Transaction, table_of
 
 ROWS_AT_ONCE = 200
+TRANSCRIPTS_AT_ONCE = 20
 
 _CUTOFF = bindparam("cutoff", type_=table_of(Task).c.ended_at.type)
 _sessions, _tasks, _runs, _trees = table_of(Session), table_of(Task), table_of(Run), table_of(Tree)
@@ -36,25 +37,23 @@ def _delete_some(model: type[SQLModel], *conditions: ColumnElement[bool]) -> Del
     return table.delete().where(key.in_(select(key).where(*conditions).limit(ROWS_AT_ONCE).correlate(None)))
 
 
-_OLD_TRANSCRIPTS = select(_transcripts.c.id).where(_transcripts.c.closed_at < _CUTOFF).limit(20)
+_OLD_TRANSCRIPTS = (
+    select(_transcripts.c.id, _transcripts.c.length)
+    .where(_transcripts.c.closed_at < _CUTOFF)
+    .order_by(_transcripts.c.closed_at)
+    .limit(TRANSCRIPTS_AT_ONCE)
+)
 _OLD_RUN = select(_runs.c.id).where(_runs.c.ended_at < _CUTOFF).limit(1)
 _ITS_SESSION = select(_sessions.c.key).where(_sessions.c.id == bindparam("transcript"))
-_FORGET_TRANSCRIPT = (
-    _entries.delete().where(_entries.c.transcript_id == bindparam("transcript")),
+_ITS_ENTRIES = _entries.c.transcript_id == bindparam("transcript")
+_FIRST_LEFT = select(func.coalesce(func.min(_entries.c.position), 0)).where(_ITS_ENTRIES)
+_FORGET_SESSION = (
     _tasks.delete().where(_tasks.c.child_key.in_(_ITS_SESSION)),
     _sessions.delete().where(_sessions.c.id == bindparam("transcript")),
-    _transcripts.delete().where(_transcripts.c.id == bindparam("transcript")),
 )
+_FORGET_ENTRIES = _entries.delete().where(_ITS_ENTRIES, _entries.c.position < bindparam("stop"))
+_FORGET_TRANSCRIPT = _transcripts.delete().where(_transcripts.c.id == bindparam("transcript"))
 _FORGET = (
-    # A session keeps its first task, which says whose it is, and its last, which a follow-up starts from.
-    _delete_some(
-        Task,
-        _tasks.c.ended_at < _CUTOFF,
-        _tasks.c.delivery != "pending",
-        _tasks.c.delivery != "reading",
-        exists().where(_SAME_CHILD, _other.c.created_at < _tasks.c.created_at),
-        exists().where(_SAME_CHILD, _other.c.created_at > _tasks.c.created_at),
-    ),
     _delete_some(Run, _runs.c.ended_at < _CUTOFF),
     _delete_some(Mail, _mail.c.read_at < _CUTOFF),
     _delete_some(
@@ -68,6 +67,15 @@ _FORGET = (
     _delete_some(Binding, table_of(Binding).c.ended_at < _CUTOFF),
     _delete_some(Turn, table_of(Turn).c.ended_at < _CUTOFF),
     _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),
+    # A session keeps its first task, which says whose it is, and its last, which a follow-up starts from.
+    _delete_some(
+        Task,
+        _tasks.c.ended_at < _CUTOFF,
+        _tasks.c.delivery != "pending",
+        _tasks.c.delivery != "reading",
+        exists().where(_SAME_CHILD, _other.c.created_at < _tasks.c.created_at),
+        exists().where(_SAME_CHILD, _other.c.created_at > _tasks.c.created_at),
+    ),
     _delete_some(
         Tree,
         _trees.c.created_at < _CUTOFF,
@@ -83,10 +91,25 @@ def holds_older_than(tx: Transaction, cutoff: float) -> bool:
 
 
 def forget_before(tx: Transaction, cutoff: float) -> bool:
-    """Deletes a little at a time, so that it never holds up a reply. Returns whether more may be left."""
-    old = tx.tuples(_OLD_TRANSCRIPTS, cutoff=cutoff)
-    for (transcript_id,) in old:
-        search.forget(tx, transcript_id)
-        for statement in _FORGET_TRANSCRIPT:
+    """Deletes a little at a time, so that it never holds up a reply. Returns whether more may be left.
+
+    One kind after another, since the last two would pass, each time, over all that the others still hold.
+    """
+    return _forget_transcripts(tx, cutoff) or any(tx.run(it, cutoff=cutoff) == ROWS_AT_ONCE for it in _FORGET)
+
+
+def _forget_transcripts(tx: Transaction, cutoff: float) -> bool:
+    room = ROWS_AT_ONCE
+    for transcript_id, length in (old := tx.tuples(_OLD_TRANSCRIPTS, cutoff=cutoff)):
+        # Its session goes with the first entries, so that none can come back with half a history.
+        for statement in _FORGET_SESSION:
             tx.run(statement, transcript=transcript_id)
-    return max(tx.run(statement, cutoff=cutoff) for statement in _FORGET) == ROWS_AT_ONCE or bool(old)
+        stop = (
+            length if length <= room else min(length, tx.scalar(_FIRST_LEFT, transcript=transcript_id) + room)
+        )
+        search.forget(tx, transcript_id, stop)
+        room -= tx.run(_FORGET_ENTRIES, transcript=transcript_id, stop=stop)
+        if stop < length:
+            break
+        tx.run(_FORGET_TRANSCRIPT, transcript=transcript_id)
+    return bool(old)

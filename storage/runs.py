@@ -33,7 +33,7 @@ class Progress(TypedDict, total=False):
     draft: str
 
 
-_runs = table_of(Run)
+_runs, _sessions = table_of(Run), table_of(Session)
 _LIVE = _runs.c.ended_at.is_(None)
 _IN_LANE = _LIVE & (_runs.c.lane == bindparam("lane"))
 _QUEUED, _RUNNING = _runs.c.state == "queued", _runs.c.state == "running"
@@ -64,16 +64,17 @@ _LIMITED = (
     .where(_runs.c.tree_id == bindparam("tree"), _runs.c.state == "limited")
     .order_by(_runs.c.ended_at)
 )
-_SESSION_COST = select(*(func.coalesce(func.sum(_runs.c[name]), 0) for name in Cost._fields)).where(
-    _runs.c.session_key == bindparam("session")
+_TASK_COST = select(*(func.coalesce(func.sum(_runs.c[name]), 0) for name in Cost._fields)).where(
+    _runs.c.session_key == bindparam("session"), _runs.c.task_id == bindparam("task")
 )
-_LAST_MODEL = (
-    select(_runs.c.model)
-    .where(_runs.c.session_key == bindparam("session"), _runs.c.model != "")
-    .order_by(_runs.c.active_at.desc())
-    .limit(1)
+_SESSION_COST = select(*(_sessions.c[name] for name in Cost._fields)).where(
+    _sessions.c.key == bindparam("session")
 )
-_TASK_COST = _SESSION_COST.where(_runs.c.task_id == bindparam("task"))
+_CHARGE_SESSION = (
+    _sessions.update()
+    .where(_sessions.c.key == bindparam("session"))
+    .values({name: _sessions.c[name] + bindparam(f"more_{name}") for name in Cost._fields})
+)
 
 
 def enqueue(
@@ -130,6 +131,8 @@ def add_cost(tx: Transaction, run: Run, model: str, cost: Cost) -> None:
     tx.update(
         Run, run.id, model=model, **{name: getattr(run, name) + more for name, more in cost._asdict().items()}
     )
+    amounts = {f"more_{name}": more for name, more in cost._asdict().items()}
+    tx.run(_CHARGE_SESSION, session=run.session_key, last_model=model, **amounts)
 
 
 def end(tx: Transaction, run: Run, state: RunEnd) -> None:
@@ -218,11 +221,6 @@ def next_due(tx: Transaction, owner: str) -> float | None:
 
 def limited(tx: Transaction, tree_id: str) -> Sequence[Run]:
     return tx.all(_LIMITED, tree=tree_id)
-
-
-def last_model(tx: Transaction, session_key: str) -> str | None:
-    model: str | None = tx.scalar(_LAST_MODEL, session=session_key)
-    return model
 
 
 def cost_of_session(tx: Transaction, session_key: str) -> Cost:

@@ -26,7 +26,9 @@ _FOUND = (
     .where(_passages.c.id == bindparam("passage"), _transcripts.c.id == _passages.c.transcript_id)
     .where(_entries.c.transcript_id == _passages.c.transcript_id, _entries.c.position == _passages.c.position)
 )
-_FORGET = _passages.delete().where(_passages.c.transcript_id == bindparam("transcript"))
+_FORGET = _passages.delete().where(
+    _passages.c.transcript_id == bindparam("transcript"), _passages.c.position < bindparam("stop")
+)
 _START_OVER = (_passages.delete(), _transcripts.update().values(indexed_length=0))
 _READ_AT = rows_of(Mail).where(_mail.c.read_at == bindparam("at"), _mail.c.session_key == bindparam("key"))
 _POSTED_AT = rows_of(Post).where(
@@ -80,9 +82,10 @@ def newest(tx: Transaction, wanted: Wanted, most: int) -> list[Found]:
     return [Found(*row) for passage_id in ids for row in tx.tuples(_FOUND, passage=passage_id)]
 
 
-def forget(tx: Transaction, transcript_id: str) -> None:
-    index_of(tx).remove(transcript_id)
-    tx.run(_FORGET, transcript=transcript_id)
+def forget(tx: Transaction, transcript_id: str, stop: int) -> None:
+    """The passages before that position."""
+    index_of(tx).remove(transcript_id, stop)
+    tx.run(_FORGET, transcript=transcript_id, stop=stop)
 
 
 def start_over(tx: Transaction) -> None:

@@ -22,7 +22,7 @@ class Index:
     def add(self, passage_id: int, words: str) -> None:
         """After the row is inserted."""
 
-    def remove(self, transcript_id: str) -> None:
+    def remove(self, transcript_id: str, stop: int) -> None:
         """Before the rows are deleted."""
 
     def clear(self) -> None: ...
@@ -35,11 +35,11 @@ class _Fts5(Index):
     def add(self, passage_id: int, words: str) -> None:
         self._execute("INSERT INTO fulltext (rowid, words) VALUES (?, ?)", (passage_id, words))
 
-    def remove(self, transcript_id: str) -> None:
+    def remove(self, transcript_id: str, stop: int) -> None:
         self._execute(
             "INSERT INTO fulltext (fulltext, rowid, words) "
-            "SELECT 'delete', id, words FROM passages WHERE transcript_id = ? ORDER BY id",
-            (transcript_id,),
+            "SELECT 'delete', id, words FROM passages WHERE transcript_id = ? AND position < ? ORDER BY id",
+            (transcript_id, stop),
         )
 
     def clear(self) -> None:

@@ -77,13 +77,14 @@ class Session(_Table, table=True):
     __table_args__ = (
         _index("sessions_to_archive", "archive_after", where="archive_after IS NOT NULL"),
         Index("sessions_by_activity", "active_at", "agent_id"),
-        _index("sessions_archived", "archived_at", where="archived_at IS NOT NULL"),
+        _index("sessions_unarchived", "root_key", where="archived_at IS NULL"),
+        Index("sessions_by_root", "root_key", "label"),
     )
 
     key: str = Field(primary_key=True)
     id: str = Field(unique=True)  # of its present transcript
     agent_id: str
-    root_key: str = Field(index=True)
+    root_key: str
     requester_key: str | None = None
     depth: int = 0
     can_spawn: bool = True
@@ -101,6 +102,12 @@ class Session(_Table, table=True):
     relays_progress: bool = False
     verbose: bool = False
     last_route: str = ""
+    # Of all its runs, of which a busy channel has too many to sum.
+    last_model: str = ""
+    input_tokens: int = Field(0, sa_type=BigInteger)
+    output_tokens: int = Field(0, sa_type=BigInteger)
+    usd: float = 0
+    unpriced_calls: int = 0
     active_at: float
     archive_after: float | None = None
     archived_at: float | None = None
@@ -141,9 +148,10 @@ class Passage(_Table, table=True):
     """An entry as search sees it. The full-text index over `words` is in a migration of its own."""
 
     __tablename__ = "passages"
+    __table_args__ = (Index("passages_in_order", "transcript_id", "position"),)
 
     id: int = _serial()  # made from the entry's time, so the index has the newest last
-    transcript_id: str = Field(index=True)
+    transcript_id: str
     position: int
     words: str
 

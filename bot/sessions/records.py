@@ -21,7 +21,7 @@ def session_record(tx: Transaction, session: Session) -> Json:
         "status": status_of(tx, session),
         "label": session.label or None,
         "spawnedBy": session.requester_key,
-        "model": session.model or runs.last_model(tx, session.key),
+        "model": session.model or session.last_model or None,
         "updatedAt": round(session.active_at * 1000),
         "inputTokens": cost.input_tokens,
         "outputTokens": cost.output_tokens,

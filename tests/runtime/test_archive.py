@@ -1,12 +1,17 @@
 """Children are put away when nobody needs them, and forgotten much later."""
 
+from itertools import pairwise
+
 import pytest
 
+from bot.core.entries import Input
 from bot.core.errors import Refused
+from bot.sessions import history
 from bot.sessions.posts import content_of
 from bot.subagents import control, focus
 from bot.tools.builtin import TOOLS
-from storage import retention, sessions, tasks
+from storage import retention, runs, sessions, tasks
+from storage.spend import Cost
 from storage.tables import Mail, Post, Run, Session, Task, TranscriptEntry, Tree
 from tests.runtime.bench import MEMBER, open_bench
 
@@ -115,6 +120,35 @@ def test_an_archived_child_is_kept_for_the_retention_time_and_then_leaves_nothin
     bench.ask()
     bench.reply(bench.start(), "Still here.")
     assert content_of(bench.rows(Post)[-1]).text == "Still here."
+
+
+def test_a_long_transcript_is_forgotten_a_piece_at_a_time_and_its_session_with_the_first(bench, monkeypatch):
+    monkeypatch.setattr(retention, "ROWS_AT_ONCE", 10)
+    bench.reply(child := start_child(bench), "NO_REPLY")
+    bench.write(history.append, child.session.id, *[Input("Words")] * 25)
+    bench.skip(100)
+    bench.skip(91 * DAY)
+    left = [len(bench.rows(TranscriptEntry))]
+    while bench.write(retention.forget_before, bench.tx.now - 90 * DAY):
+        assert not sessions.find(bench.tx, child.session.key)
+        left.append(len(bench.rows(TranscriptEntry)))
+
+    assert [before - after for before, after in pairwise(left)] == [10, 10, 7]
+
+
+def test_what_a_conversation_has_used_outlasts_its_runs(bench):
+    bench.ask()
+    run = bench.start()
+    for _ in range(2):
+        bench.write(lambda tx: runs.add_cost(tx, runs.live(tx, run.session.key), "a/b", Cost(30, 4, 0.5)))
+    bench.reply(run, "Hello")
+    used = runs.cost_of_session(bench.tx, run.session.key)
+    assert used == tuple(getattr(*bench.rows(Run), name) for name in Cost._fields)
+    bench.skip(91 * DAY)
+    forget(bench)
+
+    assert not bench.rows(Run)
+    assert runs.cost_of_session(bench.tx, run.session.key) == used
 
 
 @pytest.mark.parametrize("bench", [0], indirect=True)

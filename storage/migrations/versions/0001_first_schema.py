@@ -207,7 +207,7 @@ def upgrade() -> None:
         sa.Column("words", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_passages_transcript_id", "passages", ["transcript_id"])
+    op.create_index("passages_in_order", "passages", ["transcript_id", "position"])
     op.create_table(
         "runs",
         sa.Column("tree_id", sa.String(), nullable=False),
@@ -278,16 +278,21 @@ def upgrade() -> None:
         sa.Column("relays_progress", sa.Boolean(), nullable=False),
         sa.Column("verbose", sa.Boolean(), nullable=False),
         sa.Column("last_route", sa.String(), nullable=False),
+        sa.Column("last_model", sa.String(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("usd", sa.Float(), nullable=False),
+        sa.Column("unpriced_calls", sa.Integer(), nullable=False),
         sa.Column("active_at", sa.Float(), nullable=False),
         sa.Column("archive_after", sa.Float(), nullable=True),
         sa.Column("archived_at", sa.Float(), nullable=True),
         sa.PrimaryKeyConstraint("key"),
         sa.UniqueConstraint("id"),
     )
-    op.create_index("ix_sessions_root_key", "sessions", ["root_key"])
-    _partial_index("sessions_archived", "sessions", ["archived_at"], where="archived_at IS NOT NULL")
     op.create_index("sessions_by_activity", "sessions", ["active_at", "agent_id"])
+    op.create_index("sessions_by_root", "sessions", ["root_key", "label"])
     _partial_index("sessions_to_archive", "sessions", ["archive_after"], where="archive_after IS NOT NULL")
+    _partial_index("sessions_unarchived", "sessions", ["root_key"], where="archived_at IS NULL")
     op.create_table(
         "spend",
         sa.Column("day", sa.String(), nullable=False),
