@@ -12,6 +12,7 @@ RUNTIME = "[Runtime]"
 SUMMARY = "[Summary]"
 HEADINGS = (SUBAGENT_TASK, SUBAGENT_RESULT, ACTIVE_SUBAGENTS, STEERING, RUNTIME, SUMMARY)
 
+_PIECE = 65_536  # characters at a time, so that other threads get their turn
 _INVISIBLE = "\0"
 # What Unicode normalisation leaves alone: other brackets, Cyrillic and Greek twins, and blank letters.
 _LOOK_ALIKES = {
@@ -57,13 +58,17 @@ def defuse(text: str) -> str:
     else:
         for hidden, shown in _HIDDEN_BRACKETS.items():
             text = text.replace(chr(hidden), shown)
-        skeleton = text.translate({ord(character): _plain(character) for character in set(text)})
+        skeleton = "".join(_skeleton(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
     edits = {tag.start(): "&lt;" for tag in _FENCE_TAG.finditer(skeleton)}
     for heading in _HEADING_TAG.finditer(skeleton):
         edits |= {heading.start(): "(", heading.end() - 1: ")"}
     if not edits:
         return text
     return "".join(edits.get(index, character) for index, character in enumerate(text))
+
+
+def _skeleton(text: str) -> str:
+    return text.translate({ord(character): _plain(character) for character in set(text)})
 
 
 @lru_cache(maxsize=4096)

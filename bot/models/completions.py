@@ -202,7 +202,7 @@ class CompletionsReader(Reader):
             return position
         if name != call.name or (call_id and call.id and call_id != call.id):
             return None
-        begins_anew = arguments[:1] in ("", "{") and parsed_arguments("".join(call.arguments)) is not None
+        begins_anew = arguments[:1] in ("", "{") and _is_whole(call.arguments)
         return None if begins_anew and (arguments or index is None) else position
 
     def reasoning(self) -> Json | None:
@@ -212,6 +212,12 @@ class CompletionsReader(Reader):
         if not message and not self._signatures:
             return None
         return {"message": message, "signatures": [self._signatures.get(at) for at in range(len(self.calls))]}
+
+
+def _is_whole(arguments: list[str]) -> bool:
+    """Their end is looked at first, which spares parsing all of them again for each fragment."""
+    last = next(filter(None, map(str.rstrip, reversed(arguments))), "")
+    return last.endswith("}") and parsed_arguments("".join(arguments)) is not None
 
 
 def _joined(fragments: list[Json]) -> list[Json]:

@@ -17,12 +17,12 @@ class Terminal:
         self.shown = []
         self.files = []
 
-    def show(self, note):
+    async def show(self, note):
         self.shown += filter(None, [as_plain_text(note.text)])
         self.files += note.files
 
     async def enter(self, line):
-        self.show(await self.client.enter(line))
+        await self.show(await self.client.enter(line))
 
     async def look(self):
         return await self.client.catch_up(self.show)

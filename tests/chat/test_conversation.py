@@ -36,7 +36,7 @@ async def test_a_result_that_nobody_saw_is_shown_once_even_days_and_a_restart_la
 
 
 async def test_a_post_that_could_not_be_shown_waits_for_the_next_terminal(scene, open_terminal):
-    def broken(_):
+    async def broken(_):
         raise BrokenPipeError
 
     await (first := await open_terminal()).enter("/model")

@@ -53,3 +53,22 @@ def test_a_long_task_list_is_cut_and_no_row_wraps():
     rows = unstyled(drawing.progress(tasks, "", 40)).split("\n")
 
     assert (len(rows), rows[-1]) == (drawing.MOST_TASKS + 1, "… and 12 more")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Short",
+        "A **bold** paragraph.\n\n" * 60,
+        "```python\n" + "# not a heading\nx = a * b * c\n" * 60,
+        "x" * 4000,
+    ],
+    ids=["short", "prose", "open code", "one line"],
+)
+def test_a_drafts_ending_looks_as_in_the_whole_and_is_all_that_is_drawn(text, monkeypatch):
+    whole, drawn = drawing.message(text, 40), []
+    draw = drawing.message
+    monkeypatch.setattr(drawing, "message", lambda text, width: drawn.append(text) or draw(text, width))
+
+    assert drawing.ending(text, 40, 10).split("\n") == whole.split("\n")[-10:]
+    assert len(drawn[0]) <= 2 * 40 * 10 + len("```python\n")

@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 from uuid import uuid4
@@ -28,7 +28,7 @@ class Note(NamedTuple):
     files: Sequence[str] = ()
 
 
-Show = Callable[[Note], None]
+Show = Callable[[Note], Awaitable[None]]
 
 
 class View(NamedTuple):
@@ -117,7 +117,7 @@ class Conversation:
                 tuple(seen["tasks"]), seen["activity"], seen["draft"], seen["focus"], tuple(seen["questions"])
             )
             for post in seen["posts"]:
-                show(self._in_words(post))
+                await show(self._in_words(post))
                 self._read_to = post["id"]
             await self.confirm(patience)
             return self.view

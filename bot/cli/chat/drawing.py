@@ -15,7 +15,7 @@ from rich.theme import Theme
 
 from bot.cli.chat.link import Json
 from bot.cli.chat.markup import SMALL_PRINT, harmless, with_local_times
-from bot.core.markdown import shorten
+from bot.core.markdown import find_code, shorten
 
 MOST_TASKS = 8
 
@@ -71,6 +71,17 @@ def _as_in_discord(tokens: Sequence[Token]) -> Iterator[Token]:
 @lru_cache(maxsize=2)  # a draft is drawn again at each key
 def message(text: str, width: int) -> str:
     return _drawn(_Message(text), width)
+
+
+def ending(text: str, width: int, rows: int) -> str:
+    """The last rows of a message. Only so much is drawn, since a draft is drawn again whenever it grows."""
+    start, left = len(text), 2 * rows  # some lines take no row
+    while start and left > 0:
+        begun = text.rfind("\n", max(0, start - left * width), start - 1) + 1 or max(0, start - left * width)
+        start, left = begun, left - 1 - (start - begun) // width
+    around = (code for code in find_code(text, stop=start) if code.is_block and code.end > start)
+    opening = next((f"{code.fence}{code.language}\n" for code in around), "")
+    return "\n".join(message(opening + text[start:], width).split("\n")[-rows:])
 
 
 def typed(prompt: str, text: str, width: int) -> str:

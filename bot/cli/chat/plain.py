@@ -27,7 +27,7 @@ async def _enter_each(conversation: Conversation, descriptor: int) -> None:
         if line.strip() in LEAVING:
             break
         if line.strip():
-            _show(await conversation.enter(line))
+            await _show(await conversation.enter(line))
             # Or the next line would steer this reply instead of getting its own.
             await _wait_while(conversation, lambda view: view.activity)
     while (await _wait_while(conversation, lambda view: view.activity or view.own_tasks)).questions:
@@ -42,7 +42,7 @@ async def _wait_while(conversation: Conversation, is_at_work: Callable[[View], o
         await asyncio.sleep(client.BUSY_PAUSE)
 
 
-def _show(note: Note) -> None:
+async def _show(note: Note) -> None:
     for line in filter(None, [as_plain_text(note.text), *map(file_line, note.files)]):
         print(line, flush=True)
 

@@ -55,7 +55,9 @@ class Screen:
         try:
             with patch_stdout():  # so that the log cannot write across the prompt
                 await first_of(
-                    self._prompt(), self._take_steps(), conversation.follow(self._show, self._app.invalidate)
+                    self._prompt(),
+                    self._take_steps(),
+                    conversation.follow(self._show_post, self._app.invalidate),
                 )
         finally:
             with suppress(UserError):
@@ -135,7 +137,7 @@ class Screen:
 
     async def _catch_up(self) -> None:
         with suppress(UserError):
-            await self._conversation.catch_up(self._show)
+            await self._conversation.catch_up(self._show_post)
 
     def _unfinished(self) -> str:
         view = self._conversation.view
@@ -164,8 +166,7 @@ class Screen:
             status = f"Waiting for your approval. {HOW_TO_ANSWER}"
         progress = drawing.progress(view.tasks, status, self._width)
         room = max(1, self._app.output.get_size().rows - progress.count("\n") - 2 - _ROWS_FOR_TYPING)
-        draft = drawing.message(view.draft, self._width).split("\n")[-room:]
-        return self._above_prompt(["\n".join(draft), progress])
+        return self._above_prompt([drawing.ending(view.draft, self._width, room), progress])
 
     def _above_prompt(self, blocks: Iterable[str]) -> AnyFormattedText:
         above = ANSI("".join(f"{block}\n\n" for block in blocks if block))
@@ -175,9 +176,13 @@ class Screen:
         self._show(Note(text))
 
     def _show(self, note: Note) -> None:
-        # Paths are left for the terminal to wrap, so that they can be copied whole.
-        if lines := [*filter(None, [drawing.message(note.text, self._width)]), *map(file_line, note.files)]:
-            self._print("\n".join(lines))
+        if drawn := _drawn(note, self._width):
+            self._print(drawn)
+
+    async def _show_post(self, note: Note) -> None:
+        """A long one takes a while to draw, and an embedded bot shares this loop."""
+        if drawn := await asyncio.to_thread(_drawn, note, self._width):
+            self._print(drawn)
 
     def _print(self, drawn: str) -> None:
         """Not by `in_terminal`: that leaves raw mode, and a Ctrl-C in that moment would end the process."""
@@ -185,6 +190,11 @@ class Screen:
         self._app.output.write_raw(f"{drawn}\n\n")
         self._app.output.flush()
         self._app.invalidate()
+
+
+def _drawn(note: Note, width: int) -> str:
+    # Paths are left for the terminal to wrap, so that they can be copied whole.
+    return "\n".join([*filter(None, [drawing.message(note.text, width)]), *map(file_line, note.files)])
 
 
 class _Completer(Completer):

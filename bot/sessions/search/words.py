@@ -28,7 +28,7 @@ _UNSPACED = re.compile(
 
 
 def words_of(text: str) -> list[str]:
-    folded = _folded(_composed(text)).encode()[:MOST_BYTES].decode(errors="ignore")
+    folded = _folded(_composed(text[:MOST_BYTES])).encode()[:MOST_BYTES].decode(errors="ignore")
     return _stems(folded.split())
 
 
