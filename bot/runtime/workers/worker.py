@@ -1,10 +1,11 @@
 """A worker's side: it carries out the attempts that the gateway has handed out, with the same code."""
 
 import asyncio
+from collections.abc import Coroutine
+from typing import Any
 
 from loguru import logger
 
-from bot.core.background import first_of
 from bot.runtime import recovery
 from bot.runtime.attempts import Attempts
 from bot.runtime.runner import Claim
@@ -16,6 +17,7 @@ from storage.postgres import jobs
 from storage.transaction import Transaction
 
 PAUSE_SECONDS = 0.5
+CANCEL_AGAIN_SECONDS = 2
 
 
 class Worker:
@@ -28,8 +30,7 @@ class Worker:
         """Until it is cancelled."""
         try:
             while True:
-                # A task of its own, since a fault while it stops would take the place of the cancellation.
-                await first_of(self._work_until_fault(concurrency))
+                await _cancellable(self._work_until_fault(concurrency))
                 await asyncio.sleep(PAUSE_SECONDS)
                 await self._store.write(lambda _: None)  # waits for the server, and says so once
         finally:
@@ -66,3 +67,13 @@ class Worker:
         claim, owners = await self._store.write(look_up)
         services.config = services.config.with_application_owners(owners)  # only the gateway asks Discord
         return claim
+
+
+async def _cancellable(work: Coroutine[Any, Any, None]) -> None:
+    """psycopg's pool takes a cancellation for a bad connection, and goes on with the next."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        while task.cancel():
+            await asyncio.wait([task], timeout=CANCEL_AGAIN_SECONDS)
