@@ -74,6 +74,11 @@ def _read(file: str, folder: str, version: object) -> Skill | None:
     except (OSError, UnicodeDecodeError):
         _warn_once(file, "it cannot be read as UTF-8 text")
         return None
+    return described(folder, text)
+
+
+def described(folder: str, text: str) -> Skill | None:
+    """None if the text asks that the model is not told of it."""
     # Much front matter is not valid YAML, as in `description: Use when: asked`, so fields are read by line.
     head = _FRONT_MATTER.match(text)
     fields = {name.lower(): _scalar(value) for name, value in _FIELD.findall(head[1] if head else "")}

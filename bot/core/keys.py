@@ -2,6 +2,7 @@
 
 from uuid import uuid4
 
+from bot.core.errors import WrongUsage
 from bot.core.routes import Route
 
 
@@ -15,6 +16,16 @@ def conversation_key(agent_id: str, route: Route, user_id: str, dm_scope: str) -
         "per-account-channel-peer": f"{route.channel}:{route.account}:direct:{user_id}",
     }[dm_scope]
     return f"agent:{agent_id}:{rest}"
+
+
+def in_full(written: str, agent_id: str) -> tuple[str, str]:
+    """The key and its agent, which is `agent_id` unless the key names one."""
+    match written.split(":", 2):
+        case ["agent", named, rest] if named and rest:
+            return f"agent:{named.lower()}:{rest}", named.lower()
+        case ["agent", _, *_]:
+            raise WrongUsage("A session key that starts with agent: is agent:<id>:<rest>.")
+    return f"agent:{agent_id}:{written}", agent_id
 
 
 def acp_key(name: str) -> str:

@@ -37,12 +37,7 @@ def _choose(
 ) -> tuple[str, str]:
     agent_id = wanted or config.default_agent.id
     if key := request.session_key:
-        match key.split(":", 2):
-            case ["agent", named, rest] if named and rest:
-                return f"agent:{named.lower()}:{rest}", named.lower()
-            case ["agent", _, *_]:
-                raise WrongUsage("A session key that starts with agent: is agent:<id>:<rest>.")
-        return key if key in _STAY_BARE and not wanted else f"agent:{agent_id}:{key}", agent_id
+        return (key, agent_id) if key in _STAY_BARE and not wanted else keys.in_full(key, agent_id)
     if request.session_id:
         if session := sessions.find_by_id(tx, request.session_id):
             return session.key, session.agent_id
