@@ -146,8 +146,10 @@ class Writer(threading.Thread):
 
 def _deliver(reports: list[Report]) -> None:
     for report in reports:
-        with logger.catch(message="Acting on a commit failed"):
+        try:
             report()
+        except Exception:
+            logger.exception("Acting on a commit failed")
 
 
 def _resolve(future: asyncio.Future[Any], result: object) -> None:

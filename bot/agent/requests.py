@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import blake2b
 
 import orjson
@@ -19,7 +20,7 @@ LARGEST_TOOL_RESULT = 28_000  # tokens: a full page of sessions_history fits
 NO_RESULT = "The run was stopped before this call gave a result."
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Prompt:
     """The part of a request that stays the same from step to step, so that providers can cache it."""
 
@@ -31,9 +32,12 @@ class Prompt:
 
     def room(self, model: Model) -> int:
         """The tokens that are left for history."""
-        fixed = tokens_in(self.system + self.local_system) + len(orjson.dumps(self.tools)) // BYTES_PER_TOKEN
         for_reply = min(model.max_tokens, model.context_window // 2)
-        return max(model.context_window - for_reply - fixed, model.context_window // 8)
+        return max(model.context_window - for_reply - self._tokens, model.context_window // 8)
+
+    @cached_property
+    def _tokens(self) -> int:
+        return tokens_in(self.system + self.local_system) + len(orjson.dumps(self.tools)) // BYTES_PER_TOKEN
 
 
 def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: int) -> Request:
