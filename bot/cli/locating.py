@@ -2,14 +2,19 @@
 
 import os
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from bot.cli.actions import config_of
 from bot.config.locations import default_config, named_config, state_folder
-from storage.location import Location
+
+if TYPE_CHECKING:
+    from storage.location import Location
 
 
-def store_of(arguments: Namespace) -> Location:
+def store_of(arguments: Namespace) -> "Location":
     """A SQLite file is the store for as long as it is there, so it can be read beside a broken config."""
+    from storage.location import Location  # dataclasses would add a tenth to a turn through the gateway
+
     local = Location(state_folder(os.environ))
     config_file = named_config(getattr(arguments, "config", None), os.environ) or default_config(os.environ)
     return local if local.file.exists() or not config_file.exists() else config_of(arguments).store

@@ -1,5 +1,8 @@
 """What nobody uses costs nothing."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.harness import say
@@ -11,6 +14,7 @@ ON_FIRST_USE = {
     *("mcp", "mcp_types", "bot.tools.mcp.connection"),
     *("playwright", "bot.tools.browser.chromium"),
     "apprise",
+    *("alembic", "sqlalchemy.dialects.postgresql.base", "openai.lib.azure"),
 }
 
 
@@ -26,3 +30,10 @@ async def test_a_gateway_that_has_only_chatted_has_neither_imported_nor_offered_
     assert not imported & ON_FIRST_USE
     assert not [word for word in ("acp", "mcp", "coding agent") if word in request.system.lower()]
     assert "runtime" not in request.tools["sessions_spawn"]["parameters"]["properties"]
+
+
+def test_reading_the_arguments_imports_nothing_that_a_turn_through_the_gateway_can_do_without():
+    probe = "import sys, bot.cli.main; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+
+    assert not {"asyncio", "dataclasses", "pydantic", "sqlalchemy"} & set(imported)
