@@ -17,6 +17,7 @@ class Compat:
     usage_in_stream: bool = True
     max_completion_tokens: bool = False  # instead of `max_tokens`
     cache_key: bool = False  # takes `prompt_cache_key`
+    cache_breakpoints: bool = False  # takes `prompt_cache_breakpoint`
     cache_control: bool = False  # caches only when asked to
     reasoning_content: bool = False  # wants that field on every reply
     thought_signatures: bool = False
@@ -95,6 +96,7 @@ def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: b
         usage_in_stream=entry.compat.supports_usage_in_streaming is not False,
         max_completion_tokens=field == "max_completion_tokens" if field else prefers_new_field,
         cache_key=openai,
+        cache_breakpoints=openai and family.breakpoints,
         cache_control=openrouter and family.vendor == "anthropic",
         reasoning_content=entry.id.startswith(("deepseek-", "kimi-")) and provider.dialect != "ollama",
         thought_signatures=provider.dialect == "google" or host_of(provider).endswith(".googleapis.com"),

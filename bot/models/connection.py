@@ -17,6 +17,7 @@ import aiohttp
 import anyio
 import httpx2
 
+from bot.models.bounds import LARGEST_EVENT, Meter, cut_error, start_of
 from bot.models.failures import Failure
 from bot.models.interface import OnText
 from bot.models.reader import Reader
@@ -67,11 +68,9 @@ class Connection(ABC):
         async with self._exchange(patience):
             response = await self._send(url, to_json(body) if body else None, headers)
             try:
-                return from_json(await response.aread())
-            except ValueError:
+                return from_json(await start_of(response, LARGEST_EVENT))
+            except (ValueError, RecursionError):
                 raise Failure("not_a_stream") from None
-            finally:
-                await response.aclose()
 
     @asynccontextmanager
     async def _exchange(self, patience: float) -> AsyncIterator[SilenceLimit]:
@@ -94,6 +93,7 @@ def pool_options(base_url: str) -> dict[str, Any]:
     return {
         "verify": _tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         "limits": httpx2.Limits(max_connections=0, keepalive_expiry=60),  # 0 is no limit; None would be 100
+        "event_hooks": {"response": [cut_error]},
         "follow_redirects": False,  # the key must not follow
         "trust_env": not base_url.startswith("http://127.0.0.1:"),  # a proxy's loopback is not ours
     }
@@ -126,21 +126,24 @@ async def _read_events(
     response: httpx2.Response, reader: Reader, on_text: OnText, silence: SilenceLimit
 ) -> None:
     """Reads past the final event, as only a response that was read in full leaves its connection open."""
-    splitter = EventSplitter()
+    splitter, meter = EventSplitter(), Meter(reader)
     shown = 0
     async for chunk in response.aiter_bytes():
         reader.begun.set()
         if reader.ending is None:
             silence.heard()
         try:
-            for data in splitter.feed(chunk):
+            for data in (events := splitter.feed(chunk)):
                 if data == b"[DONE]":
                     reader.done()
                 else:
                     reader.read(from_json(data))
             text = "".join(reader.text[shown:])
-        except (AttributeError, LookupError, TypeError, ValueError):  # not the JSON that the format promises
-            raise Failure("dropped") from None
+            meter.count(chunk, has_event=bool(events), text=text)
+            if reader.ending:
+                meter.count_arguments()
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+            raise Failure("dropped") from None  # not the JSON that the format promises
         if text:
             shown = len(reader.text)
             on_text(well_formed(text))

@@ -16,7 +16,7 @@ from bot.models.wire import to_json, well_formed
 Kind = Literal[
     "unreachable", "not_accepting", "silent", "dropped", "not_a_stream", "rate_limited", "overloaded",
     "no_key", "wrong_key", "no_credit", "unknown_model", "overflow", "stale_reasoning", "rejected",
-    "not_running",
+    "not_running", "too_much",
 ]  # fmt: skip
 
 # Waiting for a connection or for a silent stream has already taken long.
@@ -32,6 +32,7 @@ _WORDING: dict[Kind, tuple[str, str]] = {
     "not_a_stream": ("{host} did not answer as a model server does", _CHECK_ADDRESS),
     "silent": ("{ref} went silent", "try again, or raise models.providers.{provider}.timeoutSeconds"),
     "dropped": ("{ref} broke off its reply", _TRY_LATER),
+    "too_much": ("{ref} went past the limit of {limit}", "ask for less at once, or choose another model"),
     "rate_limited": ("{ref} is rate limited", _TRY_LATER),
     "overloaded": ("{ref} is overloaded or failing{quote}", _TRY_LATER),
     "no_key": ("{provider} has no usable API key", "set {key_place}"),
@@ -62,6 +63,7 @@ _BY_STATUS: dict[int, Kind] = {
     413: "overflow", 429: "rate_limited",
 }  # fmt: skip
 _QUOTE_LENGTH = 200
+_SEARCHED_LENGTH = 8000
 
 
 @dataclass(eq=False)
@@ -92,6 +94,7 @@ class Failure(Exception):
             "ref": model.ref,
             "id": model.id,
             "provider": provider.id,
+            "limit": self.message,
             "host": host_of(provider),
             "key_place": _key_place(provider, key),
             "quote": _quote(self.message, (key or "", *secrets)),
@@ -112,7 +115,7 @@ def reported(body: object, status: int = 0, headers: Mapping[str, str] = {}) -> 
         message = error.get("message") or error.get("detail") or ""
         if not status and isinstance(error.get("code"), int):
             status = error["code"]
-    text = to_json(error).decode().lower()
+    text = to_json(error).decode()[:_SEARCHED_LENGTH].lower()
     return Failure(_kind(status, text), str(message or ""), _retry_after(headers, text))
 
 

@@ -19,6 +19,7 @@ class Family:
     max_tokens: int = 8_192
     efforts: tuple[Effort, ...] = ()  # from least to most
     adaptive: bool = False  # a Claude that takes an effort instead of a token budget
+    breakpoints: bool = False  # a GPT whose cache is matched only at breakpoints
 
 
 # The first pattern that matches the start of the id wins, so each vendor's last row takes its future models.
@@ -43,8 +44,8 @@ _FAMILIES = {
     r"gpt-5\.1": Family("openai", 272_000, 32_000, ("none", *COMMON_EFFORTS)),
     r"gpt-5\.([23]|4-(mini|nano))": Family("openai", 272_000, 32_000, ("none", *COMMON_EFFORTS, "xhigh")),
     r"gpt-5\.[45]": Family("openai", 872_000, 32_000, ("none", *COMMON_EFFORTS, "xhigh")),
-    r"gpt-5": Family("openai", 922_000, 32_000, ("none", *_UP_TO_MAX)),
-    r"gpt-\d": Family("openai", 922_000, 32_000, _UP_TO_MAX),
+    r"gpt-5": Family("openai", 922_000, 32_000, ("none", *_UP_TO_MAX), breakpoints=True),
+    r"gpt-\d": Family("openai", 922_000, 32_000, _UP_TO_MAX, breakpoints=True),
     r"gemini-(1|2\.0)": Family("google", 1_000_000, 8_192),
     r"gemini-2\.5-flash": Family("google", 1_000_000, 32_000, ("none", *COMMON_EFFORTS)),
     r"gemini-": Family("google", 1_000_000, 32_000, COMMON_EFFORTS),

@@ -9,6 +9,7 @@ import orjson
 
 from bot.config.schema.models import Api
 from bot.core.entries import Entry, Input, Reply, ToolCall
+from bot.core.sizes import nests_too_deeply
 from bot.models.wire import Json
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet, OpenAI's length
@@ -31,7 +32,7 @@ def parsed_arguments(arguments: str) -> Json | None:
         parsed = orjson.loads(arguments)
     except orjson.JSONDecodeError:
         return None
-    return parsed if isinstance(parsed, dict) else None
+    return parsed if isinstance(parsed, dict) and not nests_too_deeply(arguments) else None
 
 
 def portable_arguments(call: ToolCall) -> str:

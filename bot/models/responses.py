@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def encode(model: Model, request: Request) -> ResponseCreateParamsStreaming:
     body: ResponseCreateParamsStreaming = {
         "model": model.id,
-        "input": list(_items(request)),
+        "input": list(_items(model, request)),
         "max_output_tokens": model.max_tokens,
         "store": False,
         "stream": True,
@@ -54,10 +54,10 @@ def encode(model: Model, request: Request) -> ResponseCreateParamsStreaming:
     return body
 
 
-def _items(request: Request) -> Iterator[ResponseInputItemParam]:
+def _items(model: Model, request: Request) -> Iterator[ResponseInputItemParam]:
     for entry in request.entries:
         if isinstance(entry, Input):
-            yield {"role": "user", "content": _with_images(entry, request) if entry.images else entry.text}
+            yield {"role": "user", "content": _user_content(model, entry, request)}
         elif isinstance(entry, Reply):
             for notes, content in in_original_order("openai-responses", entry):
                 if content is None:
@@ -72,6 +72,19 @@ def _items(request: Request) -> Iterator[ResponseInputItemParam]:
                 "call_id": portable_id(entry.call_id),
                 "output": entry.text,
             }
+
+
+def _user_content(model: Model, entry: Input, request: Request) -> str | list[ResponseInputContentParam]:
+    if entry.images:
+        return _with_images(entry, request)
+    heading, newline, task = entry.text.partition("\n")
+    if not (model.compat.cache_breakpoints and entry.source == "task" and task):
+        return entry.text
+    # Siblings are alike up to here. OpenAI sets only one breakpoint by itself.
+    return [
+        {"type": "input_text", "text": heading + newline, "prompt_cache_breakpoint": {"mode": "explicit"}},
+        {"type": "input_text", "text": task},
+    ]
 
 
 def _with_images(entry: Input, request: Request) -> list[ResponseInputContentParam]:

@@ -25,10 +25,10 @@ def api(request):
 
 
 async def start(scene, api, **settings):
-    """As the provider `openai`, which is sent a cache key."""
+    """As the provider `openai`, which is sent a cache key and breakpoints."""
     scripted = scene.bot.config["models"]["providers"].pop("scripted")
     provider = scripted | speaking(api, scene.model)["models"]["providers"]["scripted"]
-    agents = {"defaults": {"model": "openai/main"}}
+    agents = {"defaults": {"model": "openai/gpt-5.6"}}
     await scene.bot.start({"models": {"providers": {"openai": provider}}, "agents": agents, **settings})
 
 
@@ -132,6 +132,7 @@ async def test_siblings_differ_only_in_their_tasks_even_as_forks_in_worktrees(sc
         assert cached_by_anthropic(isolated)[:2] == shared[:2]
     else:
         assert plain.body["prompt_cache_key"]
+        assert (b'Task]\\n","prompt_cache_breakpoint"' in plain.raw) == (api == "openai-responses")
 
 
 async def test_conversations_in_different_folders_share_tools_and_workspace_files(scene):
