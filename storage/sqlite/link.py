@@ -12,6 +12,7 @@ from storage.errors import StoreError
 from storage.link import Link, Wake
 from storage.location import Location
 from storage.sqlite import files, locks
+from storage.sqlite.anchor import Adrift, Anchor
 from storage.topics import Topic
 
 _PASSING_FAULTS = {
@@ -27,6 +28,8 @@ _PASSING_FAULTS = {
 class SqliteLink(Link):
     faults = sqlite3.Error
     driver: sqlite3.Connection
+    # One for all links, since compiled statements are kept for good by their dialect.
+    dialect = create_engine("sqlite://", paramstyle="named").dialect
 
     def __init__(self, location: Location) -> None:
         self._location = location
@@ -48,6 +51,7 @@ class SqliteLink(Link):
         self.driver.execute("BEGIN")
 
     def begin_writing(self) -> None:
+        self._anchor.require()
         self.driver.execute("BEGIN IMMEDIATE")
 
     def commit(self, changed: Collection[Topic] | None) -> None:
@@ -72,11 +76,11 @@ class SqliteLink(Link):
         seen = self._data_version
         with suppress(sqlite3.Error):  # the next write meets the same fault, and reports it
             (self._data_version,) = self.driver.execute("PRAGMA data_version").fetchone()
-        if seen != self._data_version:
+        if seen != self._data_version or self._anchor.has_slipped():
             self._wake(set(Topic))
 
     def may_pass(self, error: BaseException) -> bool:
-        return files.code_of(error) in _PASSING_FAULTS
+        return isinstance(error, Adrift) or files.code_of(error) in _PASSING_FAULTS
 
     def explained(self, error: BaseException) -> StoreError | None:
         return files.explained(error)
@@ -97,7 +101,7 @@ class SqliteLink(Link):
             connect_args={"check_same_thread": False, "timeout": 2, "cached_statements": 256},
         )
         self.connection = self._held.enter_context(engine.connect())
-        self.dialect, driver = engine.dialect, self.connection.connection.driver_connection
+        driver = self.connection.connection.driver_connection
         assert driver
         self.driver = driver
         self.driver.execute("PRAGMA journal_mode = WAL").close()
@@ -105,7 +109,9 @@ class SqliteLink(Link):
 
     def _migrate(self) -> None:
         path = self._location.file
-        if (found := schema.revision_of(self.connection)) != schema.REVISION:
+        found = schema.revision_of(self.connection)
+        self._anchor = Anchor(self._location, self.driver)  # the first read has made the log
+        if found != schema.REVISION:
             if found:
                 files.copy(path, path.with_name(f"{path.name}.before-{schema.REVISION}"))
             self.begin_writing()

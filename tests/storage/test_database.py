@@ -14,7 +14,8 @@ from sqlalchemy import create_engine
 from sqlmodel import SQLModel
 
 from storage import facts, owners
-from storage.database import connect, is_alive, snapshot
+from storage.compiling import compiled
+from storage.database import connect, exclusively, is_alive, snapshot
 from storage.errors import StoreError
 from storage.location import FILE_NAME, Location
 from storage.schema import MIGRATIONS, revision_of, upgrade
@@ -129,3 +130,12 @@ def test_a_state_folder_that_cannot_be_made_is_named(tmp_path):
         locks.own(tmp_path / "file/state", "a"),
     ):
         pass
+
+
+def test_a_statement_is_compiled_once_however_many_connections_run_it(tmp_path):
+    def look():
+        with exclusively(Location(tmp_path)) as tx:
+            facts.recall(tx, "anything")
+        return compiled.cache_info().currsize
+
+    assert look() == look()
