@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from uuid import uuid4
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, func, literal_column, select
 
 from storage.tables import Mail, MailKind, Origin
 from storage.transaction import Transaction, origin_columns, rows_of, table_of
@@ -13,6 +13,11 @@ _UNREAD = (
     rows_of(Mail)
     .where(_mail.c.session_key == bindparam("session"), _mail.c.read_at.is_(None))
     .order_by(_mail.c.id)
+)
+_WAITING_FROM = select(func.count(), func.min(_mail.c.key)).where(
+    _mail.c.asker == bindparam("asker"),
+    _mail.c.kind.in_([literal_column(f"'{kind}'") for kind in ("message", "followup", "collect", "steer")]),
+    _mail.c.read_at.is_(None),
 )
 
 
@@ -43,6 +48,12 @@ def put(
 
 def unread(tx: Transaction, session_key: str) -> Sequence[Mail]:
     return tx.all(_UNREAD, session=session_key)
+
+
+def waiting_from(tx: Transaction, asker: str) -> tuple[int, str]:
+    """How many of this person's messages are unread in all sessions, and the least of their keys."""
+    count, key = tx.tuples(_WAITING_FROM, asker=asker)[0]
+    return count, key or ""
 
 
 def remove(tx: Transaction, letters: Iterable[Mail]) -> None:

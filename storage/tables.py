@@ -160,7 +160,10 @@ class Mail(Origin, table=True):
     """Input that waits for a session."""
 
     __tablename__ = "mail"
-    __table_args__ = (_index("mail_unread", "session_key", "id", where="read_at IS NULL"),)
+    __table_args__ = (
+        _index("mail_unread", "session_key", "id", where="read_at IS NULL"),
+        _index("mail_unread_by_asker", "asker", "kind", where="read_at IS NULL"),
+    )
 
     id: int = _serial()
     key: str = Field(unique=True)

@@ -14,6 +14,7 @@ from bot.config.config import Agent, Config
 from bot.core.markdown import shorten
 from bot.core.routes import Route
 
+MOST_SKILLS = 2000
 HEAD_CHARACTERS = 16_000
 LONGEST_NAME, LONGEST_DESCRIPTION = 64, 300
 
@@ -49,7 +50,9 @@ def _installed(workspace: Path) -> Iterator[Skill]:
     except OSError:
         return
     root_is_link = os.path.islink(root)  # noqa: PTH114 - pathlib would double the cost of this function
-    for folder, is_link in folders:
+    if len(folders) > MOST_SKILLS:
+        _warn_once(f"{root}/{folders[MOST_SKILLS][0]}", f"only the first {MOST_SKILLS:,} are read")
+    for folder, is_link in folders[:MOST_SKILLS]:
         file = f"{root}/{folder}/SKILL.md"
         try:
             found = os.lstat(file)

@@ -18,6 +18,7 @@ from bot.core.channel import Content, Decision
 from bot.core.command_names import command_in
 from bot.core.errors import WrongUsage
 from bot.core.routes import TERMINAL, Route
+from bot.core.sizes import check_size
 from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnded, ToolsInUse
 from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
@@ -64,6 +65,7 @@ class Terminals:
         services.listeners.append(self._on_event)
 
     async def answer(self, request: Request) -> Json:
+        check_size(request.text)
         if request.verb == "open":
             return await self._store.write(self._open, request)
         if not request.session_key:

@@ -9,6 +9,8 @@ from bot.core.errors import UserError
 
 Values = dict[str, str | int | bool]
 
+LONGEST_COMMAND = 200_000
+
 _WORD = re.compile(r"""["“]([^"”]*)["”](?:\s+|$)|(\S*)\s*""")
 # Phones turn a double hyphen into a dash.
 _FLAG = r"""(?:--|—)([a-z]+)(?:[= ] *(?:["“]([^"”]*)["”]|([^\s"“—-]\S*)))?"""
@@ -23,6 +25,8 @@ def is_command(text: str) -> bool:
 
 
 def parse(text: str) -> tuple[Command, Values]:
+    if len(text) > LONGEST_COMMAND:
+        raise UserError(f"A command can be at most {LONGEST_COMMAND:,} characters long.")
     command, rest = _command(text.strip())
     options = {option.name: option for option in command.options}
     words = [name for name in command.positional if options[name].type is str]

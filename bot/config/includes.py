@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from bot.config.problems import KeyPath, Problems, dotted
-from bot.config.sources import Sources
-from bot.config.syntax import read_value
+from bot.config.sources import Sources, stamp_of
+from bot.config.syntax import MAX_BYTES, read_value
 from bot.core.errors import ConfigError
 
 INCLUDE = "$include"
@@ -29,6 +29,7 @@ class _Includer:
         self._sources = sources
         self._problems = problems
         self._files_read = 0
+        self._bytes_read = _size_of(file)
 
     def expand(self, value: Any, path: KeyPath, chain: tuple[Path, ...]) -> Any:
         if isinstance(value, list):
@@ -58,7 +59,16 @@ class _Includer:
             raise _refusal(chain, path, f"goes past the limit of {MAX_DEPTH} levels or {MAX_FILES} files")
         if not os.path.isfile(self._sources.note(file)):  # noqa: PTH113 (pathlib raises on a long name)
             raise _refusal(chain, path, f"there is no file {file}")
+        self._bytes_read += _size_of(file)
+        if self._bytes_read > MAX_BYTES:
+            raise _refusal(
+                chain, path, f"makes the config larger than the limit of {MAX_BYTES // 1024**2} MiB"
+            )
         return self.expand(read_value(file, self._problems, path), path, (*chain, file))
+
+
+def _size_of(file: Path) -> int:
+    return stamp.size if (stamp := stamp_of(file)) else 0
 
 
 def _refusal(chain: tuple[Path, ...], path: KeyPath, complaint: str) -> ConfigError:

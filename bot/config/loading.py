@@ -24,7 +24,7 @@ from bot.config.secrets import secrets_in
 from bot.config.sources import Sources
 from bot.config.syntax import read_object
 from bot.config.validation import validate
-from bot.config.variables import declared_variables, read_dotenv
+from bot.config.variables import check_growth, declared_variables, read_dotenv
 from bot.config.web_search import with_search_provider
 from bot.core.errors import ConfigError
 from bot.core.redaction import Redactor
@@ -76,7 +76,9 @@ def _build(
 ) -> Config:
     document = with_includes(document, file, sources, problems)
     outer = {**dotenv, **environ}
+    check_growth(document.get("env"), outer, file)
     variables = declared_variables(document.get("env", {}), outer, problems) | outer
+    check_growth(document, variables, file)
     vault = Vault(_secret_stores(document, variables, problems), variables, file.parent, sources)
     screening = Screening(document, variables, vault, problems)
     if screening.ignored:

@@ -15,7 +15,7 @@ MAX_DEPTH = 20
 
 # An id that is used as a bare key, which JSON5 does not allow. Strings and comments are stepped over.
 _BARE_ID = re.compile(
-    r"""  "(?:[^"\\\n]|\\.)*+" | '(?:[^'\\\n]|\\.)*+'
+    r"""  "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'?
         | //[^\n\u2028\u2029]*+ | /\*.*?(?:\*/|$)
         | (?<![\w$])(?P<id>[0-9]++)(?=\s*+:)""",
     re.VERBOSE | re.DOTALL,

@@ -8,7 +8,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from bot.config.problems import KeyPath, Problems
-from bot.config.syntax import read_text
+from bot.config.syntax import MAX_BYTES, read_text
 from bot.core.errors import ConfigError
 
 WHERE_TO_SET = "in the environment or in .env beside the config"
@@ -41,6 +41,13 @@ def substitute(text: str, variables: Mapping[str, str]) -> str:
         return variables[name]
 
     return _REFERENCE.sub(value, text)
+
+
+def check_growth(written: object, variables: Mapping[str, str], file: Path) -> None:
+    """A long value that is used many times would fill the memory."""
+    used = (variables.get(name, "") for escaped, name in _REFERENCE.findall(repr(written)) if not escaped)
+    if sum(map(len, used)) > MAX_BYTES:
+        raise ConfigError(f"{file}: its variables add more than the limit of {MAX_BYTES // 1024**2} MiB.")
 
 
 def read_dotenv(file: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from bot.core.channel import Content
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME, defuse
 from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
-from bot.sessions import mailbox, posts
+from bot.sessions import mailbox, posts, queues
 from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import casting, lifecycle
@@ -83,12 +83,10 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
     session = renewed_if_stale(tx, config, open_session(tx, config, approach, origin), route)
     if route.parent or route.is_direct:
         bindings.touch(tx, route.place)
-    waiting = [
-        it for it in mail.unread(tx, session.key) if it.kind != "completion" and it.asker == origin.asker
-    ]
-    if len(waiting) >= config.messages.queue.cap:
-        refusal = "Too many of your messages are waiting. I take no more until I have read them."
-        posts.post(tx, config, origin, refusal, once=f"full:{waiting[0].key}")
+    try:
+        queues.require_room(tx, config, session.key, origin.asker)
+    except queues.QueueFull as full:
+        posts.post(tx, config, origin, str(full), once=f"full:{full.first_key}:{origin.asker}:{route.place}")
         return
     sent = moment(said.sent_at)
     words = defuse(f"{shorten(approach.user_name, 40)} ({sent}): {said.text}")
@@ -118,7 +116,12 @@ def _tell_child(
     joinable = {"followup": [], "collect": [task for task in own if task.started_at is None]}.get(mode, own)
     if joined := next(iter(joinable), None):
         # Any message interrupts a coding agent, and stopping its run would end its process.
-        if mode == "interrupt" and not child.harness and (run := runs.live(tx, child.key)) and run.task_id == joined.id:
+        if (
+            mode == "interrupt"
+            and not child.harness
+            and (run := runs.live(tx, child.key))
+            and run.task_id == joined.id
+        ):
             _interrupt(tx, child, origin)
         mail.put(
             tx, child.key, origin, "message", text, key=origin.tree_id, task_id=joined.id, images=said.images

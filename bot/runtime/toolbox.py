@@ -10,6 +10,7 @@ from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
 from bot.core.policy import Stage
 from bot.core.questions import Question
+from bot.core.sizes import DEEPEST_ARGUMENTS, nests_too_deeply
 from bot.models.interface import ToolSpec
 from bot.runtime import steps
 from bot.runtime.events import ToolsInUse
@@ -97,6 +98,8 @@ class Toolbox:
             if self._had_begun(call):
                 raise UserError(_OUTCOME_UNKNOWN)
             raise Refused(f"You have no tool of that name. Yours are: {', '.join(offered) or 'none'}.")
+        if nests_too_deeply(call.arguments):
+            raise UserError(f"The arguments nest deeper than the limit of {DEEPEST_ARGUMENTS} levels.")
         tool = offered[call.name]
         arguments = tool.parse(call.arguments)
         if isinstance(tool, StoreTool):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape
 from bot.core.quoting import STEERING, defuse
-from bot.sessions import mailbox
+from bot.sessions import mailbox, queues
 from bot.subagents import lifecycle, spawning, stopping, targets
 from bot.subagents.caller import Caller
 from bot.subagents.records import delivery_of
@@ -20,6 +20,7 @@ def steer(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
     caller.require_control(task)
     if task.ended_at is not None:
         raise UserError(f"{escape(task.label)} has ended, so there is nothing to steer. Send it a follow-up.")
+    queues.require_room(tx, caller.config, task.child_key, task.asker)
     mail.put(tx, task.child_key, task, "steer", _steering(caller, message), task_id=task.id)
     lifecycle.advance(tx, caller.config, sessions.get(tx, task.child_key))
 
@@ -30,6 +31,7 @@ def steer_own_run(tx: Transaction, caller: Caller, message: str) -> None:
         raise UserError("Nothing is running here, so there is nothing to steer. Send it as a message.")
     if not caller.may_control(run):
         raise Refused("Only the person who is being answered, or an owner, can steer this reply.")
+    queues.require_room(tx, caller.config, run.session_key, run.asker)
     mail.put(tx, run.session_key, run, "steer", _steering(caller, message), task_id=run.task_id)
     lifecycle.advance(tx, caller.config, caller.session)
 

@@ -10,6 +10,7 @@ from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME, as_data, defuse
 from bot.core.routes import decode_route
+from bot.sessions import queues
 from bot.sessions.choices import agent_of, is_sandboxed, models_of, thinking_of
 from bot.subagents import control, lifecycle, logs, targets
 from bot.subagents.caller import Caller
@@ -89,6 +90,7 @@ def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output
     owner = caller.origin.owner if decode_route(session.last_route).is_local else GATEWAY
     origin = Origin(**origin_columns(caller.origin) | {"route": session.last_route, "owner": owner})
     text = f"{RUNTIME} A message from {caller.session.key}:\n{as_data(arguments.message)}"
+    queues.require_room(tx, caller.config, session.key, origin.asker)
     mail.put(tx, session.key, origin, "message", caller.config.redact.known(text))
     lifecycle.advance(tx, caller.config, session)
     return {"status": "accepted", "note": "It answers in its own conversation."}

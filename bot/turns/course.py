@@ -7,7 +7,8 @@ from bot.core.amounts import moment
 from bot.core.errors import UserError, WrongUsage
 from bot.core.quoting import defuse
 from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
-from bot.sessions import posts
+from bot.core.sizes import check_size
+from bot.sessions import posts, queues
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import lifecycle, output_schema, stopping
 from bot.turns import delivery, reports, selecting
@@ -27,6 +28,7 @@ def timeout_of(config: Config, request: TurnRequest) -> float:
 
 def worded(config: Config, request: TurnRequest) -> str:
     """The message as the model reads it. That is slow for a long one, so it is kept out of `begin`."""
+    check_size(request.message)
     return defuse(config.redact.known(request.message))
 
 
@@ -51,6 +53,7 @@ def begin(
     if not request.session_id:  # which names the very transcript to go on with
         session = renewed_if_stale(tx, config, session, recipient or route)
     origin = Origin(tree_id=request.run_id, asker=LOCAL_ASKER, route=route.encode(), owner=owner)
+    queues.require_room(tx, config, session.key, LOCAL_ASKER)
     schema, timeout = _schema(request), timeout_of(config, request)
     going = destination.or_last_route(session, request.reply_account) if destination else Destination()
     turns.create(

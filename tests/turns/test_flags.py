@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from bot.cli.agent.flags import LARGEST_MESSAGE
 from bot.commands.catalogue import COMMANDS
 from bot.core import command_names
 from bot.core.errors import WrongUsage
+from bot.core.sizes import LARGEST_MESSAGE
 from tests.turns.scripts import request_of
 
 CLEAN = "Résumé of the café\n\n  second line"

@@ -7,8 +7,9 @@ import pytest
 
 from bot.cli.agent import embedded
 from bot.cli.agent import remote as client
-from bot.cli.agent.flags import LARGEST_MESSAGE, new_run_id
+from bot.cli.agent.flags import new_run_id
 from bot.core.errors import UserError, WrongUsage
+from bot.core.sizes import LARGEST_MESSAGE
 from bot.turns import course
 from bot.turns.request import TurnRequest
 from storage import turns

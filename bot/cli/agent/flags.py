@@ -13,9 +13,9 @@ from typing import Any
 from bot.core.command_names import command_in
 from bot.core.encodings import not_utf8
 from bot.core.errors import WrongUsage
+from bot.core.sizes import LARGEST_MESSAGE, check_size
 from bot.core.thinking import THINKING_LEVELS
 
-LARGEST_MESSAGE = 4 * 1024 * 1024
 LONGEST_TIMEOUT = 365 * 86_400
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -108,9 +108,8 @@ def _read(name: str) -> str:
             data = file.read(LARGEST_MESSAGE + 1)
     except OSError as error:
         raise WrongUsage(f"Cannot read {name}: {error.strerror}.") from None
-    if len(data) > LARGEST_MESSAGE:
-        raise WrongUsage(f"{name} is larger than the limit of 4 MiB.")
-    return _decoded(data, "The input" if name == "-" else name)
+    check_size(data, name := "The input" if name == "-" else name)
+    return _decoded(data, name)
 
 
 def _decoded(data: bytes, name: str) -> str:

@@ -12,6 +12,7 @@ from bot.cli.chat.markup import as_plain_text, file_line
 from bot.core.background import first_of
 from bot.core.encodings import is_misread, not_utf8
 from bot.core.errors import UserError, WrongUsage
+from bot.core.sizes import LARGEST_MESSAGE, check_size
 
 
 async def read_lines(conversation: Conversation, descriptor: int) -> None:
@@ -50,14 +51,16 @@ async def _show(note: Note) -> None:
 async def _lines(descriptor: int) -> AsyncIterator[str]:
     loop = asyncio.get_running_loop()
     lines: asyncio.Queue[str] = asyncio.Queue()
+    wanted = threading.Semaphore(0)  # a pipe that is quicker than the model must wait
     own = os.dup(descriptor)  # the thread may outlive its caller
 
     def read() -> None:
         with suppress(RuntimeError):  # the loop has closed
             try:
                 with os.fdopen(own, encoding="utf-8-sig", errors="surrogateescape") as source:
-                    for line in source:
+                    while line := source.readline(LARGEST_MESSAGE + 1):
                         loop.call_soon_threadsafe(lines.put_nowait, line)
+                        wanted.acquire()
             finally:
                 loop.call_soon_threadsafe(lines.put_nowait, "")
 
@@ -66,4 +69,6 @@ async def _lines(descriptor: int) -> AsyncIterator[str]:
     while line := await lines.get():
         if is_misread(line):
             raise WrongUsage(not_utf8("The input"))
-        yield line.rstrip("\n")
+        check_size(line := line.rstrip("\n"), "A line")
+        wanted.release()
+        yield line

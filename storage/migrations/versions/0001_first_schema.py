@@ -149,6 +149,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_mail_read_at", "mail", ["read_at"])
     _partial_index("mail_unread", "mail", ["session_key", "id"], where="read_at IS NULL")
+    _partial_index("mail_unread_by_asker", "mail", ["asker", "kind"], where="read_at IS NULL")
     op.create_table(
         "notes",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
