@@ -1,5 +1,6 @@
 """What the running parts share. They read `config` at each use, so replacing it takes effect at once."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -32,6 +33,8 @@ class Services:
     holdings: Holdings = field(default_factory=Holdings)
     mcp: Servers = field(default_factory=Servers)
     pacer: Pacer = field(default_factory=Pacer)
+    # Runs that are loaded together write their prompts in one pass of the event loop.
+    loading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(32))
     bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait
     paired_since: Mapping[tuple[str, str], float] = field(default_factory=dict)  # by account and user
     roles_seen: dict[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)  # by server and user
