@@ -3,20 +3,29 @@
 import os
 import signal
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+_MOST_LOOKS = 10  # what `sudo` started cannot be killed, and may go on forking
+
 
 def kill_all(leader: int) -> None:
-    """The leader must not have been reaped yet, or its number might be another's by now."""
-    _send(os.killpg, leader, signal.SIGSTOP)  # so that none forks or is orphaned while we look
-    # `timeout` makes a group of its own.
-    strays = _offspring(leader)
-    _send(os.killpg, leader, signal.SIGKILL)
-    for pid in strays:
-        _send(os.killpg, pid, signal.SIGKILL)
-        _send(os.kill, pid, signal.SIGKILL)
+    """The leader must not have been reaped yet, or its number might be another's by now.
+
+    The bot may die at any line. So nothing is paused for a steadier look, and the watchdog's group goes last.
+    """
+    killed: set[int] = set()
+    for _ in range(_MOST_LOOKS):
+        found = _offspring(leader) - killed
+        for pid in found - {leader}:
+            _kill_group(pid)  # `timeout` makes one of its own
+        _kill_group(leader)
+        if not found:  # none was forked during the last look
+            return
+        for pid in found:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        killed |= found
 
 
 def reap_orphans(group: int) -> None:
@@ -26,9 +35,9 @@ def reap_orphans(group: int) -> None:
             os.waitpid(-group, 0)
 
 
-def _send(sender: Callable[[int, int], None], target: int, signal_number: int) -> None:
+def _kill_group(group: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
-        sender(target, signal_number)
+        os.killpg(group, signal.SIGKILL)
 
 
 def _offspring(leader: int) -> set[int]:

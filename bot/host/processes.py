@@ -24,12 +24,17 @@ CHECK_SECONDS = 0.1
 _LAST_WORDS_SECONDS = 0.5
 
 # This shell leads the group, and its stdin is a socket to the bot: the lifeline. However the bot ends, the
-# lifeline closes, and the watchdog kills the group. The program's exit code comes back the same way.
+# lifeline closes, and the watchdog kills the session's other groups (`timeout` makes one), and then its own.
+# The program's exit code comes back over the lifeline.
 # Being the parent also suits bubblewrap, which would otherwise die with the thread that started it.
 _LEADER = """
 exec 3<&0 <"$1"; shift
 trap '' HUP INT TERM
-(read _ <&3; kill -KILL 0) >/dev/null 2>&1 &
+(
+  read _ <&3; kill -TERM 0
+  for pid in $(command -p pgrep -s $$); do [ $pid = $$ ] || kill -KILL -$pid; done
+  kill -KILL 0
+) >/dev/null 2>&1 &
 trap : HUP INT TERM
 (exec "$@" 3<&-)
 echo $? >&3

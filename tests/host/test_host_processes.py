@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import sys
 from pathlib import Path
 
@@ -84,6 +85,20 @@ async def test_programs_die_with_a_bot_that_is_killed(tmp_path, in_sandbox):
     assert lingers(tmp_path)
     bot.kill()
     await bot.wait()
+    await eventually(lambda: not lingers(tmp_path))
+
+
+@only_linux
+@pytest.mark.skipif(not shutil.which("pgrep"), reason="needs pgrep")
+async def test_nothing_is_left_of_a_program_that_the_bot_was_ending_when_it_was_killed(tmp_path):
+    script = f"timeout 60 {LINGER} & until [ -e began ]; do sleep 0.01; done"
+    code = (
+        "import asyncio, os, sys; from bot.host import killing, processes;"
+        "killing._offspring = lambda _: os.kill(os.getpid(), 9);"
+        "asyncio.run(processes.run(['sh', '-c', sys.argv[2]], cwd=sys.argv[1], seconds=60))"
+    )
+    bot = await asyncio.create_subprocess_exec(sys.executable, "-c", code, tmp_path, script)
+    assert await bot.wait() == -9
     await eventually(lambda: not lingers(tmp_path))
 
 
