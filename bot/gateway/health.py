@@ -1,9 +1,13 @@
 """`/healthz` for a supervisor, and `/metrics` for Prometheus."""
 
 import asyncio
+import os
+import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
@@ -31,7 +35,8 @@ def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web
     probe = _StoreProbe(services.store)
 
     async def health(_: web.Request) -> web.Response:
-        store = "ok" if await probe.can_write() else "unwritable"
+        can_write, condition = await probe.can_write(), services.store.condition
+        store = "damaged" if condition.damage else "ok" if can_write else "unwritable"
         accounts = {name: client.watchdog.state for name, client in clients.items()}
         ok = store == "ok" and all(state == "connected" for state in accounts.values())
         return web.json_response({"ok": ok, "store": store, "discord": accounts}, status=200 if ok else 503)
@@ -45,7 +50,7 @@ def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web
                 {(name,): it.watchdog.state == "connected" for name, it in clients.items()},
                 ("account",),
             ),
-            Metric("cpu_seconds_total", "Processor time used by the gateway", {(): time.process_time()}),
+            *_process_metrics(),
             *await services.store.read(_stored_metrics),
         ]
         if services.workers is not None:
@@ -71,6 +76,17 @@ class _StoreProbe:
         except (TimeoutError, StoreError):
             return False
         return True
+
+
+def _process_metrics() -> Iterator[Metric]:
+    yield Metric("cpu_seconds_total", "Processor time used by the gateway", {(): time.process_time()})
+    yield Metric("open_files", "Open files, sockets and pipes", {(): len([*Path("/dev/fd").iterdir()])})
+    yield Metric("threads", "Python's threads", {(): threading.active_count()})
+    yield Metric("asyncio_tasks", "Coroutines that have not ended", {(): len(asyncio.all_tasks())})
+    yield Metric("memory_blocks", "Small objects that Python has allocated", {(): sys.getallocatedblocks()})
+    if sys.platform == "linux":
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        yield Metric("resident_bytes", "Memory in use", {(): pages * os.sysconf("SC_PAGE_SIZE")})
 
 
 def _stored_metrics(tx: Transaction) -> list[Metric]:
