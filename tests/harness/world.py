@@ -34,11 +34,11 @@ class World:
 
 
 @asynccontextmanager
-async def open_world(entry_point=ENTRY_POINT):
+async def open_world(entry_point=ENTRY_POINT, bot_type=BotProcess):
     """Yield a World whose bot is configured but not yet started."""
     async with loopback_discord() as discord, scripted_model() as model:
         with TemporaryDirectory(prefix="threadwright-") as home:
-            bot = BotProcess(Path(home), discord, default_config(discord, model), entry_point)
+            bot = bot_type(Path(home), discord, default_config(discord, model), entry_point)
             world = World(discord, model, bot)
             discord.changes.report = model.changes.report = world.report
             try:
