@@ -19,6 +19,11 @@ def connect(location: Location) -> Link:
                 "The store is on PostgreSQL, but storage.url is not set. "
                 f"Set it again, or delete {location.mark} to start anew."
             )
+        if location.rescued.exists() and not location.file.exists():
+            raise StoreError(
+                f"The store vanished while the bot ran. Rename {location.rescued} to {location.file.name} "
+                "to go on with it, or delete that to start anew."
+            )
         return SqliteLink(location)
     if location.file.exists():
         raise StoreError(
@@ -46,7 +51,7 @@ def is_alive(location: Location, owner: str) -> bool:
 @contextmanager
 def snapshot(location: Location) -> Iterator[Transaction | None]:
     """For a command that only looks. None if the bot has never run."""
-    if not (location.url or location.file.exists() or location.has_left):
+    if not (location.url or location.file.exists() or location.has_left or location.rescued.exists()):
         yield None
         return
     with _explaining(location, "read") as link:

@@ -17,6 +17,11 @@ class Location:
         return self.state_dir / FILE_NAME
 
     @property
+    def rescued(self) -> Path:
+        """What `file` held when it was taken from under a running bot."""
+        return self.state_dir / f"{FILE_NAME}.rescued"
+
+    @property
     def mark(self) -> Path:
         """Is there once the store has been on a server, so that losing the URL starts no empty store."""
         return self.state_dir / "store.on-postgresql"

@@ -30,7 +30,8 @@ class Store:
             link.own(owner)
             on_failure.pop_all()
         self._link = link
-        self._writer = Writer(link, clock)
+        self._writer = Writer(link, owner, clock)
+        self.condition = self._writer.condition
         self.superseded = self._writer.superseded  # set once another process has taken the owner's place
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="store-reader")
         self._reading: Link | None = None
@@ -104,6 +105,8 @@ class Store:
         except Exception as error:
             if self.location.url and link.may_pass(error):
                 raise Unreachable(f"The store cannot be read: {first_line(error)}.") from None
+            if damage := self._writer.damage_behind(error):
+                raise damage from None
             raise
         finally:
             link.rollback()

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from storage import transcripts
 from storage.tables import TRANSCRIPT_IS_STALE, Transcript
+from storage.topics import Topic
 from storage.transaction import Transaction, rows_of
 
 _STALE = rows_of(Transcript).where(TRANSCRIPT_IS_STALE)
+_ALL = rows_of(Transcript)
 
 
 class Copy(NamedTuple):
@@ -20,6 +22,18 @@ class Copy(NamedTuple):
 
 def stale(tx: Transaction) -> Sequence[Transcript]:
     return tx.all(_STALE)
+
+
+def harmed(tx: Transaction, state_dir: Path) -> list[Transcript]:
+    """Those whose files were deleted or cut short, and that no copy is about to mend."""
+    copied = (it for it in tx.all(_ALL) if (it.copied_length, it.copied_file) == (it.length, it.file))
+    return [it for it in copied if _size(state_dir / it.file) < it.copied_bytes]
+
+
+def copy_again(tx: Transaction, harmed: Sequence[Transcript]) -> None:
+    for transcript in harmed:
+        tx.update(Transcript, transcript.id, copied_length=0, copied_bytes=0)
+    tx.wake(Topic.TRANSCRIPTS)
 
 
 def write(tx: Transaction, state_dir: Path, transcript: Transcript) -> Copy:
@@ -47,6 +61,13 @@ def note_copies(tx: Transaction, copies: Sequence[Copy]) -> None:
             copied_length=transcript.length,
             copied_bytes=size,
         )
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
 
 
 def _private(path: str, flags: int) -> int:

@@ -11,6 +11,8 @@ from typing import Any
 
 from loguru import logger
 
+from storage.clock_jumps import ClockWatch
+from storage.condition import Condition
 from storage.errors import StoreError, first_line
 from storage.link import Link
 from storage.owners import Superseded
@@ -40,11 +42,13 @@ class Follower:
 
 
 class Writer(threading.Thread):
-    def __init__(self, link: Link, clock: Clock) -> None:
+    def __init__(self, link: Link, owner: str, clock: Clock) -> None:
         super().__init__(name="store-writer", daemon=True)
         self.jobs: queue.SimpleQueue[Job | frozenset[Topic]] = queue.SimpleQueue()  # or others' changes
         self.followers: dict[Topic, Follower] = {}
         self.superseded = asyncio.Event()
+        self.condition = Condition()
+        self._clock_watch = ClockWatch(owner, clock())
         self._link = link
         self._clock = clock
         self._loop = asyncio.get_running_loop()
@@ -67,6 +71,11 @@ class Writer(threading.Thread):
                 self._loop.call_soon_threadsafe(_deliver, self._commit_patiently(group, woken))
         self._link.close()
 
+    def damage_behind(self, error: Exception) -> StoreError | None:
+        if damage := self._link.explained(error):
+            self.condition.note_damage(str(damage))
+        return damage
+
     def _wake(self, topics: Collection[Topic]) -> None:
         if not self._stopping.is_set() and (followed := [it for it in topics if it in self.followers]):
             self.jobs.put(frozenset(followed))
@@ -83,7 +92,7 @@ class Writer(threading.Thread):
 
     def _commit_patiently(self, group: list[Job], woken: set[Topic]) -> list[Report]:
         """Keeps the group through a full disk or a lock, so that its callers are late but lose nothing."""
-        link, warned = self._link, False
+        link = self._link
         in_doubt: list[Report] | None = None
         while True:
             try:
@@ -92,28 +101,26 @@ class Writer(threading.Thread):
                     link.begin_writing()
                     in_doubt = self._run_group(tx := Transaction(link, self._clock()), group, woken)
                     tx.commit()
+                self.condition.note_commit()
+                self._clock_watch.note_commit()
                 return in_doubt
             except Exception as error:
                 link.rollback()
                 if not link.may_pass(error) or self._stopping.is_set():
                     return self._give_up(group, error)
-                if not warned:
-                    logger.error(
-                        "The store cannot be written: {}. Work waits until it can.", first_line(error)
-                    )
-                warned = True
+                self.condition.note_obstacle(first_line(error))
                 self._stopping.wait(RETRY_SECONDS)
 
     def _give_up(self, group: list[Job], error: Exception) -> list[Report]:
         if isinstance(error, Superseded):
             return [self.superseded.set, *(partial(_reject, job.future, error) for job in group)]
-        logger.opt(exception=error).error("A commit failed")
-        failure = self._link.explained(error) or StoreError(
-            f"The store cannot be written: {first_line(error)}."
-        )
+        if not (failure := self.damage_behind(error)):
+            logger.opt(exception=error).error("A commit failed")
+            failure = StoreError(f"The store cannot be written: {first_line(error)}.")
         return [partial(_reject, job.future, failure) for job in group]
 
     def _run_group(self, tx: Transaction, group: list[Job], woken: set[Topic]) -> list[Report]:
+        self._clock_watch.look(tx)
         reports = [
             self._isolate(tx, job.work, partial(_resolve, job.future), partial(_reject, job.future))
             for job in group
@@ -139,7 +146,7 @@ class Writer(threading.Thread):
             if self._link.may_pass(error):
                 raise
             driver.execute("ROLLBACK TO job")
-            report = partial(fail, self._link.explained(error) or error)
+            report = partial(fail, self.damage_behind(error) or error)
         driver.execute("RELEASE job")
         return report
 

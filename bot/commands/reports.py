@@ -58,7 +58,12 @@ def status(tx: Transaction, call: Call) -> Answer:
         f"{load.get(('subagent', 'queued'), 0)} queued"
         + (f", {counted(workers, 'worker')} alive" if (workers := call.services.workers) else ""),
     )
-    return Answer("\n".join([*lines, *_worker_notes(call), *_config_notes(call)]))
+    return Answer("\n".join([*lines, *_store_notes(call), *_worker_notes(call), *_config_notes(call)]))
+
+
+def _store_notes(call: Call) -> Iterator[str]:
+    if damage := call.services.store.condition.damage:
+        yield f"**Store:** {damage}"
 
 
 def _worker_notes(call: Call) -> Iterator[str]:

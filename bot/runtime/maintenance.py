@@ -6,7 +6,7 @@ from functools import partial
 from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.runtime import recovery
-from storage import outbox, owners, retention, runs
+from storage import outbox, owners, retention, runs, transcript_files
 from storage.transaction import Transaction
 
 Finding = tuple[str, Callable[[], None]]
@@ -17,7 +17,7 @@ _UNSENT = "The command that was to send it has ended."
 
 def maintain(tx: Transaction, config: Config, *, apply: bool) -> list[str]:
     """One sentence for each finding. Without `apply` nothing is written, so a snapshot will do."""
-    looks = (_orphaned_work, _stale_work, _unsent_posts, _tombstones, _expired_records)
+    looks = (_orphaned_work, _stale_work, _unsent_posts, _tombstones, _expired_records, _harmed_files)
     findings = [finding for look in looks for finding in look(tx, config)]
     for _, mend in findings if apply else ():
         mend()
@@ -61,6 +61,15 @@ def _tombstones(tx: Transaction, config: Config) -> Iterator[Finding]:
         yield (
             f"A run of {run.session_key} has a tombstone, since the bot crashed each time it worked on it.",
             partial(runs.relabel, tx, run, "lost"),
+        )
+
+
+def _harmed_files(tx: Transaction, config: Config) -> Iterator[Finding]:
+    # With a server, the files may be on another machine.
+    if not config.store.url and (harmed := transcript_files.harmed(tx, config.store.state_dir)):
+        yield (
+            f"The bot has to write {counted(len(harmed), 'missing or shortened transcript file')} again.",
+            partial(transcript_files.copy_again, tx, harmed),
         )
 
 

@@ -4,9 +4,11 @@ import asyncio
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from loguru import logger
 
 from bot.config.config import Config
 from bot.core.amounts import duration
+from bot.core.background import Background
 from bot.runtime import due_jobs, outcomes, recovery
 from bot.runtime.services import Services
 from bot.sessions import threads
@@ -55,15 +57,17 @@ class Scheduler:
             timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 8}
         )
         self._set_for = float("inf")
+        self._background = Background()
 
     def start(self) -> None:
         self._timers.start()
-        self._timers.add_job(self.sweep, "interval", seconds=SWEEP_SECONDS)
+        self._background.start(self._keep_sweeping())
         self._services.store.follow(Topic.DEADLINES, self._next_due, self._set_timer)
 
     async def close(self) -> None:
         self._services.store.unfollow(Topic.DEADLINES)
         self._timers.shutdown(wait=False)
+        await self._background.close()
         await asyncio.sleep(0)  # APScheduler stops on the loop's next turn
 
     async def sweep(self) -> None:
@@ -76,6 +80,13 @@ class Scheduler:
                 pass
         if services.owner == GATEWAY:
             await sweeping.sweep(services)
+
+    async def _keep_sweeping(self) -> None:
+        """Not by APScheduler, which would wait for a clock that was set back to catch up."""
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            with logger.catch(message="The sweep failed"):
+                await self.sweep()
 
     async def _fire(self) -> None:
         self._set_for = float("inf")

@@ -49,7 +49,7 @@ def flaw_in(path: Path) -> str | None:
 
 def explained(error: BaseException | None) -> StoreError | None:
     """Damage may lie in any page, so it can come to light long after the file was opened."""
-    if code_of(error) != sqlite3.SQLITE_CORRUPT:
+    if code_of(error) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return None
     return StoreError(
         f"The store is damaged. Restore {FILE_NAME} from a backup, or move it away to start anew."

@@ -12,6 +12,7 @@ from storage.errors import StoreError
 from storage.link import Link, Wake
 from storage.location import Location
 from storage.sqlite import files, locks
+from storage.sqlite.anchor import Adrift, Anchor
 from storage.topics import Topic
 
 _PASSING_FAULTS = {
@@ -50,6 +51,7 @@ class SqliteLink(Link):
         self.driver.execute("BEGIN")
 
     def begin_writing(self) -> None:
+        self._anchor.require()
         self.driver.execute("BEGIN IMMEDIATE")
 
     def commit(self, changed: Collection[Topic] | None) -> None:
@@ -74,11 +76,11 @@ class SqliteLink(Link):
         seen = self._data_version
         with suppress(sqlite3.Error):  # the next write meets the same fault, and reports it
             (self._data_version,) = self.driver.execute("PRAGMA data_version").fetchone()
-        if seen != self._data_version:
+        if seen != self._data_version or self._anchor.has_slipped():
             self._wake(set(Topic))
 
     def may_pass(self, error: BaseException) -> bool:
-        return files.code_of(error) in _PASSING_FAULTS
+        return isinstance(error, Adrift) or files.code_of(error) in _PASSING_FAULTS
 
     def explained(self, error: BaseException) -> StoreError | None:
         return files.explained(error)
@@ -107,7 +109,9 @@ class SqliteLink(Link):
 
     def _migrate(self) -> None:
         path = self._location.file
-        if (found := schema.revision_of(self.connection)) != schema.REVISION:
+        found = schema.revision_of(self.connection)
+        self._anchor = Anchor(self._location, self.driver)  # the first read has made the log
+        if found != schema.REVISION:
             if found:
                 files.copy(path, path.with_name(f"{path.name}.before-{schema.REVISION}"))
             self.begin_writing()

@@ -101,7 +101,10 @@ async def test_work_waits_through_a_lock(store, logged):
     await write
 
     assert await known(store, "a") == ["a"]
-    assert logged == ["The store cannot be written: database is locked. Work waits until it can."]
+    assert logged == [
+        "The store cannot be written: database is locked. Work waits until it can.",
+        "The store can be written again.",
+    ]
 
 
 @pytest.mark.only_sqlite

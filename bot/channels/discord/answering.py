@@ -8,6 +8,7 @@ import discord
 from discord.http import handle_message_parameters
 from discord.webhook.async_ import async_context
 
+from bot.channels.discord import outages
 from bot.channels.discord.buttons import view_of
 from bot.channels.discord.client import Client
 from bot.commands.command import Answer, Handler
@@ -35,6 +36,8 @@ async def answer(
     await asyncio.wait([work], timeout=PATIENCE_SECONDS)
     if not work.done():
         await interaction.response.defer(ephemeral=True, thinking=True)
+        if await outages.gets_stuck(work, client.services.store):
+            await _show(interaction, Answer(outages.WAITING))
     await _show(interaction, await work)
 
 

@@ -13,7 +13,7 @@ from bot.cli.checks.mcp import check_mcp
 from bot.cli.checks.model import check_model, models_in_use
 from bot.cli.checks.plugins import check_plugins
 from bot.cli.checks.sandbox import check_sandbox
-from bot.cli.checks.state import check_modes, check_store
+from bot.cli.checks.state import check_modes, check_store, check_writing
 from bot.config.config import Config
 from bot.config.loading import load_config
 from bot.config.locations import default_config, named_config, state_folder
@@ -27,6 +27,7 @@ async def check_everything(named: Path | None, *, fix: bool) -> AsyncIterator[Fi
     for finding in [
         *of_config,
         *check_modes(state_dir, file, fix=fix),
+        *check_writing(state_dir),
         *check_store(state_dir, config, fix=fix),
     ]:
         yield finding

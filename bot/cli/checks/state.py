@@ -4,6 +4,7 @@ import shlex
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from bot.cli.checks.finding import Finding
 from bot.config.config import Config
@@ -16,6 +17,7 @@ from storage.location import FILE_NAME, Location
 from storage.transaction import Transaction
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
+_PROBE_BYTES = 256 * 1024
 _RUN_FIX = "Run `threadwright doctor --fix`."
 _RESTORE = "If the file is at fault, run `threadwright backup restore`, or move it away to start anew."
 
@@ -38,6 +40,18 @@ def _exposed(path: Path, fix: bool) -> Finding:
     return Finding("modes", "fixed", f"{path} is private now.")
 
 
+def check_writing(state_dir: Path) -> Iterator[Finding]:
+    """Only a real write meets a full disk or a quota."""
+    try:
+        with TemporaryFile(dir=state_dir) as probe:
+            probe.write(bytes(_PROBE_BYTES))
+    except FileNotFoundError:
+        pass  # the first start makes it
+    except OSError as error:
+        message = f"The state folder {state_dir} cannot be written: {error.strerror}."
+        yield Finding("disk", "error", message, "Make room there, or make it writable.")
+
+
 def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterator[Finding]:
     """Without a config, the records cannot be judged."""
     store = config.store if config else Location(state_dir)
@@ -53,6 +67,7 @@ def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterato
             stuck = maintain(tx, config, apply=False) if config else []
             of_server = _check_server(tx, store) if store.url else []
         yield from of_server or [Finding("store", "ok", "The store is sound.")]
+        yield from () if store.url else _check_file(store)
         if config and stuck and fix:
             with exclusively(store) as writing:
                 mended = maintain(writing, config, apply=True)
@@ -64,6 +79,18 @@ def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterato
     except StoreError as error:
         advice = "See docs/workers.md." if store.url or store.has_left else _RESTORE
         yield Finding("store", "error", str(error), advice)
+
+
+def _check_file(store: Location) -> Iterator[Finding]:
+    if store.rescued.exists():
+        message = f"The store was replaced while the bot ran. What it held is in {store.rescued}."
+        advice = f"Stop the bot and rename that to {FILE_NAME}, or delete it to keep the present store."
+        yield Finding("store", "warning", message, advice)
+    try:
+        with exclusively(store):
+            pass
+    except StoreError as error:
+        yield Finding("store", "error", str(error), "If it is locked, end the program that has it open.")
 
 
 def _check_server(tx: Transaction, store: Location) -> list[Finding]:
