@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from threading import Lock
 from typing import TYPE_CHECKING
 
 from bot.config.config import Provider
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from bot.models.connection import Connection
 
 _TRIMMING = {"bot.models.openai_sdk": trim_openai, "bot.models.anthropic_sdk": trim_anthropic}
+_IMPORTING = Lock()  # two providers may connect at once
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +36,10 @@ class Adapter:
         from bot.models.connection import preload
 
         preload()
-        _TRIMMING[self.sdk_module]()
-        connection: Connection = import_module(self.sdk_module).SdkConnection(base_url)
+        with _IMPORTING:
+            _TRIMMING[self.sdk_module]()
+            sdk = import_module(self.sdk_module)
+        connection: Connection = sdk.SdkConnection(base_url)
         return connection
 
 

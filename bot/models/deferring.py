@@ -10,18 +10,25 @@ from typing import Any
 
 
 def trim_openai() -> None:
-    """Saves four fifths of the SDK's import time, and 13 MiB, if names are taken from its inner modules."""
+    """Saves four fifths of the SDK's import time, and 13 MiB, for those who use its inner modules."""
     defer("openai.lib", "openai.types.shared")
 
 
 def trim_anthropic() -> None:
-    """Saves nine tenths of the SDK's import time, and 45 MiB, if names are taken from its inner modules."""
-    # Its error classes lie all over these.
-    defer(*(f"anthropic.types.{part}" for part in ("shared", "organization", "beta.organization")))
+    """Saves nine tenths of the SDK's import time, and 45 MiB, for those who use its inner modules."""
+    if "anthropic" in sys.modules:
+        return
+    defer("anthropic.types")
     # The client wants two names from the tracing package, which would load every type. Tracing is off.
     tracing = vars(_deferred(name := "anthropic.lib._tracing"))
-    tracing.setdefault("OpenTelemetryConfig", import_module(f"{name}._config").OpenTelemetryConfig)
-    tracing.setdefault("finish_api_call_span", _on_call(f"{name}._api_call", "finish_api_call_span"))
+    tracing["OpenTelemetryConfig"] = import_module(f"{name}._config").OpenTelemetryConfig
+    tracing["finish_api_call_span"] = _on_call(f"{name}._api_call", "finish_api_call_span")
+    # It wants one from the module with some 200 error classes, which we do not use either.
+    name = "anthropic._error_classes"
+    stand_in = sys.modules[name] = ModuleType(name)
+    vars(stand_in)["make_status_error"] = _on_call(name, "make_status_error")
+    import_module("anthropic._base_client")
+    del sys.modules[name]
 
 
 def defer(*packages: str) -> None:

@@ -34,13 +34,18 @@ import sys
 from bot.models.adapters import ADAPTERS
 
 ADAPTERS["anthropic-messages"].connect("http://127.0.0.1")
-assert "anthropic.types.message" not in sys.modules, "nothing was saved"
+assert not [name for name in sys.modules if name.startswith("anthropic.types.")], "nothing was saved"
 
 import anthropic
 
 assert all(hasattr(anthropic, name) for name in anthropic.__all__)
 client = anthropic.Anthropic(base_url=sys.argv[1].removesuffix("/v1"), api_key="key", max_retries=0)
 messages = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]
+try:
+    client.models.list()
+    sys.exit("there is no such route")
+except anthropic.NotFoundError:
+    pass
 events = client.messages.create(model="main", max_tokens=9, messages=messages, stream=True)
 print("".join(event.delta.text for event in events if event.type == "content_block_delta"))
 """
