@@ -70,17 +70,18 @@ def check(world, lines=None):
 
 
 def histories_in(tx):
-    """Each session's entries, by its key."""
+    """Each session's entries, by its key, without those that a fork has copied."""
     histories = defaultdict(list)
     for transcript in rows(tx, Transcript):
-        histories[transcript.session_key] += [decode(entry.body) for entry in _entries(tx, transcript)]
+        own = _entries(tx, transcript)[transcript.inherited :]
+        histories[transcript.session_key] += [decode(entry.body) for entry in own]
     return histories
 
 
 def same(what, found, expected):
     found, expected = Counter(found), Counter(expected)
     lost, extra = [*(expected - found).elements()], [*(found - expected).elements()]
-    assert not (lost or extra), f"Of the {what}, lost: {lost}; doubled or stray: {extra}"
+    assert found == expected, f"Of the {what}, lost: {lost}; doubled or stray: {extra}"
 
 
 def replies(discord, channel=None):
@@ -111,14 +112,14 @@ def _each_history_is_valid(histories):
                 unanswered = [call.id for call in entry.calls] if isinstance(entry, Reply) else []
 
 
-def _inputs(history, source):
-    return [entry.text for entry in history if isinstance(entry, Input) and entry.source == source]
+def _inputs(history, *sources):
+    return [entry.text for entry in history if isinstance(entry, Input) and entry.source in sources]
 
 
 def _each_message_was_read_once(discord, histories):
     """So no message of a test may be the end of another."""
     said = [message.content.removeprefix(discord.bot.mention).strip() for message in _said(discord)]
-    inputs = [text for history in histories.values() for text in _inputs(history, "person")]
+    inputs = [text for history in histories.values() for text in _inputs(history, "person", "task")]
     lines = [line for text in inputs for line in text.splitlines()]
     same("messages read", [it for it in set(said) for line in lines if line.endswith(it)], said)
 
