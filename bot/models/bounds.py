@@ -22,7 +22,7 @@ class Meter:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._deadline = time.monotonic() + LONGEST_STREAM_SECONDS
-        self._size = self._since_event = self._characters = 0
+        self._size = self._size_at_sum = self._since_event = self._characters = 0
 
     def count(self, chunk: bytes, *, has_event: bool, text: str) -> None:
         self._size += len(chunk)
@@ -38,10 +38,11 @@ class Meter:
             raise Failure("too_much", f"{LARGEST_STREAM // 1024**2} MiB for one reply")
         if time.monotonic() > self._deadline:
             raise Failure("too_much", f"{LONGEST_STREAM_SECONDS // 3600} hours for one reply")
-
-    def count_arguments(self) -> None:
-        if sum(len(piece) for call in self._reader.calls for piece in call.arguments) > LONGEST_REPLY:
-            raise Failure("too_much", f"{LONGEST_REPLY:,} characters of tool arguments")
+        # Adding them up for every chunk would be quadratic.
+        if self._size > LONGEST_REPLY and (self._reader.ending or self._size > 2 * self._size_at_sum):
+            self._size_at_sum = self._size
+            if sum(sum(map(len, call.arguments)) for call in self._reader.calls) > LONGEST_REPLY:
+                raise Failure("too_much", f"{LONGEST_REPLY:,} characters of tool arguments")
 
 
 async def start_of(response: httpx2.Response, most_bytes: int) -> bytes:

@@ -140,8 +140,6 @@ async def _read_events(
                     reader.read(from_json(data))
             text = "".join(reader.text[shown:])
             meter.count(chunk, has_event=bool(events), text=text)
-            if reader.ending:
-                meter.count_arguments()
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
             raise Failure("dropped") from None  # not the JSON that the format promises
         if text:
