@@ -6,6 +6,7 @@ Two in five were made in one busy channel, whose conversation was often summaris
 
 import atexit
 import itertools
+import os
 import random
 import shutil
 import time
@@ -36,6 +37,7 @@ _ORIGIN = {"tree_id": "tree", "asker": "asker", "route": "route", "owner": "'gat
 def copy_to(location):
     if not location.url:
         shutil.copy(_built().file, location.file)
+        os.sync()  # or the first checkpoint would wait for the whole copy
         return
     from storage.postgres import copying
 

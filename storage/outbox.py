@@ -39,6 +39,10 @@ _BY_KEY = rows_of(Post).where(_outbox.c.key == bindparam("key"))
 _REMOVE = _outbox.delete().where(_outbox.c.id == bindparam("post"))
 _OF_SOURCE = rows_of(Post).where(_outbox.c.source == bindparam("source")).order_by(_outbox.c.id)
 _REFUSED = rows_of(Post).where(_outbox.c.place == bindparam("place"), _outbox.c.error.is_not(None))
+_NOT_THROUGH = (
+    select(_outbox.c.source).where(_outbox.c.error.is_not(None)),
+    select(_outbox.c.source).where(_outbox.c.settled_at.is_(None)),
+)
 _IN_PLACE = _outbox.c.place == bindparam("place")
 _UNSENT = rows_of(Post).where(_IN_PLACE, _outbox.c.settled_at.is_(None))
 _SENT_AFTER = rows_of(Post).where(
@@ -112,6 +116,11 @@ def after(tx: Transaction, place: str, post_id: int) -> list[Post]:
 
 def of_source(tx: Transaction, source: str) -> Sequence[Post]:
     return tx.all(_OF_SOURCE, source=source)
+
+
+def sources_held_up(tx: Transaction) -> set[str]:
+    """Those with a post that was refused, or is still to be sent."""
+    return {source for statement in _NOT_THROUGH for (source,) in tx.tuples(statement)}
 
 
 def refused_in(tx: Transaction, place: str) -> list[Post]:

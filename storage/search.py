@@ -21,10 +21,16 @@ _ADVANCE = (
     .values(indexed_length=bindparam("stop"))
 )
 _LAST_ID = select(func.max(_passages.c.id)).where(_passages.c.id.between(bindparam("low"), bindparam("high")))
-_FOUND = (
-    select(_transcripts.c.session_key, _entries.c.transcript_id, _entries.c.body, _entries.c.created_at)
-    .where(_passages.c.id == bindparam("passage"), _transcripts.c.id == _passages.c.transcript_id)
-    .where(_entries.c.transcript_id == _passages.c.transcript_id, _entries.c.position == _passages.c.position)
+# Looked up apart from its passage: in a join, PostgreSQL reads through the whole of a long transcript.
+_FOUND = select(
+    _transcripts.c.session_key, _entries.c.transcript_id, _entries.c.body, _entries.c.created_at
+).where(
+    _transcripts.c.id == _entries.c.transcript_id,
+    *(
+        _entries.c[name]
+        == select(_passages.c[name]).where(_passages.c.id == bindparam("passage")).scalar_subquery()
+        for name in ("transcript_id", "position")
+    ),
 )
 _FORGET = _passages.delete().where(
     _passages.c.transcript_id == bindparam("transcript"), _passages.c.position < bindparam("stop")

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, exists, func, or_, select
 from storage import transcripts
 from storage.tables import Session, Task
 from storage.topics import Topic
-from storage.transaction import MOST, Transaction, rows_of, table_of
+from storage.transaction import MOST, Transaction, equal_if_given, rows_of, table_of
 
 
 class Traits(TypedDict, total=False):
@@ -40,13 +40,13 @@ _KNOWN_TO_HARNESS = rows_of(Session).where(
 _RECENT = (
     rows_of(Session)
     .where(_sessions.c.archived_at.is_(None))
-    .where(or_(bindparam("any_agent"), _sessions.c.agent_id == bindparam("agent_id")))
+    .where(equal_if_given(_sessions.c.agent_id))
     .order_by(_sessions.c.active_at.desc())
     .limit(MOST)
 )
 _ACTIVE = (
     _sessions.c.active_at >= bindparam("since"),
-    _sessions.c.agent_id == func.coalesce(bindparam("agent_id"), _sessions.c.agent_id),
+    equal_if_given(_sessions.c.agent_id),
 )
 _LISTED = rows_of(Session).where(*_ACTIVE).order_by(_sessions.c.active_at.desc()).limit(MOST)
 _COUNT = select(func.count()).where(*_ACTIVE)
@@ -126,7 +126,7 @@ def known_to_harness(tx: Transaction, root_key: str, known_as: str) -> Sequence[
 
 
 def most_recent(tx: Transaction, agent_id: str | None, most: int) -> Sequence[Session]:
-    return tx.all(_RECENT, any_agent=agent_id is None, agent_id=agent_id, most=most)
+    return tx.all(_RECENT, agent_id=agent_id, most=most)
 
 
 def active_since(tx: Transaction, since: float, agent_id: str | None, most: int) -> Sequence[Session]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, func, select
 
 from storage.tables import DailyTotal, Run, Spend, Tree
-from storage.transaction import Transaction, table_of
+from storage.transaction import Transaction, equal_if_given, table_of
 
 
 class Cost(NamedTuple):
@@ -34,7 +34,7 @@ _BY_MODEL = (
 _BETWEEN = tuple(
     select(*columns, *_SUMMED)
     .where(_spend.c.day.between(bindparam("first"), bindparam("last")))
-    .where(*(it == func.coalesce(bindparam(it.name), it) for it in (_spend.c.asker, _spend.c.root_key)))
+    .where(equal_if_given(_spend.c.asker), equal_if_given(_spend.c.root_key))
     .group_by(*columns)
     for columns in ((_spend.c.day, _spend.c.model), (_spend.c.asker, _spend.c.root_key, _spend.c.job_id))
 )

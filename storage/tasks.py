@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, func, select, text
 
 from storage.tables import Awaited, Delivery, Origin, Task, TaskEnd
 from storage.topics import Topic
-from storage.transaction import MOST, Transaction, origin_columns, rows_of, table_of
+from storage.transaction import MOST, Transaction, equal_if_given, origin_columns, rows_of, table_of
 
 
 class Order(TypedDict, total=False):
@@ -37,7 +37,7 @@ _ENDED_CHILDREN = rows_of(Task).where(_REQUESTED, _tasks.c.ended_at >= bindparam
 _OF_CHILD = rows_of(Task).where(_IN_CHILD).order_by(_tasks.c.created_at, _tasks.c.number)
 _UNFINISHED_OF_CHILD = _OF_CHILD.where(_UNFINISHED)
 _ALL_UNFINISHED = rows_of(Task).where(_UNFINISHED).order_by(_tasks.c.created_at)
-_MATCHING = [_tasks.c[it] == func.coalesce(bindparam(it), _tasks.c[it]) for it in ("status", "source")]
+_MATCHING = [equal_if_given(_tasks.c[it]) for it in ("status", "source")]
 _ALL = (
     rows_of(Task).where(*_MATCHING).order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc()).limit(MOST)
 )

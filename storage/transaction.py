@@ -4,7 +4,19 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import BigInteger, Insert, Select, Table, Update, bindparam, select
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Insert,
+    Select,
+    String,
+    Table,
+    Update,
+    bindparam,
+    or_,
+    select,
+)
 from sqlmodel import SQLModel
 
 from storage.compiling import Statement, compiled
@@ -77,6 +89,12 @@ def table_of(model: type[SQLModel]) -> Table:
 def rows_of(model: type[Row]) -> Select[Row]:
     """Selects plain rows, which cost a fraction of ORM objects and have the same attributes."""
     return cast("Select[Row]", select(table_of(model)))
+
+
+def equal_if_given(column: Column[str]) -> ColumnElement[bool]:
+    """The value has the column's name, and None matches all. PostgreSQL would misjudge a `coalesce`."""
+    value = bindparam(column.name, type_=String)
+    return or_(value.is_(None), column == value)
 
 
 def origin_columns(origin: Origin) -> dict[str, str]:

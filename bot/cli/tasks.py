@@ -40,14 +40,14 @@ def list_tasks(arguments: Namespace) -> None:
     if arguments.watch:
         return _watch(arguments)
     from bot.sessions.approvals.wording import WAITING
-    from bot.subagents.records import task_record
+    from bot.subagents.records import task_records
     from storage import tasks
     from storage.database import snapshot
 
     status, runtime = arguments.status, arguments.runtime
     most = arguments.limit or (NO_LIMIT if arguments.json else SHOWN_IN_TABLE)
     with snapshot(store_of(arguments)) as tx:
-        records = [task_record(tx, it) for it in tasks.newest_first(tx, status, runtime, most)] if tx else []
+        records = task_records(tx, tasks.newest_first(tx, status, runtime, most)) if tx else []
         total = tasks.count(tx, status, runtime) if tx else 0
     if arguments.json:
         counts = {"count": len(records), "totalCount": total}

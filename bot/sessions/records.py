@@ -13,7 +13,6 @@ Json = dict[str, Any]
 
 
 def session_record(tx: Transaction, session: Session) -> Json:
-    cost = runs.cost_of_session(tx, session.key)
     return {
         "key": session.key,
         "sessionId": session.id,
@@ -23,10 +22,10 @@ def session_record(tx: Transaction, session: Session) -> Json:
         "spawnedBy": session.requester_key,
         "model": session.model or session.last_model or None,
         "updatedAt": round(session.active_at * 1000),
-        "inputTokens": cost.input_tokens,
-        "outputTokens": cost.output_tokens,
-        "totalTokens": cost.input_tokens + cost.output_tokens,
-        "costUsd": None if cost.unpriced_calls else cost.usd,
+        "inputTokens": session.input_tokens,
+        "outputTokens": session.output_tokens,
+        "totalTokens": session.input_tokens + session.output_tokens,
+        "costUsd": None if session.unpriced_calls else session.usd,
     }
 
 

@@ -1,5 +1,6 @@
 """Tasks as scripts read them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from storage import approvals, outbox, runs, tasks
@@ -10,7 +11,7 @@ from storage.transaction import Transaction
 def delivery_of(tx: Transaction, task: Task) -> tuple[Delivery, str]:
     """How far the result has really come, and the channel's reason if it was refused."""
     if task.delivery != "delivered" or not task.told_by:
-        return "pending" if task.delivery == "reading" else task.delivery, ""
+        return _as_noted(task)
     sent = outbox.of_source(tx, task.told_by)
     if error := next((post.error for post in sent if post.error), ""):
         return "failed", error
@@ -28,7 +29,7 @@ def look_up(tx: Transaction, written: str) -> Task | None:
 
 def task_in_full(tx: Transaction, task: Task) -> dict[str, Any]:
     cost = runs.cost_of_task(tx, task)
-    return task_record(tx, task) | {
+    return _record(tx, task, *delivery_of(tx, task)) | {
         "inputTokens": cost.input_tokens,
         "outputTokens": cost.output_tokens,
         "costUsd": None if cost.unpriced_calls else cost.usd,
@@ -36,8 +37,19 @@ def task_in_full(tx: Transaction, task: Task) -> dict[str, Any]:
     }
 
 
-def task_record(tx: Transaction, task: Task) -> dict[str, Any]:
-    delivery, refusal = delivery_of(tx, task)
+def task_records(tx: Transaction, listed: Iterable[Task]) -> list[dict[str, Any]]:
+    """Most results got through long ago, and their posts need no look."""
+    held_up = outbox.sources_held_up(tx)
+    return [
+        _record(tx, it, *(delivery_of(tx, it) if it.told_by in held_up else _as_noted(it))) for it in listed
+    ]
+
+
+def _as_noted(task: Task) -> tuple[Delivery, str]:
+    return "pending" if task.delivery == "reading" else task.delivery, ""
+
+
+def _record(tx: Transaction, task: Task, delivery: Delivery, refusal: str) -> dict[str, Any]:
     times = {"createdAt": task.created_at, "startedAt": task.started_at, "endedAt": task.ended_at}
     return {
         "taskId": task.id,

@@ -19,6 +19,8 @@ _UNLESS_IN_URL = {
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
 }
+# The planner takes an empty partial index to hold most of its table, and would scan that, in parallel.
+_TRUST_INDEXES = "SET enable_seqscan = off; SET jit = off; SET max_parallel_workers_per_gather = 0"
 
 
 def conninfo(url: str) -> str:
@@ -34,6 +36,7 @@ def conninfo(url: str) -> str:
 
 def connect(url: str) -> psycopg.Connection[Any]:
     connection = psycopg.connect(conninfo(url), autocommit=True)
+    connection.execute(_TRUST_INDEXES)
     connection.adapters.register_dumper(str, _TextWithoutNul)
     connection.adapters.register_loader("numeric", _WholeNumber)
     return connection
