@@ -5,6 +5,7 @@ import asyncio
 from functools import partial
 
 from discord import ChannelType
+from loguru import logger
 
 from benchmarks import upkeep, year
 from benchmarks.stopwatch import Stopwatch
@@ -79,6 +80,7 @@ async def every_feature(_):
 
 
 async def time_all(fill):
+    logger.remove()  # the bot is in this process, and its log would break up the table
     async with open_world() as world:
         bot = InProcessBot(world.bot.state_dir, world.discord, world.bot.config)
         await asyncio.to_thread(fill, bot.store)
