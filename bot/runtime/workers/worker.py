@@ -70,7 +70,7 @@ class Worker:
 
 
 async def _cancellable(work: Coroutine[Any, Any, None]) -> None:
-    """psycopg's pool takes a cancellation for a bad connection, and goes on with the next."""
+    """A cancellation can get lost while Procrastinate starts, or give way to a fault while it stops."""
     task = asyncio.create_task(work)
     try:
         await asyncio.shield(task)
