@@ -27,6 +27,7 @@ from bot.sessions.reach import usual_home
 from bot.subagents.worktrees import diffs, making
 from bot.tools import memory
 from storage import runs
+from storage.errors import StoreError
 from storage.runs import Fenced
 from storage.tables import Run, Session
 from storage.transaction import Transaction
@@ -46,7 +47,8 @@ async def carry_out(services: Services, claim: Claim) -> None:
     write = services.store.write
     with suppress(Fenced):
         try:
-            journal, heard_at, remembered = await write(_load, services, run, session)
+            async with services.loading:
+                journal, heard_at, remembered = await write(_load, services, run, session)
             if session.harness:
                 await _work_by_coding_agent(services, journal, heard_at)
             else:
@@ -57,7 +59,7 @@ async def carry_out(services: Services, claim: Claim) -> None:
             await write(steps.park, run, session, unanswered.call_ids)
         except LimitReached as reached:
             await write(outcomes.halt_at_limit, services.config, run, session, reached)
-        except UserError as error:
+        except (UserError, StoreError) as error:
             logger.warning("A run of {} failed: {}", session.key, error)
             await write(outcomes.fail, services.config, run, session, str(error))
         except Exception:
