@@ -8,10 +8,10 @@ from bot.commands.command import Answer, Call, Handler
 from bot.commands.task_views import title
 from bot.core.errors import Refused, UserError
 from bot.core.routes import LOCAL_ASKER
-from bot.runtime.continuing import continue_tree
+from bot.runtime.continuing import continue_tree, retry_run
 from bot.sessions.approvals import deciding
 from bot.subagents import completions, control, targets
-from storage import approvals, cards, outbox, sessions, tasks
+from storage import approvals, cards, outbox, runs, sessions, tasks
 from storage.tables import ApprovalEnd, Post, Task
 from storage.transaction import Transaction
 
@@ -23,8 +23,11 @@ def show_result(tx: Transaction, call: Call, subject: str) -> Answer:
 
 
 def retry(tx: Transaction, call: Call, subject: str) -> Answer:
-    call.caller.require_control(task := _task(tx, subject))
-    control.retry_delivery(tx, call.caller, task)
+    if failed := runs.find(tx, subject):
+        retry_run(tx, call.caller, failed)
+    else:
+        call.caller.require_control(task := _task(tx, subject))
+        control.retry_delivery(tx, call.caller, task)
     return Answer("Trying again.")
 
 

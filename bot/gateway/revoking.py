@@ -1,18 +1,26 @@
-"""Ends the work that a new config no longer allows."""
+"""Ends the work that is no longer allowed, after an edit of the config or a change while the bot was down."""
 
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from loguru import logger
 
 from bot.channels.discord.access import Speaker, refusal
 from bot.config.config import Config
+from bot.core.errors import UserError
 from bot.core.routes import Route, decode_route
 from bot.runtime import recovery
 from bot.runtime.services import Services
 from bot.sessions import posts, threads
 from bot.subagents import lifecycle, stopping
 from bot.turns import course
-from storage import bindings, runs, sessions, tasks, turns
+from storage import bindings, mail, pairings, runs, sessions, tasks, turns
 from storage.tables import Origin
 from storage.transaction import Transaction
+
+ASK_AGAIN_SECONDS = 5
 
 _NO_ACCESS = "The person who asked for it no longer has access."
 _NO_AGENT = "The agent {} was removed from the config, so its work was stopped."
@@ -38,8 +46,7 @@ class Revocation:
                 notes.append(f"Stopped the work of {work.asker}: {reason}.")
             return bool(reason)
 
-        for root_key in _busy_conversations(tx):
-            stopping.halt(tx, self.old, sessions.get(tx, root_key), is_revoked, _NO_ACCESS)
+        _halt_everywhere(tx, self.old, is_revoked)
         return notes
 
     def _newly_refused(self, work: Origin) -> str | None:
@@ -57,8 +64,7 @@ class Revocation:
         """For work from before a restart, any role that could have admitted it. Doubt then stops it."""
         if (seen := self.services.roles_seen.get((route.guild, user_id))) is not None:
             return [seen]
-        rules = self.old.account(route.account).rules_for(route)
-        return [(), *((role,) for rule in rules if rule for role in rule.roles or ())]
+        return [(), *((role,) for role in _admitting_roles(self.old, route))]
 
     def _end_work_of_agents(self, tx: Transaction) -> list[str]:
         removed = sorted(self.old.agents_by_id.keys() - self.new.agents_by_id.keys())
@@ -89,6 +95,50 @@ class Revocation:
     def _is_ours(self, work: Origin) -> bool:
         """Another process goes by the config that it started with."""
         return work.owner == self.services.owner
+
+
+def end_unheard_work(tx: Transaction, services: Services) -> set[tuple[str, str]]:
+    """Before work resumes. Returns the routes and askers that depend on a role, which only Discord knows."""
+    config, paired, doubtful = services.config, pairings.approved_since(tx), set()
+    waiting = [letter for key in _busy_conversations(tx) for letter in mail.unread(tx, key)]
+    own = (
+        it for it in (*runs.all_live(tx), *tasks.all_unfinished(tx), *waiting) if it.owner == services.owner
+    )
+    for asked in {(work.route, work.asker) for work in own}:
+        route, (service, _, user_id) = decode_route(asked[0]), asked[1].partition(":")
+        if service != route.channel or route.sender not in services.still_hears:
+            continue
+        speaker = Speaker(user_id, _admitting_roles(config, route), (route.account, user_id) in paired)
+        if reason := refusal(config, route, speaker):
+            _end_work_asked(tx, config, asked, reason)
+        elif refusal(config, route, replace(speaker, roles=())):
+            doubtful.add(asked)
+    return doubtful
+
+
+async def end_if_role_was_lost(services: Services, asked: tuple[str, str]) -> None:
+    route = decode_route(asked[0])
+    while True:
+        with suppress(UserError):
+            if not await services.still_hears[route.sender](route, asked[1]):
+                await services.store.write(_end_work_asked, services.config, asked, "they lack the role")
+            return
+        await asyncio.sleep(ASK_AGAIN_SECONDS)
+
+
+def _end_work_asked(tx: Transaction, config: Config, asked: tuple[str, str], reason: str) -> None:
+    _halt_everywhere(tx, config, lambda work: (work.route, work.asker) == asked)
+    logger.warning("Stopped the work of {}: {}.", asked[1], reason)
+
+
+def _halt_everywhere(tx: Transaction, config: Config, is_meant: Callable[[Origin], bool]) -> None:
+    for root_key in _busy_conversations(tx):
+        stopping.halt(tx, config, sessions.get(tx, root_key), is_meant, _NO_ACCESS)
+
+
+def _admitting_roles(config: Config, route: Route) -> list[str]:
+    rules = config.account(route.account).rules_for(route)
+    return [role for rule in rules if rule for role in rule.roles or ()]
 
 
 def _busy_conversations(tx: Transaction) -> set[str]:

@@ -13,6 +13,8 @@ from bot.channels.discord.client import Client
 from bot.channels.streaming import Streamer
 from bot.channels.terminal import Terminals
 from bot.config.config import Config
+from bot.core.background import Background
+from bot.gateway import revoking
 from bot.gateway.api import serving_api
 from bot.gateway.chat_routes import chat_routes
 from bot.gateway.equipping import equipped
@@ -46,6 +48,9 @@ async def open_gateway(
             workspaces = [agent.workspace for agent in config.agents_by_id.values()]
             await store.write(shared_folders.publish, store.location, workspaces)
         clients = await _connect_accounts(stack, services, on_fatal)
+        stack.push_async_callback((checks := Background()).close)
+        for asked in await store.write(revoking.end_unheard_work, services):
+            checks.start(revoking.end_if_role_was_lost(services, asked))
         if not services.has_hooks:  # a draft would show what they have yet to see
             services.listeners.append(Streamer(services).on_event)
         terminals = Terminals(services)

@@ -1,4 +1,4 @@
-"""An owner's decision that work which a limit has stopped may go on."""
+"""A person's decision that work which a limit or a fault has stopped may go on."""
 
 from dataclasses import replace
 
@@ -7,11 +7,12 @@ from bot.core.quoting import RUNTIME
 from bot.runtime import accounting
 from bot.subagents import control, lifecycle
 from bot.subagents.caller import Caller
-from storage import mail, runs, sessions, tasks, trees
+from storage import mail, runs, sessions, tasks, transcripts, trees
 from storage.tables import Run, Session
 from storage.transaction import Transaction
 
 _GO_ON = "A limit stopped you, and an owner has lifted it. Carry on from where you were."
+_TRY_AGAIN = "A fault kept you from answering the last message. Carry on from where you were, and answer it."
 
 
 def continue_tree(tx: Transaction, caller: Caller, run_id: str) -> None:
@@ -32,6 +33,19 @@ def continue_tree(tx: Transaction, caller: Caller, run_id: str) -> None:
     # An orchestrator must be at work again before its children report to it.
     for run in sorted({run.session_key: run for run in stopped}.values(), key=lambda it: _depth(tx, it)):
         _take_up(tx, caller, run)
+
+
+def retry_run(tx: Transaction, caller: Caller, failed: Run) -> None:
+    """Only while its question is the last: a later one may be somebody else's, who has other rights."""
+    if not caller.may_control(failed):
+        raise Refused("Only the person who asked, or an owner, can do that.")
+    session = sessions.get(tx, failed.session_key)
+    length = transcripts.get(tx, session.id).length
+    last = transcripts.entries(tx, session.id, length - 1, length)
+    if runs.live(tx, session.key) or not last or last[0].created_at > (failed.ended_at or 0):
+        raise UserError("The conversation has moved on since. Please ask again.")
+    mail.put(tx, session.key, failed, "message", f"{RUNTIME} {_TRY_AGAIN}")
+    lifecycle.advance(tx, caller.config, session)
 
 
 def _take_up(tx: Transaction, owner: Caller, run: Run) -> None:

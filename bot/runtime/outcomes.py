@@ -16,6 +16,7 @@ HAND_OVER_PAUSES = (0.5, 1, 2)
 
 _EMPTY = "The model sent an empty reply. Please ask again."
 _SPEAK = f"{RUNTIME} Nothing that you wrote was shown. Answer the result above."
+_RETRIABLE = ("failed", "timed_out", "lost")
 _TASK_ENDS: dict[RunEnd, TaskEnd] = {"timed_out": "timed_out", "lost": "lost", "tombstoned": "lost"}
 
 
@@ -100,5 +101,7 @@ def abandon(tx: Transaction, config: Config, run: Run, session: Session, state: 
             ends_work=task == owed[0],
         )
     if state != "limited" and (run.asked or not owed):
-        posts.post(tx, config, run, reason, ends_work=not owed)
+        can_retry = run.asked and state in _RETRIABLE
+        buttons = [Button("Retry", "retry", run.id)] if can_retry else []
+        posts.post(tx, config, run, reason, buttons=buttons, ends_work=not owed)
     lifecycle.advance(tx, config, session)
