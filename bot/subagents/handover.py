@@ -49,6 +49,13 @@ def pass_on_results(tx: Transaction, gone: Session, heir: Session | None) -> Non
             mailbox.mute(tx, letter)
 
 
+def salvage_results(tx: Transaction, config: Config, failed: Task, heir: Session) -> None:
+    """What a requester has read, and will now never report on, goes to its own requester."""
+    for task in tasks.children_ended_since(tx, failed.child_key, failed.started_at or tx.now):
+        if (task.recipient_key, task.delivery, task.status) == (failed.child_key, "delivered", "succeeded"):
+            _put_completion(tx, config, task, heir, key="", wakes=True, held=False)
+
+
 def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
     """Posts it if people wait for it directly: in the child's thread, or where they sent a follow-up."""
     in_thread = speech.bound_stage(tx, task.child_key)

@@ -75,6 +75,8 @@ def close(
     if in_hand and in_hand.id == task.id and status != "succeeded":
         below = _close_children(tx, config, child, "lost" if status == "lost" else "cancelled")
         handover.pass_on_results(tx, child, None if status == "cancelled" else requester)
+        if status != "cancelled" and wakes == "always":
+            handover.salvage_results(tx, config, task, requester)
     advance(tx, config, child)
     return 1 + below
 

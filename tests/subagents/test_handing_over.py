@@ -255,3 +255,12 @@ async def test_a_child_whose_history_is_summarised_gives_one_result_its_final_te
     await scene.bot.settle()
 
     assert texts(scene) == ["Started.", "Relayed: Two flights"]
+
+
+async def test_results_that_a_failing_orchestrator_has_read_go_to_its_requester(scene):
+    scene.model.script("Ask the airline", say("Two seats"))
+    scene.model.on_results = lambda it: fail(400) if "[Subagent Task]" in str(it.messages) else relay(it)
+    await delegate(scene, spawn("Ask the airline"), say("Asked."), config=subagents(maxSpawnDepth=2))
+    await sit_out_retries(scene)
+
+    assert "".join(texts(scene)).count("Two seats") == 1
