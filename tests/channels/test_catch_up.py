@@ -6,8 +6,9 @@ import time
 import pytest
 
 from bot.channels.discord import catch_up, reading
-from bot.runtime import recovery
+from bot.runtime import inbox, recovery
 from storage import bindings
+from storage.errors import StoreError
 from tests.harness import ALWAYS, HISTORY, REMOVE, say, spawn
 from tests.harness.requests_seen import request_with
 from tests.threads.acting import bound
@@ -317,3 +318,31 @@ async def test_catching_up_during_a_slow_recovery_does_not_revive_an_overdue_bin
     await scene.drain()
 
     assert len(discord.posts("no longer go to")) == 1
+
+
+async def test_a_question_in_a_thread_that_was_archived_during_a_long_gap_is_told_as_missed(scene):
+    discord = scene.discord
+    await scene.bot.skip(-3 * 3600)
+    await run_once(scene)
+    await scene.bot.skip(3 * 3600)
+    discord.mention("Anyone?", thread := discord.start_thread("a"), age=7200)
+    discord.archive(thread)
+
+    await scene.bot.start()
+    assert await discord.wait_for_post("missed a message", thread)
+
+
+async def test_a_message_that_the_store_refused_is_answered_once_it_is_mended(scene, monkeypatch):
+    accept = inbox.accept
+
+    def fail_once(*_):
+        monkeypatch.setattr(inbox, "accept", accept)
+        raise StoreError("The store cannot be written.")
+
+    await scene.bot.start()
+    monkeypatch.setattr(inbox, "accept", fail_once)
+    scene.discord.mention("Hello")
+    await scene.discord.wait_for_post()
+    await scene.drain()
+
+    assert len(scene.discord.posts()) == 1

@@ -9,6 +9,7 @@ import aiohttp
 import discord
 from loguru import logger
 
+from bot.channels.discord import wording
 from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.core.keys import conversation_key
@@ -34,15 +35,15 @@ async def receive(
     message: discord.Message, config: Config, approach: Approach, session: Session | None
 ) -> tuple[str, tuple[str, ...]]:
     """What to tell the model about the message's files, and the names of the images to show it."""
-    if not message.attachments:
+    if not (files := wording.files_of(message)):
         return "", ()
     agent_id, route, user_id = approach.agent_id, approach.route, approach.user_id
     key = conversation_key(agent_id, route, user_id, config.session.dm_scope)
     if session:  # in a bound thread, it is not the one that the place would have
         agent_id, key = session.agent_id, session.root_key
     folder = reach.working_folder(config, agent_id, route, asker_on(route.channel, user_id), key)
-    paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(message.attachments)]
-    downloads = await _download_all(message.attachments)
+    paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(files)]
+    downloads = await _download_all(files)
     told = folder if session and session.folder else Path()  # its relative paths start elsewhere
     return await asyncio.to_thread(_take_in, config, folder, told, dict(zip(paths, downloads, strict=True)))
 

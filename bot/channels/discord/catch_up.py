@@ -19,6 +19,7 @@ from bot.runtime.services import Services
 from storage import bindings, direct_channels
 
 PAGE, MOST_PAGES = 100, 5
+SOONEST_ARCHIVED_SECONDS = 3600  # the shortest quiet after which Discord archives a thread by itself
 
 Deal = Callable[[list[discord.Message], Route, bool], Awaitable[None]]  # True if older ones went unread
 
@@ -84,6 +85,9 @@ class CatchUp:
         if not (guild := self._client.get_guild(guild_id)):
             return
         uncached = defaultdict(list)
+        since = discord.utils.snowflake_time(self._cursor.floor).timestamp()
+        is_long_gap = self._services.store.clock() - since > SOONEST_ARCHIVED_SECONDS
+        covered = {*self._were_active, *(int(it.target) for it in bound)}
         async with asyncio.TaskGroup() as group:
             for place in self._with_news.pop(guild_id):
                 group.create_task(self._read(place, self._reception.route(place)))
@@ -94,6 +98,21 @@ class CatchUp:
                     group.create_task(self._desk.thread_lost(route.sender, route.target))
             for parent_id, routes in uncached.items():
                 group.create_task(self._check_threads(guild.get_channel(int(parent_id or 0)), routes))
+            for parent in guild.channels if is_long_gap else ():
+                if isinstance(parent, reading.Parent) and self._reception.attends(parent):
+                    group.create_task(self._read_archived(parent, since, covered))
+
+    async def _read_archived(self, parent: reading.Parent, since: float, covered: set[int]) -> None:
+        """The public threads that were archived during the gap."""
+        last = None
+        with suppress(discord.NotFound, discord.Forbidden):
+            for _ in range(MOST_PAGES):
+                page = await self._reader.unhurried(partial(reading.archived_before, parent, last, PAGE))
+                for thread in page:
+                    if thread.id not in covered and not thread.locked and self._has_news(thread):
+                        await self._read(thread, self._reception.route(thread))
+                if len(page) < PAGE or (last := page[-1]).archive_timestamp.timestamp() < since:
+                    break
 
     async def _check_threads(self, parent: object, routes: list[Route]) -> None:
         """An archived thread is not in the cache, and looks no different there from a deleted one."""
@@ -107,10 +126,7 @@ class CatchUp:
         found: dict[int, discord.Thread] = {}
         last = None
         with suppress(discord.NotFound, discord.Forbidden):
-            while (
-                isinstance(parent, discord.TextChannel | discord.ForumChannel)
-                and len(wanted) > len(found) + 1
-            ):
+            while isinstance(parent, reading.Parent) and len(wanted) > len(found) + 1:
                 page = await self._reader.unhurried(partial(reading.archived_before, parent, last, PAGE))
                 found |= (new := {it.id: it for it in page if it.id in wanted and it.id not in found})
                 if len(page) < PAGE or not new:

@@ -14,6 +14,7 @@ from loguru import logger
 from bot.channels.discord import access, attachments, notices, reading, wording
 from bot.channels.discord.catch_up import CatchUp
 from bot.channels.discord.cursor import Cursor
+from bot.channels.discord.outages import Apologies
 from bot.channels.discord.reading import Reader
 from bot.channels.discord.reception import Reception
 from bot.channels.discord.talk import Talk
@@ -25,6 +26,7 @@ from bot.core.routes import Route
 from bot.runtime.inbox import Approach, Said, session_key
 from bot.runtime.services import Services
 from storage import bindings, direct_channels, sessions, trees
+from storage.errors import StoreError
 
 MOST_ROUNDS_WITH_BOTS = 5
 MOST_LATE_ANSWERS = 50
@@ -43,6 +45,7 @@ class Intake:
         self._reader = Reader()
         self._cursor = Cursor(services.store, reception.account)
         self._background = Background()
+        self._apologies = Apologies(services.store, self._background)
         self._catch_up: tuple[CatchUp, asyncio.Task[None]] | None = None
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._rounds_with_bots: Counter[int] = Counter()
@@ -84,9 +87,20 @@ class Intake:
                 heard = await self._hear(message, route) if route else None
             # The desk joins the store's queue before the next in turn wakes, so the order holds.
             if heard:
-                await self._desk.message(*heard)
+                await self._hand_in(message, *heard)
                 self._acknowledge(message)
         self._cursor.finish(message.id)
+
+    async def _hand_in(self, message: discord.Message, approach: Approach, said: Said) -> None:
+        """The store accepts each message once, so it can be offered until the store has been mended."""
+        pause = reading.FIRST_PAUSE
+        while True:
+            try:
+                return await self._apologies.saving(message, self._desk.message(approach, said))
+            except StoreError as error:
+                logger.warning("A message is not stored yet; trying again in {} s. {}", pause, error)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, reading.LONGEST_PAUSE)
 
     async def _take_missed(self, messages: list[discord.Message], route: Route, is_cut: bool) -> None:
         services, reception = self._services, self._reception
@@ -189,7 +203,7 @@ class Intake:
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
             title = config.redact(text)
             said = replace(said, thread_name=shorten(title, THREAD_NAME_LENGTH) or "Conversation")
-        if message.attachments:
+        if wording.files_of(message):
             # A bound session may be another agent's, with another working folder.
             session = await self._services.store.read(
                 lambda tx: sessions.find(tx, session_key(tx, config, approach))

@@ -13,6 +13,7 @@ from loguru import logger
 
 T = TypeVar("T")
 Place = discord.TextChannel | discord.VoiceChannel | discord.StageChannel | discord.Thread
+Parent = discord.TextChannel | discord.ForumChannel
 
 NETWORK_FAULTS = (discord.HTTPException, aiohttp.ClientError, OSError)
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
@@ -83,9 +84,7 @@ async def page_before(
     return [message async for message in place.history(limit=limit, before=before)]
 
 
-async def archived_before(
-    parent: discord.TextChannel | discord.ForumChannel, last: discord.Thread | None, limit: int
-) -> list[discord.Thread]:
+async def archived_before(parent: Parent, last: discord.Thread | None, limit: int) -> list[discord.Thread]:
     """The public ones, the last to be archived first."""
     before = last.archive_timestamp if last else None
     return [thread async for thread in parent.archived_threads(limit=limit, before=before)]

@@ -100,7 +100,7 @@ class Reception:
                 named += [place for place in places if place.name.casefold() == target.value.casefold()]
         return self.route(named[0]) if len(named) == 1 else None
 
-    def attends(self, place: reading.Place) -> bool:
+    def attends(self, place: reading.Place | reading.Parent) -> bool:
         channel = place.parent if isinstance(place, discord.Thread) else place
         can_see = channel and place.guild.me and channel.permissions_for(place.guild.me).view_channel
         return bool(can_see) and access.hears_anyone(self._services.config, self.route(place))

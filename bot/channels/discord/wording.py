@@ -40,9 +40,22 @@ def readable(text: str, message: discord.Message) -> str:
 
 def remark(message: discord.Message, limit: int = LONGEST_REMARK) -> str:
     """On one line, so that it cannot pose as somebody else's."""
-    files = "".join(f" (file {file.filename})" for file in message.attachments)
-    words = shorten(readable(message.content, message) + files, limit)
+    files = "".join(f" (file {file.filename})" for file in files_of(message))
+    forwarded = "".join(f"(forwarded) {text}" for text in _forwarded(message))
+    words = shorten(readable(message.content, message) + forwarded + files, limit)
     return f"{shorten(message.author.display_name, LONGEST_NAME)}: {words}"
+
+
+def files_of(message: discord.Message) -> list[discord.Attachment]:
+    return [*message.attachments, *(file for it in message.message_snapshots for file in it.attachments)]
+
+
+def _forwarded(message: discord.Message) -> list[str]:
+    """Discord does not say who wrote it. What a bot wrote is often all in embeds."""
+    return [
+        "\n".join(filter(None, [it.content, *(text for e in it.embeds for text in (e.title, e.description))]))
+        for it in message.message_snapshots
+    ]
 
 
 def replied_to(message: discord.Message) -> discord.Message | None:
@@ -54,4 +67,6 @@ def context(message: discord.Message, remarks: list[str]) -> str:
     parts = ["Said here meanwhile:", as_data("\n".join(remarks))] if remarks else []
     if original := replied_to(message):
         parts += ["In reply to:", as_data(remark(original, LONGEST_QUOTE))]
+    for text in filter(None, _forwarded(message)):
+        parts += ["Forwarded:", as_data(text)]
     return "\n".join(parts)

@@ -65,6 +65,7 @@ class Message:
     flags: int = 0
     type: MessageType = MessageType.default
     reply_to: "Message | None" = None
+    forwards: "Message | None" = None
     nonce: str | None = None
     allowed_mentions: dict | None = None  # as given with the latest write
     pinged: set = field(default_factory=set)  # users, roles and "everyone", over all writes
@@ -133,6 +134,10 @@ class Message:
             payload["message_reference"] = reference | original.channel.guild_field()
             if not nested:
                 payload["referenced_message"] = None if original.deleted else original.payload(nested=True)
+        if original := self.forwards:
+            reference = {"type": 1, "message_id": str(original.id), "channel_id": str(original.channel.id)}
+            snapshot = {name: value for name, value in original.payload().items() if name != "author"}
+            payload |= {"message_reference": reference, "message_snapshots": [{"message": snapshot}]}
         return payload
 
     def fresh_payload(self):

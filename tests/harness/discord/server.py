@@ -105,6 +105,9 @@ class LoopbackDiscord(State):
     def say_in_dm(self, text, *, by=None, **details):
         return self.say(text, self.dm(by or self.owner), **details)
 
+    def forward(self, original, channel):
+        return self.publish(Message(channel, channel.recipient or self.owner, forwards=original))
+
     def redeliver(self, message):
         """Send a message's event again, as Discord may."""
         self.gateway.dispatch_message("MESSAGE_CREATE", message)
@@ -147,6 +150,10 @@ class LoopbackDiscord(State):
             and not (message.deleted or message.ephemeral or message.loading)
             and text in message.text
         ]
+
+    def replies(self, text="", channel=None):
+        """The posts without the live cards, which a real process adds if the machine is slow."""
+        return [post for post in self.posts(text, channel) if "Log" not in post.buttons]
 
     def threads(self, name=""):
         return [
