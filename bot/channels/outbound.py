@@ -61,6 +61,9 @@ class OutboundChannels:
             raise UserError(f"Nothing can be sent to {name}: {lack}.")
         return _url_of(name, settings)
 
+    async def find(self, message: Message) -> str | None:
+        return None
+
     async def edit(self, message_id: str, message: Message) -> bool:
         return False
 

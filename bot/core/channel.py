@@ -74,6 +74,9 @@ class Channel(Protocol):
     async def send(self, message: Message) -> str | None:
         """Returns the message's id, or None if it was posted earlier and has been deleted since."""
 
+    async def find(self, message: Message) -> str | None:
+        """The id of a doubtful message, if it can be seen to have arrived."""
+
     async def edit(self, message_id: str, message: Message) -> bool:
         """False if that message is gone, or can no longer be changed."""
 

@@ -19,6 +19,7 @@ from storage.topics import Topic
 
 GIVE_UP_SECONDS = 24 * 3600
 SCRIPT_GIVE_UP_SECONDS = 30  # a script is waiting to hear how it went
+LAST_LOOK_SECONDS = 5
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
 DRAIN_SECONDS = 4
 
@@ -58,9 +59,21 @@ class Sender:
                 if not await self._persist(channel, post):
                     return
         except TimeoutError:
-            reason = f"It could not be sent for {SCRIPT_GIVE_UP_SECONDS:g} seconds."
-            await self._store.write(receipts.refused, self._services.config, post, reason)
+            await self._settle_overdue(channel, post)
         self._sending.discard(post.id)
+
+    async def _settle_overdue(self, channel: Channel, post: Post) -> None:
+        """The request that was cut short may have been carried out."""
+        post = await self._store.write(outbox.note_fault, post)
+        message_id = None
+        with suppress(Exception):
+            async with asyncio.timeout(LAST_LOOK_SECONDS):
+                message_id = await channel.find(await self._message(post))
+        if message_id:
+            await self._store.write(outbox.confirm, post, message_id)
+        else:
+            reason = f"It was not confirmed in {SCRIPT_GIVE_UP_SECONDS:g} seconds, and may not have arrived."
+            await self._store.write(receipts.refused, self._services.config, post, reason)
 
     async def _persist(self, channel: Channel, post: Post) -> bool:
         """False if the sender was closed first."""

@@ -79,6 +79,17 @@ async def test_a_lost_response_never_makes_two(scene, step, in_forum):
     assert len(discord.posts("🧵")) == 1
 
 
+async def test_a_forum_post_that_is_answered_with_a_server_error_is_not_made_again(scene):
+    discord = scene.discord
+    here = discord.start_thread("trip", discord.add_forum("ideas"))
+    fault = discord.faults.fail_after(CREATE_THREAD, 502)
+    await scene.bot.start()
+    thread = await bound(scene, here)
+
+    assert fault.hits
+    assert discord.threads("flights") == [thread]
+
+
 async def test_a_crash_after_each_step_never_makes_two(world):
     discord, bot = world.discord, world.bot
     world.model.script(TASK, say("Two flights"))

@@ -176,3 +176,17 @@ async def test_the_last_route_is_used_only_while_its_account_is_there(scene, rem
         unreachable = await script("Hi", *session, "--reply-account", "nobody")
         assert unreachable["deliveryStatus"] == refused_early("unknown_channel")
     assert len(scene.discord.posts("OK.", scene.discord.general)) == 3
+
+
+async def test_a_message_that_arrived_but_was_never_confirmed_is_sent(scene, remote, impatient):
+    scene.discord.faults.after(SEND, (gate := asyncio.Event()).wait)
+    status = (await remote("Hi", *TO_GENERAL))["deliveryStatus"]
+    gate.set()
+    assert (status["status"], len(scene.discord.posts())) == ("sent", 1)
+
+
+async def test_giving_up_during_a_global_rate_limit_blocks_no_later_message(scene, remote, impatient):
+    scene.discord.faults.refuse(SEND, 429, retry_after=25, is_global=True)
+    assert (await remote("Hi", *TO_GENERAL))["deliveryStatus"]["status"] == "failed"
+    scene.discord.mention("Hello", other := scene.discord.add_text_channel("other"))
+    assert await scene.discord.wait_for_post(channel=other)

@@ -32,7 +32,7 @@ class Poster:
 
     async def send(self, message: Message) -> str | None:
         # A nonce is soon forgotten, so a post that may have got through is looked for first.
-        if message.doubt and (found := await self._find(message, message.doubt)):
+        if found := await self.find(message):
             return found
         async with self._explained(message.route):
             place = await self.place(message.route)
@@ -136,7 +136,9 @@ class Poster:
             await place.send(overflow, nonce=f"{message.nonce}n", allowed_mentions=_NO_PINGS)
         return str(sent.id)
 
-    async def _find(self, message: Message, doubt: Doubt) -> str | None:
+    async def find(self, message: Message) -> str | None:
+        if not (doubt := message.doubt):
+            return None
         wanted = _visible(message.content.text)
         with suppress(Undeliverable):
             async with self._explained(message.route):
@@ -180,6 +182,11 @@ class Poster:
         """Turns a final refusal into its reason. A revoked token ends the process, and the post waits."""
         try:
             yield
+        except asyncio.CancelledError:
+            # Cancelled while it waits out a global rate limit, discord.py would block all later calls.
+            if self._logged_in.is_set():
+                self._client.http._global_over.set()
+            raise
         except discord.HTTPException as error:
             if error.status == 401:
                 self.token_refused.set()

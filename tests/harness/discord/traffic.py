@@ -108,6 +108,15 @@ class Faults:
 
         return self._add(pattern, action, which)
 
+    def fail_after(self, pattern, status, **which):
+        """Carry the request out, then answer with an error, as a proxy does that has given up."""
+
+        async def action(request, carry_out):
+            await carry_out()
+            return error_response(status, 0, "Injected fault")
+
+        return self._add(pattern, action, which)
+
     def after(self, pattern, callback, **which):
         """Carry the request out, then run `callback` (such as `bot.kill`) before answering."""
 
