@@ -15,6 +15,7 @@ from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnd
 from bot.runtime.pacing import Rank
 from bot.runtime.services import Services
 from bot.sessions import posts, speech
+from bot.sessions.choices import models_of
 from storage import outbox, runs
 from storage.tables import Post, Run, Session
 from storage.transaction import Transaction
@@ -24,6 +25,7 @@ TICK = 0.25
 
 # The last word may yet turn out to be a secret, a tag or a wish for silence.
 _OPEN_WORD = string.ascii_letters + string.digits + string.punctuation
+_END_OF_THINKING = "</think>"
 
 
 @dataclass(slots=True)
@@ -41,10 +43,11 @@ class Streamer:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._streams: dict[str, _Stream] = {}
+        self._think_untagged: set[str] = set()  # models whose template opens the thinking for them
 
     def on_event(self, event: Event) -> None:
         match event:
-            case TextArrived(run_id, piece) if (stream := self._streams.get(run_id)) and not stream.is_over:
+            case TextArrived(run_id, piece) if stream := self._streams.get(run_id):
                 stream.pieces.append(piece)
                 self._show_soon(stream)
             case RunStarted(run, session, route, streams):
@@ -52,6 +55,7 @@ class Streamer:
                 if route and streams:
                     self._streams[run.id] = _Stream(run, session, route)
             case TextEnded(run_id) if ended := self._end(run_id):
+                self._note_habit(ended)
                 self._streams[run_id] = _Stream(ended.run, ended.session, ended.route)
             case RunEnded(run_id):
                 self._end(run_id)
@@ -62,6 +66,16 @@ class Streamer:
             if stream.timer:
                 stream.timer.cancel()
         return stream
+
+    def _note_habit(self, ended: _Stream) -> None:
+        before, closing, _ = "".join(ended.pieces).partition(_END_OF_THINKING)
+        if closing and "<think>" not in before:
+            self._think_untagged.add(self._model_of(ended))
+        elif before and self._think_untagged:
+            self._think_untagged.discard(self._model_of(ended))
+
+    def _model_of(self, stream: _Stream) -> str:
+        return models_of(self._services.config, stream.session)[0]
 
     def _show_soon(self, stream: _Stream) -> None:
         def submit() -> None:
@@ -79,7 +93,10 @@ class Streamer:
         services, route = self._services, stream.route
         if stream.is_over:
             return False
-        text, is_full = preview(services.config, route, "".join(stream.pieces))
+        written = "".join(stream.pieces)
+        if self._model_of(stream) in self._think_untagged and _END_OF_THINKING not in written:
+            return False
+        text, is_full = preview(services.config, route, written)
         if not text or text == stream.shown:
             return False
         # Submitted before the reply can be, so the reply always finds its draft.

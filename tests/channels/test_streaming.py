@@ -272,3 +272,13 @@ async def test_after_a_crash_just_as_the_final_text_lands_it_is_not_posted_again
     after = await discord.wait_for_post("OK.")
 
     assert (discord.posts(), draft.text) == ([draft, after], WHOLE)
+
+
+async def test_a_model_that_has_thought_without_an_opening_tag_is_not_shown_thinking(scene):
+    await begin(scene, say("Musing</think>Hello"))
+    await scene.bot.settle()
+    scene.model.script("Go on", say("Secret " * 20 + "</think>Fine", chunks=10, seconds=0.1))
+    scene.discord.mention("Go on")
+    post = await scene.discord.wait_for_post("Fine")
+
+    assert "Secret" not in str(post.versions)
