@@ -15,7 +15,7 @@ from bot.cli.checks.mcp import check_mcp
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError
 from bot.tools import policy
-from bot.tools.mcp import connection, describing, servers
+from bot.tools.mcp import connection, describing, http, servers
 from tests.harness import call, say, spawn, together
 from tests.harness.acting import ask, slash
 from tests.harness.config import merged
@@ -358,3 +358,25 @@ async def test_no_server_outlives_a_command_or_a_killed_gateway_and_no_call_runs
     await world.bot.start()
     assert "It was not run again" in (await world.model.wait_for("Hang on", 1)).tool_results[0]
     assert diary.read_text().count("begun") == 1
+
+
+@pytest.mark.usefixtures("legacy")
+async def test_a_proxys_timeout_leaves_the_outcome_open_and_a_hung_server_holds_up_no_stop(
+    scene, monkeypatch
+):
+    monkeypatch.setattr(http, "FAREWELL_SECONDS", 0.05)
+    app, is_hung = build().streamable_http_app(), asyncio.Event()
+
+    async def proxy(scope, receive, send):
+        if is_hung.is_set() and scope.get("method") == "DELETE":
+            await asyncio.Event().wait()
+        is_late = is_hung.is_set() and scope.get("method") == "POST"
+        await (Response(status_code=504) if is_late else app)(scope, receive, send)
+
+    async with serving(proxy) as address:
+        await scene.bot.start(notes(url=f"{address}/mcp"))
+        await ask(scene, say("Hi"))
+        is_hung.set()
+        (result,) = await results_of(scene, call("notes__echo", {"text": "Hi"}))
+        await scene.bot.stop()
+    assert "may or may not have taken effect" in result

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, nullcontext, suppress
 from typing import Any, NoReturn
 
 import httpx2
-from mcp import Client
+from mcp import Client, InputRequiredRoundsExceededError
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types import CONNECTION_CLOSED, INTERNAL_ERROR, PARSE_ERROR, ToolListChangedNotification
 from mcp_types import Tool as Listed
-from mcp_types import ToolListChangedNotification
 from pydantic import ValidationError
 
 from bot.config.config import Config
@@ -31,6 +31,8 @@ MOST_LISTED, MOST_PAGES = 500, 100
 RELIST_PAUSE_SECONDS, RELISTEN_PAUSE_SECONDS = 0.2, 5
 
 _MAY_HAVE_RUN = "The call may or may not have taken effect."
+# The SDK also gives these codes to a proxy's 504, an unreadable answer and one that is too large.
+_UNCERTAIN = (CONNECTION_CLOSED, INTERNAL_ERROR, PARSE_ERROR)
 
 
 class Connection:
@@ -77,7 +79,11 @@ class Connection:
             self._in_doubt.set()
             raise UserError(f"No answer from the server ({self.explain(error)}). {_MAY_HAVE_RUN}") from None
         except MCPError as error:
-            raise results.failure(error.message, config) from None
+            failure = results.failure(error.message, config)
+            caution = f"\n{_MAY_HAVE_RUN}" if error.code in _UNCERTAIN else ""
+            raise UserError(f"{failure}{caution}") from None
+        except InputRequiredRoundsExceededError:
+            raise UserError(f"The server kept putting its answer off. {_MAY_HAVE_RUN}") from None
         except ValidationError:
             raise UserError(f"The server's answer is not valid MCP. {_MAY_HAVE_RUN}") from None
         return await asyncio.to_thread(results.output_of, result, config)

@@ -11,6 +11,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from bot.config.schema.mcp import McpServer
+from bot.host.duplex import FAREWELL_SECONDS
 
 
 @asynccontextmanager
@@ -22,7 +23,7 @@ async def remote(settings: McpServer, most_bytes: int) -> AsyncIterator[Transpor
         httpx2.AsyncClient,
         headers=headers | {"Accept-Encoding": "identity"},  # so that the size on the wire is the size
         timeout=httpx2.Timeout(settings.connection_timeout_ms / 1000, read=None),
-        event_hooks={"response": [partial(_check, most_bytes)]},
+        event_hooks={"request": [_hurry_farewell], "response": [partial(_check, most_bytes)]},
     )
     if settings.uses_sse:
         async with sse_client(
@@ -37,6 +38,12 @@ async def remote(settings: McpServer, most_bytes: int) -> AsyncIterator[Transpor
         )
         async with client, transport as streams:
             yield streams
+
+
+async def _hurry_farewell(request: httpx2.Request) -> None:
+    """The SDK ends a session with a DELETE, and would wait for ever on a server that has hung."""
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(FAREWELL_SECONDS).as_dict()
 
 
 async def _check(most_bytes: int, response: httpx2.Response) -> None:
