@@ -12,7 +12,7 @@ from bot.config.locations import expand
 from bot.config.sources import stamp_of
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
-from bot.core.routes import Route, decode_route
+from bot.core.routes import Route, asker_on, decode_route
 from bot.sessions.choices import agent_of
 from bot.sessions.worktree_paths import Worktree, worktree_of
 from storage.tables import Origin, Session
@@ -181,11 +181,27 @@ def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
     outermost = tuple(it for it in reach.hidden if not _deepest_above(it.parent, reach.hidden))
     reach = replace(reach, hidden=outermost)
     if config.is_owner(origin.asker):
-        return reach
+        # What it read would stay in a conversation that others can question.
+        return (
+            reach.hiding(owners_notes(config)) if _hears_others(config, decode_route(origin.route)) else reach
+        )
     shaping = (*in_workspaces(config, *PROMPT_FILES, SKILLS, GIT), *_linked_skills(config))
     reach = reach.protecting(trusted := trusted_folders(config))
     reach = replace(reach, writable=tuple(it for it in reach.writable if not _deepest_above(it, trusted)))
     return replace(reach.hiding(owners_notes(config)).protecting(shaping), may_change_git=False)
+
+
+def _hears_others(config: Config, route: Route) -> bool:
+    """Whether anyone but an owner may be heard in this place of a server."""
+    if route.is_direct:
+        return False
+    account = config.account(route.account)
+    guild, channel = account.rules_for(route)
+    if not guild:
+        return account.group_policy == "open"
+    rule = channel if channel and (channel.users or channel.roles) else guild
+    askers = [asker_on(route.channel, user_id) for user_id in rule.users or ()]
+    return bool(rule.roles) or not askers or not all(map(config.is_owner, askers))
 
 
 def _linked_skills(config: Config) -> list[Path]:

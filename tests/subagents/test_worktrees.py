@@ -159,7 +159,8 @@ async def test_nested_children_start_from_their_requesters_worktree_and_their_fi
 
 async def test_a_bound_child_posts_its_diff_in_its_thread_without_the_owners_notes(scene):
     repository(scene.bot.workspace, {"MEMORY.md": "Private\n"})
-    await scene.bot.start()
+    alone = {str(scene.discord.guild_id): {"users": [str(scene.discord.owner.id)]}}
+    await scene.bot.start({"channels": {"discord": {"guilds": alone}}})
     changes = together(write("new.txt", "new"), write("MEMORY.md", "Changed"))
     await delegate(scene, changes, say("Done"), cwd=None, thread=True, context="isolated")
     (file,) = attached(scene, scene.discord.threads()[0])

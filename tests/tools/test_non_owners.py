@@ -191,3 +191,11 @@ async def test_not_by_leaving_git_settings_in_the_workspaces_repository(scene):
     assert (await scene.bot.tasks())[0].diff
     assert not (workspace / ".git/planted").exists()
     assert "planted" not in (workspace / ".git/config").read_text()
+
+
+async def test_not_from_what_an_owner_reads_where_they_are_heard(scene, member):
+    assert "is private" in (await ask(scene, call("read", {"path": "MEMORY.md"}), say("No"))).latest
+    await scene.bot.stop()
+    alone = {str(scene.discord.guild_id): {"users": [str(scene.discord.owner.id)]}}
+    await scene.bot.start({"channels": {"discord": {"guilds": alone}}})
+    assert PRIVATE in (await ask(scene, call("read", {"path": "MEMORY.md"}), say("Yes"))).latest
