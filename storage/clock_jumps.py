@@ -16,7 +16,7 @@ _SHIFTS = tuple(
     table.update()
     .where(table.c.ended_at.is_(None), table.c.due_at.is_not(None), table.c.owner == bindparam("process"))
     .values(due_at=table.c.due_at + bindparam("seconds", type_=Float))
-    for table in map(table_of, (Run, Task, Turn, Approval))
+    for table in (table_of(Run), table_of(Task), table_of(Turn), table_of(Approval))
 )
 
 

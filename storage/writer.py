@@ -106,6 +106,8 @@ class Writer(threading.Thread):
                 return in_doubt
             except Exception as error:
                 link.rollback()
+                if len(group) > 1 and link.explained(error):  # one job that meets damage spoils the commit
+                    return [report for job in group for report in self._commit_patiently([job], woken)]
                 if not link.may_pass(error) or self._stopping.is_set():
                     return self._give_up(group, error)
                 self.condition.note_obstacle(first_line(error))

@@ -13,7 +13,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
 from sqlmodel import SQLModel
 
-from storage import facts, owners
+from storage import facts, owners, trees
 from storage.compiling import compiled
 from storage.database import connect, exclusively, is_alive, snapshot
 from storage.errors import StoreError
@@ -96,8 +96,12 @@ async def test_damage_deep_in_the_file_is_explained(path):
     with pytest.raises(StoreError, match="damaged"), snapshot(Location(path.parent)) as tx:
         facts.recall(tx, "a")
     async with Store(Location(path.parent), "tests") as store:
+        spoilt, sound = store.write(facts.remember, "a", "b"), store.write(trees.plant, "tree")
         with pytest.raises(StoreError, match="damaged"):
-            await store.write(facts.remember, "a", "b")
+            await spoilt
+        assert await sound
+        with pytest.raises(StoreError, match="damaged"):
+            await store.read(facts.recall, "a")
 
 
 @pytest.mark.parametrize("folder_exists", [False, True])

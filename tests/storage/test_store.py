@@ -3,14 +3,16 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from contextlib import closing
 
 import pytest
 
-from storage import facts
+from storage import facts, runs
 from storage.errors import StoreError
 from storage.location import FILE_NAME
 from storage.store import Store
+from storage.tables import Run
 from storage.topics import Topic
 from tests.harness import eventually
 from tests.harness.postgres import store_in
@@ -125,6 +127,17 @@ async def test_a_group_waits_through_a_full_disk_and_then_takes_effect_once(stor
     assert "disk is full" in logged[0]
     assert await store.read(facts.recall, "count") == "I"
     assert await known(store, "big") == ["big"]
+
+
+async def test_a_clock_that_goes_back_leaves_deadlines_as_far_off_as_they_were(tmp_path):
+    now, began = 1_000_000, time.monotonic()
+    run = {"id": "r", "session_key": "s", "root_key": "s", "lane": "chat", "turn": 1, "active_at": now}
+    run |= {"tree_id": "t", "asker": "a", "route": "r", "owner": "tests", "due_at": now + 600}
+    async with Store(store_in(tmp_path), "tests", lambda: now + time.monotonic() - began) as store:
+        await store.write(lambda tx: tx.insert(Run, run))
+        now -= 86_400
+        for _ in range(2):
+            assert await store.write(runs.next_due, "tests") == pytest.approx(now + 600, abs=10)
 
 
 async def test_a_commit_on_another_connection_wakes_the_followers(store):
