@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from bot.models import client as models
-from tests.harness import ALWAYS, SEND, fail, say, spawn
+from tests.harness import ALWAYS, SEND, call, fail, say, spawn
 
 BAD_CONFIG = 78
 
@@ -48,7 +48,7 @@ async def test_a_revoked_token_a_bad_token_and_a_missing_intent_each_end_the_pro
     gate.set()
     await bot.start()
     await discord.wait_for_post("Found")
-    assert [post.text for post in discord.posts()] == ["Started", "Relayed: Found"]
+    assert [post.text for post in discord.replies()] == ["Started", "Relayed: Found"]
     assert old_token not in bot.log
 
 
@@ -75,6 +75,14 @@ async def test_a_wrong_key_is_one_sentence_and_no_secret_is_kept_or_shown(world)
     model.override = say(f"The key is {model.api_key}")
     discord.mention("And now?")
     await discord.wait_for_post("The key is")
+
+    model.override = None
+    bot.workspace.mkdir(exist_ok=True)
+    model.script("Read it", call("read", {"path": "key.txt"}), lambda request: say(request.latest))
+    (key_file := bot.workspace / "key.txt").write_text(f"It holds {model.api_key}")
+    discord.mention("Read it")
+    await discord.wait_for_post("It holds")
+    key_file.unlink()
     await bot.stop()
 
     assert "Remember the walrus" in model.requests[-1].text

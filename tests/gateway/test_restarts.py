@@ -23,8 +23,7 @@ def script_survey(model, name, **delivery):
 
 async def assert_posted_once(world, expected):
     def lines():
-        replies = (post for post in world.discord.posts() if "Log" not in post.buttons)  # all but the cards
-        return sorted(line for post in replies for line in post.text.splitlines())
+        return sorted(line for post in world.discord.replies() for line in post.text.splitlines())
 
     await world.discord.until(lambda: set(expected) <= set(lines()), "every result")
     assert await world.bot.stop() == 0

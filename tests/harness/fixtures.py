@@ -1,9 +1,11 @@
 """The harness as a pytest plugin: `pytest_plugins = ["tests.harness.fixtures"]`."""
 
+import math
 import os
 
 import pytest
 
+from bot.channels import cards
 from tests.harness import (
     NeverHappened,
     World,
@@ -30,6 +32,12 @@ def pytest_runtest_setup(item):
         pytest.skip("needs --postgres")
     if item.get_closest_marker("only_sqlite") and postgres.is_chosen():
         pytest.skip("is about the SQLite file")
+
+
+@pytest.fixture(autouse=True)
+def _no_cards_unasked(monkeypatch):
+    """In this process, or a slow machine would add a post to any test. `progress.hurry` brings them back."""
+    monkeypatch.setattr(cards, "FIRST_PAUSE", math.inf)
 
 
 @pytest.fixture

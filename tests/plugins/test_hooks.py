@@ -12,7 +12,7 @@ SHORT_MESSAGES = {"channels": {"discord": {"textChunkLimit": 100}}}
 
 
 def said(scene, channel=None):
-    return [post.text for post in scene.discord.posts(channel=channel) if "Log" not in post.buttons]
+    return [post.text for post in scene.discord.replies(channel=channel)]
 
 
 async def test_a_whole_reply_is_changed_redacted_and_split_again_in_its_turn(scene, install):

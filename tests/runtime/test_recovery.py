@@ -138,4 +138,4 @@ async def test_a_task_is_resumed_after_kill_9_and_its_result_is_posted_once(worl
     await world.bot.stop()
 
     assert "has been resumed" in world.model.requests_for("Find flights")[1].latest
-    assert [post.text for post in world.discord.posts()] == ["Started.", "Relayed: Two flights"]
+    assert [post.text for post in world.discord.replies()] == ["Started.", "Relayed: Two flights"]
