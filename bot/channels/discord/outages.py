@@ -12,7 +12,10 @@ from bot.core.background import Background
 from storage.errors import StoreError
 from storage.store import Store
 
-WAITING = "I cannot save anything just now, so this has to wait. An admin can see why in the bot's log."
+WAITING = (
+    "I cannot save anything just now; an admin can see why in the bot's log. "
+    "I will answer once that is mended. If I do not, please ask again."
+)
 
 
 async def gets_stuck(work: asyncio.Future[Any], store: Store) -> bool:
