@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from bot.channels.discord import typing_indicator
+from bot.commands.catalogue import COMMANDS
 from tests.harness import ALWAYS, SEND, TYPING, fail, say, spawn
 
 
@@ -62,6 +63,20 @@ async def test_a_command_is_acknowledged_while_the_store_is_busy_and_answered_af
     assert task.id in answer.text
     assert answer.ephemeral
     assert not answer.pinged
+
+
+async def test_every_command_is_acknowledged_while_rest_and_the_model_both_hang(scene):
+    scene.model.fallback = say("Never", gate=asyncio.Event())
+    await scene.bot.start()
+    await scene.drain()
+    scene.discord.faults.hold("* /channels/*", rest_answers := asyncio.Event(), times=ALWAYS)
+    scene.discord.mention("Hi")
+    await scene.model.wait_for_input("Hi")
+
+    for name, command in sorted(COMMANDS.items(), key=lambda it: it[0] in ("stop", "new")):
+        values = {option.name: option.type(1) for option in command.options if option.required}
+        assert (await scene.discord.slash(name, **values)).response_type  # within Discord's 3 s
+    rest_answers.set()
 
 
 async def test_a_command_is_answered_while_rest_is_rate_limited_and_the_model_hangs(monkeypatch, scene):

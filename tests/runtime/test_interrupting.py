@@ -41,7 +41,7 @@ async def test_stop_during_tools_with_a_message_queued_leaves_nothing_to_run(sce
     await scene.eventually(lambda: cancelled == begun)
     await scene.bot.settle()
 
-    assert len(scene.model.requests) == 1
+    assert (len(scene.model.requests), cancelled) == (1, begun)
 
 
 async def test_kill_closes_the_model_connection(scene):

@@ -38,7 +38,8 @@ async def test_a_typed_unfocus_makes_the_thread_ordinary_and_resume_undoes_it_af
     assert not await reaches_child(scene, thread)
     assert len(scene.model.requests) == 1
     scene.discord.mention("Who is there?", thread)
-    assert TASK not in (await scene.model.wait_for_input("Who is there?")).text
+    seen = (await scene.model.wait_for_input("Who is there?")).text
+    assert (TASK in seen, "/unfocus" in seen) == (False, False)
     await scene.bot.stop()
     await scene.bot.start()
     await (await scene.discord.click(note, "Resume", by=scene.discord.member)).reply("Only the person")
