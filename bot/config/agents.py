@@ -76,9 +76,9 @@ def declare_agents(
 def check_workspaces(declared: Sequence[Declared], private: Iterable[Path], problems: Problems) -> None:
     """An agent that could write to a file of the config could give itself any right."""
     places = [Path(realpath(place)) for place in (*private, *(agent.agent_dir for agent in declared))]
+    held_by = {folder: place for place in reversed(places) for folder in (place, *place.parents)}
     for agent in declared:
-        workspace = agent.workspace.resolve()
-        if exposed := next((place for place in places if place.is_relative_to(workspace)), None):
+        if exposed := held_by.get(agent.workspace.resolve()):
             problems.error(
                 (*(agent.path if agent.entry.workspace else DEFAULTS), "workspace"),
                 f"holds {exposed}, which the agent must not reach; choose a folder of its own",

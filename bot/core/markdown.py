@@ -11,7 +11,8 @@ _LONGEST_FENCE = 8
 _LONGEST_GRAPHEME = 32
 
 _BACKTICKS_OR_ESCAPE = re.compile(r"``*|\\(?:\\|`+)")
-_INLINE_CODE = re.compile(r"(``?+)[^\n]*?(?<!`)\1(?!`)")
+# What opens it could also close it, so a line is searched in vain only once.
+_INLINE_CODE = re.compile(r"(?<!`)(``?+)[^\n]*?(?<!`)\1(?!`)")
 _LANGUAGE_LINE = re.compile(r"([\w+#.-]{0,30}) ?\r?\n")
 _LINE_WITHOUT_BACKTICKS = re.compile(r"[^`\n]*+(?!`)")
 

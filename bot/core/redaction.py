@@ -89,8 +89,13 @@ class Redactor:
 
     def without_begun(self, text: str) -> str:
         """The text without an ending that more text could turn into a configured secret."""
-        beginnings = (spelling[:end] for spelling in self._spellings for end in range(1, len(spelling)))
-        return text.removesuffix(max(filter(text.endswith, beginnings), key=len, default=""))
+        cut = len(text)
+        for spelling in self._spellings:
+            at = max(len(text) - len(spelling), -1)
+            while (at := text.find(spelling[0], at + 1, cut)) >= 0:
+                if spelling.startswith(text[at:]):
+                    cut = at
+        return text[:cut]
 
     def _hide_known(self, text: str) -> str:
         for spelling in self._spellings:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 _SPELLINGS: dict[Literal["user", "channel", "name", "phone"], re.Pattern[str]] = {
     "user": re.compile(r"(?:(?:discord:)?user:|discord:|@)([0-9]{1,20})|<@!?([0-9]{1,20})>"),
     "channel": re.compile(r"(?:(?:discord:)?channel:)?([0-9]{1,20})|<#([0-9]{1,20})>"),
-    "phone": re.compile(r"(\+[0-9][0-9 ().-]{4,24})"),
+    "phone": re.compile(r"(\+[0-9](?:[ ().-]{0,3}[0-9]){4,19})"),
     "name": re.compile(r"#(\S.{0,99})"),
 }
 

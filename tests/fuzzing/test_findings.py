@@ -1,0 +1,28 @@
+"""What the fuzzer has found, and that its targets still run. None of this needs atheris."""
+
+import random
+
+import pytest
+
+from bot.core import markdown
+from bot.core.targets import parse_target
+from tests.fuzzing import incoming, outgoing
+
+TARGETS = outgoing.TARGETS | incoming.TARGETS
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_target_holds_for_some_of_its_words(name):
+    target, chance = TARGETS[name], random.Random(1)
+    for length in range(20):
+        target.check_text("".join(target.pieces_of(chance.randbytes(length))))
+
+
+def test_a_phone_number_needs_digits_and_not_just_punctuation():
+    assert parse_target("+1----") is None
+    assert parse_target("+1 (555) 010-0199") == ("phone", "+15550100199")
+
+
+def test_a_backtick_left_over_from_a_fence_opens_nothing():
+    """Or each would search the rest of its line for a partner, which is quadratic."""
+    assert [code.start for code in markdown.find_code("a ```b```` c `d`")] == [2, 13]
