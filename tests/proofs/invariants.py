@@ -54,13 +54,16 @@ def unfinished(tx, discord):
     return [f"{kind}: {each!r}" for kind, found in kinds.items() for each in found]
 
 
-def check(world, lines=None):
-    """`lines` are all the lines that the bot should have posted outside its cards, in any order."""
+def check(world, lines=None, *, reported=()):
+    """`lines` are all the lines that the bot should have posted outside its cards, in any order.
+
+    `reported` are the labels of tasks whose answer people were told could not be written.
+    """
     with snapshot(world.bot.store) as tx:
         histories = histories_in(tx)
         _each_history_is_valid(histories)
         _each_message_was_read_once(world.discord, histories)
-        _each_result_was_handed_over_once(tx, histories)
+        _each_result_was_handed_over_once(tx, histories, reported)
         _discord_shows_the_outbox(tx, world.discord)
         _each_thread_has_its_binding(tx, world.discord)
         _the_files_are_whole(tx, world.bot.state_dir)
@@ -124,11 +127,12 @@ def _each_message_was_read_once(discord, histories):
     same("messages read", [it for it in set(said) for line in lines if line.endswith(it)], said)
 
 
-def _each_result_was_handed_over_once(tx, histories):
+def _each_result_was_handed_over_once(tx, histories, reported):
     """One that wakes nobody waits in the mailbox for its requester's next turn."""
     unread = [it for it in rows(tx, Mail) if it.kind == "completion" and not it.read_at]
     tasks = rows(tx, Task)
-    assert not (failed := [it for it in tasks if it.delivery == "failed"]), f"Not delivered: {failed}"
+    failed = [it for it in tasks if it.delivery == "failed" and it.label not in reported]
+    assert not failed, f"Not delivered: {failed}"
     for (recipient, child), ended in Counter((it.recipient_key, it.child_key) for it in tasks).items():
         texts = _inputs(histories.get(recipient, ()), "completion")
         texts += [letter.text for letter in unread if letter.session_key == recipient]
