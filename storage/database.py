@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from importlib.util import find_spec
 
 from storage.errors import StoreError, first_line
+from storage.extras import how_to_install
 from storage.link import Link
 from storage.location import Location
 from storage.sqlite.link import SqliteLink
@@ -35,9 +36,7 @@ def connect(location: Location) -> Link:
 
 def connect_to_server(location: Location) -> Link:
     if not (find_spec("psycopg") and find_spec("procrastinate")):
-        raise StoreError(
-            "storage.url needs the postgres extra; install it with `uv sync --inexact --extra postgres`."
-        )
+        raise StoreError(f"storage.url needs the postgres extra; {how_to_install('postgres')}.")
     from storage.postgres.link import PostgresLink
 
     return PostgresLink(location)

@@ -23,6 +23,7 @@ from bot.cli import (
 )
 from bot.cli.agent import command as agent
 from bot.cli.chat import command as chat
+from bot.cli.service import command as service
 from bot.cli.setup import command as setup
 from bot.core.encodings import is_misread
 from bot.core.errors import ConfigError, Interrupted, UserError, WrongUsage
@@ -107,5 +108,6 @@ def _parser() -> argparse.ArgumentParser:
     worker.declare(commands.add_parser("worker", parents=[common], help="run sub-agents for a gateway"))
     store.declare(commands.add_parser("store", parents=[common], help="move the store to PostgreSQL"))
     backup.declare(commands.add_parser("backup", parents=[common], help="copy the state, or restore a copy"))
+    service.declare(commands.add_parser("service", parents=[common], help="run under systemd or launchd"))
     completion.declare(commands.add_parser("completion", help="print a shell's completion script"), parser)
     return parser

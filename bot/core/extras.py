@@ -2,6 +2,8 @@
 
 from importlib.util import find_spec
 
+from storage.extras import how_to_install
+
 _MODULES = {
     "browser": ("playwright",),
     "local": ("xllamacpp", "huggingface_hub"),
@@ -11,10 +13,6 @@ _MODULES = {
 
 def has_extra(extra: str) -> bool:
     return all(map(find_spec, _MODULES[extra]))
-
-
-def how_to_install(extra: str) -> str:
-    return f"install it with `uv sync --inexact --extra {extra}`"  # an exact sync removes the other extras
 
 
 def lack_of(extra: str) -> str | None:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.core.errors import UserError
-from bot.core.extras import has_extra, how_to_install
+from bot.core.extras import has_extra
+from storage.extras import how_to_install
 
 DEFAULT_MODEL = "local/unsloth/Qwen3.5-4B-GGUF"  # docs/models.md says why
 DEFAULT_DOWNLOAD_BYTES = 2_740_937_888

@@ -4,14 +4,13 @@ import importlib
 import os
 import shlex
 import subprocess
-import sys
-from importlib.metadata import requires
 
 from bot.cli.setup.dialogue import Dialogue
 from bot.config.locations import expand
 from bot.config.providers import EMBEDDED
 from bot.core.errors import UserError
 from bot.models import local
+from storage.extras import install_command
 
 
 def ask_for_file(dialogue: Dialogue) -> str:
@@ -30,9 +29,7 @@ def prepare(dialogue: Dialogue, ref: str) -> None:
 
 def _install_extra() -> None:
     """Adds to the environment that is running. `uv run` removes nothing from it; only `uv sync` would."""
-    marked = (requirement.partition(";") for requirement in requires("threadwright") or ())
-    packages = [package for package, _, marker in marked if EMBEDDED in marker]
-    command = [os.environ.get("UV", "uv"), "pip", "install", "--python", sys.executable, *packages]
+    command = install_command(EMBEDDED)
     try:
         subprocess.run(command, check=True)
     except (OSError, subprocess.CalledProcessError):

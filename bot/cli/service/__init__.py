@@ -1,0 +1,1 @@
+"""`threadwright service`: the gateway or a worker under systemd or launchd."""
