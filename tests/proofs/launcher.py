@@ -13,10 +13,9 @@ from loguru import logger
 from bot.channels import cards, streaming
 from bot.channels.discord import cursor
 from bot.config.loading import config_from
-from bot.gateway.serving import serve
+from bot.gateway import serving
 from bot.gateway.wiring import open_gateway
 from bot.runtime import copier, pacing, sender
-from storage import writer
 from storage.sqlite.link import SqliteLink
 from storage.topics import Topic
 from tests.harness import open_scene, say, spawn
@@ -26,11 +25,10 @@ from tests.proofs import points
 PAUSES = {
     streaming: {"FIRST_PAUSE": 0.01, "TICK": 0.005},
     cards: {"FIRST_PAUSE": 0, "TICK": 0.01},
-    pacing: {"PLACE_PAUSE": 0.002, "OVERALL_PAUSE": 0.002},
+    pacing: {"PLACE_PAUSE": 0.002, "OVERALL_PAUSE": 0.005},
     sender: {"FIRST_PAUSE": 0.005},
     copier: {"PAUSE_SECONDS": 0.1},
     cursor: {"SAVE_AFTER_SECONDS": 0.1},
-    writer: {"POLL_SECONDS": 0.05},
 }
 
 
@@ -47,7 +45,7 @@ def run(discord_url, home, state_dir, config, env, log_path, sabotage):
     if sabotage:
         sabotage()
     with discord_py_pointed_at(discord_url):
-        uvloop.run(serve(config_from(config, state_dir=state_dir, environ=env), open_gateway))
+        uvloop.run(serving.serve(config_from(config, state_dir=state_dir, environ=env), open_gateway))
 
 
 def _overlook_stops_by_others():
@@ -71,6 +69,7 @@ for module, pauses in PAUSES.items():
         assert hasattr(module, name), f"{module.__name__} has no {name}"
         setattr(module, name, seconds)
 import_module("pytest")  # each fork imports the main module of the process that asked for it
+serving._say_how_commands_run = lambda _: asyncio.sleep(0)  # it starts a sandbox, for one line in the log
 logger.remove()
 asyncio.run(_rehearse())
 assert threading.active_count() == 1, f"A fork would lose {threading.enumerate()}"

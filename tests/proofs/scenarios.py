@@ -132,7 +132,7 @@ async def archive(trial):
     trial.model.script("Dig", say("Coal"))
     await trial.begin(subagent_defaults(archiveAfterMinutes=0.002))
     trial.discord.mention("Plan")
-    await trial.eventually(lambda: read(trial, is_archived), "the archive")
+    await trial.stored(is_archived, "the archive")
     await trial.rest()
     check(trial, ["Relayed: Coal"])
     assert len([*trial.bot.state_dir.glob("agents/*/sessions/*.jsonl.deleted.*")]) == 1

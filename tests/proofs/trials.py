@@ -21,6 +21,7 @@ from tests.proofs.forking import ForkedBot
 from tests.proofs.points import Fuse
 
 NEVER = 0
+PATIENCE = 60
 AT_ONCE = 4  # a trial spends much of its time waiting
 
 
@@ -65,7 +66,7 @@ class Trial(World):
         """For a step of the model that waits until Discord shows something."""
 
         async def open_in_time():
-            await self.discord.until(opens_when, "a gate to open")
+            await self.discord.until(opens_when, "a gate to open", within=PATIENCE)
             gate.set()
 
         gate = asyncio.Event()
@@ -78,10 +79,10 @@ class Trial(World):
 
     async def rest(self):
         """Even a crash after the very last commit is followed by a restart, which must do no harm."""
-        await invariants.come_to_rest(self)
+        await self._come_to_rest()
         if not self.fuse.put_out():
             await self._wait_for_restart()
-            await invariants.come_to_rest(self)
+            await self._come_to_rest()
         assert self.bot.running, "The bot has ended by itself"
         assert "Traceback" not in self.bot.log, "The bot has logged a bug"
 
@@ -91,8 +92,27 @@ class Trial(World):
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.bot.close()
 
+    async def stored(self, probe, what):
+        """Wait for a truthy `probe(tx)`. A look costs as much as a commit, so it looks only after a lull."""
+        stamps, looked_at = [], None
+
+        def look():
+            nonlocal looked_at
+            stamps.append(_stamp_of(self.bot.state_dir / f"{FILE_NAME}-wal"))
+            if self.bot.running and stamps[-2:] == [stamps[-1]] * 2 and stamps[-1] != looked_at:
+                looked_at = stamps[-1]
+                return invariants.read(self, probe)
+            return None
+
+        await self.eventually(look, what, within=PATIENCE)
+
+    async def _come_to_rest(self):
+        with suppress(NeverHappened):
+            return await self.stored(lambda tx: not invariants.unfinished(tx, self.discord), "rest")
+        return await invariants.come_to_rest(self, within=0)  # which says what is left
+
     async def _wait_for_restart(self):
-        await self.discord.until(self._restarted.is_set, "the restart")
+        await self.discord.until(self._restarted.is_set, "the restart", within=PATIENCE)
 
     async def _restart_after_crash(self):
         if await self.bot.exited() != -signal.SIGKILL:
@@ -115,6 +135,12 @@ class Trial(World):
             shutil.copy(file, copy)
         with snapshot(Location(copy)) as tx:
             return outbox.all_pending(tx)
+
+
+def _stamp_of(path):
+    with suppress(FileNotFoundError):
+        return (status := path.stat()).st_mtime_ns, status.st_size
+    return ()
 
 
 @asynccontextmanager
