@@ -25,6 +25,7 @@ from tests.harness.discord.entities import Channel
 from tests.harness.in_process import InProcessBot
 
 SAMPLES = 3
+QUICK_SECONDS = 0.01  # what is quicker gets no row of its own
 SETTINGS = {
     "session": {"retentionDays": 400},
     "agents": {"defaults": {"subagents": {"maxChildrenPerAgent": 20, "maxConcurrent": 100}}},
@@ -74,9 +75,11 @@ UNTIMED = ("gateway", "worker", "chat", "setup", "store move", "backup restore")
 async def every_feature(_):
     fresh, old = await time_all(lambda _: None), await time_all(year.copy_to)
     yield "", "after a year (on a fresh store), and the writer's longest hold"
-    for name, it in sorted(old.items(), key=lambda named: -named[1].seconds):
+    slow = [(name, it) for name, it in old.items() if it.seconds >= QUICK_SECONDS]
+    for name, it in sorted(slow, key=lambda named: -named[1].seconds):
         held = f", {ms(it.held)}" if it.held else ""
         yield name + " (refused)" * it.refused, f"{ms(it.seconds)} ({ms(fresh[name].seconds)}){held}"
+    yield f"The other {len(old) - len(slow)}", f"under {ms(QUICK_SECONDS)}"
 
 
 async def time_all(fill):
