@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bot.commands.card_view import draw_card
 from bot.core.background import Background
 from bot.core.channel import Content, Message
+from bot.core.recent import Recent
 from bot.core.routes import decode_route
 from bot.runtime.events import Event, ToolsInUse
 from bot.runtime.pacing import Rank
@@ -39,7 +40,7 @@ class CardKeeper:
         self._background = Background()
         self._changed = asyncio.Event()
         self._activities: dict[str, Sequence[str]] = {}
-        self._shown: dict[str, tuple[Content, float]] = {}
+        self._shown: Recent[str, tuple[Content, float]] = Recent(10_000)  # a card can be erased unfinished
 
     def start(self) -> None:
         self._store.follow(Topic.CARDS, lambda _: None, lambda _: self._changed.set())

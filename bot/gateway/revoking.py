@@ -61,7 +61,7 @@ class Revocation:
         return None
 
     def _possible_roles(self, route: Route, user_id: str) -> list[tuple[str, ...]]:
-        """For work from before a restart, any role that could have admitted it. Doubt then stops it."""
+        """If they are forgotten, as after a restart, any that could have admitted it. Doubt then stops it."""
         if (seen := self.services.roles_seen.get((route.guild, user_id))) is not None:
             return [seen]
         return [(), *((role,) for role in _admitting_roles(self.old, route))]

@@ -14,6 +14,7 @@ from loguru import logger
 
 from bot.config.config import Config, Provider
 from bot.core.entries import Reply, Usage
+from bot.core.recent import Recent
 from bot.models import prices, showing
 from bot.models.adapters import ADAPTERS, request_headers
 from bot.models.catalogue import Model, describe
@@ -64,7 +65,7 @@ class Models:
         self._config = config
         self._models: dict[str, Model] = {}
         self._ollama_windows: dict[str, OllamaWindow] = {}
-        self._refused_images: defaultdict[str, set[str]] = defaultdict(set)
+        self._refused_images: defaultdict[str, Recent[str, None]] = defaultdict(Recent)
 
     async def warm_up(self) -> None:
         """Does what the first request to the default model would have to wait for. Nothing is sent."""
@@ -197,7 +198,7 @@ class Models:
         question.on_retry()
         reply = await send(showing.without_images(request))
         logger.warning("{} refused a request's images, and answered without them.", model.ref)
-        refused.update(request.images)
+        refused.update(dict.fromkeys(request.images))
         return reply
 
     async def _measured(

@@ -9,6 +9,7 @@ from loguru import logger
 from bot.config.config import Config
 from bot.core.channel import Channel
 from bot.core.holdings import Holdings
+from bot.core.recent import Recent
 from bot.core.routes import Route
 from bot.models.client import Models
 from bot.plugins import Plugin
@@ -37,7 +38,7 @@ class Services:
     loading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(32))
     bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait
     paired_since: Mapping[tuple[str, str], float] = field(default_factory=dict)  # by account and user
-    roles_seen: dict[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)  # by server and user
+    roles_seen: Recent[tuple[str, str], tuple[str, ...]] = field(default_factory=Recent)  # by server and user
     workers: int | None = None  # how many are alive, if the store is on PostgreSQL
     broken_edit: str = ""  # why the config on disk is not the one in force
     awaits_restart: list[str] = field(default_factory=list)  # edited keys that are not in force yet

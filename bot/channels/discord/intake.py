@@ -1,7 +1,6 @@
 """Takes each message, live or missed, to where it belongs: the desk, the channel's talk, or nowhere."""
 
 import asyncio
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,6 +21,7 @@ from bot.commands import typed
 from bot.commands.desk import Desk
 from bot.core.background import Background
 from bot.core.markdown import shorten
+from bot.core.recent import Recent
 from bot.core.routes import Route
 from bot.runtime.inbox import Approach, Said, session_key
 from bot.runtime.services import Services
@@ -48,8 +48,8 @@ class Intake:
         self._apologies = Apologies(services.store, self._background)
         self._catch_up: tuple[CatchUp, asyncio.Task[None]] | None = None
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
-        self._rounds_with_bots: Counter[int] = Counter()
-        self._known_dms: set[str] = set()
+        self._rounds_with_bots: Recent[int, int] = Recent()
+        self._known_dms: Recent[str, None] = Recent()
         self._closed = False
 
     async def recall(self) -> None:
@@ -185,7 +185,7 @@ class Intake:
         if not (approach := reception.of_message(message, route)) or self._is_endless(message):
             return None
         if route.is_direct and route.place not in self._known_dms:
-            self._known_dms.add(route.place)
+            self._known_dms[route.place] = None
             self._services.store.write(direct_channels.remember, route.place, route.encode())
         return await self._compose(message, approach)
 
@@ -241,8 +241,9 @@ class Intake:
     def _is_endless(self, message: discord.Message) -> bool:
         if not message.author.bot:
             return False
-        self._rounds_with_bots[message.channel.id] += 1
-        if (rounds := self._rounds_with_bots[message.channel.id]) == MOST_ROUNDS_WITH_BOTS + 1:
+        rounds = self._rounds_with_bots.get(message.channel.id, 0) + 1
+        self._rounds_with_bots[message.channel.id] = rounds
+        if rounds == MOST_ROUNDS_WITH_BOTS + 1:
             logger.info("Not hearing bots in {} until a person speaks there.", message.channel.id)
         return rounds > MOST_ROUNDS_WITH_BOTS
 

@@ -3,13 +3,14 @@
 import discord
 
 from bot.channels.discord import reading, wording
+from bot.core.recent import Recent
 
 MOST_CHANNELS = 500
 
 
 class Talk:
     def __init__(self) -> None:
-        self._remarks: dict[int, dict[int, str]] = {}  # by channel, the quietest first, and then by message
+        self._remarks: Recent[int, dict[int, str]] = Recent(MOST_CHANNELS)  # by channel, and then by message
         self._gaps: set[int] = set()
         self._started = discord.utils.time_snowflake(discord.utils.utcnow())
 
@@ -25,10 +26,8 @@ class Talk:
         return had_gap
 
     def add(self, message: discord.Message, limit: int) -> None:
-        remarks = self._remarks.pop(message.channel.id, {}) | {message.id: wording.remark(message)}
+        remarks = self._remarks.get(message.channel.id, {}) | {message.id: wording.remark(message)}
         self._remarks[message.channel.id] = dict(sorted(remarks.items())[max(0, len(remarks) - limit) :])
-        if len(self._remarks) > MOST_CHANNELS:
-            del self._remarks[next(iter(self._remarks))]
 
     def edit(self, message: discord.Message) -> None:
         if message.id in (remarks := self._remarks.get(message.channel.id, {})):
