@@ -47,6 +47,9 @@ _BEING_READ = rows_of(Task).where(_ADDRESSED, text("delivery = 'reading'"))
 _UNDELIVERED = rows_of(Task).where(
     _ADDRESSED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "failed"
 )
+_DELIVERED = rows_of(Task).where(
+    _ADDRESSED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "delivered"
+)
 _UNFINISHED_IN_TREE = rows_of(Task).where(_tasks.c.tree_id == bindparam("tree"), _UNFINISHED).limit(2)
 _DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.c.due_at)
 _NEXT_DUE = select(func.min(_tasks.c.due_at)).where(
@@ -187,6 +190,10 @@ def being_read(tx: Transaction, recipient_key: str) -> Sequence[Task]:
 
 def undelivered(tx: Transaction, recipient_key: str, tree_id: str) -> Sequence[Task]:
     return tx.all(_UNDELIVERED, session=recipient_key, tree=tree_id)
+
+
+def delivered(tx: Transaction, recipient_key: str, tree_id: str) -> Sequence[Task]:
+    return tx.all(_DELIVERED, session=recipient_key, tree=tree_id)
 
 
 def due(tx: Transaction) -> Sequence[Task]:

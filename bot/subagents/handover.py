@@ -51,8 +51,8 @@ def pass_on_results(tx: Transaction, gone: Session, heir: Session | None) -> Non
 
 def salvage_results(tx: Transaction, config: Config, failed: Task, heir: Session) -> None:
     """What a requester has read, and will now never report on, goes to its own requester."""
-    for task in tasks.children_ended_since(tx, failed.child_key, failed.started_at or tx.now):
-        if (task.recipient_key, task.delivery, task.status) == (failed.child_key, "delivered", "succeeded"):
+    for task in tasks.delivered(tx, failed.child_key, failed.tree_id):
+        if task.status == "succeeded" and task.created_at >= failed.created_at:
             _put_completion(tx, config, task, heir, key="", wakes=True, held=False)
 
 

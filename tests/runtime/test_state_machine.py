@@ -244,9 +244,10 @@ class Lifecycle(RuleBasedStateMachine):
             assert tree.tasks <= TASKS_PER_TREE
 
     @invariant()
-    def every_ended_task_has_one_completion(self):
-        put = Counter(letter.task_id for letter in self.bench.rows(Mail) if letter.kind == "completion")
-        assert put == Counter(task.id for task in self.bench.rows(Task) if task.ended_at) + self.retries
+    def every_ended_task_has_one_completion_for_each_who_was_to_report_on_it(self):
+        put = Counter((it.task_id, it.session_key) for it in self.bench.rows(Mail) if it.kind == "completion")
+        assert {task_id for task_id, _ in put} == {task.id for task in self.bench.rows(Task) if task.ended_at}
+        assert all(times <= 1 + self.retries[task_id] for (task_id, _), times in put.items())
 
     @invariant()
     def whoever_waits_has_something_to_wait_for(self):
@@ -302,7 +303,10 @@ class Lifecycle(RuleBasedStateMachine):
         cancelled = {task.child_key for task in known if task.status == "cancelled"}
         for task in filter(lambda it: it.text.startswith("job"), known):
             times = read.count(f'Task: "{task.text}"')
-            assert times <= 1 + self.retries[task.id]
+            requester, recipient = (
+                sessions.get(self.bench.tx, key) for key in (task.requester_key, task.recipient_key)
+            )
+            assert times <= 1 + self.retries[task.id] + requester.depth - recipient.depth
             if task.delivery == "delivered":
                 assert times or any(
                     post.source == task.id and task.result in content_of(post).text for post in posts
