@@ -3,16 +3,16 @@ FROM python:3.11-slim-bookworm
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends bubblewrap git \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --create-home --uid 1000 threadwright \
+    && useradd --no-create-home --home-dir /state --uid 1000 threadwright \
     && install --directory --owner threadwright --group threadwright --mode 700 /state
 
 ARG EXTRAS=postgres
 COPY . /source
 RUN pip install --no-cache-dir "/source[$EXTRAS]" && rm -rf /source
 
+# The volume is the home folder, so that the config, the state and downloaded models all last.
 USER threadwright
-WORKDIR /home/threadwright
-ENV THREADWRIGHT_STATE_DIR=/state
+WORKDIR /state
 VOLUME /state
-ENTRYPOINT ["threadwright"]
+ENTRYPOINT ["python", "-P", "-m", "bot.cli.service.in_a_container"]
 CMD ["gateway"]

@@ -3,6 +3,7 @@
 import json
 import os
 import plistlib
+import re
 import shutil
 import subprocess
 import sys
@@ -11,10 +12,11 @@ from types import SimpleNamespace
 import pytest
 
 from bot.gateway import logs
+from tests.harness.bot_process import PROJECT_ROOT
 
 ODD = """my "odd" 100%h $HOME o'clock\\ <é>&"""
 KEY = "a-secret-key-0123"
-ANALYZE = shutil.which("systemd-analyze")
+ANALYZE = shutil.which("systemd-analyze")  # before the PATH is emptied
 SYSTEMCTL = """echo "$*" >> "$0.calls"
 [ "$2" != show ] || printf 'ExecMainStatus=78\\nSubState=failed\\n'
 """
@@ -68,7 +70,6 @@ def test_a_unit_is_shown_installed_asked_after_and_removed(machine):
     assert verbs == ["enable", "restart", "show", "disable", "daemon-reload"]
 
 
-@pytest.mark.skipif(not ANALYZE, reason="needs systemd-analyze")
 @pytest.mark.real_programs
 def test_systemd_reads_odd_paths_as_they_are_meant(machine, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "executable", str(machine.state / "python"))
@@ -155,3 +156,16 @@ def test_what_cannot_be_done_is_said_in_a_line(machine):
     for (code, out, err), words in expected.items():
         assert (code, out, err.count("\n")) == (1, "", 1)
         assert words in err
+
+
+@pytest.mark.real_programs
+def test_a_container_with_a_bad_config_stays_until_it_is_stopped(tmp_path):
+    entry_point = re.search("^ENTRYPOINT (.+)", (PROJECT_ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    command = [sys.executable, *json.loads(entry_point[1])[1:]]
+    options = {"env": {"HOME": tmp_path}, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen([*command, "gateway"], **options) as gateway:
+        stays = any(b"Doing nothing" in line for line in gateway.stderr)
+        gateway.terminate()
+
+    assert (stays, gateway.returncode) == (True, 78)
+    assert subprocess.run([*command, "models"], **options, check=False).returncode == 78
