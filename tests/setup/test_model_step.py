@@ -74,4 +74,4 @@ async def test_the_extra_is_added_to_the_running_environment_if_the_person_agree
 
     asked = [argument.partition("==")[0] for argument in json.loads(record.read_text())]
     assert asked == ["pip", "install", "--python", sys.executable, "huggingface-hub", "xllamacpp"]
-    assert done.stdout.count("needs the `local` extra") == done.stdout.count("was not found") == 1
+    assert done.stdout.count("needs the local extra") == done.stdout.count("was not found") == 1
