@@ -94,15 +94,14 @@ class Trial(World):
 
     async def stored(self, probe, what):
         """Wait for a truthy `probe(tx)`. A look costs as much as a commit, so it looks only after a lull."""
-        stamps, looked_at = [], None
+        stamp, quiet_polls = None, 0
 
         def look():
-            nonlocal looked_at
-            stamps.append(_stamp_of(self.bot.state_dir / f"{FILE_NAME}-wal"))
-            if self.bot.running and stamps[-2:] == [stamps[-1]] * 2 and stamps[-1] != looked_at:
-                looked_at = stamps[-1]
-                return invariants.read(self, probe)
-            return None
+            nonlocal stamp, quiet_polls
+            earlier, stamp = stamp, _stamp_of(self.bot.state_dir / f"{FILE_NAME}-wal")
+            quiet_polls = quiet_polls + 1 if stamp == earlier else 0
+            # More than once, since a commit can be read only a while after it was written.
+            return self.bot.running and quiet_polls % 10 == 1 and invariants.read(self, probe)
 
         await self.eventually(look, what, within=PATIENCE)
 
