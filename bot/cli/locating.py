@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.cli.actions import config_of
@@ -17,4 +18,13 @@ def store_of(arguments: Namespace) -> "Location":
 
     local = Location(state_folder(os.environ))
     config_file = named_config(getattr(arguments, "config", None), os.environ) or default_config(os.environ)
-    return local if local.file.exists() or not config_file.exists() else config_of(arguments).store
+    return local if _is_there(local.file) or not _is_there(config_file) else config_of(arguments).store
+
+
+def _is_there(file: Path) -> bool:
+    """Since Python 3.14, `exists` would let a folder that cannot be entered pass for an empty one."""
+    try:
+        file.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
