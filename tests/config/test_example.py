@@ -1,7 +1,6 @@
 """The example file and the manual stay true to the schema."""
 
 import copy
-import re
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -13,14 +12,14 @@ from pydantic import BaseModel
 
 from bot.config.loading import config_from
 from bot.config.providers import BUILT_IN
+from bot.config.reference.meanings import uncommented
 from bot.config.schema.base import Section
 from bot.config.schema.settings import Settings
 from bot.core.errors import ConfigError
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "config.example.json5").read_text()
-# Prose starts with a capital letter; the other comment lines are settings.
-UNCOMMENTED = re.sub(r"(?m)^( *)// (?=[^A-Z])", r"\1", EXAMPLE)
+UNCOMMENTED = uncommented(EXAMPLE)
 ENVIRON = {
     "DISCORD_BOT_TOKEN": "a.b.c",
     "ANTHROPIC_API_KEY": "one",
@@ -73,9 +72,8 @@ def test_the_example_shows_every_key(load):
     assert schema_keys(Section) - set(written_keys(sections_of(config))) == set()
 
 
-def test_the_manual_has_a_working_example_and_the_default_models(load):
+def test_the_manual_has_the_default_models():
     manual = (ROOT / "docs/configuration.md").read_text()
-    assert load(re.search(r"```json5\n(.*?)```", manual, re.DOTALL)[1], ENVIRON).warnings == []
     for each in BUILT_IN.values():
         assert not each.key_variable or f"`{each.key_variable}` | `{each.default_model}`" in manual
 

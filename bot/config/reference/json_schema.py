@@ -1,15 +1,19 @@
-"""The JSON Schema for editors. `python -m bot.config.json_schema > config.schema.json` renews the file.
+"""The JSON Schema for editors.
 
 It only offers keys and checks types. Other keys pass, since OpenClaw's and older spellings load too.
 """
 
 import json
+from collections.abc import Iterator
 from typing import Any, get_args
 
+from pydantic.alias_generators import to_snake
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from bot.config.includes import INCLUDE
+from bot.config.reference.keys import keys
+from bot.config.schema.base import Section
 from bot.config.schema.secrets import Source
 from bot.config.schema.settings import Settings
 
@@ -31,8 +35,9 @@ class _ForEditors(GenerateJsonSchema):
         return False
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        properties = super().model_schema(schema)["properties"]
-        return {"type": "object", "properties": {**properties, INCLUDE: _FILES}}
+        whole = super().model_schema(schema)
+        others = {"additionalProperties": shape} if (shape := whole.get("additionalProperties")) else {}
+        return {"type": "object", "properties": {**whole["properties"], INCLUDE: _FILES}} | others
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])  # a key is unset by leaving it out
@@ -53,12 +58,10 @@ class _ForEditors(GenerateJsonSchema):
         return {"type": ["string", "integer"]} if kept == _TEXT else kept  # an id
 
 
-def json_schema() -> str:
-    schema = Settings.model_json_schema(schema_generator=_ForEditors)
+def json_schema(example: str) -> JsonSchemaValue:
+    shapes = json.dumps(Settings.model_json_schema(schema_generator=_ForEditors))
+    schema: JsonSchemaValue = json.loads(shapes, object_hook=_with_secret_refs)
     sections = schema["$defs"]
-    for name in ("Account", "Discord"):
-        sections[name]["properties"]["token"] = _SECRET
-    sections["ProviderEntry"]["properties"]["apiKey"] = _SECRET
     sections["ProviderEntry"]["properties"]["headers"]["additionalProperties"] = _SECRET
     sections["ModelChoice"]["type"] = ["string", "object"]
     sections["Streaming"]["type"] = ["object", "string", "boolean"]
@@ -69,8 +72,34 @@ def json_schema() -> str:
         "properties": {"vars": {"type": "object", "additionalProperties": _TEXT}},
     }
     heading = {"$schema": _ForEditors.schema_dialect, "title": "Threadwright's config"}
-    return json.dumps(heading | schema | {"$defs": sections | _SHARED}, indent=2)
+    _describe(schema, example)
+    return heading | schema | {"$defs": sections | _SHARED}
 
 
-if __name__ == "__main__":
-    print(json_schema())
+def _with_secret_refs(shape: JsonSchemaValue) -> JsonSchemaValue:
+    return dict(_SECRET) if shape.get("format") == "password" else shape
+
+
+def _describe(schema: JsonSchemaValue, example: str) -> None:
+    """A key that several sections inherit is explained in only one of them."""
+    classes = {each.__name__: each for each in _descendants(Section)}
+
+    def origin(section: str, key: str) -> tuple[type[Section], str]:
+        bases = (base for base in reversed(classes[section].__mro__) if issubclass(base, Section))
+        return next((base for base in bases if to_snake(key) in base.model_fields), classes[section]), key
+
+    explained = {}
+    for key in keys(schema, example):
+        key.shape["description"] = key.meaning
+        if key.section:
+            explained[origin(key.section, key.name)] = key.meaning
+    for section, definition in schema["$defs"].items():
+        for name, shape in definition["properties"].items():
+            if meaning := explained.get(origin(section, name)):
+                shape.setdefault("description", meaning)
+
+
+def _descendants(base: type[Section]) -> Iterator[type[Section]]:
+    for each in base.__subclasses__():
+        yield each
+        yield from _descendants(each)

@@ -1,0 +1,1 @@
+"""Makes the JSON Schema and the manual's list of keys. The running bot never imports this."""
