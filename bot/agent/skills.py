@@ -88,9 +88,9 @@ def described(folder: str, text: str) -> Skill | None:
     if fields.get("disable-model-invocation", "").lower() == "true":
         return None
     prose = _PROSE.search(text, head.end() if head else 0)
-    description = fields.get("description") or (prose[0] if prose else "")
-    name = shorten(fields.get("name") or folder, LONGEST_NAME)
-    return Skill(folder, name, shorten(description, LONGEST_DESCRIPTION))
+    name = shorten(fields.get("name", ""), LONGEST_NAME) or shorten(folder, LONGEST_NAME)
+    description = shorten(fields.get("description", ""), LONGEST_DESCRIPTION)
+    return Skill(folder, name, description or shorten(prose[0] if prose else "", LONGEST_DESCRIPTION))
 
 
 def _scalar(written: str) -> str:

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from bot.agent import skills
 from bot.core import markdown
 from bot.core.targets import parse_target
 from tests.fuzzing import incoming, outgoing
@@ -26,3 +27,9 @@ def test_a_phone_number_needs_digits_and_not_just_punctuation():
 def test_a_backtick_left_over_from_a_fence_opens_nothing():
     """Or each would search the rest of its line for a partner, which is quadratic."""
     assert [code.start for code in markdown.find_code("a ```b```` c `d`")] == [2, 13]
+
+
+@pytest.mark.parametrize("blank", ["\0", "' '", '"\\n"'])
+def test_front_matter_that_shows_as_nothing_counts_as_missing(blank):
+    text = f"---\nname: {blank}\ndescription: {blank}\n---\nBakes bread."
+    assert skills.described("baking", text) == ("baking", "baking", "Bakes bread.")

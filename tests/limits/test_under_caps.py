@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from tests.harness import call, open_world, say
+from tests.harness import call, open_world, say, spawn
 from tests.harness.acting import ask
 from tests.harness.loopback import serve
 
@@ -80,7 +80,14 @@ async def test_a_gateway_refuses_a_model_that_never_ends_and_goes_on(capped):
 
 
 async def test_a_gateway_refuses_large_requests_deep_arguments_and_endless_output_and_goes_on(capped):
-    await capped.bot.start({"tools": {"exec": {"mode": "full"}}})
+    endless = {"command": "cat", "args": ["/dev/zero"]}
+    await capped.bot.start(
+        {
+            "tools": {"exec": {"mode": "full"}},
+            "mcp": {"servers": {"endless": endless}},
+            "acp": {"enabled": True, "defaultAgent": "endless", "agents": {"endless": endless}},
+        }
+    )
 
     assert (await turn(capped, message="x" * 33 * MIB))[0] == 413
     assert "limit of 4 MiB" in (await turn(capped, message="x" * 5 * MIB))[1]
@@ -92,6 +99,9 @@ async def test_a_gateway_refuses_large_requests_deep_arguments_and_endless_outpu
     assert "limit of 100 levels" in deep.tool_results[0]
     flood = await ask(capped, call("exec", {"command": "yes"}), say("NO_REPLY"))
     assert "64 MiB" in flood.tool_results[-1]
+    await capped.bot.wait_for_log("a message of more than 8,000,000 bytes")
+    await ask(capped, spawn("Code it", runtime="acp"), say("NO_REPLY"))
+    await capped.model.wait_for_input("sent a message that is too long")
     await assert_still_answers(capped)
 
 
