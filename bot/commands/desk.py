@@ -1,5 +1,6 @@
 """The one way in for messages, commands and presses from people who are heard."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,8 @@ from storage import sessions, trees
 from storage.errors import StoreError
 from storage.tables import Session
 from storage.transaction import Transaction
+
+SUGGESTING_SECONDS = 2
 
 Act = Callable[[Transaction, Call], Answer]
 
@@ -51,7 +54,12 @@ class Desk:
             return self._explain(error)
 
     async def suggest(self, approach: Approach, suggest: Suggest, typed_so_far: str) -> list[Choice]:
-        choices = await self._store.read(suggest, self._services.config, approach)
+        """Discord waits three seconds and takes no "later", so a store in trouble suggests nothing."""
+        try:
+            async with asyncio.timeout(SUGGESTING_SECONDS):
+                choices = await self._store.read(suggest, self._services.config, approach)
+        except (TimeoutError, StoreError):
+            return []
         return [choice for choice in choices if typed_so_far.casefold() in choice.shown.casefold()]
 
     async def thread_lost(self, sender: str, channel_id: str, *, with_threads: bool = False) -> None:

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from bot.channels.discord import typing_indicator
+from bot.commands import desk
 from bot.commands.catalogue import COMMANDS
 from tests.harness import ALWAYS, SEND, TYPING, fail, say, spawn
 
@@ -63,6 +64,20 @@ async def test_a_command_is_acknowledged_while_the_store_is_busy_and_answered_af
     assert task.id in answer.text
     assert answer.ephemeral
     assert not answer.pinged
+
+
+async def test_autocomplete_answers_in_time_while_the_store_cannot_be_read(scene, monkeypatch):
+    monkeypatch.setattr(desk, "SUGGESTING_SECONDS", 0.01)
+    await scene.bot.start()
+    await scene.drain()
+    release, reading = threading.Event(), threading.Event()
+    stuck = asyncio.create_task(scene.bot.services.store.read(lambda tx: (reading.set(), release.wait())))
+    try:
+        await asyncio.to_thread(reading.wait)
+        assert await scene.discord.autocomplete("subagents spawn", model="cheap") == {}
+    finally:
+        release.set()
+        await stuck
 
 
 async def test_every_command_is_acknowledged_while_rest_and_the_model_both_hang(scene):
