@@ -18,7 +18,7 @@ def help_(tx: Transaction, call: Call) -> Answer:
     opening = "Mention me, or send me a DM. I hand slow work to sub-agents, and report back when they finish."
     lines = [opening]
     for topic, commands in _TOPICS.items():
-        lines += [f"### {topic}", *(f"`/{command.name}`\n-# {command.description}" for command in commands)]
+        lines += [f"### {topic}", *(f"`/{command.name}` {command.description}" for command in commands)]
     return Answer("\n".join([*lines, "", "You can also type any of these after mentioning me."]))
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from bot.commands.command import About, Answer, Call, Choice, Command
 from bot.config.config import Config
-from bot.core.markdown import escape
+from bot.core.markdown import escape, shorten
 from bot.runtime.inbox import Approach, session_key
 from bot.schedules import control
 from bot.schedules.timing import Schedule
@@ -32,10 +32,8 @@ JobName = Annotated[str, About("Its id or name", _jobs)]
 
 def list_jobs(tx: Transaction, call: Call) -> Answer:
     """List the scheduled jobs"""
-    lines = [
-        f"**{escape(job.name)}** `{job.id}`\n-# {' · '.join(_facts(tx, call, job))}"
-        for job in control.visible(tx, _actor(tx, call.caller.config, call.approach))
-    ]
+    jobs = control.visible(tx, _actor(tx, call.caller.config, call.approach))
+    lines = [_shown(tx, call, job) for job in jobs]
     return Answer("\n".join(lines or ["There are no jobs here. Ask me to schedule one."]) + _caveat(call))
 
 
@@ -67,6 +65,11 @@ def _change(tx: Transaction, call: Call, action: str, written: str) -> Answer:
     return Answer(
         f"{change.done.capitalize()} {what}{when}{_caveat(call)}", f"{call.person} {change.done} {what}"
     )
+
+
+def _shown(tx: Transaction, call: Call, job: Job) -> str:
+    task = "" if job.text == job.name else f"\n> {escape(shorten(call.caller.config.redact(job.text), 120))}"
+    return f"**{escape(job.name)}** `{job.id}`{task}\n-# {' · '.join(_facts(tx, call, job))}"
 
 
 def _facts(tx: Transaction, call: Call, job: Job) -> list[str]:

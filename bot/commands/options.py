@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
+from bot.commands import task_views
 from bot.commands.command import About, Choice
 from bot.config.config import Config
 from bot.core.thinking import THINKING_LEVELS
 from bot.runtime.inbox import Approach, session_key
-from bot.subagents import casting, coding_agents, targets
+from bot.subagents import casting, coding_agents
 from storage import sessions
 from storage.transaction import Transaction
 
@@ -19,7 +20,7 @@ def task_choices(tx: Transaction, requester_key: str) -> list[Choice]:
             ),
             task.id,
         )
-        for task in targets.listed(tx, requester_key)
+        for task, *_ in task_views.rows(tx, requester_key)
     ]
 
 

@@ -42,17 +42,20 @@ def status(tx: Transaction, call: Call) -> Answer:
         else "replying"
         if runs.live(tx, session.key)
         else "idle",
-        counted(at_work, "sub-agent") if at_work else "",
+        f"{counted(at_work, 'sub-agent')} at work" if at_work else "",
         counted(waiting, "waiting message") if waiting else "",
     )
     load, slots = runs.load(tx), config.agents.defaults.subagents.max_concurrent
     commands = rules.summary(config, agent, session.key, sandbox.known_fault(call.services.holdings))
+    who = f"The sub-agent **{escape(session.label)}**" if session.depth else f"**{escape(agent.name)}**"
     lines = (
-        f"**{escape(agent.name)}** · {escape(model.ref)}" + (f" · thinking {thinking}" if thinking else ""),
+        f"{who} · {escape(model.ref)}" + (f" · thinking {thinking}" if thinking else ""),
         f"**Context:** {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})",
-        f"**Used here:** {task_views.usage(runs.cost_of_session(tx, session.key))}",
-        f"**Today:** {dollars(today)}" + (f" of {dollars(limit)}" if limit else "") + ", at known prices",
-        f"**Commands:** {escape(commands)}",
+        f"**Used here:** {task_views.usage(runs.cost_of_session(tx, session.key))}, without sub-agents",
+        f"**Today, everywhere:** {dollars(today)}"
+        + (f" of {dollars(limit)}" if limit else "")
+        + ", at known prices",
+        f"**Shell commands:** {escape(commands)}",
         f"**Now:** {', '.join(filter(None, here))}",
         f"-# Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
         f"{load.get(('subagent', 'queued'), 0)} queued"

@@ -20,9 +20,12 @@ Query = Annotated[str, About('Words that must all be there, or a "phrase"', keep
 
 async def search(store: Store, call: Call, query: Query) -> Answer:
     """Search this conversation and your own tasks"""
-    found = await find(store, call.caller.config, query, _scope(call), MOST_HITS * 2)
+    found = await find(store, call.caller.config, query, _scope(call), MOST_HITS * 3)
     hits = [hit for hit in await asyncio.gather(*(_as_sent(call, it, query) for it in found)) if hit]
+    hits = _without_answered_tasks(hits)
     lines = [_shown(call, hit) for hit in hits[:MOST_HITS]] or ["Nothing has all of those words."]
+    if any(_number(call, hit) for hit in hits[:MOST_HITS]):
+        lines.append("-# `/subagents info` with a number has that whole result.")
     if len(hits) > MOST_HITS:
         lines.append("-# There are older matches. Add a word to narrow it down.")
     if call.is_overheard:
@@ -60,10 +63,27 @@ async def _as_sent(call: Call, hit: Hit, query: str) -> Hit | None:
     return None
 
 
+def _without_answered_tasks(hits: list[Hit]) -> list[Hit]:
+    """A task and its result tend to have the same words, and lead to the same message."""
+    answered = {hit.task.id for hit in hits if hit.task and hit.role == "assistant"}
+    return [hit for hit in hits if not (_is_task(hit) and hit.task and hit.task.id in answered)]
+
+
+def _is_task(hit: Hit) -> bool:
+    return hit.task is not None and hit.role == "user" and not hit.speaker
+
+
+def _number(call: Call, hit: Hit) -> str:
+    """Each conversation numbers its own tasks."""
+    is_here = hit.task and hit.task.requester_key == call.caller.session.key
+    return f"`#{hit.task.number}` " if hit.task and is_here and not hit.speaker else ""
+
+
 def _shown(call: Call, hit: Hit) -> str:
     who = hit.speaker or hit.label or (call.caller.agent.name if hit.role == "assistant" else "Message")
     when = moment(hit.at) if call.approach.route.is_local else f"<t:{int(hit.at)}:R>"
-    heading = filter(None, (f"**{escape(who)}**", when, hit.link and f"[Jump]({hit.link})"))
+    name = f"{'To ' if _is_task(hit) else ''}{_number(call, hit)}**{escape(who)}**"
+    heading = filter(None, (name, when, hit.link and f"[Jump]({hit.link})"))
     return f"{' · '.join(heading)}\n> {escape(hit.snippet)}\n"
 
 

@@ -1,5 +1,6 @@
 """`/subagents`."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from bot.core.amounts import counted
 from bot.core.channel import Button
 from bot.core.errors import UserError
 from bot.core.markdown import code_block, escape, shorten
-from bot.core.quoting import SUBAGENT_TASK
+from bot.core.quoting import RUNTIME, STEERING, SUBAGENT_TASK
 from bot.core.thinking import THINKING_LEVELS
 from bot.subagents import control, logs, spawning, targets
 from bot.subagents.records import delivery_of
@@ -23,14 +24,19 @@ from storage.transaction import Transaction
 
 MOST_LOG_ROWS = 200
 
-_TASK_HEADING = f"{SUBAGENT_TASK}\n"
+_INPUTS = {SUBAGENT_TASK: "Task", STEERING: "Steering"}
+# What the runtime says before or after somebody's words. Their own text cannot hold its heading.
+_ASIDES = re.compile(rf"\A{re.escape(RUNTIME)}.*\n|\n\n{re.escape(RUNTIME)}(?s:.*)")
 _SPEAKERS = {"user": "Input", "assistant": "Sub-agent", "tool": "Tool"}
 
 
 def list_tasks(tx: Transaction, call: Call) -> Answer:
     """List this conversation's sub-agents"""
     lines = "\n".join(task_views.tree(tx, call.caller.session.key))
-    return Answer(lines or f"{targets.NONE_HERE} Start one with `/subagents spawn`.")
+    return Answer(
+        lines
+        or f"{targets.NONE_HERE} Start one with `/subagents spawn`, or find older results with `/search`."
+    )
 
 
 def spawn(
@@ -93,18 +99,26 @@ def log(
 
 def log_of(tx: Transaction, call: Call, task: Task, limit: int, *, tools: bool) -> str:
     page = logs.read_log(tx, call.caller.config, sessions.get(tx, task.child_key), limit=limit, tools=tools)
-    rows = [
-        f"-# {_SPEAKERS[row.role]}\n{code_block(row.text.removeprefix(_TASK_HEADING))}" for row in page.rows
-    ] or ["Nothing yet."]
+    rows = [_log_row(row) for row in page.rows] or ["Nothing yet."]
     older = [f"-# Only the last {counted(len(page.rows), 'message')}."] if page.next_offset else []
-    return "\n".join([task_views.headline(task), *older, *rows])
+    return "\n".join([task_views.headline(task), *older, *rows, *task_views.why_it_ended(task)])
+
+
+def _log_row(row: logs.Row) -> str:
+    speaker, text = _SPEAKERS[row.role], row.text
+    if row.role == "user":
+        heading, _, rest = (text := _ASIDES.sub("", text)).partition("\n")
+        if heading in _INPUTS:
+            speaker, text = _INPUTS[heading], rest
+    return f"-# {speaker}\n{code_block(text)}"
 
 
 def info(tx: Transaction, call: Call, target: Target) -> Answer:
-    """Show a sub-agent's state, usage and ids"""
+    """Show a sub-agent's state, result, usage and ids"""
     task = targets.resolve(tx, call.caller.session, target)
     failed = delivery_of(tx, task)[0] == "failed"
-    buttons = [Button("Show result", "result", task.id), Button("Retry", "retry", task.id)] if failed else []
+    buttons = [Button("Show result", "result", task.id)] if failed or task.status == "succeeded" else []
+    buttons += [Button("Retry", "retry", task.id)] if failed else []
     return Answer(task_views.details(tx, call.caller.config, task), buttons=buttons)
 
 

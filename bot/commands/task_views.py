@@ -1,9 +1,9 @@
 """Tasks, laid out for a small screen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bot.config.config import Config
-from bot.core.amounts import dollars, duration, tokens
+from bot.core.amounts import counted, dollars, duration, tokens
 from bot.core.markdown import escape, inline_code, shorten
 from bot.sessions.approvals.wording import WAITING
 from bot.subagents import targets
@@ -64,14 +64,33 @@ def usage(cost: Cost) -> str:
     return f"{used} tokens · {'cost unknown' if price == 'unknown' else price}"
 
 
+def rows(tx: Transaction, requester_key: str) -> list[list[Task]]:
+    """A sub-agent's ended tasks share a row, newest first, or the talk in one thread would fill a list."""
+    grouped: dict[str, list[Task]] = {}
+    for task in targets.listed(tx, requester_key):
+        grouped.setdefault(task.id if task.ended_at is None else task.child_key, []).append(task)
+    return list(grouped.values())
+
+
+def _figures(tx: Transaction, row: Sequence[Task]) -> str:
+    cost = Cost(*map(sum, zip(*(runs.cost_of_task(tx, task) for task in row), strict=True)))
+    several = f"{counted(len(row), 'task')} · " if len(row) > 1 else ""
+    return f"{several}{duration(sum(runtime(task, tx.now) for task in row))} · {usage(cost)}"
+
+
+def why_it_ended(task: Task) -> list[str]:
+    ended_early = task.ended_at is not None and task.status != "succeeded"
+    return [f"**Why it ended:** {escape(shorten(task.result, 300))}"] if ended_early else []
+
+
 def tree(tx: Transaction, requester_key: str, depth: int = 0) -> Iterator[str]:
     """A requester's tasks, each followed by its descendants."""
     indent = "\u2003" * depth  # Discord drops ordinary spaces at the start of a line
     expanded = set()
-    listed, most = targets.listed(tx, requester_key), MOST_NESTED if depth else MOST_LISTED
-    for task in listed[:most]:
+    listed, most = rows(tx, requester_key), MOST_NESTED if depth else MOST_LISTED
+    for task, *earlier in listed[:most]:
         yield f"{indent}└ {MARKS[task.status]} {escape(task.label)}" if depth else headline(task)
-        figures = f"{duration(runtime(task, tx.now))} · {usage(runs.cost_of_task(tx, task))}"
+        figures = _figures(tx, [task, *earlier])
         yield f"-# {indent}{state(tx, task)} · {escape(task.model)} · {figures}"
         if task.child_key not in expanded:
             expanded.add(task.child_key)
@@ -83,7 +102,11 @@ def tree(tx: Transaction, requester_key: str, depth: int = 0) -> Iterator[str]:
 def details(tx: Transaction, config: Config, task: Task) -> str:
     child = sessions.get(tx, task.child_key)
     delivery, refusal = delivery_of(tx, task)
-    moments = (("Asked", task.created_at), ("started", task.started_at), ("ended", task.ended_at))
+    moments = (
+        ("Asked", task.created_at, "f"),
+        ("started", task.started_at, "T"),
+        ("ended", task.ended_at, "T"),
+    )
     lines = [
         headline(task),
         f"> {escape(shorten(task.text, 300))}",
@@ -92,13 +115,13 @@ def details(tx: Transaction, config: Config, task: Task) -> str:
         f"**Model:** {escape(task.model)}",
         f"**Used:** {usage(runs.cost_of_task(tx, task))}",
         f"**Result:** {_DELIVERY[delivery]}. {refusal}".strip(),
+        *why_it_ended(task),
     ]
-    if task.ended_at is not None and task.status != "succeeded":
-        lines.append(f"**Why it ended:** {escape(shorten(task.result, 300))}")
-    times = (f"{what} <t:{int(when)}:T>" for what, when in moments if when is not None)
+    times = (f"{what} <t:{int(when)}:{style}>" for what, when, style in moments if when is not None)
     lines += ["", f"-# {', '.join(times)}"]
     references = {
         **({"Name": task.name} if task.name else {}),
+        **({"Diff": task.diff} if task.diff else {}),
         "Run id": task.id,
         "Session": child.key,
         "Session id": child.id,

@@ -29,7 +29,8 @@ async def usage(store: Store, call: Call, days: Days = DEFAULT_DAYS) -> Answer:
     else:
         whose, asker, root_key = "Your use", caller.origin.asker, None
     report = await store.read(report_of, days_up_to(store.clock(), days), asker, root_key)
-    lines = [f"**{whose}**, {report.period}", report.total.summary if report.total.calls else "None."]
+    total = report.total.summary if report.total.calls else "No model was called."
+    lines = [f"**{whose}**, {report.period}", total]
     if unpriced := report.total.unpriced_calls:
         lines.append(f"-# The price of {counted(unpriced, 'call')} is not known.")
     if is_local and report.total.calls:

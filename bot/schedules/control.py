@@ -87,7 +87,7 @@ def resolve(tx: Transaction, actor: Actor, written: str) -> Job:
         case [job] if actor.is_owner or job.asker == actor.asker:
             return job
         case [job]:
-            raise Refused(f"Only the person who made {escape(job.name)}, or an owner, can do that.")
+            raise Refused(f"Only the person who made “{escape(job.name)}”, or an owner, can do that.")
         case []:
             raise UserError("No job here has that id or name. List the jobs to see them.")
         case several:

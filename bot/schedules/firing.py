@@ -20,7 +20,7 @@ MOST_FAILURES = 3
 TIMEOUT_SECONDS = 3600  # unless sub-agents have one: a firing that hangs would hold up its job for good
 LATENESS = 1  # how late a firing may be without making the next one late
 
-_BRIEFING = "(This is a scheduled job, and it is now {}. If there is nothing to tell, answer NO_REPLY.)"
+_BRIEFING = "This is a scheduled job, and it is now {}. If there is nothing to tell, answer NO_REPLY."
 
 
 def origin_of(job: Job) -> Origin:
@@ -51,9 +51,9 @@ def fire(tx: Transaction, caller: Caller, job: Job) -> None:
         tools=list(caller.tools),
         mcp_rules=caller.mcp_rules_for_child(),
     )
-    text = f"{job.text}\n\n{_BRIEFING.format(schedule.local(tx.now))}"
+    note = _BRIEFING.format(schedule.local(tx.now))
     timeout = limits.run_timeout_seconds or TIMEOUT_SECONDS
-    task = spawning.assign(tx, caller, child, text, timeout_seconds=timeout, source="cron")
+    task = spawning.assign(tx, caller, child, job.text, note=note, timeout_seconds=timeout, source="cron")
     if schedule.is_over(tx.now):
         schedules.remove(tx, job)
         return

@@ -55,4 +55,4 @@ class Caller:
 
     def require_control(self, task: Task) -> None:
         if not self.may_control(task):
-            raise Refused(f"Only the person who asked for {escape(task.label)}, or an owner, can do that.")
+            raise Refused(f"Only the person who asked for “{escape(task.label)}”, or an owner, can do that.")

@@ -19,7 +19,9 @@ _STOPPED = "It was stopped on request."
 def steer(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
     caller.require_control(task)
     if task.ended_at is not None:
-        raise UserError(f"{escape(task.label)} has ended, so there is nothing to steer. Send it a follow-up.")
+        raise UserError(
+            f"“{escape(task.label)}” has ended, so there is nothing to steer. Send it a follow-up."
+        )
     queues.require_room(tx, caller.config, task.child_key, task.asker)
     mail.put(tx, task.child_key, task, "steer", _steering(caller, message), task_id=task.id)
     lifecycle.advance(tx, caller.config, sessions.get(tx, task.child_key))
@@ -69,7 +71,7 @@ def kill(tx: Transaction, caller: Caller, target: str) -> tuple[list[Task], int]
     else:
         caller.require_control(task := targets.resolve(tx, caller.session, target))
         if task.ended_at is not None:
-            raise UserError(f"{escape(task.label)} has already ended.")
+            raise UserError(f"“{escape(task.label)}” has already ended.")
         doomed = [task]
     return doomed, kill_tasks(tx, caller, doomed)
 

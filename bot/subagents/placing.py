@@ -54,7 +54,7 @@ def briefing(caller: Caller, child: Session) -> str:
     if not child.folder:
         return ""
     told = f"\n\n{RUNTIME} Your working folder: {reach_of(caller.config, child, caller.origin).home}"
-    return f"{told}\n{_IN_A_WORKTREE}" if own_worktree(caller.config, child) else told
+    return f"{told}\n{RUNTIME} {_IN_A_WORKTREE}" if own_worktree(caller.config, child) else told
 
 
 def _in_repository(reach: Reach, folder: Path, shared: Worktree | None) -> tuple[Path, Path]:

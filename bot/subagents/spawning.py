@@ -11,7 +11,7 @@ from bot.core.entries import Reply
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.policy import ACP, matches
-from bot.core.quoting import SUBAGENT_TASK, defuse
+from bot.core.quoting import RUNTIME, SUBAGENT_TASK, defuse
 from bot.core.routes import decode_route
 from bot.sessions import history, threads
 from bot.sessions.choices import models_of
@@ -69,6 +69,7 @@ def assign(
     text: str,
     *,
     name: str = "",
+    note: str = "",
     timeout_seconds: float | None = None,
     schema: str = "",
     reply_route: str = "",
@@ -98,6 +99,8 @@ def assign(
     )
     trees.charge(tx, task.tree_id, tasks=1)
     message = f"{SUBAGENT_TASK}\n{defuse(task.text)}{placing.briefing(caller, child)}"
+    if note:
+        message += f"\n\n{RUNTIME} {note}"
     if schema:
         message += output_schema.instruction(schema)
     mail.put(tx, child.key, task, "task", message, key=f"task:{task.id}", task_id=task.id)

@@ -55,7 +55,7 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
         return task
     candidates = _one_per_child(listed(tx, requester.key))
     if not candidates:
-        raise NoSuchTask(NONE_HERE)
+        raise NoSuchTask(f"{NONE_HERE} For an older one, use its number or run id.")
     if target.lower() == "last":
         return max(candidates, key=lambda task: task.number)
     if target.lower() in ALL:

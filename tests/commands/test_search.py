@@ -251,4 +251,5 @@ async def test_a_coding_agents_result_is_found(scene, tmp_path):
     await scene.bot.settle()
 
     found = await slash(scene, "search", query="billing")
-    assert (f"{thread.id}/{told.id})\n> Billed" in found, "Please bill" in found) == (True, True)
+    assert f"{thread.id}/{told.id})\n> Billed" in found
+    assert "Please bill" in await slash(scene, "search", query="please")

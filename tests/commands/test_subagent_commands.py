@@ -2,7 +2,7 @@
 
 import re
 
-from tests.harness import call, say, spawn, together
+from tests.harness import call, fail, say, spawn, together
 from tests.harness.acting import ask, hold, slash, statuses, subagent_defaults, use, use_all
 
 
@@ -69,6 +69,32 @@ async def test_a_long_list_shows_the_newest_and_counts_the_rest(scene):
     answer = await slash(scene, "subagents list")
     assert answer.startswith("✅ `#22`")
     assert answer.endswith("… and 2 more")
+
+
+async def test_talk_in_a_thread_is_one_row_and_its_log_is_what_was_said(scene):
+    scene.model.script("Compare", say("The first", usage=(1000, 0)))
+    scene.model.script("Why", say("It is cheap", usage=(2000, 0)))
+    await scene.bot.start()
+    await slash(scene, "subagents spawn", task="Compare", label="offers", thread=True)
+    thread = (await scene.discord.wait_for_post("The first")).channel
+    scene.discord.say("Why", thread)
+    await scene.drain()
+
+    headline, figures = (await slash(scene, "subagents list")).splitlines()
+    assert headline == "✅ `#2` **offers**"
+    assert re.fullmatch(r"-# done · scripted/main · 2 tasks · \d+s · 3\.0k tokens · \$0\.0030", figures)
+    assert list(await scene.discord.autocomplete("subagents log", target="")) == ["#2 offers · succeeded"]
+    log = await slash(scene, "subagents log", target="offers")
+    assert ("-# Task\n```\nCompare\n```" in log, "): Why" in log, "[Runtime]" in log) == (True, True, False)
+    assert (await slash(scene, "status", thread)).startswith("The sub-agent **offers**")
+
+
+async def test_the_log_of_a_failed_task_says_why(scene):
+    scene.model.script("Dig", fail(400, "Bedrock"))
+    await scene.bot.start()
+    await use(scene, spawn("Dig"))
+    await scene.bot.settle()
+    assert "Bedrock" in (await slash(scene, "subagents log", target="1")).partition("Why it ended")[2]
 
 
 async def test_info_and_log_show_a_finished_task(scene, run):

@@ -50,6 +50,24 @@ async def test_a_job_fires_once_for_what_it_missed_and_not_again_when_the_clock_
     assert len(await after(scene, HOUR)) == 3
 
 
+async def test_last_weeks_report_is_found_and_read_whole(scene):
+    scene.model.script("Count the stock", say("The stock is nine crates. " + "And more. " * 30 + "The end."))
+    scene.model.on_results = say("NO_REPLY")
+    await scene.bot.start()
+    await schedule(scene, at="1h")
+    assert "> Count the stock" in await slash(scene, "cron list")
+    await after(scene, HOUR)
+    await scene.bot.skip(7 * 24 * HOUR)
+
+    assert "Nothing has" in await slash(scene, "search", query="scheduled job")
+    assert "To `#1` **Stock**" in await slash(scene, "search", query="count")
+    found = await slash(scene, "search", query="stock")
+    assert (found.count("`#1` **Stock**"), "nine crates" in found, "The end" in found) == (1, True, False)
+    assert "use its number" in await slash(scene, "subagents info", target="Stock")
+    info = await (await scene.discord.slash("subagents info", target="1")).reply()
+    await (await scene.discord.click(info, "Show result")).reply("The end.")
+
+
 async def test_a_job_never_overlaps_itself_and_its_result_makes_no_jobs(scene):
     gate = hold(scene, "Count the stock", "Counted")
     await scene.bot.start()

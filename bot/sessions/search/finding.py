@@ -30,6 +30,7 @@ class Hit:
     text: str
     snippet: str
     link: str  # empty if it was not on Discord
+    task: Task | None  # that a sub-agent was working on
 
 
 async def find(store: Store, config: Config, query: str, marks: Sequence[str], most: int) -> list[Hit]:
@@ -56,17 +57,20 @@ def hits(tx: Transaction, config: Config, wanted: Wanted, most: int) -> list[Hit
             continue
         if first_said_in.setdefault((session.root_key, saying.text), session.key) != session.key:
             continue
-        snippet, link = words.snippet(saying.text, wanted.phrases), _link(tx, session, found, saying.role)
+        task = passages.task_at(tasks.of_child(tx, session.key), found.created_at) if session.depth else None
+        snippet, link = (
+            words.snippet(saying.text, wanted.phrases),
+            _link(tx, session, task, found, saying.role),
+        )
         who = (session.key, found.transcript_id, session.label, saying.role, saying.speaker)
-        chosen.append(Hit(*who, found.created_at, saying.text, snippet, link))
+        chosen.append(Hit(*who, found.created_at, saying.text, snippet, link, task))
         if len(chosen) == most:
             break
     return chosen
 
 
-def _link(tx: Transaction, session: Session, found: Found, role: str) -> str:
+def _link(tx: Transaction, session: Session, task: Task | None, found: Found, role: str) -> str:
     """To the message itself or the one that told its result, else to its channel."""
-    task = passages.task_at(tasks.of_child(tx, session.key), found.created_at) if session.depth else None
     if not (stored := task.route if task else session.last_route):
         return ""
     home = decode_route(stored)
