@@ -1,0 +1,107 @@
+"""Sessions, and what they have said and noted."""
+
+from typing import Any, Literal
+
+from sqlalchemy import JSON, BigInteger, Index, String, text
+from sqlmodel import Field
+
+from storage.tables.base import Table, partial_index, serial
+
+TRANSCRIPT_IS_STALE = text("(copied_length != length OR copied_file != file)")
+TRANSCRIPT_IS_UNINDEXED = text("indexed_length != length")
+
+
+class Session(Table, table=True):
+    __tablename__ = "sessions"
+    __table_args__ = (
+        partial_index("sessions_to_archive", "archive_after", where="archive_after IS NOT NULL"),
+        Index("sessions_by_activity", "active_at", "agent_id"),
+        partial_index("sessions_unarchived", "root_key", where="archived_at IS NULL"),
+        Index("sessions_by_root", "root_key", "label"),
+    )
+
+    key: str = Field(primary_key=True)
+    id: str = Field(unique=True)  # of its present transcript
+    agent_id: str
+    root_key: str
+    requester_key: str | None = None
+    depth: int = 0
+    can_spawn: bool = True
+    label: str = ""
+    model: str | None = None
+    thinking: str | None = None
+    tools: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))  # the most that it may use
+    # Its requester's policy stages for MCP tools, whose names may not have been known at the spawn.
+    mcp_rules: list[Any] | None = Field(None, sa_type=JSON(none_as_null=True))
+    cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
+    folder: str = ""  # where it works, if not in its place's working folder
+    worktree_of: str = ""  # the repository of which `folder` is a worktree, or a part of one
+    harness: str = ""  # the outside coding agent that does its work, if any
+    harness_session: str = ""  # what that agent calls the session
+    relays_progress: bool = False
+    verbose: bool = False
+    last_route: str = ""
+    # Of all its runs, of which a busy channel has too many to sum.
+    last_model: str = ""
+    input_tokens: int = Field(0, sa_type=BigInteger)
+    output_tokens: int = Field(0, sa_type=BigInteger)
+    usd: float = 0
+    unpriced_calls: int = 0
+    active_at: float
+    archive_after: float | None = None
+    archived_at: float | None = None
+
+
+class Transcript(Table, table=True):
+    __tablename__ = "transcripts"
+    __table_args__ = (
+        partial_index("transcripts_stale", "id", where=TRANSCRIPT_IS_STALE.text),
+        partial_index("transcripts_unindexed", "id", where=TRANSCRIPT_IS_UNINDEXED.text),
+        partial_index("transcripts_closed", "closed_at", where="closed_at IS NOT NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    session_key: str = Field(index=True)
+    length: int = 0
+    summary: str = ""  # stands in for the entries before `kept_from`
+    kept_from: int = 0
+    inherited: int = 0  # how many of its entries a fork has copied from another
+    indexed_length: int = 0
+    file: str  # where its JSONL copy belongs, below the state folder
+    copied_file: str
+    copied_length: int = 0
+    copied_bytes: int = Field(0, sa_type=BigInteger)
+    closed_at: float | None = None
+
+
+class TranscriptEntry(Table, table=True):
+    __tablename__ = "entries"
+
+    transcript_id: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    body: str  # JSON
+    created_at: float
+
+
+class Passage(Table, table=True):
+    """An entry as search sees it. The full-text index over `words` is in a migration of its own."""
+
+    __tablename__ = "passages"
+    __table_args__ = (Index("passages_in_order", "transcript_id", "position"),)
+
+    id: int = serial()  # made from the entry's time, so the index has the newest last
+    transcript_id: str
+    position: int
+    words: str
+
+
+class Note(Table, table=True):
+    """What the `memory` tool keeps. Age never removes one."""
+
+    __tablename__ = "notes"
+    __table_args__ = (Index("notes_in_scope", "scope", "id"),)
+
+    id: int = serial()
+    scope: str  # the agent, and the person or channel
+    session_key: str  # the conversation that wrote it
+    text: str
