@@ -13,7 +13,7 @@ from storage.link import Link
 from storage.location import Location
 from storage.topics import Topic
 from storage.transaction import Transaction
-from storage.writer import RETRY_SECONDS, Clock, Follower, Job, Writer
+from storage.writer import RETRY_SECONDS, Clock, Follower, Write, Writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Store:
         if self._closed:
             raise StoreError("The bot is shutting down.")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.jobs.put(Job(lambda tx: work(tx, *args, **kwargs), future))
+        self._writer.writes.put(Write(lambda tx: work(tx, *args, **kwargs), future))
         return future
 
     async def read(

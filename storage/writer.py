@@ -28,7 +28,7 @@ RETRY_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class Write:
     work: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
 
@@ -44,7 +44,7 @@ class Follower:
 class Writer(threading.Thread):
     def __init__(self, link: Link, owner: str, clock: Clock) -> None:
         super().__init__(name="store-writer", daemon=True)
-        self.jobs: queue.SimpleQueue[Job | frozenset[Topic]] = queue.SimpleQueue()  # or others' changes
+        self.writes: queue.SimpleQueue[Write | frozenset[Topic]] = queue.SimpleQueue()  # or others' changes
         self.followers: dict[Topic, Follower] = {}
         self.superseded = asyncio.Event()
         self.condition = Condition()
@@ -58,11 +58,11 @@ class Writer(threading.Thread):
     def stop(self) -> None:
         """Commits what was submitted, then ends."""
         self._stopping.set()
-        self.jobs.put(frozenset())
+        self.writes.put(frozenset())
 
     def run(self) -> None:
         self._link.watch(self._wake)
-        while not (self._stopping.is_set() and self.jobs.empty()):
+        while not (self._stopping.is_set() and self.writes.empty()):
             if time.monotonic() >= self._next_poll:
                 self._next_poll = time.monotonic() + POLL_SECONDS
                 self._link.tend()
@@ -78,19 +78,19 @@ class Writer(threading.Thread):
 
     def _wake(self, topics: Collection[Topic]) -> None:
         if not self._stopping.is_set() and (followed := [it for it in topics if it in self.followers]):
-            self.jobs.put(frozenset(followed))
+            self.writes.put(frozenset(followed))
 
-    def _next_group(self) -> tuple[list[Job], set[Topic]]:
+    def _next_group(self) -> tuple[list[Write], set[Topic]]:
         try:
-            waiting = [self.jobs.get(timeout=max(0, self._next_poll - time.monotonic()))]
+            waiting = [self.writes.get(timeout=max(0, self._next_poll - time.monotonic()))]
         except queue.Empty:
             return [], set()
-        while len(waiting) < LARGEST_GROUP and not self.jobs.empty():
-            waiting.append(self.jobs.get())
+        while len(waiting) < LARGEST_GROUP and not self.writes.empty():
+            waiting.append(self.writes.get())
         woken = {topic for it in waiting if isinstance(it, frozenset) for topic in it}
-        return [it for it in waiting if isinstance(it, Job)], woken
+        return [it for it in waiting if isinstance(it, Write)], woken
 
-    def _commit_patiently(self, group: list[Job], woken: set[Topic]) -> list[Report]:
+    def _commit_patiently(self, group: list[Write], woken: set[Topic]) -> list[Report]:
         """Keeps the group through a full disk or a lock, so that its callers are late but lose nothing."""
         link = self._link
         in_doubt: list[Report] | None = None
@@ -106,26 +106,26 @@ class Writer(threading.Thread):
                 return in_doubt
             except Exception as error:
                 link.rollback()
-                if len(group) > 1 and link.explained(error):  # one job that meets damage spoils the commit
-                    return [report for job in group for report in self._commit_patiently([job], woken)]
+                if len(group) > 1 and link.explained(error):  # one write that meets damage spoils the commit
+                    return [report for write in group for report in self._commit_patiently([write], woken)]
                 if not link.may_pass(error) or self._stopping.is_set():
                     return self._give_up(group, error)
                 self.condition.note_obstacle(first_line(error))
                 self._stopping.wait(RETRY_SECONDS)
 
-    def _give_up(self, group: list[Job], error: Exception) -> list[Report]:
+    def _give_up(self, group: list[Write], error: Exception) -> list[Report]:
         if isinstance(error, Superseded):
-            return [self.superseded.set, *(partial(_reject, job.future, error) for job in group)]
+            return [self.superseded.set, *(partial(_reject, write.future, error) for write in group)]
         if not (failure := self.damage_behind(error)):
             logger.opt(exception=error).error("A commit failed")
             failure = StoreError(f"The store cannot be written: {first_line(error)}.")
-        return [partial(_reject, job.future, failure) for job in group]
+        return [partial(_reject, write.future, failure) for write in group]
 
-    def _run_group(self, tx: Transaction, group: list[Job], woken: set[Topic]) -> list[Report]:
+    def _run_group(self, tx: Transaction, group: list[Write], woken: set[Topic]) -> list[Report]:
         self._clock_watch.look(tx)
         reports = [
-            self._isolate(tx, job.work, partial(_resolve, job.future), partial(_reject, job.future))
-            for job in group
+            self._isolate(tx, write.work, partial(_resolve, write.future), partial(_reject, write.future))
+            for write in group
         ]
         for topic in Topic:
             if (topic in tx.woken or topic in woken) and (follower := self.followers.get(topic)):
@@ -141,15 +141,15 @@ class Writer(threading.Thread):
     ) -> Report:
         """Runs one transaction of the group. If it raises, it changes nothing and the others stand."""
         driver = self._link.driver
-        driver.execute("SAVEPOINT job")
+        driver.execute("SAVEPOINT write")
         try:
             report = partial(succeed, work(tx))
         except Exception as error:
             if self._link.may_pass(error):
                 raise
-            driver.execute("ROLLBACK TO job")
+            driver.execute("ROLLBACK TO write")
             report = partial(fail, self.damage_behind(error) or error)
-        driver.execute("RELEASE job")
+        driver.execute("RELEASE write")
         return report
 
 

@@ -22,9 +22,9 @@ def claim_runs(tx: Transaction, config: Config, owner: str, *, with_workers: boo
     children = runs.claim(tx, owner, "subagent", slots)
     # A coding agent's process outlives its runs, so they all stay here.
     if with_workers and (away := [run for run in children if not sessions.get(tx, run.session_key).harness]):
-        from storage.postgres import jobs
+        from storage.postgres import orders
 
-        jobs.hand_out(tx, away)
+        orders.hand_out(tx, away)
         children = [run for run in children if run not in away]
     return [Claim(run, _session_of(tx, run)) for run in (*chats, *children)]
 

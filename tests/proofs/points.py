@@ -11,7 +11,7 @@ from discord.http import HTTPClient
 from discord.webhook.async_ import AsyncWebhookAdapter
 
 from bot.tools.builtin import TOOLS
-from bot.tools.shell.jobs import Jobs
+from bot.tools.shell.executions import Executions
 from storage import transcript_files
 from storage.sqlite.link import SqliteLink
 
@@ -59,7 +59,7 @@ def lay(fuse):
         surround(client, "request", lambda _, route, *__: f"Discord {route.method} {route.path}")
     for tool in TOOLS.values():
         surround(tool, "function", lambda *_, name=tool.name: f"tool {name}")
-    surround(Jobs, "start", lambda *_: "command start")
+    surround(Executions, "start", lambda *_: "command start")
     surround(transcript_files, "write", lambda *_: "file copy")
     surround(SqliteLink, "commit", _name_of_commit)
 

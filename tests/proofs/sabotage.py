@@ -24,7 +24,7 @@ def split_transaction():
     def in_a_transaction_of_its_own(tx, *args):
         tx.commit()
         tx.link.begin_writing()
-        tx.link.driver.execute("SAVEPOINT job")
+        tx.link.driver.execute("SAVEPOINT write")
         return record_result(tx, *args)
 
     steps.record_result = in_a_transaction_of_its_own

@@ -9,7 +9,7 @@ from bot.cli.checks.sandbox import check_sandbox
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError
 from bot.host import sandbox
-from bot.tools.shell import jobs, rules
+from bot.tools.shell import executions, rules
 from bot.tools.shell.tools import TOOLS
 from tests.harness import call, say, spawn, together
 from tests.harness.acting import ask, slash
@@ -83,7 +83,7 @@ async def test_a_background_command_is_fed_and_polled(scene, config):
 
 
 async def test_commands_past_the_cap_are_refused_until_one_is_killed(scene, monkeypatch):
-    monkeypatch.setattr(jobs, "MOST_AT_ONCE", 1)
+    monkeypatch.setattr(executions, "MOST_AT_ONCE", 1)
     await scene.bot.start(ON_HOST)
     steps = sh("sleep 60", background=True), sh("true"), attend("kill"), sh("true")
     request = await ask(scene, *steps, say("NO_REPLY"))

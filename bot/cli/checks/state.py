@@ -95,10 +95,10 @@ def _check_file(store: Location) -> Iterator[Finding]:
 
 def _check_server(tx: Transaction, store: Location) -> list[Finding]:
     from bot.runtime.workers.overseer import NO_WORKER
-    from storage.postgres import jobs
+    from storage.postgres import orders
 
     findings = [Finding("store", "ok", "The store's PostgreSQL database answers.")]
-    if alive := jobs.workers_alive(tx, store.lease_seconds):
+    if alive := orders.workers_alive(tx, store.lease_seconds):
         findings.append(Finding("workers", "ok", f"{counted(alive, 'worker')} alive."))
     else:
         findings.append(Finding("workers", "warning", NO_WORKER))

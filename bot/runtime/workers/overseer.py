@@ -13,7 +13,7 @@ from bot.runtime.workers.relay import Receiver
 from storage import runs
 from storage.errors import StoreError
 from storage.owners import GATEWAY
-from storage.postgres import holders, jobs
+from storage.postgres import holders, orders
 from storage.transaction import Transaction
 
 FORGET_AFTER_LEASES = 6
@@ -22,7 +22,7 @@ NO_WORKER = "No worker is alive, so sub-agents wait. Start one with `threadwrigh
 
 def take_back(tx: Transaction, config: Config, lease_seconds: float) -> None:
     """This moves the fence, so a worker that was only frozen can commit nothing more."""
-    for run in jobs.abandoned_runs(tx, lease_seconds):
+    for run in orders.abandoned_runs(tx, lease_seconds):
         recovery.resume_attempt(tx, config, run)
 
 
@@ -66,4 +66,4 @@ class Overseer:
     def _inspect(self, tx: Transaction) -> tuple[int, set[str]]:
         take_back(tx, self._services.config, self._lease)
         running = {run_id for run_id, _ in runs.running_attempts(tx, GATEWAY)}
-        return jobs.workers_alive(tx, self._lease), running
+        return orders.workers_alive(tx, self._lease), running

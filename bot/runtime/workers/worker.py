@@ -13,7 +13,7 @@ from bot.runtime.services import Services
 from storage import facts, runs, sessions
 from storage.errors import first_line
 from storage.owners import GATEWAY
-from storage.postgres import jobs
+from storage.postgres import orders
 from storage.transaction import Transaction
 
 PAUSE_SECONDS = 0.5
@@ -38,8 +38,8 @@ class Worker:
 
     async def _work_until_fault(self, concurrency: int) -> None:
         try:
-            await jobs.work(self._store.location, concurrency, self._carry_out)
-        except jobs.SERVER_FAULTS as error:
+            await orders.work(self._store.location, concurrency, self._carry_out)
+        except orders.SERVER_FAULTS as error:
             logger.warning("No work can be fetched: {}. Trying again.", first_line(error.__cause__ or error))
 
     async def _carry_out(self, run_id: str, attempt: int) -> None:

@@ -9,7 +9,7 @@ from bot.core.arguments import Arguments
 from bot.core.errors import UserError
 from bot.core.questions import Question
 from bot.subagents.caller import Caller
-from bot.tools.shell.jobs import Job, Jobs, prepare
+from bot.tools.shell.executions import Execution, Executions, prepare
 from bot.tools.shell.planning import Command, plan
 from bot.tools.tool import Output, OutsideTool
 
@@ -23,15 +23,15 @@ async def exec(caller: Caller, arguments: Command) -> Output:  # noqa: A001
     It usually runs in a sandbox, with no network and a fresh /tmp."""
     planned = await plan(caller, arguments)
     launch = await asyncio.to_thread(prepare, caller, planned)
-    jobs = caller.held(Jobs)
-    job = jobs.start(arguments.command, planned, launch, takes_input=arguments.background)
+    executions = caller.held(Executions)
+    execution = executions.start(arguments.command, planned, launch, takes_input=arguments.background)
     if arguments.background:
-        return {"status": "running", "sessionId": job.id}
+        return {"status": "running", "sessionId": execution.id}
     try:
-        await job.wait()
+        await execution.wait()
     finally:
-        await jobs.end(job)
-    return job.news()
+        await executions.end(execution)
+    return execution.news()
 
 
 async def _question(caller: Caller, arguments: Command) -> Question | None:
@@ -54,24 +54,30 @@ class Attention(Arguments):
 
 async def process(caller: Caller, arguments: Attention) -> Output:
     """Manage background commands. poll gives new output."""
-    jobs = caller.held(Jobs)
+    executions = caller.held(Executions)
     if arguments.action == "list":
-        return "\n".join(f"{job.id} [{job.state}] {job.title}" for job in jobs.by_id.values()) or "None."
-    job = jobs.find(arguments.session_id)
+        return (
+            "\n".join(
+                f"{execution.id} [{execution.state}] {execution.title}"
+                for execution in executions.by_id.values()
+            )
+            or "None."
+        )
+    execution = executions.find(arguments.session_id)
     if arguments.action == "write":
-        return _write(job, arguments.data.encode(), eof=arguments.eof)
+        return _write(execution, arguments.data.encode(), eof=arguments.eof)
     if arguments.action == "poll":
-        await job.wait(min(arguments.timeout, LONGEST_POLL_SECONDS))
-    if arguments.action == "kill" or job.process.has_ended:
-        await jobs.end(job)
-    return job.news()
+        await execution.wait(min(arguments.timeout, LONGEST_POLL_SECONDS))
+    if arguments.action == "kill" or execution.process.has_ended:
+        await executions.end(execution)
+    return execution.news()
 
 
-def _write(job: Job, data: bytes, *, eof: bool) -> Output:
-    if (taken := job.process.feed(data)) < len(data):
+def _write(execution: Execution, data: bytes, *, eof: bool) -> Output:
+    if (taken := execution.process.feed(data)) < len(data):
         raise UserError(f"It took {taken} of {len(data)} bytes: its stdin is full or closed. Poll it.")
     if eof:
-        job.process.end_input()
+        execution.process.end_input()
     return {"status": "ok"}
 
 

@@ -1,4 +1,4 @@
-"""Hands runs to workers, through Procrastinate. A job is one attempt at one run, and is never retried."""
+"""Hands runs to workers. An order, which Procrastinate calls a job, is one attempt and is never retried."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -27,21 +27,21 @@ _TASK = "carry_out"
 _DEFERRING = App(connector=SyncPsycopgConnector())  # only ever on a transaction's own connection
 
 _runs = table_of(Run)
-_jobs = table("procrastinate_jobs", column("id"), column("status"), column("worker_id"))
+_orders = table("procrastinate_jobs", column("id"), column("status"), column("worker_id"))
 _workers = table("procrastinate_workers", column("id"), column("last_heartbeat"))
 _A_LEASE_AGO = func.now() - bindparam("lease", 0.0) * text("interval '1 second'")
 _ALIVE = select(_workers.c.id).where(_workers.c.last_heartbeat > _A_LEASE_AGO)
 _COUNT_ALIVE = select(func.count()).select_from(_ALIVE.subquery())
-_DROP_STALLED = _jobs.delete().where(
+_DROP_STALLED = _orders.delete().where(
     text("status = 'doing'"),
-    ~exists(_ALIVE.where(_workers.c.id == _jobs.c.worker_id)),
+    ~exists(_ALIVE.where(_workers.c.id == _orders.c.worker_id)),
     func.pg_postmaster_start_time() < _A_LEASE_AGO,  # no heart could beat while the server was down
 )
-_DROP_UNWANTED = _jobs.delete().where(
-    text("status = 'todo'"), ~exists().where(_runs.c.ended_at.is_(None), _runs.c.job_id == _jobs.c.id)
+_DROP_UNWANTED = _orders.delete().where(
+    text("status = 'todo'"), ~exists().where(_runs.c.ended_at.is_(None), _runs.c.job_id == _orders.c.id)
 )
-_WITHOUT_JOB = rows_of(Run).where(
-    _runs.c.ended_at.is_(None), _runs.c.job_id.is_not(None), ~exists().where(_jobs.c.id == _runs.c.job_id)
+_WITHOUT_ORDER = rows_of(Run).where(
+    _runs.c.ended_at.is_(None), _runs.c.job_id.is_not(None), ~exists().where(_orders.c.id == _runs.c.job_id)
 )
 
 
@@ -62,7 +62,7 @@ def _defer(tx: Transaction, claimed: Sequence[Run], lock: str | None) -> None:
 def abandoned_runs(tx: Transaction, lease_seconds: float) -> Sequence[Run]:
     tx.run(_DROP_STALLED, lease=lease_seconds)
     tx.run(_DROP_UNWANTED)
-    return tx.all(_WITHOUT_JOB)
+    return tx.all(_WITHOUT_ORDER)
 
 
 def workers_alive(tx: Transaction, lease_seconds: float) -> int:
@@ -70,14 +70,14 @@ def workers_alive(tx: Transaction, lease_seconds: float) -> int:
 
 
 async def work(location: Location, concurrency: int, carry_out: Callable[..., Awaitable[None]]) -> None:
-    """Calls `carry_out(run_id=, attempt=)` for each job. If the server goes away, cancels them and ends."""
+    """Calls `carry_out(run_id=, attempt=)` for each order. If the server goes away, cancels them and ends."""
     for library in ("procrastinate", "psycopg"):  # they tell of one outage in pages of tracebacks
         logging.getLogger(library).setLevel(logging.CRITICAL)
     connector = PsycopgConnector(
         conninfo=conninfo(location.url), min_size=1, max_size=4, timeout=2, configure=_commit_at_once
     )
     app = App(connector=connector)
-    app.job_manager = _Jobs(connector)
+    app.job_manager = _Manager(connector)
     app.task(name=_TASK)(carry_out)
     async with app.open_async():
         await app.run_worker_async(
@@ -92,11 +92,11 @@ async def work(location: Location, concurrency: int, carry_out: Callable[..., Aw
 
 
 async def _commit_at_once(connection: AsyncConnection[Any]) -> None:
-    """A worker that froze before its COMMIT would keep a job locked, and the gateway waiting for it."""
+    """A worker that froze before its COMMIT would keep an order locked, and the gateway waiting for it."""
     await connection.set_autocommit(True)
 
 
-class _Jobs(JobManager):
+class _Manager(JobManager):
     async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
-        with suppress(*SERVER_FAULTS):  # the gateway has dropped the job, or will
+        with suppress(*SERVER_FAULTS):  # the gateway has dropped the order, or will
             await super().finish_job(job, status, delete_job)

@@ -68,7 +68,7 @@ def _unchanged(look: Callable[[], object]) -> Callable[[], bool]:
     return lambda: look() == at_first
 
 
-class Job:
+class Execution:
     def __init__(self, title: str, plan: Plan, launch: Launch, *, takes_input: bool) -> None:
         self.id = token_hex(3)  # not a count, which would name another command after a restart
         self.title = shorten(title, 80)
@@ -106,28 +106,28 @@ class Job:
         return "\n".join(filter(None, (text.replace("\0", "\n").rstrip("\n"), f"[{state}]")))
 
 
-class Jobs:
+class Executions:
     def __init__(self) -> None:
-        self.by_id: dict[str, Job] = {}
+        self.by_id: dict[str, Execution] = {}
 
-    def start(self, title: str, plan: Plan, launch: Launch, *, takes_input: bool) -> Job:
-        if sum(not job.process.has_ended for job in self.by_id.values()) >= MOST_AT_ONCE:
+    def start(self, title: str, plan: Plan, launch: Launch, *, takes_input: bool) -> Execution:
+        if sum(not execution.process.has_ended for execution in self.by_id.values()) >= MOST_AT_ONCE:
             raise Refused(f"{MOST_AT_ONCE} commands are running already. Wait for one, or kill one.")
-        job = Job(title, plan, launch, takes_input=takes_input)
-        self.by_id[job.id] = job
-        return job
+        execution = Execution(title, plan, launch, takes_input=takes_input)
+        self.by_id[execution.id] = execution
+        return execution
 
-    def find(self, job_id: str) -> Job:
-        if job := self.by_id.get(job_id):
-            return job
+    def find(self, execution_id: str) -> Execution:
+        if execution := self.by_id.get(execution_id):
+            return execution
         raise UserError(
             f"Give the sessionId of one of your commands: {', '.join(self.by_id) or 'there is none'}. "
             "A command ends with the task or reply that started it, and when the bot restarts."
         )
 
-    async def end(self, job: Job) -> None:
-        await job.process.close()
-        self.by_id.pop(job.id, None)
+    async def end(self, execution: Execution) -> None:
+        await execution.process.close()
+        self.by_id.pop(execution.id, None)
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.end, list(self.by_id.values())))
