@@ -54,14 +54,14 @@ class Bench:
 
     def write(self, work, *args, **kwargs):
         self.tx.now += 0.001
-        self.driver.execute("SAVEPOINT job")
+        self.driver.execute("SAVEPOINT write")
         try:
             return work(self.tx, *args, **kwargs)
         except Exception:
-            self.driver.execute("ROLLBACK TO job")
+            self.driver.execute("ROLLBACK TO write")
             raise
         finally:
-            self.driver.execute("RELEASE job")
+            self.driver.execute("RELEASE write")
 
     def rows(self, table):
         return self.tx.all(_all_of(table))
