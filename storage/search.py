@@ -35,7 +35,6 @@ _FOUND = select(
 _FORGET = _passages.delete().where(
     _passages.c.transcript_id == bindparam("transcript"), _passages.c.position < bindparam("stop")
 )
-_START_OVER = (_passages.delete(), _transcripts.update().values(indexed_length=0))
 _READ_AT = rows_of(Mail).where(_mail.c.read_at == bindparam("at"), _mail.c.session_key == bindparam("key"))
 _POSTED_AT = rows_of(Post).where(
     _outbox.c.settled_at.between(bindparam("at"), bindparam("until")), _outbox.c.created_at == bindparam("at")
@@ -92,13 +91,6 @@ def forget(tx: Transaction, transcript_id: str, stop: int) -> None:
     """The passages before that position."""
     index_of(tx).remove(transcript_id, stop)
     tx.run(_FORGET, transcript=transcript_id, stop=stop)
-
-
-def start_over(tx: Transaction) -> None:
-    """Empties the index. The next search, or a running bot, fills it again."""
-    index_of(tx).clear()
-    for statement in _START_OVER:
-        tx.run(statement)
 
 
 def mail_read_at(tx: Transaction, session_key: str, at: float) -> Sequence[Mail]:

@@ -25,8 +25,6 @@ class Index:
     def remove(self, transcript_id: str, stop: int) -> None:
         """Before the rows are deleted."""
 
-    def clear(self) -> None: ...
-
     def newest(self, wanted: Wanted, most: int) -> list[int]:
         raise NotImplementedError
 
@@ -41,9 +39,6 @@ class _Fts5(Index):
             "SELECT 'delete', id, words FROM passages WHERE transcript_id = ? AND position < ? ORDER BY id",
             (transcript_id, stop),
         )
-
-    def clear(self) -> None:
-        self._execute("INSERT INTO fulltext (fulltext) VALUES ('delete-all')")
 
     def newest(self, wanted: Wanted, most: int) -> list[int]:
         parts = [f'"{" ".join(phrase)}"' for phrase in wanted.phrases]

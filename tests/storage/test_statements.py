@@ -23,7 +23,7 @@ MAY_SCAN = {"sessions._RECENT", "tasks._ALL", "direct_channels._ALL"}
 # Only for an admin's command.
 MAY_SCAN |= {"tasks._COUNT", "transcripts._FILES", "transcripts._AGENTS", "facts._FORGET"}
 MAY_SCAN |= {"erasure._OTHERS_WITH_IMAGES", "erasure._SPEAKERS", "erasure._POSTS", "erasure._ERASE"}
-MAY_SCAN |= {"search._START_OVER", "backups._HOLDERS", "transcript_files._ALL"}
+MAY_SCAN |= {"backups._HOLDERS", "transcript_files._ALL"}
 # There are at most 200 jobs.
 MAY_SCAN |= {"schedules._ALL"}
 # A row for each person who was approved, and at most three more.
