@@ -167,7 +167,9 @@ def resume_later(tx: Transaction, run: Run, *, crashed: bool) -> None:
 
 
 def _requeue(tx: Transaction, run: Run, **changes: object) -> None:
-    tx.update(Run, run.id, state="queued", attempt=run.attempt + 1, job_id=None, active_at=tx.now, **changes)
+    tx.update(
+        Run, run.id, state="queued", attempt=run.attempt + 1, order_id=None, active_at=tx.now, **changes
+    )
     tx.wake(Topic.QUEUE)
 
 

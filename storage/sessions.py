@@ -16,8 +16,7 @@ class Traits(TypedDict, total=False):
     label: str
     model: str | None
     thinking: str | None
-    tools: list[str]
-    mcp_rules: list[list[object]] | None
+    tool_rules: list[Any]
     cleanup: Literal["keep", "delete"]
     harness: str
     harness_session: str

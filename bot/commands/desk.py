@@ -102,8 +102,7 @@ class Desk:
         config, origin = self._services.config, approach.origin(self._services.owner)
 
         def acting_in(session: Session) -> Caller:
-            tools = policy.allowed(config, session, origin, self._services.all_tools())
-            return Caller(config, session, origin, tools, mcp_rules=policy.mcp_rules(config, session, origin))
+            return policy.caller_for(config, session, origin, self._services.all_tools())
 
         addressed = acting_in(session := inbox.open_session(tx, config, approach, origin))
         caller = acting_in(sessions.get(tx, session.root_key)) if session.depth else addressed

@@ -64,6 +64,19 @@ class Stage(NamedTuple):
     deny: Sequence[str] = ()
 
 
+def is_mcp(tool: str) -> bool:
+    return "__" in tool
+
+
+def passed_on(tools: Iterable[str], mcp_rules: Iterable[Stage]) -> list[tuple[list[str] | None, list[str]]]:
+    """Each stage's `allow` and `deny`. MCP tools go by rule, since their names may not be known yet."""
+    named = [tool for tool in tools if not is_mcp(tool)]
+    return [
+        (None if allow is None else list(dict.fromkeys((*named, *allow))), list(deny))
+        for _, allow, deny in (Stage("", (MCP_TOOLS,)), *mcp_rules)
+    ]
+
+
 def matches(tool: str, patterns: Iterable[str]) -> bool:
     return _matches_any(tool, tuple(patterns))
 

@@ -8,7 +8,6 @@ from bot.core.errors import UserError
 from bot.core.routes import LOCAL_ASKER, decode_route
 from bot.runtime.services import Services
 from bot.schedules import firing
-from bot.subagents.caller import Caller
 from bot.tools import policy
 from storage import schedules, sessions
 from storage.errors import StoreError
@@ -50,9 +49,8 @@ def _fire_or_suspend(tx: Transaction, services: Services, taken: Job, obstacle: 
     session, origin = sessions.get(tx, job.session_key), firing.origin_of(job)
     if session.agent_id not in config.agents_by_id:
         obstacle = f"the agent {session.agent_id} was removed from the config"
-    tools = [] if obstacle else policy.allowed(config, session, origin, services.all_tools())
-    if "cron" in tools:
-        mcp_rules = policy.mcp_rules(config, session, origin)
-        firing.fire(tx, Caller(config, session, origin, tools, mcp_rules=mcp_rules), job)
+    caller = None if obstacle else policy.caller_for(config, session, origin, services.all_tools())
+    if caller and "cron" in caller.tools:
+        firing.fire(tx, caller, job)
     else:
         firing.suspend(tx, config, job, obstacle or "the person who made it no longer has the cron tool")

@@ -46,7 +46,7 @@ def suspend_attempt(tx: Transaction, run_id: str, attempt: int) -> None:
 def _running_in(tx: Transaction, owner: str) -> list[Run]:
     """What it has handed to workers goes on without it."""
     return [
-        run for run in runs.all_live(tx) if (run.owner, run.state, run.job_id) == (owner, "running", None)
+        run for run in runs.all_live(tx) if (run.owner, run.state, run.order_id) == (owner, "running", None)
     ]
 
 

@@ -48,8 +48,7 @@ def fire(tx: Transaction, caller: Caller, job: Job) -> None:
         label=job.name,
         model=casting.default_model(caller, agent),
         thinking=casting.default_thinking(caller, agent),
-        tools=list(caller.tools),
-        mcp_rules=caller.mcp_rules_for_child(),
+        tool_rules=caller.rules_for_child(),
     )
     note = _BRIEFING.format(schedule.local(tx.now))
     timeout = limits.run_timeout_seconds or TIMEOUT_SECONDS

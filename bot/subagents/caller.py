@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from bot.config.config import Agent, Config
 from bot.core.channel import Channel
 from bot.core.errors import Refused
 from bot.core.holdings import H, Holdings
 from bot.core.markdown import escape
-from bot.core.policy import Stage
+from bot.core.policy import Stage, matches, passed_on
 from bot.sessions.choices import agent_of
 from bot.sessions.reach import Reach, reach_of
 from storage import work
@@ -26,7 +27,7 @@ class Caller:
     channels: Mapping[str, Channel] = field(default_factory=dict)
     holdings: Holdings = field(default_factory=Holdings)
     store: Store | None = None  # for a tool that is not itself a transaction
-    mcp_rules: Sequence[Stage] | None = None  # without them, it passes on only the MCP tools among `tools`
+    mcp_rules: Sequence[Stage] = (Stage("no MCP tools", ()),)
 
     @property
     def agent(self) -> Agent:
@@ -45,10 +46,10 @@ class Caller:
         assert self.run
         return self.holdings.of(work.id_of(self.run), kind)
 
-    def mcp_rules_for_child(self, wanted: Sequence[str] | None = None) -> list[list[object]] | None:
-        if self.mcp_rules is None:
-            return None
-        return [list(stage) for stage in (*self.mcp_rules, Stage("the spawn's tools", wanted))]
+    def rules_for_child(self, wanted: Sequence[str] | None = None) -> list[Any]:
+        """A child gets at most the caller's own tools, or those of them that are `wanted`."""
+        tools = [name for name in self.tools if wanted is None or matches(name, wanted)]
+        return passed_on(tools, (*self.mcp_rules, Stage("the spawn's tools", wanted)))
 
     def may_control(self, origin: Origin) -> bool:
         return self.is_owner or origin.asker == self.origin.asker

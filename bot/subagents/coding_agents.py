@@ -78,7 +78,13 @@ def child_for(tx: Transaction, caller: Caller, request: SpawnRequest) -> tuple[S
         name, agent, harness = _cast(caller, request.agent_id)
         label = request.label_in(caller.config)
         child = sessions.create(
-            tx, keys.acp_key(name), agent.id, caller.session, harness=harness, label=label, tools=[]
+            tx,
+            keys.acp_key(name),
+            agent.id,
+            caller.session,
+            harness=harness,
+            label=label,
+            tool_rules=caller.rules_for_child(()),
         )
         cwd = request.cwd or (str(agent.workspace) if agent.harness and agent.workspace.is_dir() else None)
         child = placing.place(tx, caller, child, cwd, in_worktree=request.worktree)

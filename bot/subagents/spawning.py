@@ -125,8 +125,7 @@ def _native_child(tx: Transaction, caller: Caller, request: SpawnRequest) -> tup
         label=request.label_in(config),
         model=model,
         thinking=request.thinking or casting.default_thinking(caller, agent),
-        tools=[name for name in caller.tools if request.tools is None or matches(name, request.tools)],
-        mcp_rules=caller.mcp_rules_for_child(request.tools),
+        tool_rules=caller.rules_for_child(request.tools),
     )
     placing.check_sandbox(caller, child, required=request.sandbox == "require")
     child = placing.place(tx, caller, child, request.cwd, in_worktree=request.worktree)

@@ -6,17 +6,18 @@ from bot.config.config import Config
 from bot.config.schema.tools import AgentTools, ToolRules
 from bot.core.policy import (
     ACP,
-    MCP_TOOLS,
     ORCHESTRATOR_TOOLS,
     OWNER_ONLY_TOOLS,
     PROFILES,
     REQUESTER_ONLY_TOOLS,
     Stage,
+    is_mcp,
     matches,
     removed_by,
 )
 from bot.core.routes import Route, decode_route
 from bot.sessions.choices import agent_of, is_sandboxed, models_of
+from bot.subagents.caller import Caller
 from bot.tools.shell.rules import settings_of
 from bot.tools.tool import Tool
 from storage.tables import Origin, Session
@@ -31,17 +32,18 @@ def removals(
     config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]
 ) -> dict[str, str | None]:
     """For each tool, the rule that removes it, or None if it may be used."""
-    stages = [stage for stage in _stages(config, session, origin) if stage.allow is not None or stage.deny]
-    for_mcp = [*stages, *_mcp_stages(config, session, origin)]
+    own = [stage for stage in _stages(config, session, origin) if stage.allow is not None or stage.deny]
+    inherited = _inherited(session)
+    stages, for_mcp = [*own, *inherited], [*own, *_mcp_stages(config, session, origin), *inherited]
 
     def removal(name: str) -> str | None:
-        if _is_mcp(name):
+        if is_mcp(name):
             return removed_by(name, for_mcp)
         owner_only = matches(name, OWNER_ONLY_TOOLS) and not has_owners_rights(config, session, origin, name)
         return removed_by(name, stages) or (_OWNERS_ONLY if owner_only else None)
 
     reasons = {name: removal(name) or tool.unavailable(config) for name, tool in tools.items()}
-    surplus = [name for name, reason in reasons.items() if not reason and _is_mcp(name)][MOST_MCP_TOOLS:]
+    surplus = [name for name, reason in reasons.items() if not reason and is_mcp(name)][MOST_MCP_TOOLS:]
     return reasons | dict.fromkeys(surplus, f"only {MOST_MCP_TOOLS} MCP tools fit; choose with toolFilter")
 
 
@@ -49,7 +51,7 @@ def mcp_rules(config: Config, session: Session, origin: Origin) -> list[Stage]:
     """All that decides about MCP tools, for when their names are not known yet."""
     if not config.mcp.servers:
         return [Stage("no MCP server is configured", ())]
-    stages = (*_stages(config, session, origin), *_mcp_stages(config, session, origin))
+    stages = (*_stages(config, session, origin), *_mcp_stages(config, session, origin), *_inherited(session))
     return [stage for stage in stages if stage.allow is not None or stage.deny]
 
 
@@ -67,7 +69,7 @@ def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
     # By its own name: a grant of `*` or `group:plugins` is not meant to hand over the host.
     if not (config.is_owner(origin.asker) or ACP in map(str.lower, _granted(config, session, origin))):
         return "Only owners can use a coding agent, unless toolsBySender grants acp."
-    if session.tools is not None and ACP not in session.tools:
+    if removed_by(ACP, _inherited(session)):
         return f"This session can have no coding agent: {_NOT_PASSED_ON}."
     rule = next((it.name for it in _stages(config, session, origin) if matches(ACP, it.deny)), None)
     return f"Coding agents are denied by {rule}." if rule else ""
@@ -75,6 +77,12 @@ def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
 
 def allowed(config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]) -> list[str]:
     return [name for name, rule in removals(config, session, origin, tools).items() if rule is None]
+
+
+def caller_for(config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]) -> Caller:
+    """One that acts outside a run: a person's command, or a scheduled job."""
+    names = allowed(config, session, origin, tools)
+    return Caller(config, session, origin, names, mcp_rules=mcp_rules(config, session, origin))
 
 
 def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:
@@ -110,9 +118,10 @@ def _subagent_stages(config: Config, session: Session) -> Iterator[Stage]:
     if not session.can_spawn:
         yield Stage("maxSpawnDepth", deny=ORCHESTRATOR_TOOLS)
     yield _stage("tools.subagents.tools", config.tools.subagents.tools)
-    if session.tools is not None:
-        by_rule = () if session.mcp_rules is None else (MCP_TOOLS,)
-        yield Stage(_NOT_PASSED_ON, (*session.tools, *by_rule))
+
+
+def _inherited(session: Session) -> list[Stage]:
+    return [Stage(_NOT_PASSED_ON, allow, deny) for allow, deny in session.tool_rules or ()]
 
 
 def _mcp_stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:
@@ -121,8 +130,6 @@ def _mcp_stages(config: Config, session: Session, origin: Origin) -> Iterator[St
     if is_sandboxed(agent := agent_of(config, session), session.key):  # servers run outside the sandbox
         scopes = (config.tools.sandbox.tools, agent.tools.sandbox.tools)
         yield Stage("a sandboxed session needs it named in tools.sandbox.tools", _named(scopes))
-    for _, allow, deny in session.mcp_rules or ():
-        yield Stage(_NOT_PASSED_ON, allow, deny)
 
 
 def _granted(config: Config, session: Session, origin: Origin) -> list[str]:
@@ -131,10 +138,6 @@ def _granted(config: Config, session: Session, origin: Origin) -> list[str]:
 
 def _named(scopes: Iterable[ToolRules]) -> list[str]:
     return [pattern for rules in scopes for pattern in (*rules.allow, *rules.also_allow)]
-
-
-def _is_mcp(tool: str) -> bool:
-    return "__" in tool
 
 
 def _scope(name: str, tools: AgentTools, models: Iterable[str]) -> Iterator[Stage]:

@@ -38,10 +38,12 @@ _DROP_STALLED = _orders.delete().where(
     func.pg_postmaster_start_time() < _A_LEASE_AGO,  # no heart could beat while the server was down
 )
 _DROP_UNWANTED = _orders.delete().where(
-    text("status = 'todo'"), ~exists().where(_runs.c.ended_at.is_(None), _runs.c.job_id == _orders.c.id)
+    text("status = 'todo'"), ~exists().where(_runs.c.ended_at.is_(None), _runs.c.order_id == _orders.c.id)
 )
 _WITHOUT_ORDER = rows_of(Run).where(
-    _runs.c.ended_at.is_(None), _runs.c.job_id.is_not(None), ~exists().where(_orders.c.id == _runs.c.job_id)
+    _runs.c.ended_at.is_(None),
+    _runs.c.order_id.is_not(None),
+    ~exists().where(_orders.c.id == _runs.c.order_id),
 )
 
 
@@ -55,8 +57,8 @@ def _defer(tx: Transaction, claimed: Sequence[Run], lock: str | None) -> None:
     if claimed:
         deferrer = _DEFERRING.configure_task(_TASK, connection=tx.link.driver, lock=lock)
         orders: list[JSONDict] = [{"run_id": run.id, "attempt": run.attempt} for run in claimed]
-        for run, job_id in zip(claimed, deferrer.batch_defer(*orders), strict=True):
-            tx.update(Run, run.id, job_id=job_id)
+        for run, order_id in zip(claimed, deferrer.batch_defer(*orders), strict=True):
+            tx.update(Run, run.id, order_id=order_id)
 
 
 def abandoned_runs(tx: Transaction, lease_seconds: float) -> Sequence[Run]:

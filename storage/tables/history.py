@@ -30,9 +30,8 @@ class Session(Table, table=True):
     label: str = ""
     model: str | None = None
     thinking: str | None = None
-    tools: list[str] | None = Field(None, sa_type=JSON(none_as_null=True))  # the most that it may use
-    # Its requester's policy stages for MCP tools, whose names may not have been known at the spawn.
-    mcp_rules: list[Any] | None = Field(None, sa_type=JSON(none_as_null=True))
+    # The most that a child may use: pairs of what is allowed and what is denied, all of which hold.
+    tool_rules: list[Any] | None = Field(None, sa_type=JSON(none_as_null=True))
     cleanup: Literal["keep", "delete"] = Field("keep", sa_type=String)
     folder: str = ""  # where it works, if not in its place's working folder
     worktree_of: str = ""  # the repository of which `folder` is a worktree, or a part of one

@@ -80,7 +80,7 @@ class Run(Origin, table=True):
     turn: int  # its place in the lane's queue
     state: RunState = Field("queued", sa_type=String)
     attempt: int = 0  # the fence: only the holder of this number may write for the run
-    job_id: int | None = Field(None, sa_type=BigInteger)  # if this attempt was handed to a worker
+    order_id: int | None = Field(None, sa_type=BigInteger)  # if this attempt was handed to a worker
     due_at: float | None = None  # while queued, its earliest start; while running, its timeout
 
     steps: int = 0
