@@ -11,7 +11,7 @@ from benchmarks import upkeep, year
 from benchmarks.stopwatch import Stopwatch
 from benchmarks.timing import LONG_WAIT, ms
 from bot.channels.discord.buttons import view_of
-from bot.cli.main import _parser
+from bot.cli.main import command_line
 from bot.commands.buttons import ACTIONS
 from bot.commands.catalogue import COMMANDS
 from bot.core.channel import Button
@@ -139,7 +139,7 @@ class Tour:
     async def on_command_line(self, process):
         await ask(self.scene, say("Hello."), channel=(small := self.discord.add_text_channel("small")))
         names = {"busy": BUSY_KEY, "small": f"agent:main:discord:channel:{small.id}"}
-        for command in (it for it in _commands_of(_parser()) if it not in UNTIMED):
+        for command in (it for it in _commands_of(command_line()) if it not in UNTIMED):
             for line in (f"{command} {it}".strip() for it in COMMAND_LINES.get(command, [""])):
                 await self.prepare(bound=False)
                 with self.watch.timing(f"`threadwright {line}`"):

@@ -44,7 +44,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> None:
     try:
-        arguments = _parser().parse_args()
+        arguments = command_line().parse_args()
         _require_utf8(arguments)
         arguments.run(arguments)
         sys.stdout.flush()
@@ -77,7 +77,7 @@ def _fail(message: str, code: int) -> NoReturn:
     sys.exit(code)
 
 
-def _parser() -> argparse.ArgumentParser:
+def command_line() -> argparse.ArgumentParser:
     common = _Parser(add_help=False)
     common.add_argument(
         "--config",

@@ -18,8 +18,8 @@ LEAVING = ("/exit", "/quit")
 
 HOW_TO_ANSWER = "Type /allow or /deny to answer."
 
-_DECISIONS = ("allow", "allow-task", "deny")
-_PRESS = re.compile(rf"/(result|retry|continue|resume|{'|'.join(_DECISIONS)})(?: +([0-9]{{1,6}}))?")
+DECISIONS = ("allow", "allow-task", "deny")
+_PRESS = re.compile(rf"/(result|retry|continue|resume|{'|'.join(DECISIONS)})(?: +([0-9]{{1,6}}))?")
 _BARE_ANSWERS = ("y", "yes", "n", "no", "allow", "deny")
 
 
@@ -72,7 +72,7 @@ class Conversation:
         if not (press := _PRESS.fullmatch(line.strip())):
             return await self._act("say", text=line)
         action, subjects = press[1], self._offers[press[1]]
-        if action in _DECISIONS and not press[2] and self.view.questions:
+        if action in DECISIONS and not press[2] and self.view.questions:
             if len(self.view.questions) > 1:
                 return Note(f"Several questions are open. Add the number of one: `/{action} <number>`.")
             return await self._act("press", action=action, text=self.view.questions[0])
