@@ -30,6 +30,8 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return True
         case ("channels", "discord", *_, "execApprovals", "agentFilter" | "sessionFilter"), _:
             return bool(value)
+        case ("channels", "discord", *_, "actions"), {"messages": False}:
+            return True
         case ("channels", "discord", "channels"), _:
             return bool(value)
         case ("tools", "agentToAgent"), {"enabled": False} | {"allow": [_, *_]}:

@@ -42,6 +42,7 @@ def at(path, value):
         ("channels.discord.guilds.1.tools.profile", "minimal", "is not enforced"),
         ("channels.discord.guilds.1.ignoreOtherMentions", True, "is not enforced"),
         ("commands.allowFrom", {}, "is not enforced"),
+        ("channels.discord.actions", {"messages": False}, "is not enforced"),
         ("session.sendPolicy", {"default": "deny"}, "is not enforced"),
         ("agents.defaults.tools", {"deny": ["a"]}, "is not enforced"),
         ("agents.entries.a.modelPolicy", {"allow": ["a/b"]}, "is not enforced"),

@@ -78,6 +78,7 @@ async def test_openclaw_is_taken_over_without_being_touched(newcomer, discord_se
     assert before.items() <= newcomer.files().items()
     assert all(path.is_relative_to(newcomer.state_dir) for path in newcomer.files().keys() - before.keys())
     assert "Ignoring unknown keys: channels.telegram.groups" in done.stdout
+    assert "on the host only once approved (tools.exec)" in done.stdout
     assert config.accounts["default"].allow_from == (str(discord_server.member.id),)
     assert (config.default_agent.workspace / "SOUL.md").read_text() == "Be kind."
     assert (config.agents_by_id["ops"].workspace / "notes/today.md").read_text() == "All is up."

@@ -20,13 +20,13 @@ from bot.core.errors import ConfigError
 
 # Defaults of ours that are not OpenClaw's, by the key that would set them.
 _OTHER_DEFAULTS = {
-    ("session", "dmScope"): "Each person's DMs are a conversation of their own (session.dmScope).",
-    ("session", "reset"): "Conversations are not reset each day.",
-    (
-        "messages",
-        "ackReaction",
-    ): "The bot does not react to messages that it takes up (messages.ackReaction).",
-    ("agents", "defaults", "budget"): "Spending is limited (agents.defaults.budget).",
+    "session.dmScope": "Each person's DMs are a conversation of their own",
+    "session.reset": "Conversations are not reset each day",
+    "messages.ackReaction": "The bot does not react to messages that it takes up",
+    "agents.defaults.budget": "Spending is limited",
+    "tools.exec": "Commands run in a sandbox, and on the host only once approved",
+    "tools.toolsBySender": "Only owners have cron, the browser and MCP tools",
+    "acp.enabled": "Coding agents are off",
 }
 _ALWAYS = (
     "Conversations, pairings and scheduled jobs are not carried over.",
@@ -50,6 +50,7 @@ def offer(dialogue: Dialogue, draft: Draft, named: Path | None) -> Draft:
         return draft
     dialogue.say(f"{file} can be taken over, with a copy of its workspace. What differs here:")
     dialogue.say("\n".join(f"  - {difference}" for difference in differences))
+    dialogue.say("docs/from-openclaw.md, in the project, has every difference.")
     return taken if named or dialogue.agrees("Take it over?") else draft
 
 
@@ -76,7 +77,11 @@ def _take_over(draft: Draft, file: Path, home: Path) -> list[str]:
         profiles = folder(agent_dir, home / "agents" / agent_id / "agent") / credentials.FILE_NAME
         if profiles.is_file() and not (is_default and _take_keys(draft, config, profiles)):
             left_behind.append(f"Not all logins of {profiles} are carried over.")
-    unset = [sentence for key, sentence in _OTHER_DEFAULTS.items() if draft.get(key) is None]
+    unset = [
+        f"{difference} ({key})."
+        for key, difference in _OTHER_DEFAULTS.items()
+        if draft.get(tuple(key.split("."))) is None
+    ]
     warnings = [re.sub(r"^(Ignoring unknown keys) in .*?: ", r"\1: ", it) for it in config.warnings]
     return [*warnings, *left_behind, *unset, *_ALWAYS]
 
