@@ -59,6 +59,7 @@ def test_a_dash_reads_stdin(monkeypatch):
         (["-m", " "], "empty"),
         (["-m", "/compact"], "threadwright sessions compact <key>"),
         (["-m", " /Focus it"], "threadwright chat"),
+        (["-m", "/usage 7"], "use threadwright usage"),
         (["-m", "Hi", "--timeout", "-1"], "--timeout"),
         (["-m", "Hi", "--timeout", "nan"], "--timeout"),
         (["-m", "Hi", "--thinking", "hard"], "--thinking"),

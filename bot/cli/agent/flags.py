@@ -31,6 +31,9 @@ _INSTEAD = {
     "stop": "threadwright tasks cancel <run id>",
     "model": "--model",
     "status": "threadwright sessions show <key>",
+    "usage": "threadwright usage",
+    "search": "threadwright sessions search <words>",
+    "cron": "threadwright cron",
     "help": "threadwright --help",
 }
 
