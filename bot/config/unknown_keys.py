@@ -28,11 +28,13 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return True
         case ("channels", "defaults"), {"groupPolicy": "disabled"}:
             return True
-        case ("channels", "discord", *_, "execApprovals", "agentFilter" | "sessionFilter"), _:
-            return bool(value)
         case ("channels", "discord", *_, "actions"), {"messages": False}:
             return True
-        case ("channels", "discord", "channels"), _:
+        case (
+            ("channels", "discord", *_, "execApprovals", "agentFilter" | "sessionFilter")
+            | ("channels", "discord", "channels"),
+            _,
+        ):
             return bool(value)
         case ("tools", "agentToAgent"), {"enabled": False} | {"allow": [_, *_]}:
             return _sees_other_agents(document)

@@ -40,7 +40,8 @@ def lines_of_code(*languages):
 
 
 def faults(examples, fault_of):
-    assert (examples := list(examples))
+    examples = list(examples)
+    assert examples
     return [f"{page.name}: {it}: {fault}" for page, it in examples if (fault := fault_of(page, it))]
 
 
