@@ -1,9 +1,10 @@
 """Every command, by name."""
 
 from collections.abc import Mapping
+from importlib import import_module
 
-from bot.commands import conversation, cron, reports, search, subagents, threads, usage
 from bot.commands.command import Answer, Call, Command
+from bot.core.command_names import BY_TOPIC
 from storage.transaction import Transaction
 
 GROUPS = {
@@ -22,11 +23,9 @@ def help_(tx: Transaction, call: Call) -> Answer:
     return Answer("\n".join([*lines, "", "You can also type any of these after mentioning me."]))
 
 
-_TOPICS = {
-    "Sub-agents": subagents.COMMANDS,
-    "Threads": threads.COMMANDS,
-    "Schedules": cron.COMMANDS,
-    "Looking back": (*search.COMMANDS, *usage.COMMANDS),
-    "This conversation": (*conversation.COMMANDS, *reports.COMMANDS, Command.of("help", help_)),
+_TOPICS: dict[str, list[Command]] = {
+    topic: [command for module in modules for command in import_module(f"bot.commands.{module}").COMMANDS]
+    for topic, modules in BY_TOPIC.items()
 }
+_TOPICS["This conversation"].append(Command.of("help", help_))
 COMMANDS: Mapping[str, Command] = {command.name: command for topic in _TOPICS.values() for command in topic}

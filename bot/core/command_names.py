@@ -2,11 +2,18 @@
 
 import re
 
-# A test keeps this in step with the catalogue.
-NAMES = frozenset({
-    "agents", "compact", "cron", "focus", "help", "model", "new", "reset", "search", "session", "status",
-    "steer", "stop", "subagents", "tools", "unfocus", "usage",
-})  # fmt: skip
+# By the heading under which `/help` lists them, then by module below `bot.commands`.
+BY_TOPIC: dict[str, dict[str, tuple[str, ...]]] = {
+    "Sub-agents": {"subagents": ("subagents",)},
+    "Threads": {"threads": ("focus", "unfocus", "agents", "session")},
+    "Schedules": {"cron": ("cron",)},
+    "Looking back": {"search": ("search",), "usage": ("usage",)},
+    "This conversation": {
+        "conversation": ("stop", "steer", "new", "reset", "compact", "model"),
+        "reports": ("status", "tools"),
+    },
+}
+NAMES = {"help", *(name for modules in BY_TOPIC.values() for names in modules.values() for name in names)}
 
 _NAME = re.compile(r"/([a-zA-Z]+):?(?:\s|$)")
 

@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
+from bot.core.tool_names import BY_MODULE, is_built_in
+
 MCP_TOOLS = "*__*"
 ACP = "acp"  # no tool, but rules grant, deny and pass on coding agents by this name
 ORCHESTRATOR_TOOLS = ("sessions_spawn", "sessions_yield", "subagents", "sessions_list", "sessions_history")
@@ -21,11 +23,10 @@ REQUESTER_ONLY_TOOLS = (
 OWNER_ONLY_TOOLS = ("cron", "browser")
 
 _SESSION_TOOLS = (*ORCHESTRATOR_TOOLS, "sessions_send", "sessions_search", "session_status")
-_FILE_TOOLS = ("read", "write", "edit", "grep", "glob")
 
 # OpenClaw's names for groups and tools, so that its policies mean the same here.
 _NAMES = {
-    "group:fs": _FILE_TOOLS,
+    "group:fs": BY_MODULE["files"],
     "group:runtime": ("exec", "process"),
     "group:sessions": _SESSION_TOOLS,
     "group:web": ("web_search", "web_fetch"),
@@ -87,8 +88,8 @@ def _matches_any(tool: str, patterns: tuple[str, ...]) -> bool:
 
 
 def _matches(tool: str, pattern: str) -> bool:
-    if pattern == "group:plugins":  # all that does not come with the bot
-        return not any(tool in names for names in _NAMES.values())
+    if pattern == "group:plugins":
+        return not is_built_in(tool)
     return any(fnmatchcase(tool, name) for name in _NAMES.get(pattern, (pattern,)))
 
 
