@@ -40,6 +40,7 @@ def first_exceeded(budget: Budget, used: Used) -> LimitReached | None:
         if limit and amount >= limit:
             size = dollars(limit) if name.startswith("usd") else f"{limit} model calls"
             sentence = f"The limit of {size} {scope} (`budget.{name}`) was reached."
+            sentence += " It starts afresh at midnight UTC." if name.endswith("PerDay") else ""
             return LimitReached(name, sentence, shared=name != "modelCallsPerRun")
     return None
 

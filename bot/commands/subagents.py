@@ -64,8 +64,10 @@ def spawn(
     }
     obstacle = policy.acp_obstacle(call.caller.config, call.caller.session, call.caller.origin)
     started, warning = spawning.spawn(tx, call.caller, SpawnRequest.parse(order), obstacle)
+    reports = call.approach.route.reports
+    where = "in a new thread" if thread else f"in <#{reports}>" if reports else "here"
     lines = (
-        f"Started {title(started)}. The result will come {'in a new thread' if thread else 'here'}.",
+        f"Started {title(started)}. The result will come {where}.",
         escape(warning),
         f"-# Run id `{started.id}`",
     )

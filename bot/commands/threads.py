@@ -47,7 +47,7 @@ def focus_on(
 def unfocus(tx: Transaction, call: Call) -> Answer:
     """Make this thread an ordinary conversation again"""
     focus.require_control(tx, call.caller, binding := _binding_here(tx, call))
-    threads.end(tx, call.caller.config, binding, f"{call.person} ended that")
+    threads.end(tx, call.caller.config, binding, f"{call.person} used `/unfocus`")
     return Answer("This is an ordinary conversation again.", is_posted=True)
 
 

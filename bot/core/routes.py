@@ -67,6 +67,13 @@ class Route:
         return f"https://discord.com/channels/{self.guild or '@me'}/{self.target}"
 
     @property
+    def for_reports(self) -> "Route | None":
+        """Where results from here are retold, if that is another place."""
+        if not self.reports:
+            return None
+        return replace(self, target=self.reports, parent=self.target, reports="", forum=False)
+
+    @property
     def fallback(self) -> Self | None:
         """Where a message goes if this place refuses it: never to more people than could read it here."""
         return (

@@ -3,6 +3,7 @@
 from bot.agent.budget import LimitReached, Used, first_exceeded
 from bot.config.config import Config
 from bot.core.amounts import dollars
+from bot.core.markdown import escape
 from bot.core.routes import Route
 from bot.models.client import Answer
 from bot.sessions import posts
@@ -50,7 +51,7 @@ def _warn_owners(tx: Transaction, config: Config, run: Run, session: Session) ->
     agent = agent_of(config, session)
     total, share = spend.usd_today(tx, agent.id, run.asker)
     for key, spender, spent, limit in (
-        ("usdPerDay", agent.name, total, agent.budget.usd_per_day),
+        ("usdPerDay", f"The agent **{escape(agent.name)}**", total, agent.budget.usd_per_day),
         (
             "usdPerPersonPerDay",
             f"<@{run.asker.partition(':')[2]}>",
@@ -59,7 +60,10 @@ def _warn_owners(tx: Transaction, config: Config, run: Run, session: Session) ->
         ),
     ):
         if limit and spent >= limit * WARN_AT:
-            warning = f"{spender} has used {dollars(spent)} of today's {dollars(limit)} (`budget.{key}`)."
+            warning = (
+                f"{spender} has used {dollars(spent)} of today's {dollars(limit)} (`budget.{key}`). "
+                "At the limit, work stops until midnight UTC, or until you press **Continue**."
+            )
             for owner in config.owners:
                 once = f"warning:{spend.today(tx)}:{agent.id}:{spender}:{owner}"
                 posts.post(

@@ -1,7 +1,6 @@
 """Where a run's own words go."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import NamedTuple
 
 from bot.config.config import Config
@@ -30,8 +29,7 @@ def stage_of(tx: Transaction, session: Session, run: Run) -> Stage | None:
     if session.depth:
         return bound_stage(tx, session.key)
     route = decode_route(run.route)
-    if route.reports and run.hands_over and not run.asked:
-        reports = replace(route, target=route.reports, parent=route.target, reports="", forum=False)
+    if run.hands_over and not run.asked and (reports := route.for_reports):
         return Stage(reports, footer=f"\n-# From {route.link}")
     return Stage(route)
 

@@ -46,7 +46,7 @@ def bind_here(tx: Transaction, config: Config, session: Session, origin: Origin)
 def move_in(tx: Transaction, config: Config, binding: Binding, route: Route) -> None:
     binding = bindings.settle_in(tx, binding, route.encode(), route.place)
     name = escape(name_of(sessions.get(tx, binding.session_key)))
-    how = "" if route.is_local else ", with no mention needed"
+    how = "" if route.is_local or route.is_direct else ", with no mention needed"
     note = f"Messages here go to **{name}**{how}.\n-# {limits_in_words(binding)}"
     posts.post(tx, config, binding, note, kind="bound")
 

@@ -7,6 +7,7 @@ import pytest
 
 from storage import runs, tasks
 from tests.harness import attempts, call, fail, relay, say, spawn, together
+from tests.harness.acting import slash
 
 
 def subagents(**settings):
@@ -167,6 +168,10 @@ async def test_results_from_a_public_channel_go_to_the_reports_channel_with_a_li
     link = f"https://discord.com/channels/{scene.discord.guild_id}/{scene.discord.general.id}"
     assert texts(scene, reports) == [f"Relayed: Two flights\n-# From {link}"]
     assert texts(scene, scene.discord.general) == ["Started."]
+    assert f"{reports.id}/{scene.discord.posts('Relayed')[0].id})" in await slash(
+        scene, "search", query="relayed"
+    )
+    assert f"will come in <#{reports.id}>" in await slash(scene, "subagents spawn", task="Find hotels")
 
 
 @pytest.mark.parametrize("kind", ["channel", "thread", "dm"])

@@ -71,7 +71,7 @@ async def test_not_even_an_owner_takes_a_session_to_another_audience(scene, kind
     for place in others:
         assert "another place" in await slash(scene, "focus", place, target=task.child_key, by=discord.owner)
     await slash(scene, "focus", home, target="flights")
-    place = (await discord.wait_for_post(OPENING)).channel
+    place = (await discord.wait_for_post("Messages here go to")).channel
 
     assert (place.parent if kind == "channel" else place) is home
     assert await reaches_child(scene, place)

@@ -91,8 +91,9 @@ def _messages(
     if task:
         posts = outbox.of_source(tx, task.told_by or task.id)
     else:
-        place = decode_route(session.last_route).place
-        posts = [post for post in search.posts_made_at(tx, found.created_at) if post.place == place]
+        home = decode_route(session.last_route)
+        made = search.posts_made_at(tx, found.created_at)
+        posts = [it for it in made if it.place == home.place or decode_route(it.route) == home.for_reports]
     for post in sorted(posts, key=lambda post: post.id):
         if post.message_id and post.content and post.kind in ("message", "bound"):
             yield decode_route(post.route), post.message_id
