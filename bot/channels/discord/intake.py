@@ -11,6 +11,7 @@ import discord
 from loguru import logger
 
 from bot.channels.discord import access, attachments, notices, reading, wording
+from bot.channels.discord.backlog import Backlog
 from bot.channels.discord.catch_up import CatchUp
 from bot.channels.discord.cursor import Cursor
 from bot.channels.discord.outages import Apologies
@@ -25,12 +26,10 @@ from bot.core.recent import Recent
 from bot.core.routes import Route
 from bot.runtime.inbox import Approach, Said, session_key
 from bot.runtime.services import Services
-from storage import bindings, direct_channels, sessions, trees
+from storage import direct_channels, sessions, trees
 from storage.errors import StoreError
 
 MOST_ROUNDS_WITH_BOTS = 5
-MOST_LATE_ANSWERS = 50
-LATEST_ANSWER_SECONDS = 3600
 HISTORY_PATIENCE_SECONDS = 1.5
 THREAD_NAME_LENGTH = 60
 
@@ -46,6 +45,9 @@ class Intake:
         self._cursor = Cursor(services.store, reception.account)
         self._background = Background()
         self._apologies = Apologies(services.store, self._background)
+        self._backlog = Backlog(
+            client, services, reception, self._reader, self._cursor, self._take, self._add_roles
+        )
         self._catch_up: tuple[CatchUp, asyncio.Task[None]] | None = None
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._rounds_with_bots: Recent[int, int] = Recent()
@@ -66,7 +68,7 @@ class Intake:
             self._catch_up[1].cancel()
         if not self._closed:
             parts = self._client, self._services, self._reception, self._desk, self._reader, self._cursor
-            catch_up = CatchUp(*parts, self._take_missed)
+            catch_up = CatchUp(*parts, self._backlog.deal)
             self._catch_up = catch_up, self._background.start(catch_up.run())
 
     def guild_settled(self, guild: discord.Guild) -> None:
@@ -101,65 +103,6 @@ class Intake:
                 logger.warning("A message is not stored yet; trying again in {} s. {}", pause, error)
             await asyncio.sleep(pause)
             pause = min(pause * 2, reading.LONGEST_PAUSE)
-
-    async def _take_missed(self, messages: list[discord.Message], route: Route, is_cut: bool) -> None:
-        services, reception = self._services, self._reception
-        speech = [message for message in messages if reception.is_speech(message)]
-        reception.late.update(ids := {message.id for message in messages})
-        try:
-            addressed = [it for it in speech if reception.is_addressed(it, route)]
-            stranded = [it for it in await self._said_while_bound(speech, route) if it not in addressed]
-            # Each author costs a request, so older talk, which no model will see, is left out.
-            recent = speech[::-1][: services.config.account(route.account).history_limit]
-            await self._add_roles([*addressed, *stranded, *recent], route)
-            meant = [it for it in addressed if reception.hears(it, route)]
-            earliest = services.store.clock() - LATEST_ANSWER_SECONDS
-            in_time = [it for it in meant if it.created_at.timestamp() >= earliest][-MOST_LATE_ANSWERS:]
-            too_late = [*stranded, *(it for it in meant if it not in in_time)]
-            if meant or too_late:
-                self._reader.leave_room_for_answer()
-            if is_cut:
-                await self._tell_unread(route, was_asked=bool(meant))
-            await self._tell_missed(too_late, route)
-            for message in messages:
-                if message in too_late:
-                    self._cursor.finish(message.id)
-                elif not self._cursor.has_seen(message.id):
-                    await self._take_late(message, route)
-            # The binding may have ended only just now.
-            await self._tell_missed(await self._said_while_bound(in_time, route), route)
-        finally:
-            reception.late -= ids
-
-    async def _said_while_bound(self, speech: list[discord.Message], route: Route) -> list[discord.Message]:
-        """What people meant for a session whose binding has ended since."""
-        binding = await self._services.store.read(bindings.latest_at, route.place) if route.parent else None
-        if not binding or binding.ended_at is None:
-            return []
-        start, end = binding.created_at, binding.ended_at
-        return [it for it in speech if start <= it.created_at.timestamp() <= end and not it.author.bot]
-
-    async def _tell_missed(self, messages: list[discord.Message], route: Route) -> None:
-        services = self._services
-        if missed := [approach for it in messages if (approach := self._reception.of_message(it, route))]:
-            await services.store.write(notices.tell_missed, services.config, services.owner, missed)
-
-    async def _tell_unread(self, route: Route, *, was_asked: bool) -> None:
-        services, me = self._services, self._client.user
-        assert me
-        # Named after where the gap begins, so that a start which reads it again does not tell again.
-        gap = Approach(f"unread:{route.target}:{self._cursor.floor}", route, str(me.id), me.name, agent_id="")
-        await services.store.write(
-            notices.tell_unread, services.config, services.owner, gap, was_asked=was_asked
-        )
-
-    async def _take_late(self, message: discord.Message, route: Route) -> None:
-        """One that fails holds up no other, and is tried again at the next start."""
-        try:
-            await self._take(message, route)
-        except Exception:
-            self._cursor.begin(message.id)
-            logger.exception("A missed message could not be taken in")
 
     async def _route(self, message: discord.Message) -> Route | None:
         if isinstance(message.channel, discord.PartialMessageable):  # such as a thread that was archived

@@ -1,0 +1,89 @@
+"""Sorts the messages that catching up has found: those to answer late, and those only to own up to."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import discord
+from loguru import logger
+
+from bot.channels.discord import notices
+from bot.channels.discord.cursor import Cursor
+from bot.channels.discord.reading import Reader
+from bot.channels.discord.reception import Reception
+from bot.core.routes import Route
+from bot.runtime.inbox import Approach
+from bot.runtime.services import Services
+from storage import bindings
+
+MOST_LATE_ANSWERS = 50
+LATEST_ANSWER_SECONDS = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    _client: discord.Client
+    _services: Services
+    _reception: Reception
+    _reader: Reader
+    _cursor: Cursor
+    _take: Callable[[discord.Message, Route], Awaitable[None]]  # as if it had just arrived
+    _add_roles: Callable[[list[discord.Message], Route], Awaitable[None]]
+
+    async def deal(self, messages: list[discord.Message], route: Route, is_cut: bool) -> None:
+        services, reception = self._services, self._reception
+        speech = [message for message in messages if reception.is_speech(message)]
+        reception.late.update(ids := {message.id for message in messages})
+        try:
+            addressed = [it for it in speech if reception.is_addressed(it, route)]
+            stranded = [it for it in await self._said_while_bound(speech, route) if it not in addressed]
+            # Each author costs a request, so older talk, which no model will see, is left out.
+            recent = speech[::-1][: services.config.account(route.account).history_limit]
+            await self._add_roles([*addressed, *stranded, *recent], route)
+            meant = [it for it in addressed if reception.hears(it, route)]
+            earliest = services.store.clock() - LATEST_ANSWER_SECONDS
+            in_time = [it for it in meant if it.created_at.timestamp() >= earliest][-MOST_LATE_ANSWERS:]
+            too_late = [*stranded, *(it for it in meant if it not in in_time)]
+            if meant or too_late:
+                self._reader.leave_room_for_answer()
+            if is_cut:
+                await self._tell_unread(route, was_asked=bool(meant))
+            await self._tell_missed(too_late, route)
+            for message in messages:
+                if message in too_late:
+                    self._cursor.finish(message.id)
+                elif not self._cursor.has_seen(message.id):
+                    await self._take_late(message, route)
+            # The binding may have ended only just now.
+            await self._tell_missed(await self._said_while_bound(in_time, route), route)
+        finally:
+            reception.late -= ids
+
+    async def _said_while_bound(self, speech: list[discord.Message], route: Route) -> list[discord.Message]:
+        """What people meant for a session whose binding has ended since."""
+        binding = await self._services.store.read(bindings.latest_at, route.place) if route.parent else None
+        if not binding or binding.ended_at is None:
+            return []
+        start, end = binding.created_at, binding.ended_at
+        return [it for it in speech if start <= it.created_at.timestamp() <= end and not it.author.bot]
+
+    async def _tell_missed(self, messages: list[discord.Message], route: Route) -> None:
+        services = self._services
+        if missed := [approach for it in messages if (approach := self._reception.of_message(it, route))]:
+            await services.store.write(notices.tell_missed, services.config, services.owner, missed)
+
+    async def _tell_unread(self, route: Route, *, was_asked: bool) -> None:
+        services, me = self._services, self._client.user
+        assert me
+        # Named after where the gap begins, so that a start which reads it again does not tell again.
+        gap = Approach(f"unread:{route.target}:{self._cursor.floor}", route, str(me.id), me.name, agent_id="")
+        await services.store.write(
+            notices.tell_unread, services.config, services.owner, gap, was_asked=was_asked
+        )
+
+    async def _take_late(self, message: discord.Message, route: Route) -> None:
+        """One that fails holds up no other, and is tried again at the next start."""
+        try:
+            await self._take(message, route)
+        except Exception:
+            self._cursor.begin(message.id)
+            logger.exception("A missed message could not be taken in")
