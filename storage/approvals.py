@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import bindparam, select, text
 
 from storage import work
 from storage.tables import Approval, ApprovalEnd, Run, Task
@@ -15,9 +15,6 @@ _IS_OPEN = _approvals.c.ended_at.is_(None)
 _OPEN_IN_SESSION = rows_of(Approval).where(_IS_OPEN, _approvals.c.session_key == bindparam("session"))
 _OPEN = rows_of(Approval).where(_approvals.c.due_at.is_not(None))
 _DUE = rows_of(Approval).where(_approvals.c.due_at <= bindparam("now"))
-_NEXT_DUE = select(func.min(_approvals.c.due_at)).where(
-    _approvals.c.due_at.is_not(None), _approvals.c.owner == bindparam("process")
-)
 _GRANT = (
     select(_approvals.c.id)
     .where(
@@ -74,11 +71,6 @@ def is_granted(tx: Transaction, run: Run, action: str) -> bool:
 
 def due(tx: Transaction) -> Sequence[Approval]:
     return tx.all(_DUE, now=tx.now)
-
-
-def next_due(tx: Transaction, owner: str) -> float | None:
-    due_at: float | None = tx.scalar(_NEXT_DUE, process=owner)
-    return due_at
 
 
 def take_untold(tx: Transaction) -> Sequence[Approval]:

@@ -56,9 +56,6 @@ _LOAD = select(_runs.c.lane, _runs.c.state, func.count()).where(_LIVE).group_by(
 _ATTEMPTS = select(_runs.c.id, _runs.c.attempt).where(_LIVE, _RUNNING, _OWN)
 _HEARTBEAT = _runs.update().where(_LIVE, _OWN)
 _DUE = rows_of(Run).where(_runs.c.due_at <= bindparam("now"))
-_NEXT_DUE = select(func.min(_runs.c.due_at)).where(
-    _runs.c.due_at.is_not(None), _runs.c.owner == bindparam("process")
-)
 _LIMITED = (
     rows_of(Run)
     .where(_runs.c.tree_id == bindparam("tree"), _runs.c.state == "limited")
@@ -214,11 +211,6 @@ def heartbeat(tx: Transaction, owner: str) -> None:
 
 def due(tx: Transaction) -> Sequence[Run]:
     return tx.all(_DUE, now=tx.now)
-
-
-def next_due(tx: Transaction, owner: str) -> float | None:
-    due_at: float | None = tx.scalar(_NEXT_DUE, process=owner)
-    return due_at
 
 
 def limited(tx: Transaction, tree_id: str) -> Sequence[Run]:

@@ -52,9 +52,6 @@ _DELIVERED = rows_of(Task).where(
 )
 _UNFINISHED_IN_TREE = rows_of(Task).where(_tasks.c.tree_id == bindparam("tree"), _UNFINISHED).limit(2)
 _DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.c.due_at)
-_NEXT_DUE = select(func.min(_tasks.c.due_at)).where(
-    _tasks.c.due_at.is_not(None), _tasks.c.owner == bindparam("process")
-)
 
 
 def create(
@@ -198,8 +195,3 @@ def delivered(tx: Transaction, recipient_key: str, tree_id: str) -> Sequence[Tas
 
 def due(tx: Transaction) -> Sequence[Task]:
     return tx.all(_DUE, now=tx.now)
-
-
-def next_due(tx: Transaction, owner: str) -> float | None:
-    due_at: float | None = tx.scalar(_NEXT_DUE, process=owner)
-    return due_at

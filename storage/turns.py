@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
-from sqlalchemy import bindparam, func, select
-
 from storage.tables import Origin, Post, Turn, TurnEnd
 from storage.topics import Topic
 from storage.transaction import Transaction, origin_columns, rows_of, table_of
@@ -25,9 +23,6 @@ _turns = table_of(Turn)
 _OPEN = rows_of(Turn).where(_turns.c.ended_at.is_(None))
 _posts = table_of(Post)
 _UNDELIVERED = rows_of(Post).where(_posts.c.settled_at.is_(None), _posts.c.kind == "script")
-_NEXT_DUE = select(func.min(_turns.c.due_at)).where(
-    _turns.c.ended_at.is_(None), _turns.c.owner == bindparam("process")
-)
 
 
 def create(tx: Transaction, origin: Origin, **terms: Unpack[Terms]) -> None:
@@ -59,8 +54,3 @@ def use_correction(tx: Transaction, turn: Turn) -> None:
 def end(tx: Transaction, turn: Turn, outcome: TurnEnd, error: str = "") -> None:
     tx.update(Turn, turn.id, outcome=outcome, error=error, ended_at=tx.now)
     tx.wake(Topic.TURNS)
-
-
-def next_due(tx: Transaction, owner: str) -> float | None:
-    due_at: float | None = tx.scalar(_NEXT_DUE, process=owner)
-    return due_at

@@ -2,6 +2,7 @@
 
 import re
 
+from bot.core.amounts import counted
 from bot.core.errors import UserError
 from bot.core.markdown import escape, shorten
 
@@ -50,5 +51,5 @@ def in_words(seconds: float) -> str:
     for unit in ("day", "hour", "minute", "second"):
         count, left = divmod(left, round(_UNITS[unit]))
         if count:
-            words.append(f"{count} {unit}" if count == 1 else f"{count} {unit}s")
+            words.append(counted(count, unit))
     return " ".join(words)

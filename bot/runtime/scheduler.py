@@ -16,7 +16,7 @@ from bot.sessions.approvals import deciding
 from bot.subagents import lifecycle, results
 from bot.subagents.worktrees import sweeping
 from bot.turns import course
-from storage import approvals, bindings, retention, runs, schedules, sessions, tasks, turns
+from storage import bindings, deadlines, retention, runs, schedules, sessions, tasks, turns
 from storage.owners import GATEWAY
 from storage.topics import Topic
 from storage.transaction import Transaction
@@ -114,11 +114,11 @@ class Scheduler:
             )
 
     def _next_due(self, tx: Transaction) -> float | None:
-        """Later deadlines are left to a later sweep."""
+        """Later times are left to a later sweep."""
         owner, until = self._services.owner, tx.now + 2 * SWEEP_SECONDS
-        deadlines = [rows.next_due(tx, owner) for rows in (tasks, runs, turns, approvals)]
+        times = deadlines.of_owner(tx, owner)
         if owner == GATEWAY:
-            deadlines += [bindings.next_due(tx), sessions.next_due(tx, until)]
+            times += [bindings.next_due(tx), sessions.next_due(tx, until)]
         if self._runs_jobs:
-            deadlines.append(schedules.next_due(tx))
-        return min((due_at for due_at in deadlines if due_at is not None and due_at <= until), default=None)
+            times.append(schedules.next_due(tx))
+        return min((due_at for due_at in times if due_at is not None and due_at <= until), default=None)

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from storage import facts, runs
+from storage import deadlines, facts
 from storage.errors import StoreError
 from storage.location import FILE_NAME
 from storage.store import Store
@@ -137,7 +137,7 @@ async def test_a_clock_that_goes_back_leaves_deadlines_as_far_off_as_they_were(t
         await store.write(lambda tx: tx.insert(Run, run))
         now -= 86_400
         for _ in range(2):
-            assert await store.write(runs.next_due, "tests") == pytest.approx(now + 600, abs=10)
+            assert pytest.approx(now + 600, abs=10) in await store.write(deadlines.of_owner, "tests")
 
 
 async def test_a_commit_on_another_connection_wakes_the_followers(store):

@@ -8,6 +8,7 @@ from bot.channels.discord.probing import Application, Place
 from bot.cli.checks.finding import Finding
 from bot.config.schema.discord import Account, Guild
 from bot.config.schema.ids import ANY
+from bot.core.amounts import counted
 from bot.core.errors import UserError
 
 _CHECK_NETWORK = "Check the network, and try again."
@@ -58,7 +59,7 @@ async def check_permissions(token: str, application: Application, account: Accou
         places = [place for place in places if place.name or server_id in account.guilds]
         faulty = [place for place in places if place.lacks or not place.name]
         if usable := len(places) - len(faulty):
-            where = "1 channel" if usable == 1 else f"{usable} channels"
+            where = counted(usable, "channel")
             yield Finding("permissions", "ok", f"The bot has all its permissions in {where} of {name}.")
         # Most servers keep some channels closed on purpose, so those matter only if none is open.
         for place in faulty if listed else [] if usable else faulty[:1]:
