@@ -114,7 +114,7 @@ class Scheduler:
             )
 
     def _next_due(self, tx: Transaction) -> float | None:
-        """Later times are left to a later sweep."""
+        """Later deadlines are left to a later sweep."""
         owner, until = self._services.owner, tx.now + 2 * SWEEP_SECONDS
         times = deadlines.of_owner(tx, owner)
         if owner == GATEWAY:
