@@ -16,6 +16,7 @@ from bot.config.loading import config_from
 from bot.gateway import serving
 from bot.gateway.wiring import open_gateway
 from bot.runtime import copier, pacing, sender
+from bot.schedules import firing
 from storage.sqlite.link import SqliteLink
 from storage.topics import Topic
 from tests.harness import open_scene, say, spawn
@@ -29,6 +30,7 @@ PAUSES = {
     sender: {"FIRST_PAUSE": 0.005},
     copier: {"PAUSE_SECONDS": 0.1},
     cursor: {"SAVE_AFTER_SECONDS": 0.1},
+    firing: {"SHORTEST_INTERVAL": 2},  # by which a crash in the middle of a firing delays it
 }
 
 
