@@ -100,7 +100,7 @@ class Streamer:
         if not text or text == stream.shown:
             return False
         # Submitted before the reply can be, so the reply always finds its draft.
-        draft, is_new = await services.store.write(_draft, stream.run, stream.session, route, text)
+        draft, is_new = await services.store.write(_draft, services.config, stream, text)
         if is_new:
             is_there = True
         elif draft and draft.settled_at is None:
@@ -127,16 +127,15 @@ def preview(config: Config, route: Route, written: str) -> tuple[str, bool]:
     return parts[0], len(parts) > 1
 
 
-def _draft(
-    tx: Transaction, claimed: Run, session: Session, route: Route, text: str
-) -> tuple[Post | None, bool]:
+def _draft(tx: Transaction, config: Config, stream: _Stream, text: str) -> tuple[Post | None, bool]:
     """The run's draft, if it is still heard there, and whether it has just been made of this text."""
-    run = runs.current(tx, claimed)
-    if speech.heard_at(tx, session, run) != route:
+    run, route = runs.current(tx, stream.run), stream.route
+    if speech.heard_at(tx, stream.session, run) != route:
         return None, False
     if (draft := outbox.open_draft(tx, run.draft)) and decode_route(draft.route) == route:
         return draft, False
     outbox.withdraw(tx, run.draft)
     runs.note(tx, run, draft=(key := f"{run.id}:{uuid4().hex[:8]}"))
-    posts.put(tx, run, key, route, Content(text), "passing", source=run.id)
+    content = Content(text, reply_to=posts.replied_to(config, run, route))
+    posts.put(tx, run, key, route, content, "passing", source=run.id)
     return outbox.find(tx, key), True

@@ -43,6 +43,7 @@ class Content:
     files: tuple[File, ...] = ()
     ping: str = ""  # the one user who is notified
     thread_name: str = ""  # of the thread that it opens
+    reply_to: str = ""  # the message that it is shown as a reply to, if that is there
 
 
 class Doubt(NamedTuple):

@@ -32,6 +32,7 @@ class Speech:
     files: tuple[File, ...] = ()
     ping: str = ""
     answers: tuple[str, ...] = ()  # the tasks whose results it is about
+    reply_to: str = ""
 
 
 def post(
@@ -72,8 +73,9 @@ def post(
     ping = ""
     if ends_work and origin.asker != LOCAL_ASKER and (ping_key := _ping_due(tx, origin, route, source)):
         key, ping = once or ping_key, origin.asker.partition(":")[2]
-    speech = Speech(config.redact(text), tuple(files), ping, tuple(answers))
-    parts = _parts(config, route, speech.text, ping, list(files))
+    reply_to = replied_to(config, origin, route) if spoken else ""
+    speech = Speech(config.redact(text), tuple(files), ping, tuple(answers), reply_to)
+    parts = _parts(config, route, speech)
     parts[-1] = replace(parts[-1], buttons=tuple(buttons))
     taken_over = outbox.open_draft(tx, draft)
     # An edit notifies nobody.
@@ -106,8 +108,16 @@ def put(
 def put_revised(tx: Transaction, config: Config, first: Post, route: Route, speech: Speech) -> None:
     """Posts what the plugins have made of the reply that began with `first`."""
     if speech.text.strip() or speech.files:
-        for number, part in enumerate(_parts(config, route, speech.text, speech.ping, list(speech.files))):
+        for number, part in enumerate(_parts(config, route, speech)):
             put(tx, origin_of(first), f"{first.key}~{number}", route, part, first.kind, first.source)
+
+
+def replied_to(config: Config, origin: Origin, route: Route) -> str:
+    """A tree is named for the account and the message that began it."""
+    if route.channel != "discord" or config.account(route.account).reply_to_mode not in ("first", "all"):
+        return ""
+    message_id = origin.tree_id.removeprefix(f"{route.sender}:")
+    return message_id if message_id.isdecimal() else ""
 
 
 def origin_of(stored: Post) -> Origin:
@@ -143,7 +153,8 @@ def _as_reply(rows: Sequence[outbox.NewPost], speech: Speech) -> list[outbox.New
     return [first._replace(speech=orjson.dumps(speech).decode()), *others]
 
 
-def _parts(config: Config, route: Route, text: str, ping: str, files: list[File]) -> list[Content]:
+def _parts(config: Config, route: Route, speech: Speech) -> list[Content]:
+    text, ping, files = speech.text, speech.ping, list(speech.files)
     # On a line of its own, since a heading or a code block must start its line.
     mention = f"<@{ping}>\n" if ping else ""
     texts = split(config, route, mention + text)
@@ -153,7 +164,9 @@ def _parts(config: Config, route: Route, text: str, ping: str, files: list[File]
     parts = [Content(part) for part in texts] or [Content("")]
     first, *more = [tuple(files[at : at + MOST_FILES]) for at in range(0, len(files), MOST_FILES)] or [()]
     parts[-1] = replace(parts[-1], files=first)
-    parts[0] = replace(parts[0], ping=ping)
+    parts[0] = replace(parts[0], ping=ping, reply_to=speech.reply_to)
+    if speech.reply_to and config.account(route.account).reply_to_mode == "all":
+        parts = [replace(part, reply_to=speech.reply_to) for part in parts]
     return parts + [Content("", files=batch) for batch in more]
 
 

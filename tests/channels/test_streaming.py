@@ -41,6 +41,13 @@ async def finish(scene, step, channel=None):
     return [post.text for post in scene.discord.posts(channel=channel)]
 
 
+async def test_a_draft_is_a_discord_reply_since_an_edit_cannot_make_it_one(scene, reply):
+    draft = await begin(scene, reply, config={"channels": {"discord": {"replyToMode": "first"}}})
+
+    assert await finish(scene, reply) == [WHOLE]
+    assert "Tell me" in draft.reply_to.content
+
+
 async def test_a_slow_reply_is_one_message_that_grows_and_pings_nobody(scene):
     text = f"@everyone {scene.discord.member.mention} " + "word " * 40 + "end"
     step = say(text, chunks=20, seconds=0.4, midway=asyncio.Event())

@@ -31,6 +31,15 @@ class Poster:
         self.token_refused = asyncio.Event()
 
     async def send(self, message: Message) -> str | None:
+        try:
+            return await self._send(message)
+        except Undeliverable:
+            if not message.content.reply_to:
+                raise
+        # A reply also needs the permission to read the history.
+        return await self._send(replace(message, content=replace(message.content, reply_to="")))
+
+    async def _send(self, message: Message) -> str | None:
         # A nonce is soon forgotten, so a post that may have got through is looked for first.
         if found := await self.find(message):
             return found
@@ -124,6 +133,7 @@ class Poster:
                 text,
                 files=files or discord.utils.MISSING,
                 nonce=message.nonce,
+                reference=_reference(place, content.reply_to),  # type: ignore[arg-type]  # None is its default
                 view=view_of(content.buttons),
                 allowed_mentions=_NO_PINGS.merge(pinged),
                 suppress_embeds=True,  # Discord would fetch any link that a model writes
@@ -194,6 +204,13 @@ class Poster:
                 needed = needed or ("send_messages_in_threads" if route.parent else "send_messages")
                 raise Undeliverable(refusals.reason(error, needed)) from error
             raise
+
+
+def _reference(place: discord.PartialMessageable, message_id: str) -> discord.MessageReference | None:
+    """If that message is gone or elsewhere, Discord posts an ordinary one."""
+    if not message_id:
+        return None
+    return discord.MessageReference(message_id=int(message_id), channel_id=place.id, fail_if_not_exists=False)
 
 
 def _earliest(doubt: Doubt) -> discord.Object:

@@ -41,7 +41,7 @@ def _type(shape: JsonSchemaValue, schema: JsonSchemaValue) -> str:
             limit = f"{low:g} to {bounds['maximum']:,.0f}" if "maximum" in bounds else f"from {low:g}"
             return f"{_NOUNS.get(kind, kind)}, {limit}"
         case other:
-            kinds = other["type"] if isinstance(other["type"], list) else [other["type"]]
+            kinds: list[str] = other["type"] if isinstance(other["type"], list) else [other["type"]]
             return " or ".join(_NOUNS.get(kind, kind) for kind in kinds)
 
 

@@ -63,6 +63,7 @@ class Account(Section):
     history_limit: Annotated[int, Range(0, 100)] = 20
     text_chunk_limit: Annotated[int, Range(100, 2000)] = 2000
     max_lines_per_message: Positive | None = None
+    reply_to_mode: Literal["off", "first", "all", "batched"] = "off"  # messages are never batched here
     streaming: Streaming = section()
     thread_bindings: ThreadBindings = section()
     exec_approvals: ExecApprovals = section()
