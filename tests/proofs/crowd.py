@@ -27,6 +27,7 @@ LINES = 60  # of a long reply, which then takes three messages
 # For each kind of work, the kinds of the tasks that it spawns.
 TASKS = {
     "fanout": ("quick", "quick", "slow", "quick", "reading"),
+    "swarm": ("quick",) * 20,
     "commands": ("command", "sandboxed", "quick"),
     "project": ("lead", "quick"),
     "lead": ("quick", "slow", "reading"),

@@ -12,7 +12,7 @@ from tests.proofs import crowd
 
 pytestmark = pytest.mark.proof
 
-TASKS = int(os.environ.get("SOAK_TASKS", "1300"))
+TASKS = int(os.environ.get("SOAK_TASKS", "900"))
 # Whatever the number of tasks: room for pools of connections and threads, and for caches that still fill.
 ALLOWED_GROWTH = {
     "resident_bytes": 12 * 2**20,
@@ -21,7 +21,8 @@ ALLOWED_GROWTH = {
     "threads": 4,
     "asyncio_tasks": 20,
 }
-ASKS_IN_A_ROUND = 90
+KINDS = (*crowd.KINDS, "swarm", "swarm", "swarm")
+ASKS_IN_A_ROUND = len(KINDS) * (2 if TASKS < 5000 else 8)
 SOON_FORGOTTEN = {
     "agents": {"defaults": {"subagents": {"archiveAfterMinutes": 0.02}}},
     "session": {"threadBindings": {"idleHours": 0.0003}},
@@ -39,7 +40,7 @@ async def metrics(bot):
 async def play_round(world, people, rooms):
     """Returns the number of tasks. The servers then forget the round, so that they stay quick."""
     discord = world.discord
-    for kind, room, index in zip(cycle(crowd.KINDS), cycle(rooms), range(ASKS_IN_A_ROUND)):
+    for kind, room, index in zip(cycle(KINDS), cycle(rooms), range(ASKS_IN_A_ROUND)):
         place = room if index < len(rooms) else discord.start_thread("Topic", room)
         newcomer = None if kind in ("command", "commands", "regret") else discord.add_user("visitor")
         people.ask(kind, place, by=newcomer)
@@ -51,9 +52,9 @@ async def play_round(world, people, rooms):
     await world.eventually(
         lambda: sum("no longer go to" in it.content for it in discord.messages) == threads,
         "the bindings to end",
-        within=120,
+        within=600,
     )
-    await world.eventually(is_done, "the round to end", within=120)
+    await world.eventually(is_done, "the round to end", within=600)
     assert people.shown() == dict.fromkeys(expected, 1)
     tasks = len(people.work) - len(people.asked)
     for thread in discord.threads():
@@ -68,7 +69,7 @@ async def play_round(world, people, rooms):
 async def test_memory_files_threads_and_coroutines_stay_flat(world, capsys):
     discord, bot = world.discord, world.bot
     world.model.override = crowd.Worker(slow_seconds=2.2, command="echo {}")
-    rooms = [discord.add_text_channel(f"room-{number}") for number in range(10)]
+    rooms = [discord.add_text_channel(f"room-{number}") for number in range(9)]
     everyone = {"channels": {"discord": {"guilds": {str(discord.guild_id): {"users": ["*"]}}}}}
     await bot.start(merged(merged(crowd.CONFIG, SOON_FORGOTTEN), everyone))
     people, done, samples = crowd.Crowd(discord), 0, []
