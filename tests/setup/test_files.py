@@ -87,6 +87,24 @@ async def test_openclaw_is_taken_over_without_being_touched(newcomer, discord_se
         assert secret not in newcomer.config_path.read_text() + done.stdout
 
 
+async def test_a_url_with_a_secret_moves_to_the_dotenv_and_one_with_a_variable_stays(newcomer):
+    notes, pager = "http://127.0.0.1:1/mcp?token=secret-in-a-query", "slack://secret-in/a/path"
+    settings = {
+        "mcp": {"servers": {"notes": {"url": notes}}},
+        "channels": {"pager": {"url": pager}},
+        "storage": {"url": "postgresql://bot:${DB_PASSWORD}@127.0.0.1:1/bot"},
+    }
+    theirs = newcomer.write(".openclaw/openclaw.json", json.dumps(settings))
+    newcomer.write(".openclaw/.env", "DB_PASSWORD=hunter22")
+    await newcomer.run(*SETUP, "--from-openclaw", theirs, answers=PASTE)
+
+    config = newcomer.config()
+    assert "secret-in" not in newcomer.config_path.read_text()
+    assert config.mcp.servers["notes"].url.get_secret_value() == notes
+    assert config.channels.outbound("pager").url.get_secret_value() == pager
+    assert config.storage.url.get_secret_value() == "postgresql://bot:hunter22@127.0.0.1:1/bot"
+
+
 async def test_an_openclaw_model_that_is_not_served_here_is_replaced(newcomer):
     theirs = newcomer.write("old bot/config.json", '{agents: {defaults: {model: "openai-codex/gpt"}}}')
     await newcomer.run(*SETUP, "--from-openclaw", theirs, answers=PASTE)

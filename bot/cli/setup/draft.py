@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import parse_qsl
 
 from bot.config.config import Config
 from bot.config.includes import with_includes
@@ -99,8 +100,8 @@ class Draft:
             return {key: self._without_secrets(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self._without_secrets(item, (*path, index)) for index, item in enumerate(value)]
-        name = next(key for key in reversed(path) if isinstance(key, str))
-        if not any(secrets_in(value, name)):
+        # The .env is taken literally, so a value that uses a variable would break there.
+        if not isinstance(value, str) or "${" in value or not _holds_secret(path, value):
             return value
         # Nobody asked to replace an entry of the .env, and another setting may use it.
         return self._reference(path, value, read_dotenv(self.dotenv) | self.secrets)
@@ -116,6 +117,15 @@ class Draft:
     def _load(self, stand_ins: dict[str, str]) -> Config:
         environ = stand_ins | self.variables
         return config_from(self.document, state_dir=state_folder(os.environ), file=self.file, environ=environ)
+
+
+def _holds_secret(path: KeyPath, text: str) -> bool:
+    match path:
+        case ("channels", _, "url"):  # Apprise has a token in any part of it
+            return not text.startswith("$")
+        case (*_, "url" | "baseUrl") if any(secrets_in(dict(parse_qsl(text.partition("?")[2])))):
+            return True
+    return any(secrets_in(text, next(key for key in reversed(path) if isinstance(key, str))))
 
 
 def setting_in(document: Any, path: tuple[str, ...]) -> Any:
