@@ -10,6 +10,7 @@ from bot.models.client import Answer
 from bot.runtime import outcomes
 from bot.runtime.events import TextArrived, TextEnded
 from bot.runtime.journal import StoredJournal
+from bot.runtime.offer import Offer
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox
 from bot.sessions import posts, speech
@@ -28,8 +29,8 @@ async def work(
     services: Services, journal: StoredJournal, heard_at: Route | None, remembered: list[str]
 ) -> None:
     config, run, session = services.config, journal.run, journal.session
-    toolbox = Toolbox(services, journal)
-    offered = list(toolbox.offered())
+    offer = Offer(services, journal)
+    offered = list(offer.tools())
     journal.speaks_by_tool = speech.speaks_by_tool(config, run, offered)
     journal.speak_at(heard_at)
     mind = Mind(config, services.models, journal, session.agent_id, models_of(config, session))
@@ -51,7 +52,7 @@ async def work(
 
     async def think() -> Answer:
         prompt = Prompt(
-            system.shared, await toolbox.specs(), thinking_of(config, session), cache_key, system.local
+            system.shared, await offer.specs(), thinking_of(config, session), cache_key, system.local
         )
         hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
         try:
@@ -63,7 +64,7 @@ async def work(
             await diffs.take(services, session, run)
         return answer
 
-    await run_loop(journal, think, toolbox.use)
+    await run_loop(journal, think, Toolbox(services, journal, offer).use)
 
 
 def _system_prompt(

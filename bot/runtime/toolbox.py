@@ -1,32 +1,26 @@
 """Runs a step's tool calls side by side. Whatever goes wrong goes back to the model as that call's result."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import orjson
 from loguru import logger
 
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
-from bot.core.policy import Stage
 from bot.core.questions import Question
 from bot.core.sizes import DEEPEST_ARGUMENTS, nests_too_deeply
-from bot.models.interface import ToolSpec
 from bot.runtime import steps
 from bot.runtime.events import ToolsInUse
 from bot.runtime.journal import StoredJournal
+from bot.runtime.offer import Offer, Offered
 from bot.runtime.services import Services
 from bot.sessions.approvals import asking, deciding
-from bot.subagents.caller import Caller
-from bot.tools import policy
-from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool, Tool
+from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool
 from storage import runs
 from storage.errors import StoreError
 from storage.runs import Fenced
-from storage.tables import Run
 from storage.transaction import Transaction
-
-Offered = Mapping[str, Tool]
 
 MOST_CALLS_PER_STEP = 64
 
@@ -41,25 +35,16 @@ class Unanswered(Exception):
 
 
 class Toolbox:
-    def __init__(self, services: Services, journal: StoredJournal) -> None:
+    def __init__(self, services: Services, journal: StoredJournal, offer: Offer) -> None:
         self._services = services
         self._journal = journal
+        self._offer = offer
         self._write = services.store.write
-
-    def offered(self) -> dict[str, Tool]:
-        tools, journal = self._services.all_tools(), self._journal
-        allowed = policy.allowed(self._services.config, journal.session, journal.run, tools)
-        return {name: tools[name] for name in allowed}
-
-    async def specs(self) -> list[ToolSpec]:
-        await self._start_servers()
-        caller = self._caller(self._journal.run, offered := self.offered())
-        return [tool.spec_for(caller) for tool in offered.values()]
 
     async def use(self, calls: Sequence[ToolCall]) -> None:
         """Raises `Unanswered` if some wait for approval, once all the others have their results."""
-        await self._start_servers()  # after a restart, a run resumes here
-        offered = self.offered()
+        await self._offer.start_servers()  # after a restart, a run resumes here
+        offered = self._offer.tools()
         # Transactions run in the order in which they are submitted.
         ordered = sorted(calls, key=lambda call: getattr(offered.get(call.name), "goes_last", False))
         self._report([name for name in offered if any(call.name == name for call in calls)])
@@ -110,14 +95,14 @@ class Toolbox:
         self, tx: Transaction, tool: StoreTool, call: ToolCall, arguments: object, offered: Offered
     ) -> ToolResult:
         run, session = runs.current(tx, self._journal.run), self._journal.session
-        output = tool.function(tx, self._caller(run, offered), arguments)
+        output = tool.function(tx, self._offer.caller(run, offered), arguments)
         return steps.record_result(tx, run, session, self._result(call, output))
 
     async def _call_outside(
         self, tool: OutsideTool, call: ToolCall, arguments: object, offered: Offered
     ) -> ToolResult:
         run = self._journal.run
-        caller = self._caller(run, offered)
+        caller = self._offer.caller(run, offered)
         if tool.asks and not self._had_begun(call):
             await self._require_approval(call, await tool.asks(caller, arguments))
         if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
@@ -134,12 +119,6 @@ class Toolbox:
         if verdict != "allowed":
             raise Unanswered(call.id)
 
-    async def _start_servers(self) -> None:
-        await self._services.mcp.start_allowed(self._services.config, self._mcp_rules())
-
-    def _mcp_rules(self) -> list[Stage]:
-        return policy.mcp_rules(self._services.config, self._journal.session, self._journal.run)
-
     def _had_begun(self, call: ToolCall) -> bool:
         return self._is_resumed_step and call.id in (self._journal.run.begun_calls or ())
 
@@ -147,20 +126,6 @@ class Toolbox:
     def _is_resumed_step(self) -> bool:
         """Whether an earlier attempt may have asked about this step's calls, or begun them."""
         return self._journal.steps == self._journal.run.steps
-
-    def _caller(self, run: Run, offered: Offered) -> Caller:
-        services, session = self._services, self._journal.session
-        return Caller(
-            services.config,
-            session,
-            run,
-            list(offered),
-            run,
-            services.channels,
-            services.holdings,
-            services.store,
-            self._mcp_rules(),
-        )
 
     def _report(self, names: Sequence[str]) -> None:
         self._services.emit(ToolsInUse(self._journal.run, names))
