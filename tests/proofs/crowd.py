@@ -162,7 +162,15 @@ def _orders(messages):
     return ORDER.findall(QUOTING.sub("", _heard(messages)))
 
 
+def _refusals(messages):
+    """The tasks that were not started, since a backlog had brought their requester to its 20 children."""
+    refused = {it["tool_call_id"] for it in messages if it["role"] == "tool" and "maxChildren" in text_of(it)}
+    calls = [each for it in messages for each in it.get("tool_calls") or () if each["id"] in refused]
+    return [number for it in calls for _, number in ORDER.findall(it["function"]["arguments"])]
+
+
 def _outcomes(messages):
+    yield from (f"<no {number}>" for number in _refusals(messages))
     for found in RESULT.finditer(_heard(messages)):
         number, status, result = found.groups()
         if "[threaded " not in found[0]:  # people have read that one in its thread
