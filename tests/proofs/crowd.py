@@ -11,6 +11,8 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import count, takewhile
 
+from bot.agent.requests import NO_RESULT
+from bot.sessions.mailbox import SKIPPED
 from tests.harness import call, say, spawn, together
 from tests.harness.model.requests import QUOTING, text_of
 
@@ -106,7 +108,7 @@ class Worker:
     def __call__(self, request):
         messages = request.messages
         unanswered = [*takewhile(_is_no_answer, reversed(messages))][::-1]
-        orders, made = _orders(unanswered), _calls_made(unanswered)
+        orders, made = _orders(unanswered), {*_calls_made(unanswered)}
         first = [step for order in orders for step in self._calls(*order)]
         regrets = [
             call("subagents", {"action": "kill", "target": f"work {number}.0"})
@@ -148,10 +150,15 @@ def _is_no_answer(message):
 
 
 def _calls_made(messages):
-    """Their arguments. A call that gave way to a new message has to be made again."""
-    begun = {it["tool_call_id"] for it in messages if it["role"] == "tool" and "Skipped" not in text_of(it)}
-    calls = [each for it in messages for each in it.get("tool_calls") or ()]
-    return {json.dumps(json.loads(it["function"]["arguments"])) for it in calls if it["id"] in begun}
+    """Their arguments. One that gave way to a message is made again, like a spawn that was given up."""
+    for function, result in _calls_in(messages):
+        if SKIPPED not in result and (NO_RESULT not in result or function["name"] == "exec"):
+            yield json.dumps(json.loads(function["arguments"]))
+
+
+def _calls_in(messages):
+    results = {it["tool_call_id"]: text_of(it) for it in messages if it["role"] == "tool"}
+    return [(each["function"], results[each["id"]]) for it in messages for each in it.get("tool_calls") or ()]
 
 
 def _heard(messages):
@@ -164,9 +171,8 @@ def _orders(messages):
 
 def _refusals(messages):
     """The tasks that were not started, since a backlog had brought their requester to its 20 children."""
-    refused = {it["tool_call_id"] for it in messages if it["role"] == "tool" and "maxChildren" in text_of(it)}
-    calls = [each for it in messages for each in it.get("tool_calls") or () if each["id"] in refused]
-    return [number for it in calls for _, number in ORDER.findall(it["function"]["arguments"])]
+    refused = [function["arguments"] for function, result in _calls_in(messages) if "maxChildren" in result]
+    return [number for _, number in ORDER.findall(" ".join(refused))]
 
 
 def _outcomes(messages):

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from bot.core.entries import Input, Reply, ToolResult, decode
 from storage import approvals, cards, facts, outbox, runs, transcript_files, transcripts
 from storage.database import snapshot
-from storage.tables import Approval, Binding, Mail, Post, Session, Task, Transcript
+from storage.tables import Approval, Binding, Mail, Post, Run, Session, Task, Transcript
 from storage.transaction import rows_of
 from tests.harness.waiting import PATIENCE, eventually, section
 
@@ -61,7 +61,9 @@ def check(world, lines=None, *, reported=()):
     """
     with snapshot(world.bot.store) as tx:
         histories = histories_in(tx)
-        _each_history_is_valid(histories)
+        # A run that is given up leaves its calls open, and each request then fills in their results.
+        given_up = {run.session_key for run in tx.all(rows_of(Run)) if run.state == "tombstoned"}
+        _each_history_is_valid({key: it for key, it in histories.items() if key not in given_up})
         _each_message_was_read_once(world.discord, histories)
         _each_result_was_handed_over_once(tx, histories, reported)
         _discord_shows_the_outbox(tx, world.discord)
