@@ -48,7 +48,6 @@ def to_file(server: Link, folder: Path) -> None:
     """Makes a SQLite store in `folder` from the caller's snapshot."""
     with closing(SqliteLink(Location(folder))) as file:
         try:
-            file.driver.execute("PRAGMA journal_mode = OFF").close()  # a failed copy is thrown away
             file.begin_writing()
             for table in _TABLES:
                 insert = f"INSERT INTO {_with_columns(table)} VALUES ({', '.join('?' * len(table.c))})"
