@@ -65,6 +65,9 @@ class Exchange:
     def hear(self, update: object) -> None:
         self._news.put_nowait(update)
 
+    async def catch_up(self) -> None:
+        await self._news.join()
+
     async def allows(self, call: schema.ToolCallUpdate) -> bool | None:
         try:
             await self._store.read(records.require_rights, self._services.config, self._run, self._session)

@@ -29,6 +29,9 @@ _AUTHENTICATION_REQUIRED = -32000
 class Audience(Protocol):
     def hear(self, update: object) -> None: ...
 
+    async def catch_up(self) -> None:
+        """Returns once all that was heard has been dealt with."""
+
     async def allows(self, call: schema.ToolCallUpdate) -> bool | None:
         """None if the question has lapsed."""
 
@@ -77,7 +80,7 @@ class Link:
                 most_line_bytes=LONGEST_LINE,
             )
         )
-        self._process, self._wire = duplex.process, Wire(duplex)
+        self._process, self._wire = duplex.process, Wire(duplex, self._catch_up)
         self._agent = acp.connect_to_agent(cast("acp.Client", self), self._wire)
         self._stack.push_async_callback(self._agent.close)
         async with self._explaining_faults(), asyncio.timeout(START_SECONDS):
@@ -142,6 +145,11 @@ class Link:
             if chosen is None
             else schema.AllowedOutcome(outcome="selected", option_id=chosen)
         )
+
+    async def _catch_up(self) -> None:
+        await asyncio.sleep(0)  # the SDK passes each update on in a task of its own
+        if self._audience:
+            await self._audience.catch_up()
 
     async def _greet(self) -> None:
         greeting = await self._agent.initialize(protocol_version=acp.PROTOCOL_VERSION)

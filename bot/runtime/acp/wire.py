@@ -1,5 +1,6 @@
 """JSON-RPC lines to and from a program. The SDK's own framing would buffer a line of any length."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -12,8 +13,8 @@ MOST_STRAY_LINES = 1000  # in a row; some agents print a banner or a log line
 
 
 class Wire:
-    def __init__(self, duplex: Duplex) -> None:
-        self._duplex = duplex
+    def __init__(self, duplex: Duplex, catch_up: Callable[[], Awaitable[None]]) -> None:
+        self._duplex, self._catch_up = duplex, catch_up
         self.has_ended = False
         self.fault = ""  # why we stopped listening, if it was not the program that stopped
 
@@ -24,6 +25,7 @@ class Wire:
         await self._duplex.writer.drain()
 
     async def receive(self) -> dict[str, Any] | None:
+        await self._catch_up()  # so a program that is quicker than the store waits, and nothing piles up
         try:
             message = await self._next_message()
         except ValueError:
