@@ -22,6 +22,7 @@ from storage.topics import Topic
 from storage.transaction import Transaction
 
 SWEEP_SECONDS = 60
+FORGET_SECONDS = 3600  # each time passes over all the old tasks and trees that have to stay
 CHAT_TIMEOUT_SECONDS = 48 * 3600
 
 
@@ -57,6 +58,7 @@ class Scheduler:
             timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 8}
         )
         self._set_for = float("inf")
+        self._forgotten_before = float("-inf")
         self._background = Background()
 
     def start(self) -> None:
@@ -75,11 +77,17 @@ class Scheduler:
         services = self._services
         await services.store.write(recovery.sweep, services.config, services.owner)
         await self._fire()
-        if services.owner == GATEWAY and (days := services.config.session.retention_days):
-            while await services.store.write(retention.forget_before, services.store.clock() - days * 86_400):
-                pass
         if services.owner == GATEWAY:
+            await self._forget()
             await sweeping.sweep(services)
+
+    async def _forget(self) -> None:
+        store, days = self._services.store, self._services.config.session.retention_days
+        cutoff = store.clock() - days * 86_400
+        if days and abs(cutoff - self._forgotten_before) >= FORGET_SECONDS:
+            while await store.write(retention.forget_before, cutoff):
+                pass
+            self._forgotten_before = cutoff
 
     async def _keep_sweeping(self) -> None:
         """Not by APScheduler, which would wait for a clock that was set back to catch up."""
