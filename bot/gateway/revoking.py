@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from loguru import logger
 
-from bot.channels.discord.access import Speaker, refusal
+from bot.channels.discord.access import Speaker, hears_anyone, refusal
 from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.core.routes import Route, decode_route
@@ -108,6 +108,8 @@ def end_unheard_work(tx: Transaction, services: Services) -> set[tuple[str, str]
         route, (service, _, user_id) = decode_route(asked[0]), asked[1].partition(":")
         if service != route.channel or route.sender not in services.still_hears:
             continue
+        if config.is_owner(asked[1]) and hears_anyone(config, route):
+            continue  # an owner's request can write to a conversation in which they are not heard
         speaker = Speaker(user_id, _admitting_roles(config, route), (route.account, user_id) in paired)
         if reason := refusal(config, route, speaker):
             _end_work_asked(tx, config, asked, reason)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from storage import tasks
-from tests.harness import REMOVE, attempts, fail, say
+from storage import runs, tasks
+from tests.harness import REMOVE, attempts, call, fail, say
 from tests.harness.acting import ask, hold, slash, statuses
 
 
@@ -57,3 +57,25 @@ async def test_work_of_someone_who_lost_access_while_the_bot_was_down_is_cancell
 
     await scene.bot.until(lambda tx: tasks.count(tx, "cancelled", None))
     assert [status == "cancelled" for status in await statuses(scene)] == [False, True]
+
+
+async def test_an_owners_message_to_a_channel_that_does_not_list_them_survives_a_restart(scene):
+    discord = scene.discord
+    room = discord.add_text_channel("theirs")
+    channels = {"*": {}, str(room.id): {"users": [str(discord.member.id)]}}
+    guilds = {str(discord.guild_id): {"channels": channels}}
+    await scene.bot.start(
+        {"channels": {"discord": {"guilds": guilds}}, "tools": {"sessions": {"visibility": "all"}}}
+    )
+    scene.model.script("Hello", say("Hi"))
+    discord.mention("Hello", room, by=discord.member)
+    await discord.wait_for_post("Hi", room)
+    hold(scene, "Remind them")
+    sending = {"sessionKey": f"agent:main:discord:channel:{room.id}", "message": "Remind them"}
+    await ask(scene, call("sessions_send", sending), say("NO_REPLY"))
+    await scene.bot.stop()
+    await scene.bot.start()
+
+    assert sending["sessionKey"] in [
+        it.session_key for it in await scene.bot.services.store.read(runs.all_live)
+    ]
