@@ -1,7 +1,7 @@
 FROM python:3.11-slim-bookworm
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap git \
+    && apt-get install --yes --no-install-recommends bubblewrap git procps \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --no-create-home --home-dir /state --uid 1000 threadwright \
     && install --directory --owner threadwright --group threadwright --mode 700 /state
