@@ -1,6 +1,7 @@
 """Inside the bot's process: notes each point that it passes, and sends itself SIGKILL at the chosen one."""
 
 import inspect
+import json
 import os
 import signal
 import threading
@@ -24,9 +25,9 @@ class Fuse:
         self._lock = threading.Lock()
 
     def light(self, crash_at):
-        """Points are counted from here on, from 1."""
+        """`crash_at` is a point's name, and which passing of it is meant, counted from here on."""
         self._trail.touch()
-        (draft := self._lit.with_suffix(".draft")).write_text(str(crash_at))
+        (draft := self._lit.with_suffix(".draft")).write_text(json.dumps(crash_at))
         draft.replace(self._lit)
 
     def put_out(self):
@@ -41,10 +42,10 @@ class Fuse:
 
     def reach(self, point):
         with self._lock, suppress(FileNotFoundError):
-            crash_at = int(self._lit.read_text())
+            name, passing = json.loads(self._lit.read_text())
             with self._trail.open("a") as trail:
                 print(point, file=trail)
-            if len(self.passed()) == crash_at and self.put_out():
+            if point == name and self.passed().count(name) == passing and self.put_out():
                 os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -17,7 +17,7 @@ TASKS = int(os.environ.get("SOAK_TASKS", "900"))
 ALLOWED_GROWTH = {
     "resident_bytes": 12 * 2**20,
     "memory_blocks": 100_000,  # garbage that awaits collection comes to 70,000
-    "open_files": 60,
+    "open_files": 150,  # idle connections, as many as the busiest moment so far has needed
     "threads": 4,
     "asyncio_tasks": 20,
 }

@@ -3,9 +3,9 @@
 import asyncio
 import shutil
 import signal
+from collections import Counter, deque
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from tests.proofs import invariants
 from tests.proofs.forking import ForkedBot
 from tests.proofs.points import Fuse
 
-NEVER = 0
+NEVER = ("", 0)
 PATIENCE = 60
 AT_ONCE = 4  # a trial spends much of its time waiting
 
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 @dataclass(repr=False)
 class Trial(World):
-    crash_at: int
+    crash_at: tuple[str, int]
     forgets_nonces: bool
     has_nonce_in_doubt: bool = False
 
@@ -170,23 +170,26 @@ async def play(scenario, crash_at=NEVER, *, forgets_nonces=True, sabotage=None):
 
 
 async def crash_everywhere(scenario, *, sabotage=None):
-    """Returns how each crash went, by its point's number and whether Discord then forgot its nonces.
+    """Returns how each crash went, by its point and whether Discord then forgot its nonces.
 
-    Scheduling moves the points, so it goes past those of a clean run until a run has no more.
+    Scheduling changes the order of the points, so each is known by its name and its turn among its kind.
+    It also changes how commits are grouped, so those are taken until a run has no more.
     """
-    clean = await play(scenario, sabotage=sabotage)
-    points, crashes = count(1), {}
+    counted = Counter((await play(scenario, sabotage=sabotage)).passed)
+    points = deque((name, turn) for name, times in counted.items() for turn in range(1, times + 1))
+    crashes = {}
 
     async def take_points():
-        for point in points:
+        while points:
+            name, turn = point = points.popleft()
             for forgets in (True, False):
                 outcome = await play(scenario, point, forgets_nonces=forgets, sabotage=sabotage)
                 if outcome.crashed:
                     crashes[point, forgets] = outcome
-                elif point > len(clean.passed):
-                    return
                 if not outcome.had_nonce_in_doubt:  # then what Discord remembers makes no difference
                     break
+            if name.endswith("commit") and turn >= counted[name] and (point, True) in crashes:
+                points.append((name, turn + 1))
 
     try:
         async with asyncio.TaskGroup() as group:
