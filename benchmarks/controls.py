@@ -13,7 +13,7 @@ from bot.core.channel import Button
 from tests.harness import EDIT, call, say, spawn, together
 
 SAMPLES = 5
-OPTIONS = {"target": "1", "message": "Hurry", "task": "Hold on"}
+OPTIONS = {"job": "nightly", "query": "result", "target": "1", "message": "Hurry", "task": "Hold on"}
 # The pause before each result. Four in a row fit into a window, so any wait is the card's doing.
 BURSTS = [seconds for quiet in (6, 7.3, 8.6, 9.9) for seconds in (quiet, 0, 0, 0)]
 ENDING_WORK = ("subagents kill", "stop", "new", "reset")
