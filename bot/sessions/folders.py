@@ -17,6 +17,7 @@ from bot.core.media import LARGEST_UPLOAD
 from bot.sessions.reach import discreet, reach_of, real
 from storage.tables import Origin, Session
 
+DRAFT_PREFIX = ".threadwright-draft-"  # a crash in the middle of a write leaves such a file
 # With O_PATH, which only Linux has, a folder on the way need not be readable.
 _PASSING = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -50,7 +51,7 @@ def opened(path: Path, flags: int = os.O_RDONLY) -> BinaryIO:
 @contextmanager
 def _drafted(parent: int, data: bytes, mode: int | None) -> Iterator[str]:
     """The name of a temporary file in that folder, with all of the data on disk."""
-    name = f".{uuid4().hex}"
+    name = f"{DRAFT_PREFIX}{uuid4().hex}"
     with ExitStack() as cleanup:
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
         cleanup.callback(_discard, name, parent)

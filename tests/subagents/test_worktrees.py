@@ -7,6 +7,7 @@ import pytest
 
 from bot.host import sandbox
 from bot.runtime import erasing
+from bot.sessions.folders import DRAFT_PREFIX
 from bot.subagents.worktrees import git as bots_git
 from storage import tasks
 from tests.harness import call, fail, say, spawn, together
@@ -252,3 +253,13 @@ async def test_a_script_gets_the_diff_of_the_folder_that_it_runs_in(scene, tmp_p
     report = await script("Delegate", "--cwd", folder)
     git(folder, "apply", report["payloads"][-1]["mediaUrl"])
     assert (folder / "new.txt").read_text() == "new"
+
+
+async def test_what_a_crash_leaves_of_a_write_is_not_in_the_diff(scene, app):
+    await scene.bot.start()
+    litter = [write(f"{folder}{DRAFT_PREFIX}1", "half") for folder in ("", "src/")]
+    await delegate(scene, together(*litter, write("notes.txt", "two\n")), say("Changed."))
+
+    (diff,) = attached(scene)
+    assert b"+two" in diff.data
+    assert b"half" not in diff.data

@@ -19,6 +19,7 @@ from bot.core.markdown import shorten
 from bot.host import processes, sandbox
 from bot.sessions import folders
 from bot.sessions.choices import agent_of, is_sandboxed
+from bot.sessions.folders import DRAFT_PREFIX
 from bot.sessions.reach import GIT, Reach, owners_notes, reach_of_place
 from bot.sessions.worktree_paths import Worktree
 from storage.store import Store
@@ -64,7 +65,7 @@ class Git:
             os.link("index", index.name, src_dir_fd=here, dst_dir_fd=here, follow_symlinks=False)
         try:
             await scratch.text("read-tree", "--reset", "HEAD")
-            await scratch.text("add", "--all")
+            await scratch.text("add", "--all", "--", ":/", f":(top,glob,exclude)**/{DRAFT_PREFIX}*")
             return await scratch.text("write-tree")
         finally:
             index.unlink(missing_ok=True)
