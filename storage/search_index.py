@@ -1,5 +1,6 @@
 """Each database's own full-text index over `passages`: FTS5, or a tsvector with GIN."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,18 +16,20 @@ class Wanted(NamedTuple):
     marks: Sequence[str]  # and, if there are any, one of these words
 
 
-class Index:
+class Index(ABC):
     def __init__(self, tx: Transaction) -> None:
         self._execute = tx.link.driver.execute
 
+    @abstractmethod
     def add(self, passage_id: int, words: str) -> None:
         """After the row is inserted."""
 
+    @abstractmethod
     def remove(self, transcript_id: str, stop: int) -> None:
         """Before the rows are deleted."""
 
-    def newest(self, wanted: Wanted, most: int) -> list[int]:
-        raise NotImplementedError
+    @abstractmethod
+    def newest(self, wanted: Wanted, most: int) -> list[int]: ...
 
 
 class _Fts5(Index):
@@ -58,6 +61,12 @@ class _Gin(Index):
         "WHERE {} ORDER BY id DESC LIMIT %s",
         "SELECT id FROM passages WHERE {} ORDER BY id + 0 DESC LIMIT %s",
     )
+
+    def add(self, passage_id: int, words: str) -> None:
+        """Inserting the row has done it."""
+
+    def remove(self, transcript_id: str, stop: int) -> None:
+        """Deleting the rows will do it."""
 
     def newest(self, wanted: Wanted, most: int) -> list[int]:
         parts = [f"'{word}'" for word in {word for phrase in wanted.phrases for word in phrase}]
