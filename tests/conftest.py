@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.harness.fixtures", "tests.harness.command_line"]
+pytest_plugins = ["tests.harness.fixtures", "tests.harness.command_line", "tests.harness.shaking"]

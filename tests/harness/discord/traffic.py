@@ -181,7 +181,7 @@ class Traffic:
         """Make an aiohttp handler of `handler(state, call)`, which returns a JSON body or None."""
 
         async def handle(request):
-            call = await _read_call(request)
+            call = await read_call(request)
             self.calls.append(call)
             fault = self.faults.striking(call)
             self._state.changes.notify()
@@ -234,7 +234,7 @@ class Traffic:
         return self._buckets[key]
 
 
-async def _read_call(request):
+async def read_call(request):
     body, files = {}, []
     if request.content_type == "multipart/form-data":
         async for part in await request.multipart():
