@@ -1,6 +1,7 @@
 """What was said while the bot was away."""
 
 import asyncio
+import gc
 import time
 
 import pytest
@@ -346,3 +347,24 @@ async def test_a_message_that_the_store_refused_is_answered_once_it_is_mended(sc
     await scene.drain()
 
     assert len(scene.discord.posts()) == 1
+
+
+async def test_a_request_whose_caller_has_gone_runs_to_its_end_and_fails_unheard(caplog):
+    begun, go_on, ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    async def request():
+        begun.set()
+        await go_on.wait()
+        ended.set()
+        raise OSError("The connection was closed")
+
+    caller = asyncio.create_task(reading.uncut(request()))
+    await begun.wait()
+    caller.cancel()
+    await asyncio.wait([caller])
+    go_on.set()
+    await ended.wait()
+    del caller
+    gc.collect()
+
+    assert "The connection was closed" not in caplog.text

@@ -10,7 +10,7 @@ import discord
 
 from bot.channels.discord import refusals, uploads
 from bot.channels.discord.buttons import view_of
-from bot.channels.discord.reading import NETWORK_FAULTS
+from bot.channels.discord.reading import NETWORK_FAULTS, uncut
 from bot.channels.discord.reception import Reception
 from bot.channels.discord.refusals import Code
 from bot.core.channel import Doubt, FileRefused, Message, Undeliverable
@@ -106,8 +106,7 @@ class Poster:
             return None
         for user_id in user_ids:
             with suppress(discord.HTTPException, *NETWORK_FAULTS):
-                # Cancelling a request that waits out a global rate limit would hang all later ones.
-                member = await asyncio.shield(channel.guild.fetch_member(int(user_id)))
+                member = await uncut(channel.guild.fetch_member(int(user_id)))
                 if channel.permissions_for(member).view_channel:
                     return user_id
         return None

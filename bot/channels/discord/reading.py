@@ -25,6 +25,17 @@ def places_in(guild: discord.Guild) -> list[Place]:
     return [place for place in (*guild.channels, *guild.threads) if isinstance(place, Place)]
 
 
+async def uncut(request: Awaitable[T]) -> T:
+    """Lets the request run on if its caller is cancelled, and then ignores how it ends.
+
+    Cancelled while it waits out a global rate limit, discord.py would block all later calls.
+    """
+    running = asyncio.ensure_future(request)
+    running.add_done_callback(lambda _: running.cancelled() or running.exception())
+    await asyncio.wait([running])
+    return running.result()
+
+
 class Reader:
     def __init__(self) -> None:
         self._next_turn = 0.0
@@ -35,8 +46,7 @@ class Reader:
         pause = FIRST_PAUSE
         while True:
             try:
-                # Cancelled while it waits out a global rate limit, discord.py would block all later calls.
-                return await asyncio.shield(request())
+                return await uncut(request())
             except (discord.NotFound, discord.Forbidden):
                 raise
             except NETWORK_FAULTS as error:

@@ -5,7 +5,7 @@ import asyncio
 import discord
 
 from bot.channels.discord import access
-from bot.channels.discord.reading import NETWORK_FAULTS
+from bot.channels.discord.reading import NETWORK_FAULTS, uncut
 from bot.core.errors import UserError
 from bot.core.routes import Route
 from bot.runtime.services import Services
@@ -19,8 +19,7 @@ async def still_hears(
     if route.guild:
         await logged_in.wait()
         try:
-            # Cancelled while it waits out a global rate limit, discord.py would block all later calls.
-            member = await asyncio.shield(client.http.get_member(route.guild, user_id))
+            member = await uncut(client.http.get_member(route.guild, user_id))
         except (discord.NotFound, discord.Forbidden):
             return False
         except NETWORK_FAULTS as error:
