@@ -168,7 +168,7 @@ async def test_an_answer_that_was_deferred_unfurls_no_link(scene, monkeypatch):
 
 async def test_a_bad_token_names_its_account(scene):
     await scene.bot.start(on_discord(accounts={"desk": {"token": "a-wrong-token"}}))
-    await scene.drain()
+    await scene.eventually(scene.bot.gave_up.is_set)
     with pytest.raises(ConfigError, match=r'account "desk".* channels.discord.accounts.desk.token'):
         await scene.bot.stop()
 

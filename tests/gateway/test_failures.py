@@ -17,6 +17,10 @@ async def last_words(world):
     return world.bot.log.splitlines()[-1]
 
 
+def complaints(log):
+    return [line for line in log.splitlines() if " INFO " not in line]
+
+
 async def test_a_revoked_token_a_bad_token_and_a_missing_intent_each_end_the_process_and_lose_nothing(world):
     discord, bot = world.discord, world.bot
     world.model.script("Plan", spawn("Look"), say("Started"))
@@ -33,7 +37,7 @@ async def test_a_revoked_token_a_bad_token_and_a_missing_intent_each_end_the_pro
     earlier = bot.log
     await bot.launch()
     assert "DISCORD_BOT_TOKEN" in await last_words(world)
-    assert len(bot.log.removeprefix(earlier).splitlines()) == 1
+    assert len(complaints(bot.log.removeprefix(earlier))) == 1
 
     earlier, discord.message_content_intent = bot.log, False
     await bot.launch({"channels": {"discord": {"token": discord.token}}})
@@ -41,7 +45,7 @@ async def test_a_revoked_token_a_bad_token_and_a_missing_intent_each_end_the_pro
         f"Message Content intent; switch it on at https://discord.com/developers/applications/{discord.bot.id}"
         in await last_words(world)
     )
-    assert len(bot.log.removeprefix(earlier).splitlines()) == 1
+    assert len(complaints(bot.log.removeprefix(earlier))) == 1
     assert discord.gateway.connects == 2
 
     discord.message_content_intent = True

@@ -42,6 +42,7 @@ async def delegate(scene, task, by=None, **options):
 async def test_a_raised_lane_starts_queued_work_and_running_work_goes_on(scene, edit):
     await scene.bot.start(subagent_defaults(maxConcurrent=1))
     gates = [await delegate(scene, "Dig"), await delegate(scene, "Sow")]
+    await scene.model.wait_for("Dig")
     assert await statuses(scene) == ["running", "queued"]
     await edit(subagent_defaults(maxConcurrent=2))
     await scene.model.wait_for("Sow")
@@ -90,6 +91,7 @@ async def test_roles_count_as_last_seen_and_doubt_stops_the_work(scene, edit, ke
     sailor = scene.discord.add_user("sailor", roles=[roles["crew"]])
     await scene.bot.start(heard(scene, roles=list(ids.values())))
     await delegate(scene, "Row", by=sailor)
+    await scene.model.wait_for("Row")
     if restarted:
         await scene.bot.stop()
         await scene.bot.start()

@@ -12,13 +12,12 @@ from tests.harness import SEND, open_world, say, spawn, together
 CITIES = ("Oslo", "Lima", "Pune", "Kobe")
 
 
-def script_survey(model, name, **delivery):
-    model.script(
-        f"Survey {name}", together(*(spawn(f"Visit {city} {name}") for city in CITIES)), say(f"Begun {name}")
-    )
+def script_survey(model, name, begun, **delivery):
+    visits = together(*(spawn(f"Visit {city} {name}") for city in CITIES))
+    model.script(f"Survey {name}", visits, say(begun))
     for city in CITIES:
         model.script(f"Visit {city} {name}", say(f"Seen {city} {name}", **delivery))
-    return [f"Begun {name}", *(f"Relayed: Seen {city} {name}" for city in CITIES)]
+    return [f"Relayed: Seen {city} {name}" for city in CITIES]
 
 
 async def assert_posted_once(world, expected):
@@ -31,7 +30,7 @@ async def assert_posted_once(world, expected):
 
 
 async def test_four_children_survive_a_sigterm_and_then_a_sigkill(world):
-    expected = script_survey(world.model, "A", gate=(gate := asyncio.Event()))
+    expected = ["Begun A", *script_survey(world.model, "A", "Begun A", gate=(gate := asyncio.Event()))]
     await world.bot.start()
     world.discord.mention("Survey A")
     await world.discord.wait_for_post("Begun A")
@@ -66,7 +65,8 @@ async def test_kills_at_random_moments_lose_and_double_nothing(world):
     world.discord.nonce_window = 0
     await world.bot.start()
     for name in "ABC":  # a fourth crash in a row may rightly end a run for good
-        expected += script_survey(world.model, name, chunks=3, seconds=0.03)
+        # The agent says nothing meanwhile, since quick results would take the place of that reply.
+        expected += script_survey(world.model, name, "NO_REPLY", chunks=3, seconds=0.03)
         world.discord.mention(f"Survey {name}", world.discord.add_text_channel(name))
         await world.model.wait_for(f"Survey {name}")
         await asyncio.sleep(moments.uniform(0, 0.12))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 
 import pytest
 
@@ -23,6 +24,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would every process that a test sends it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("postgres"):
         os.environ[postgres.CHOSEN] = "1"
 

@@ -24,6 +24,7 @@ class InProcessBot:
         self.config = config | storage_settings(state_dir)
         self.tools = dict(TOOLS)
         self.services = self.worker = None
+        self.gave_up = asyncio.Event()  # where a process of its own would exit
         self._discord = discord
         self._skipped_seconds = 0.0
         self._stack = AsyncExitStack()
@@ -33,7 +34,7 @@ class InProcessBot:
         config, gateway = config_from(self.config, state_dir=self.state_dir), self._discord.gateway
         earlier = set(gateway.sessions)
         self.services = await self._stack.enter_async_context(
-            open_gateway(config, on_fatal=lambda: None, clock=self.now, tools=self.tools)
+            open_gateway(config, on_fatal=self.gave_up.set, clock=self.now, tools=self.tools)
         )
         if self.store.url:
             worker = open_worker(config, 100, clock=self.now, tools=self.tools)

@@ -1,4 +1,4 @@
-"""`pytest --shake SEED` holds things up at random, which exposes tests and code that rely on a lucky order."""
+"""`pytest --shake SEED` holds things up at random, to expose tests and code that rely on a lucky order."""
 
 import asyncio
 import random

@@ -198,12 +198,13 @@ async def test_a_run_is_told_of_unfinished_children_and_history_only_grows(scene
     await scene.bot.start()
     scene.discord.mention("Plan the trip")
     await scene.discord.wait_for_post("Started.")
+    await scene.model.wait_for("Find flights")
     scene.discord.mention("Any news?")
     await scene.discord.wait_for_post("Not yet.")
     finish.set()
     await scene.bot.settle()
 
-    (task,), asked, last = await scene.bot.tasks(), *scene.model.requests[-2:]
+    (task,), asked, last = await scene.bot.tasks(), *scene.model.requests_for("Any news?")
     assert (
         f'[Active Subagents]\n<data>\n{{"sessionKey":"{task.child_key}","runId":"{task.id}",'
         '"status":"running","label":"air","task":"Find flights","taskName":"fly"}\n</data>'
