@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from bot.host.environment import clean_environment
-from bot.host.killing import kill_all, reap_orphans
+from bot.host.killing import kill_all, new_mark, reap_orphans
 from bot.host.output import Output
 
 MOST_PRINTED_BYTES = 64 * 1024**2
@@ -24,19 +24,22 @@ CHECK_SECONDS = 0.1
 _LAST_WORDS_SECONDS = 0.5
 
 # This shell leads the group, and its stdin is a socket to the bot: the lifeline. However the bot ends, the
-# lifeline closes, and the watchdog kills the session's other groups (`timeout` makes one), and then its own.
-# The program's exit code comes back over the lifeline.
+# lifeline closes, and the watchdog kills the session's other groups (`timeout` makes one), all that bears the
+# program's mark, and then its own group. The program's exit code comes back over the lifeline.
 # Being the parent also suits bubblewrap, which would otherwise die with the thread that started it.
 _LEADER = """
-exec 3<&0 <"$1"; shift
+exec 3<&0 <"$1"; mark=$2; shift 2
 trap '' HUP INT TERM
 (
   read _ <&3; kill -TERM 0
   for pid in $(command -p pgrep -s $$); do [ $pid = $$ ] || kill -KILL -$pid; done
+  for look in 1 2 3; do
+    for stat in $(cd /proc && command -p grep -l " $mark " [0-9]*/stat); do kill -KILL ${stat%/*}; done
+  done
   kill -KILL 0
 ) >/dev/null 2>&1 &
 trap : HUP INT TERM
-(exec "$@" 3<&-)
+(ulimit -S -m $((mark / 1024)) 2>/dev/null; exec "$@" 3<&-)
 echo $? >&3
 """
 
@@ -71,6 +74,7 @@ class Process:
         takes_input: bool = False,
     ) -> None:
         self._limits = limits
+        self._mark = new_mark()
         self._lifeline, far_end = socket.socketpair()
         self.stdin: IO[bytes] | None
         self.stdin, far_stdin = _pipe() if takes_input else (None, None)
@@ -81,7 +85,7 @@ class Process:
                 passed = [far_stdin.fileno()] if far_stdin else []
                 stdin = f"/dev/fd/{passed[0]}" if passed else os.devnull
                 return subprocess.Popen(
-                    ["/bin/sh", "-c", _LEADER, "sh", stdin, *argv],
+                    ["/bin/sh", "-c", _LEADER, "sh", stdin, str(self._mark), *argv],
                     stdin=far_end.fileno(),
                     stdout=far_stdout or subprocess.PIPE,
                     stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
@@ -137,9 +141,9 @@ class Process:
                         streams.register(stream, selectors.EVENT_READ, sink)
                 ending = self._follow(streams)
             finally:
-                kill_all(leader.pid)
+                groups = kill_all(leader.pid, self._mark)
             _drain(streams)
-        reap_orphans(leader.pid)
+        reap_orphans(groups)
         return ending
 
     def _follow(self, streams: selectors.BaseSelector) -> Ending:

@@ -5,13 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from bot.host import processes, sandbox
+from bot.host import killing, processes, sandbox
 from bot.host.output import Output
 from bot.sessions.reach import Reach
 from tests.harness import eventually
 from tests.harness.commands import LINGER, lingers, needs_sandbox
 
 only_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+# Forks twice, has a session of its own and no variables, and does not end when it is asked to.
+DAEMON = f"""(trap '' TERM; setsid env -i sh -c '"$@" &' sh {LINGER}) >/dev/null 2>&1"""
+UNTIL_BEGUN = "until [ -e began ]; do sleep 0.01; done"
 
 
 def shell(script, folder, *, seconds=20, **options):
@@ -55,7 +59,7 @@ async def test_stdout_can_go_to_a_file(tmp_path):
 
 @pytest.mark.parametrize("prefix", ["", pytest.param("timeout 60", marks=only_linux)])
 async def test_what_a_program_leaves_running_ends_with_it(tmp_path, prefix):
-    done = await shell(f"{prefix} {LINGER} & until [ -e began ]; do sleep 0.01; done", tmp_path)
+    done = await shell(f"{prefix} {LINGER} & {UNTIL_BEGUN}", tmp_path)
     assert done.ending == 0
     await eventually(lambda: not lingers(tmp_path))
 
@@ -72,9 +76,40 @@ async def test_a_kill_reaches_a_child_with_a_session_of_its_own(tmp_path, in_san
     await eventually(lambda: not lingers(tmp_path))
 
 
-@pytest.mark.parametrize("in_sandbox", [False, pytest.param(True, marks=needs_sandbox)])
-async def test_programs_die_with_a_bot_that_is_killed(tmp_path, in_sandbox):
-    script = f"trap '' TERM; kill 0; {LINGER} & wait"
+@only_linux
+async def test_a_daemon_ends_with_its_own_program_and_with_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(killing, "GRACE_SECONDS", 0)
+    (other := tmp_path / "other").mkdir()
+    running = asyncio.create_task(shell(f"{DAEMON}; sleep 60", other))
+    await eventually((other / "began").exists)
+
+    assert (await shell(f"{DAEMON}; {UNTIL_BEGUN}", tmp_path)).ending == 0
+    await eventually(lambda: not lingers(tmp_path))
+    assert lingers(other)
+
+    running.cancel()
+    await asyncio.wait([running])
+    await eventually(lambda: not lingers(other))
+
+
+@only_linux
+async def test_a_daemon_may_tidy_up_before_it_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(killing, "GRACE_SECONDS", 20)
+    daemon = """perl -e '$SIG{TERM} = sub { unlink "began"; exit }; open B, ">began"; sleep 1 for 1..60'"""
+    assert (await shell(f"(setsid {daemon} &); {UNTIL_BEGUN}", tmp_path)).ending == 0
+    assert not (tmp_path / "began").exists()
+
+
+@pytest.mark.parametrize(
+    ("left", "in_sandbox"),
+    [
+        pytest.param(LINGER, False, id="child"),
+        pytest.param(LINGER, True, id="sandbox", marks=needs_sandbox),
+        pytest.param(DAEMON, False, id="daemon", marks=only_linux),
+    ],
+)
+async def test_programs_die_with_a_bot_that_is_killed(tmp_path, left, in_sandbox):
+    script = f"trap '' TERM; kill 0; {left} & sleep 60"
     argv = sandboxed(script, tmp_path) if in_sandbox else ["sh", "-c", script]
     code = (
         "import asyncio, sys; from bot.host.processes import run;"
@@ -91,10 +126,10 @@ async def test_programs_die_with_a_bot_that_is_killed(tmp_path, in_sandbox):
 @only_linux
 @pytest.mark.skipif(not shutil.which("pgrep"), reason="needs pgrep")
 async def test_nothing_is_left_of_a_program_that_the_bot_was_ending_when_it_was_killed(tmp_path):
-    script = f"timeout 60 {LINGER} & until [ -e began ]; do sleep 0.01; done"
+    script = f"timeout 60 {LINGER} & {UNTIL_BEGUN}"
     code = (
         "import asyncio, os, sys; from bot.host import killing, processes;"
-        "killing._offspring = lambda _: os.kill(os.getpid(), 9);"
+        "killing._offspring = lambda *_: os.kill(os.getpid(), 9);"
         "asyncio.run(processes.run(['sh', '-c', sys.argv[2]], cwd=sys.argv[1], seconds=60))"
     )
     bot = await asyncio.create_subprocess_exec(sys.executable, "-c", code, tmp_path, script)
