@@ -1,6 +1,7 @@
 """Deadlines are stored as times of day, so a clock that is set back would put each of them off."""
 
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from loguru import logger
@@ -11,6 +12,7 @@ from storage.topics import Topic
 from storage.transaction import Transaction, table_of
 
 SMALLEST_JUMP = 30
+_LONGEST_READING = 1
 
 _SHIFTS = tuple(
     table.update()
@@ -23,13 +25,22 @@ _SHIFTS = tuple(
 class ClockWatch:
     """Looks before each transaction, so every deadline that it finds was set by the clock as it was."""
 
-    def __init__(self, owner: str, now: float) -> None:
+    def __init__(self, owner: str, clock: Callable[[], float]) -> None:
         self._owner = owner
-        self._offset = self._seen = now - time.monotonic()
+        self._clock = clock
+        self.read()
+        self._offset = self._seen
+
+    def read(self) -> float:
+        """The next transaction's time. A freeze between reading the two clocks would pass for a jump."""
+        while True:
+            before, now, after = time.monotonic(), self._clock(), time.monotonic()
+            if after - before < _LONGEST_READING:
+                self._seen = now - after
+                return now
 
     def look(self, tx: Transaction) -> None:
         """A jump forwards counts as time that has passed, since that is what it is after a sleep."""
-        self._seen = tx.now - time.monotonic()
         if abs(jump := self._seen - self._offset) >= SMALLEST_JUMP:
             tx.wake(Topic.DEADLINES)
             for shift in _SHIFTS if jump < 0 else ():

@@ -48,9 +48,8 @@ class Writer(threading.Thread):
         self.followers: dict[Topic, Follower] = {}
         self.superseded = asyncio.Event()
         self.condition = Condition()
-        self._clock_watch = ClockWatch(owner, clock())
+        self._clock_watch = ClockWatch(owner, clock)
         self._link = link
-        self._clock = clock
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
         self._next_poll = 0.0
@@ -99,7 +98,8 @@ class Writer(threading.Thread):
                 if in_doubt is None or not link.has_landed():
                     in_doubt = None
                     link.begin_writing()
-                    in_doubt = self._run_group(tx := Transaction(link, self._clock()), group, woken)
+                    tx = Transaction(link, self._clock_watch.read())
+                    in_doubt = self._run_group(tx, group, woken)
                     tx.commit()
                 self.condition.note_commit()
                 self._clock_watch.note_commit()

@@ -5,10 +5,11 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from storage import deadlines, facts
+from storage import clock_jumps, deadlines, facts
 from storage.errors import StoreError
 from storage.location import FILE_NAME
 from storage.store import Store
@@ -129,12 +130,32 @@ async def test_a_group_waits_through_a_full_disk_and_then_takes_effect_once(stor
     assert await known(store, "big") == ["big"]
 
 
+def add_run(tx, due_at):
+    run = {"id": "r", "session_key": "s", "root_key": "s", "lane": "chat", "turn": 1, "active_at": tx.now}
+    tx.insert(Run, run | {"tree_id": "t", "asker": "a", "route": "r", "owner": "tests", "due_at": due_at})
+
+
+async def test_a_freeze_between_reading_the_two_clocks_moves_no_deadline(tmp_path, monkeypatch):
+    passed, freezes = 0, []
+
+    def clock():
+        nonlocal passed
+        now = 1_000_000 + passed
+        passed += freezes.pop() if freezes else 0
+        return now
+
+    monkeypatch.setattr(clock_jumps, "time", SimpleNamespace(monotonic=lambda: passed))
+    async with Store(store_in(tmp_path), "tests", clock) as store:
+        await store.write(add_run, 1_000_600)
+        freezes.append(300)
+        assert 1_000_600 in await store.write(deadlines.of_owner, "tests")
+        assert passed == 300
+
+
 async def test_a_clock_that_goes_back_leaves_deadlines_as_far_off_as_they_were(tmp_path):
     now, began = 1_000_000, time.monotonic()
-    run = {"id": "r", "session_key": "s", "root_key": "s", "lane": "chat", "turn": 1, "active_at": now}
-    run |= {"tree_id": "t", "asker": "a", "route": "r", "owner": "tests", "due_at": now + 600}
     async with Store(store_in(tmp_path), "tests", lambda: now + time.monotonic() - began) as store:
-        await store.write(lambda tx: tx.insert(Run, run))
+        await store.write(add_run, now + 600)
         now -= 86_400
         for _ in range(2):
             assert pytest.approx(now + 600, abs=10) in await store.write(deadlines.of_owner, "tests")
