@@ -26,7 +26,11 @@ class Compiled:
     _make_row: Callable[[Sequence[Any]], Any]
 
     def parameters(self, values: Mapping[str, object]) -> dict[str, object]:
+        """PostgreSQL's text cannot hold NUL. It is replaced for SQLite too, so that a store moves whole."""
         parameters = {**self._defaults, **values}
+        for name, value in values.items():
+            if isinstance(value, str) and "\0" in value:
+                parameters[name] = value.replace("\0", "\N{REPLACEMENT CHARACTER}")
         for name, convert in self._to_driver:
             parameters[name] = convert(parameters[name])
         return parameters

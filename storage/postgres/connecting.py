@@ -5,7 +5,6 @@ from typing import Any
 import psycopg
 from psycopg.adapt import Buffer, Loader
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.types.string import StrDumperUnknown
 
 from storage.errors import StoreError
 
@@ -37,16 +36,8 @@ def conninfo(url: str) -> str:
 def connect(url: str) -> psycopg.Connection[Any]:
     connection = psycopg.connect(conninfo(url), autocommit=True)
     connection.execute(_TRUST_INDEXES)
-    connection.adapters.register_dumper(str, _TextWithoutNul)
     connection.adapters.register_loader("numeric", _WholeNumber)
     return connection
-
-
-class _TextWithoutNul(StrDumperUnknown):
-    """PostgreSQL's text cannot hold that one character."""
-
-    def dump(self, obj: str) -> Buffer | None:
-        return super().dump(obj.replace("\0", "\N{REPLACEMENT CHARACTER}"))
 
 
 class _WholeNumber(Loader):

@@ -130,6 +130,11 @@ async def test_a_group_waits_through_a_full_disk_and_then_takes_effect_once(stor
     assert await known(store, "big") == ["big"]
 
 
+async def test_either_database_stores_nul_as_the_replacement_character(store):
+    await store.write(facts.remember, "a\0", "b\0c")
+    assert await store.read(facts.recall, "a\0") == "b\ufffdc"
+
+
 def add_run(tx, due_at):
     run = {"id": "r", "session_key": "s", "root_key": "s", "lane": "chat", "turn": 1, "active_at": tx.now}
     tx.insert(Run, run | {"tree_id": "t", "asker": "a", "route": "r", "owner": "tests", "due_at": due_at})
