@@ -8,6 +8,7 @@ from storage.errors import StoreError
 from storage.location import FILE_NAME
 
 SCRUB_SECONDS = 30
+_LONGEST_OUTLINE = 1000  # bytes, of which each level takes at least two
 
 
 def copy(path: Path, target: Path) -> None:
@@ -21,16 +22,27 @@ def copy(path: Path, target: Path) -> None:
 
 
 def scrub(state_dir: Path) -> None:
-    """Deleted text lingers in the search index, in free pages and in the log until they are written anew."""
+    """Deleted text lingers in the search index, in the pages and in the log until they are written anew.
+
+    `secure_delete` is not enough: it misses the copies that rows leave behind when they move between pages.
+    """
     try:
         with closing(sqlite3.connect(state_dir / FILE_NAME, timeout=SCRUB_SECONDS)) as connection:
-            connection.executescript("INSERT INTO fulltext (fulltext) VALUES ('optimize'); VACUUM")
+            scrub_index(connection)
+            connection.execute("VACUUM")
             if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise sqlite3.OperationalError("another process is reading it")
     except sqlite3.Error as error:
         raise StoreError(
             f"It is deleted, but traces may stay in {FILE_NAME} until the next delete: {error}."
         ) from None
+
+
+def scrub_index(connection: sqlite3.Connection) -> None:
+    """Each `optimize` adds a level, and SQLite 3.40 takes over 2,000 for damage. `rebuild` is slower."""
+    (outline,) = connection.execute("SELECT length(block) FROM fulltext_data WHERE id = 10").fetchone()
+    command = "rebuild" if outline > _LONGEST_OUTLINE else "optimize"
+    connection.executescript(f"INSERT INTO fulltext (fulltext) VALUES ('{command}')")
 
 
 def flaw_in(path: Path) -> str | None:

@@ -19,7 +19,7 @@ from storage.database import connect, exclusively, is_alive, snapshot
 from storage.errors import StoreError
 from storage.location import FILE_NAME, Location
 from storage.schema import MIGRATIONS, revision_of, upgrade
-from storage.sqlite import locks
+from storage.sqlite import files, locks
 from storage.store import Store
 from tests.harness.postgres import store_in
 
@@ -143,3 +143,13 @@ def test_a_statement_is_compiled_once_however_many_connections_run_it(tmp_path):
         return compiled.cache_info().currsize
 
     assert look() == look()
+
+
+def test_the_search_index_stays_sound_however_often_it_is_scrubbed(tmp_path):
+    with closing(connect(Location(tmp_path))) as link, closing(sqlite3.connect(":memory:")) as copy:
+        link.driver.backup(copy)
+        for number in range(1, 2100):
+            copy.execute("INSERT INTO passages VALUES (?, 't', 0, 'word')", [number])
+            copy.execute("INSERT INTO fulltext (rowid, words) VALUES (?, 'word')", [number])
+            files.scrub_index(copy)
+        assert copy.execute("SELECT count(*) FROM fulltext('word')").fetchone() == (2099,)
