@@ -1,4 +1,4 @@
-"""Removes a conversation from the store. It is rare, so it may read whole tables."""
+"""Removes a conversation from the store. It is rare, so it may read whole tables where that is quick."""
 
 from collections.abc import Iterator, Sequence
 
@@ -47,8 +47,9 @@ _UNREAD = rows_of(Mail).where(_mail.c.read_at.is_(None))
 _SPEAKERS = tuple(
     select(table.c.id, table.c.route).where(its) for table, its in (*_WORK, (_tasks, _ITS_TASKS))
 )
-_POSTS = select(_outbox.c.id, _outbox.c.source, _outbox.c.place, _outbox.c.settled_at).where(
-    _outbox.c.content != "", _outbox.c.content != _BLANK
+_NUMBERED_SOURCES = select(_outbox.c.source).where(_outbox.c.source.contains(":")).distinct()
+_POSTS = select(_outbox.c.id, _outbox.c.place, _outbox.c.settled_at).where(
+    _outbox.c.source == bindparam("source"), _outbox.c.content != "", _outbox.c.content != _BLANK
 )
 _ERASE: tuple[Statement, ...] = (
     # The keys of mail stay, so that Discord cannot bring a message a second time.
@@ -93,11 +94,12 @@ def speakers(tx: Transaction, root_key: str) -> Iterator[tuple[str, str]]:
 
 def blank_posts(tx: Transaction, sources: set[str], places: set[str]) -> None:
     """Those of `sources`, and the notices in `places`. The rows stay, since one may be on its way."""
-    for post in tx.tuples(_POSTS):
-        whose = {post.source, post.source.rpartition(":")[0]}  # a turn numbers its payloads
-        if whose & sources if post.source else post.place in places:
-            settled_at = post.settled_at or tx.now
-            tx.update(Post, post.id, content=_BLANK, speech=None, error=None, settled_at=settled_at)
+    payloads = [it for (it,) in tx.tuples(_NUMBERED_SOURCES) if it.rpartition(":")[0] in sources]  # of turns
+    posts = [post for source in (*sources, *payloads) for post in tx.tuples(_POSTS, source=source)]
+    notices = [post for post in tx.tuples(_POSTS, source="") if post.place in places]
+    for post in (*posts, *notices):
+        settled_at = post.settled_at or tx.now
+        tx.update(Post, post.id, content=_BLANK, speech=None, error=None, settled_at=settled_at)
 
 
 def erase(tx: Transaction, root_key: str) -> None:

@@ -32,6 +32,9 @@ def declare(parser: ArgumentParser) -> None:
     compacting = actions.add("compact", compact, "summarise a conversation, to make it cheaper")
     deleting = actions.add("delete", delete, "erase a conversation, its sub-agents and their files, for good")
     deleting.add_argument("--stop", action="store_true", help="first stop whatever it is working on")
+    deleting.add_argument(
+        "--quick", action="store_true", help="do not rewrite the SQLite file, which then keeps traces"
+    )
     for action in (showing, compacting, deleting):
         action.add_argument("key", help="the session's key or id")
 
@@ -132,10 +135,11 @@ def delete(arguments: Namespace) -> None:
     from bot.runtime.erasing import erase
 
     session = _meant(arguments)
-    erased = erase(config_of(arguments), session.key, stop=arguments.stop)
+    erased = erase(config_of(arguments), session.key, stop=arguments.stop, quick=arguments.quick)
     report = {"ok": True, "key": session.key, "deleted": erased._asdict()}
     what = f"{counted(erased.sessions, 'session')} and {counted(erased.files, 'file')}"
-    print_outcome(arguments.json, report, f"Erased {what}. Backups, and what is posted on Discord, remain.")
+    left = "Traces in the store's files, backups" if arguments.quick else "Backups"
+    print_outcome(arguments.json, report, f"Erased {what}. {left}, and what is posted on Discord, remain.")
 
 
 def _meant(arguments: Namespace) -> "Session":

@@ -33,7 +33,8 @@ class Erased(NamedTuple):
     files: int
 
 
-def erase(config: Config, key: str, *, stop: bool) -> Erased:
+def erase(config: Config, key: str, *, stop: bool, quick: bool = False) -> Erased:
+    """`quick` leaves traces in a SQLite file, which only writing all of it anew removes."""
     if stop:
         with database.exclusively(config.store) as tx:
             if was_at_work := _is_at_work(tx, _family(tx, key)):
@@ -56,9 +57,11 @@ def erase(config: Config, key: str, *, stop: bool) -> Erased:
         erasure.blank_posts(tx, set(speakers), {decode_route(it).place for it in speakers.values()})
         mail.remove(tx, unread)
         erasure.erase(tx, key)
-    if not config.store.url:
-        scrub(config.state_dir)
-    _remove(copies)  # the gateway may have been writing one
+    try:
+        if not (quick or config.store.url):
+            scrub(config.state_dir)
+    finally:
+        _remove(copies)  # the gateway may have been writing one
     return Erased(len(family), files)
 
 

@@ -129,6 +129,25 @@ async def test_the_text_is_gone_from_the_stores_log_while_the_gateway_runs(world
     assert not files_saying(world, "ZEBRA")
 
 
+@pytest.mark.only_sqlite
+async def test_a_quick_delete_leaves_traces_until_the_next_full_one(scene, admin):
+    await scene.bot.start()
+    await talk(scene, "A zebra", other := scene.discord.add_text_channel("other"))
+    await talk(scene, "Hello")
+    await scene.bot.stop()
+    assert (await admin("sessions", "search", "zebra", "--json"))["count"] == 1
+
+    assert (
+        "Traces"
+        in (await admin("sessions", "delete", f"agent:main:discord:channel:{other.id}", "--quick"))[1]
+    )
+    assert (await admin("sessions", "search", "zebra", "--json"))["count"] == 0
+    assert files_saying(scene, "zebra") == [scene.bot.store.file]
+
+    await admin("sessions", "delete", key_of(scene))
+    assert not files_saying(scene, "zebra")
+
+
 @pytest.mark.parametrize("busy", ["a reply", "a sub-agent"])
 async def test_a_conversation_at_work_is_deleted_only_when_told_to_stop(scene, admin, monkeypatch, busy):
     monkeypatch.setattr(erasing, "SETTLE_SECONDS", 0)
