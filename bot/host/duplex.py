@@ -46,6 +46,8 @@ async def talking_to(
         # The loop must own the end that it watches: the process closes its own whenever it ends.
         to_program = stack.enter_context(os.fdopen(os.dup(process.stdin.fileno()), "wb", buffering=0))
         process.end_input()
+        # A transport lets go a turn after it is closed, and libuv aborts if its pipe is gone before then.
+        stack.push_async_callback(asyncio.sleep, 0)
         reading, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), output)
         stack.callback(reading.close)
         writing, flow = await loop.connect_write_pipe(
