@@ -16,6 +16,7 @@ from bot.core.questions import Question
 from bot.models.images import Image
 from bot.models.interface import Answer
 from bot.runtime.acp import permissions, records
+from bot.runtime.acp.calls import OpenCalls
 from bot.runtime.acp.link import Declined, Link
 from bot.runtime.acp.pool import Pool
 from bot.runtime.events import TextArrived, TextEnded, ToolsInUse
@@ -39,7 +40,7 @@ class Exchange:
         self._model = models_of(services.config, journal.session)[0]
         self._news: asyncio.Queue[object] = asyncio.Queue()
         self._words = ""
-        self._calls: dict[str, schema.ToolCallUpdate] = {}  # those that have not ended
+        self._calls = OpenCalls()
         self._usd: float | None = None
         self._refusals: dict[str, None] = {}  # those that no person made, which the agent cannot explain
         self._questions = asyncio.Semaphore(MOST_OPEN_QUESTIONS)
@@ -79,7 +80,7 @@ class Exchange:
         await self._news.join()  # its words come first, and its request may add to a call that it announced
         with suppress(Fenced):
             async with self._questions:
-                if await self._is_approved(self._merged(call)):
+                if await self._is_approved(self._calls.merged(call)):
                     return True
             self._is_steered |= await self._store.read(mailbox.is_steered, self._session, self._run)
             return None if self._is_steered else False
@@ -148,11 +149,8 @@ class Exchange:
             self._services.emit(TextArrived(self._run.id, piece))
 
     async def _follow_call(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> None:
-        call = self._calls[update.tool_call_id] = self._merged(update)
-        if call.status in ("completed", "failed"):
-            del self._calls[call.tool_call_id]
-        kinds = dict.fromkeys(it.kind or "other" for it in self._calls.values())
-        self._services.emit(ToolsInUse(self._run, list(kinds)))
+        call = self._calls.follow(update)
+        self._services.emit(ToolsInUse(self._run, self._calls.kinds))
         if isinstance(update, schema.ToolCallStart):
             config, words, self._words = self._services.config, self._words, ""
             title = orjson.dumps({"title": shorten(config.redact(update.title), 200)}).decode()
@@ -161,11 +159,3 @@ class Exchange:
             await self._store.write(
                 records.record_progress, config, self._run, self._session, words, used, self._model
             )
-
-    def _merged(
-        self, update: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
-    ) -> schema.ToolCallUpdate:
-        known = self._calls.get(update.tool_call_id) or schema.ToolCallUpdate(
-            tool_call_id=update.tool_call_id
-        )
-        return known.model_copy(update={name: value for name, value in update if value is not None})
