@@ -7,7 +7,7 @@ from typing import Any
 
 from bot.config.problems import KeyPath, Problems, dotted
 from bot.config.sources import Sources, stamp_of
-from bot.config.syntax import MAX_BYTES, read_value
+from bot.config.syntax import MAX_BYTES, MAX_SETTINGS, SETTINGS_LIMIT, read_settings, read_value
 from bot.core.errors import ConfigError
 
 INCLUDE = "$include"
@@ -29,7 +29,7 @@ class _Includer:
         self._sources = sources
         self._problems = problems
         self._files_read = 0
-        self._bytes_read = _size_of(file)
+        self._bytes_read = self._settings_read = 0
 
     def expand(self, value: Any, path: KeyPath, chain: tuple[Path, ...]) -> Any:
         if isinstance(value, list):
@@ -59,16 +59,22 @@ class _Includer:
             raise _refusal(chain, path, f"goes past the limit of {MAX_DEPTH} levels or {MAX_FILES} files")
         if not os.path.isfile(self._sources.note(file)):  # noqa: PTH113 (pathlib raises on a long name)
             raise _refusal(chain, path, f"there is no file {file}")
-        self._bytes_read += _size_of(file)
+        if self._files_read == 1:
+            self._weigh(chain[0], path, chain)
+        self._weigh(file, path, chain)
+        return self.expand(read_value(file, self._problems, path), path, (*chain, file))
+
+    def _weigh(self, file: Path, path: KeyPath, chain: tuple[Path, ...]) -> None:
+        if not (stamp := stamp_of(file)):  # a config that has not been saved yet
+            return
+        self._bytes_read += stamp.size
         if self._bytes_read > MAX_BYTES:
             raise _refusal(
                 chain, path, f"makes the config larger than the limit of {MAX_BYTES // 1024**2} MiB"
             )
-        return self.expand(read_value(file, self._problems, path), path, (*chain, file))
-
-
-def _size_of(file: Path) -> int:
-    return stamp.size if (stamp := stamp_of(file)) else 0
+        self._settings_read += len(read_settings(file))
+        if self._settings_read > MAX_SETTINGS:
+            raise _refusal(chain, path, f"makes the config larger than {SETTINGS_LIMIT}")
 
 
 def _refusal(chain: tuple[Path, ...], path: KeyPath, complaint: str) -> ConfigError:

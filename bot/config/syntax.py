@@ -11,16 +11,18 @@ from bot.core.encodings import is_misread, not_utf8
 from bot.core.errors import ConfigError
 
 MAX_BYTES = 1024 * 1024
+MAX_SETTINGS = 150_000  # characters for the parser, which takes seconds for each megabyte
 MAX_DEPTH = 20
 
-# An id that is used as a bare key, which JSON5 does not allow. Strings and comments are stepped over.
-_BARE_ID = re.compile(
+SETTINGS_LIMIT = f"the limit of {MAX_SETTINGS:,} characters, not counting comments and indentation"
+
+# Finds gaps, and ids that are used as bare keys, which JSON5 does not allow. The rest is stepped over.
+_PART = re.compile(
     r"""  "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'?
-        | //[^\n\u2028\u2029]*+ | /\*.*?(?:\*/|$)
+        | (?P<gap>(?:[ \t\n]++ | //[^\n\u2028\u2029]*+ | /\*.*?\*/)++) | /\*.*
         | (?<![\w$])(?P<id>[0-9]++)(?=\s*+:)""",
     re.VERBOSE | re.DOTALL,
 )
-_ONLY_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 
 
 def read_text(file: Path) -> str:
@@ -36,10 +38,22 @@ def read_text(file: Path) -> str:
     return text
 
 
+def read_settings(file: Path) -> str:
+    """The text without comments and indentation. All else stays on its line."""
+
+    def plain(part: re.Match[str]) -> str:
+        if part["gap"]:
+            return "\n" * part[0].count("\n") or " "
+        return f'"{part[0]}"' if part["id"] else part[0]
+
+    return _PART.sub(plain, read_text(file))
+
+
 def read_value(file: Path, problems: Problems, at: KeyPath = ()) -> Any:
     """Raises if nothing can be read. Duplicate keys only go to `problems`."""
-    text = _BARE_ID.sub(lambda found: f'"{found[0]}"' if found["id"] else found[0], read_text(file))
-    if _ONLY_COMMENTS.fullmatch(text):
+    if len(text := read_settings(file)) > MAX_SETTINGS:
+        raise ConfigError(f"{file} is larger than {SETTINGS_LIMIT}.")
+    if not text.strip():
         return {}
     try:
         return _without_duplicates(_parse(text, file), at, problems)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.config.problems import Problems
-from bot.config.syntax import MAX_BYTES, MAX_DEPTH, read_object
+from bot.config.syntax import MAX_BYTES, MAX_DEPTH, MAX_SETTINGS, read_object
 from bot.core.errors import ConfigError
 
 CLEAN = (
@@ -41,12 +41,15 @@ def test_an_empty_file_has_the_defaults(load, written):
         ("{\n  a: “x”\n}", "line 2: unexpected '“'"),
         ('{\n  a: "x,\n}', "line 2: the line ends too early"),
         ("{a: {", "the file ends too early"),
+        ("{} /* open", "the file ends too early"),
+        ("{a: 1/**/2}", "line 1: unexpected"),
         ("[]", "must hold one object"),
         ("{tools: {deny: ['a'], deny: []}}", "tools.deny: is a duplicate key"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         (CLEAN.encode("utf-16-le"), "save it as UTF-8"),
         ("{} // café".encode("cp1252"), "save it as UTF-8"),
         pytest.param("{}" + " " * MAX_BYTES, "limit of 1 MiB", id="large"),
+        pytest.param("1," * MAX_SETTINGS, "limit of 150,000 characters", id="dense"),
         pytest.param("{a:" * (MAX_DEPTH + 1) + "1" + "}" * (MAX_DEPTH + 1), "limit of 20 levels", id="deep"),
         pytest.param("[" * 100_000, "limit of 20 levels", id="bottomless"),
     ],
@@ -55,6 +58,19 @@ def test_unreadable_files_name_the_cause(load, written, complaint):
     with pytest.raises(ConfigError, match=r"config\.json5") as caught:
         load(written)
     assert complaint in str(caught.value)
+
+
+def test_comments_and_indentation_are_free_and_leave_lines_where_they_are(load):
+    with pytest.raises(ConfigError, match="line 4: unexpected"):
+        load(f"{{ // {'x' * MAX_SETTINGS}\n{' ' * MAX_SETTINGS}/* {'y' * MAX_SETTINGS}\n*/ a: 1\nb: 2}}")
+
+
+def test_included_files_share_one_limit(load, tmp_path, monkeypatch):
+    monkeypatch.setattr("bot.config.includes.MAX_SETTINGS", 100)
+    (tmp_path / "a").write_text("{gateway: {port: 1}} // " + "x" * 200)
+    assert load("{$include: ['a', 'a', 'a']}").gateway.port == 1
+    with pytest.raises(ConfigError, match="makes the config larger"):
+        load("{$include: ['a', 'a', 'a', 'a']}")
 
 
 def test_the_deepest_allowed_file_loads_with_rare_syntax_too(load):
