@@ -65,7 +65,7 @@ async def test_an_image_is_known_by_content_and_outlasts_its_file_and_a_restart(
     first = await request_for(scene, {"photo.txt": png(), "fake.png": b"only words", "cut.png": png()[:50]})
     assert json.dumps(first.body).count("data:image/png;base64,") == 1
     assert "only words" in first.latest
-    assert "cut.png. It is not readable: the image is damaged" in first.latest
+    assert "cut.png. The image is damaged" in first.latest
 
     await scene.bot.settle()
     await scene.bot.stop()

@@ -28,7 +28,7 @@ def saved(picture, kind="PNG", **options):
 
 
 def kept(folder, colour="red"):
-    return images.keep(folder, saved(Image.new("RGB", (8, 8), colour)))
+    return images.save(folder, saved(Image.new("RGB", (8, 8), colour)))
 
 
 def copy_of(folder, data):

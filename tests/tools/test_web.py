@@ -150,7 +150,7 @@ async def test_a_pdf_is_read_by_pages(site, fetch):
 
 async def test_one_converter_waits_for_the_next_page_and_none_outlasts_the_bot():
     def converters():
-        return [it for it in psutil.Process().children() if "converter.py" in "".join(it.cmdline())]
+        return [it for it in psutil.Process().children() if "bot.converters.process" in it.cmdline()]
 
     pages, page = Pages(), Download(URL("http://example.com"), 200, "text/html", b"<h1>News", is_cut=False)
     for _ in range(2):
@@ -195,7 +195,7 @@ FAULTS = {
     "binary file": web.Response(body=b"\x7fELF\0\0\1"),
     "HTTP 404.\n<data>\nGone away\n</data>": html(b"<p>Gone away", status=404),
     "PDF is too large": web.Response(body=b"%PDF-" + b" " * 2_000_000),
-    "It may need JavaScript": html(b"<div>" * 50_000),
+    "It may need JavaScript": html(b"<div><script>draw()</script>"),
     "too complex": html(b'<base href="/' + b"a" * 100_000 + b'/">' + b"<a href=x>y</a> " * 20_000),
 }
 

@@ -24,6 +24,7 @@ MIB = 1024 * 1024
 MOST_FILES = 10
 LARGEST_FILE = 20 * MIB
 LARGEST_TOTAL = 50 * MIB
+MESSAGES_AT_ONCE = 4  # their files are held in memory
 DOWNLOAD_SECONDS = 30
 MOST_CHARACTERS = 30_000  # of all the text files of one message
 
@@ -101,7 +102,7 @@ def _take_in(
                 shown.append(images.keep(config.state_dir, data))
                 lines.append(f"{opening} (an image).")
             except UserError as error:
-                lines.append(f"{opening}. It is not readable: {error}.")
+                lines.append(f"{opening}. {error}")
             except OSError as error:
                 logger.warning("Could not keep a copy of an image: {}", error)
                 lines.append(f"{opening}. The image cannot be shown.")

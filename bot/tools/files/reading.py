@@ -4,27 +4,24 @@ import codecs
 import io
 import os
 import stat
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import BinaryIO
 
 import orjson
 from pydantic import AliasChoices, Field
 
+from bot.converters import pdfs
+from bot.converters.process import Converter
 from bot.core.amounts import counted
 from bot.core.arguments import Arguments
 from bot.core.encodings import not_utf8
 from bot.core.errors import UserError
 from bot.core.redaction import Redactor
-from bot.host.environment import clean_environment
 from bot.models import images
 from bot.sessions import folders
 from bot.subagents.caller import Caller
-from bot.tools.files.effort import MOST_SECONDS, Effort, off_loop
+from bot.tools.files.effort import Effort, off_loop
 from bot.tools.files.walking import Walker, printable
 from bot.tools.tool import Illustrated, Output
 
@@ -76,7 +73,7 @@ def _read(caller: Caller, wanted: Reading, effort: Effort) -> Output:
         if is_pdf:
             return _pages(stream, wanted, redact, effort)
         if images.is_image(start):
-            name = images.keep(caller.config.state_dir, stream.read(LARGEST_IMAGE_OR_PDF))
+            name = images.keep(caller.config.state_dir, stream, effort.check)
             return Illustrated("The image follows.", (name,))
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise UserError(not_utf8("The file"))
@@ -119,35 +116,15 @@ def _cut(data: bytes, redact: Redactor) -> str:
 
 
 def _pages(stream: BinaryIO, wanted: Reading, redact: Redactor, effort: Effort) -> str:
-    total, texts = _extracted(stream, wanted, effort)
+    part = {"first": wanted.first, "count": min(wanted.count, MOST_PAGES), "room": MOST_BYTES}
+    total, texts = orjson.loads(Converter("pdfs").convert("The PDF", stream, effort.check, **part))
     if not texts:
         raise UserError(f"The PDF has only {counted(total, 'page')}.")
     parts = []
     for number, text in enumerate(texts, wanted.first):
         if len(data := text.encode()) > MOST_BYTES:
             text = f"{_cut(data, redact)}\n[The page is cut here.]"
-        parts.append(f"[Page {number} of {total}]\n{text.strip() or '[No text. It may be a scan.]'}")
+        parts.append(pdfs.headed(text, number, total))
     if (following := wanted.first + len(texts)) <= total:
         parts.append(f"[There is more. Go on with offset={following}.]")
     return "\n".join(parts)
-
-
-def _extracted(stream: BinaryIO, wanted: Reading, effort: Effort) -> tuple[int, list[str]]:
-    os.lseek(stream.fileno(), 0, os.SEEK_SET)  # the stream's own seek may have stayed within its buffer
-    limits = wanted.first, min(wanted.count, MOST_PAGES), MOST_BYTES, MOST_SECONDS + 1
-    command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_program.py")), *map(str, limits)]
-    with subprocess.Popen(
-        command, stdin=stream, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=clean_environment()
-    ) as program:
-        try:
-            printed = None
-            while printed is None:
-                effort.check()
-                with suppress(subprocess.TimeoutExpired):
-                    printed, _ = program.communicate(timeout=0.05)
-        finally:
-            program.kill()
-    if program.returncode:
-        raise UserError("The PDF is damaged, encrypted or too complex to read.")
-    total, texts = orjson.loads(printed)
-    return total, texts
