@@ -11,3 +11,11 @@ def main():
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
     return cli.main()
+
+
+def unhurried():
+    """So that a slow machine gets the same results from the file tools."""
+    from bot.tools.files import effort
+
+    effort.MOST_SECONDS = 600
+    return main()

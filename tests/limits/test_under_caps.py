@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import zlib
 from contextlib import suppress
 
 import aiohttp
@@ -13,6 +12,7 @@ from aiohttp import web
 from tests.harness import call, open_world, say, spawn
 from tests.harness.acting import ask
 from tests.harness.loopback import serve
+from tests.limits.acting import assert_still_answers, compressed
 
 pytestmark = pytest.mark.proof
 
@@ -31,11 +31,6 @@ def event(**delta):
 
 def tool_call(index, arguments):
     return event(tool_calls=[{"index": index, "function": {"name": "read", "arguments": arguments}}])
-
-
-def compressed(pieces):
-    packer = zlib.compressobj(wbits=31)
-    return (packer.compress(piece) + packer.flush(zlib.Z_SYNC_FLUSH) for piece in pieces)
 
 
 def endless_answers():
@@ -81,11 +76,12 @@ async def test_a_gateway_refuses_a_model_that_never_ends_and_goes_on(capped):
 
 async def test_a_gateway_refuses_large_requests_deep_arguments_and_endless_output_and_goes_on(capped):
     endless = {"command": "cat", "args": ["/dev/zero"]}
+    deaf = {"command": "yes", "args": [json.dumps({"jsonrpc": "2.0", "id": 1, "method": "no/such"})]}
     await capped.bot.start(
         {
             "tools": {"exec": {"mode": "full"}},
             "mcp": {"servers": {"endless": endless}},
-            "acp": {"enabled": True, "defaultAgent": "endless", "agents": {"endless": endless}},
+            "acp": {"enabled": True, "defaultAgent": "endless", "agents": {"endless": endless, "deaf": deaf}},
         }
     )
 
@@ -102,6 +98,8 @@ async def test_a_gateway_refuses_large_requests_deep_arguments_and_endless_outpu
     await capped.bot.wait_for_log("a message of more than 8,000,000 bytes")
     await ask(capped, spawn("Code it", runtime="acp"), say("NO_REPLY"))
     await capped.model.wait_for_input("sent a message that is too long")
+    await ask(capped, spawn("Code it again", runtime="acp", agentId="deaf"), say("NO_REPLY"))
+    await capped.model.wait_for_input("limit of 256 waiting requests")
     await assert_still_answers(capped)
 
 
@@ -121,7 +119,8 @@ async def test_endless_input_is_refused(capped, command):
     ("config", "beside", "told"),
     [
         (" " * 2 * MIB, {}, "limit of 1 MiB"),
-        ("{a:" * 300_000, {}, "limit of 20 levels"),
+        ("{a: [" + "1," * 500_000 + "]}", {}, "limit of 150,000 characters"),
+        ("{a:" * 30_000, {}, "limit of 20 levels"),
         ('"' + '\\"' * 50_000, {}, "ends too early"),
         ("{$include: [" + "'a'," * 150 + "]}", {"a": "{}".ljust(MIB - 100)}, "limit of 1 MiB"),
         (
@@ -132,7 +131,7 @@ async def test_endless_input_is_refused(capped, command):
         ("{}", {".env": "A=b\n" * MIB}, "limit of 1 MiB"),
         ("{env: {B: '" + "${A}" * 2000 + "'}}", {".env": "A=" + "x" * 900_000}, "limit of 1 MiB"),
     ],
-    ids=["size", "nesting", "quotes", "includes' size", "includes", ".env", "variables"],
+    ids=["size", "settings", "nesting", "quotes", "includes' size", "includes", ".env", "variables"],
 )
 async def test_a_config_past_a_limit_is_an_error_of_one_line(capped, config, beside, told):
     for name, text in (beside | {"config.json5": config}).items():
@@ -162,9 +161,3 @@ async def turn(world, *, session_key="main", **request):
     return await post(
         world, "agent", json.dumps({"run_id": session_key, "session_key": session_key, **request})
     )
-
-
-async def assert_still_answers(world):
-    world.model.script("Still there?", say("Still here."))
-    world.discord.mention("Still there?")
-    await world.discord.wait_for_post("Still here.")

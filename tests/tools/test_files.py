@@ -20,6 +20,7 @@ from bot.sessions import folders
 from bot.subagents.caller import Caller
 from bot.tools import files
 from bot.tools.files.effort import OutOfTime, off_loop
+from bot.tools.files.reading import BLOCK
 from storage.tables import Origin, Session
 from tests.harness import call, say, together
 from tests.harness.acting import ask
@@ -126,6 +127,13 @@ async def test_what_cannot_be_read_whole_is_cut_or_refused_with_a_reason(use, ho
         assert reason in await use("read", path=path)
     assert "Not a regular" in await use("write", path="pipe", content="x")
     assert await use("grep", pattern="absent") == "No matches."
+
+
+async def test_grep_finds_a_match_across_the_pieces_of_a_long_line(use, home):
+    fill(home, {"a": "x" * (2 * BLOCK - 3) + "needle\nneedle\nx"})
+    found = await use("grep", path="a", pattern="needle")
+    assert [line[:4] for line in found.splitlines()] == ["a:1:", "a:2:"]
+    assert await use("grep", path="a", pattern="^x*needle") == "a:2:needle"
 
 
 async def test_a_pdf_is_read_by_pages_and_a_bad_one_is_given_up(use, home, monkeypatch):

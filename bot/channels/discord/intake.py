@@ -52,6 +52,7 @@ class Intake:
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._rounds_with_bots: Recent[int, int] = Recent()
         self._known_dms: Recent[str, None] = Recent()
+        self._receiving = asyncio.Semaphore(attachments.MESSAGES_AT_ONCE)
         self._closed = False
 
     async def recall(self) -> None:
@@ -151,7 +152,8 @@ class Intake:
             session = await self._services.store.read(
                 lambda tx: sessions.find(tx, session_key(tx, config, approach))
             )
-            after, images = await attachments.receive(message, config, approach, session)
+            async with self._receiving:
+                after, images = await attachments.receive(message, config, approach, session)
             said = replace(said, after=after, images=images)
         return approach, said
 

@@ -21,6 +21,7 @@ from bot.tools.files.walking import Walker
 
 MOST_MATCHES, MOST_FILES = 100, 300
 LONGEST_EXCERPT = 240
+OVERLAP = 4096
 
 _THREADS = ThreadPoolExecutor(2, "search")
 
@@ -92,11 +93,13 @@ def _files(reach: Reach, walker: Walker, written: str, wildcards: str) -> Iterat
 
 
 def _matching_lines(stream: BinaryIO, pattern: Pattern, effort: Effort) -> Iterator[tuple[int, bytes]]:
-    number, reported = 1, 0
-    # A line that is longer than a block is searched in pieces.
+    number, reported, carried = 1, 0, b""
+    # A line that is longer than a block is searched in pieces, which overlap.
     while (block := stream.read(BLOCK) + stream.readline(BLOCK)) and not is_binary(block):
         effort.check()
-        block, position = block.replace(b"\r\n", b"\n"), 0
+        block = (carried + block).replace(b"\r\n", b"\n")
+        position = 1 if carried else 0  # so that ^ does not match within a line
+        carried = block[-OVERLAP - 1 :].rpartition(b"\n")[2]
         while position < len(block) and (match := pattern.search(block, position)):
             effort.check()
             if (start := block.rfind(b"\n", 0, match.start()) + 1) == len(block):
