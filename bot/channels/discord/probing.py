@@ -75,6 +75,13 @@ async def user_name(token: str, user_id: str) -> str | None:
             return None
 
 
+async def server_owner(token: str, server_id: str) -> discord.User:
+    async with _asking(token) as client:
+        guild = await client.fetch_guild(int(server_id))
+        assert guild.owner_id
+        return await client.fetch_user(guild.owner_id)
+
+
 async def places(token: str, server_id: str, channel_ids: Collection[str]) -> list[Place]:
     """These channels of a server, or without any, all that hold messages."""
     async with _asking(token) as client:

@@ -8,6 +8,7 @@ from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.discord_step import set_up_discord
 from bot.cli.setup.draft import Draft
 from bot.cli.setup.model_step import set_up_model
+from bot.cli.setup.names import look_up_names
 from bot.cli.setup.saving import save
 from bot.config.locations import default_config, named_config
 from bot.gateway.logs import start_logging
@@ -19,7 +20,8 @@ def set_up(arguments: Namespace) -> bool:
     dialogue = Dialogue(unattended=arguments.yes)
     file = named_config(getattr(arguments, "config", None), os.environ) or default_config(os.environ)
     draft = Draft.of(file)
-    draft.outline()  # a broken config is reported before any question
+    look_up_names(dialogue, draft)
+    draft.outline()  # a broken config is reported before the steps' questions
     dialogue.heading("Threadwright setup")
     dialogue.say("Each answer is tried at once. Nothing is saved until the end, so Ctrl-C is safe.")
 

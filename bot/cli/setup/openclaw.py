@@ -8,6 +8,7 @@ from typing import Any
 from bot.cli.checks.finding import Finding
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import Draft, setting_in
+from bot.cli.setup.names import look_up_names
 from bot.config import credentials
 from bot.config.config import Config
 from bot.config.includes import with_includes
@@ -16,7 +17,7 @@ from bot.config.problems import Problems
 from bot.config.sources import Sources
 from bot.config.syntax import read_object
 from bot.config.variables import read_dotenv
-from bot.core.errors import ConfigError
+from bot.core.errors import UserError
 
 # Defaults of ours that are not OpenClaw's, by the key that would set them.
 _OTHER_DEFAULTS = {
@@ -42,8 +43,8 @@ def offer(dialogue: Dialogue, draft: Draft, named: Path | None) -> Draft:
     dialogue.heading("OpenClaw")
     taken = Draft(draft.file, {}, draft.on_disk)
     try:
-        differences = _take_over(taken, file, file.parent if named else home)
-    except ConfigError as error:
+        differences = _take_over(dialogue, taken, file, file.parent if named else home)
+    except UserError as error:
         problem = str(error).replace(str(draft.file), str(file))
         fix = "It cannot be taken over as it is. Correct that, and run setup with --from-openclaw."
         dialogue.report(Finding("config", "error", problem, fix))
@@ -54,7 +55,7 @@ def offer(dialogue: Dialogue, draft: Draft, named: Path | None) -> Draft:
     return taken if named or dialogue.agrees("Take it over?") else draft
 
 
-def _take_over(draft: Draft, file: Path, home: Path) -> list[str]:
+def _take_over(dialogue: Dialogue, draft: Draft, file: Path, home: Path) -> list[str]:
     draft.document = _read_whole(file)
     draft.secrets = read_dotenv(home / ".env")
     defaults = setting_in(draft.document, ("agents", "defaults"))
@@ -67,6 +68,7 @@ def _take_over(draft: Draft, file: Path, home: Path) -> list[str]:
     def folder(written: object, otherwise: Path) -> Path:
         return expand(written, os.environ, beside=file.parent) if isinstance(written, str) else otherwise
 
+    look_up_names(dialogue, draft)
     config, left_behind = draft.outline(), []
     for agent_id in config.agents_by_id:
         workspace, agent_dir = folders.get(agent_id, (None, None))

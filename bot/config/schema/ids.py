@@ -12,20 +12,32 @@ _OTHER_SERVICE = re.compile(
 )
 
 
-def _id_of(kind: str, *, prefix: str, mention: str = "", wildcard: bool = True) -> BeforeValidator:
+def server_or_channel_id(written: str) -> str | None:
+    return _digits(written, prefix="guild:|channel:", mention="#")
+
+
+def _digits(written: str, *, prefix: str, mention: str) -> str | None:
+    text = written.strip().lower()
+    if mention and (mentioned := re.fullmatch(f"<{mention}(.*)>", text)):
+        text = mentioned[1]
+    found = re.fullmatch(f"(?:discord:)?(?:{prefix})?([0-9]{{1,20}})", text)
+    return found[1] if found else None
+
+
+def _id_of(
+    kind: str, *, prefix: str, mention: str = "", wildcard: bool = True, hint: str = ""
+) -> BeforeValidator:
     or_any = f' or "{ANY}"' if wildcard else ""
 
     def digits(written: object) -> str:
-        text = str(written).strip().lower() if isinstance(written, str | int) else ""
-        if wildcard and text == ANY:
+        text = str(written) if isinstance(written, str | int) else ""
+        if wildcard and text.strip() == ANY:
             return ANY
-        if mention and (mentioned := re.fullmatch(f"<{mention}(.*)>", text)):
-            text = mentioned[1]
-        if found := re.fullmatch(f"(?:discord:)?(?:{prefix})?([0-9]{{1,20}})", text):
-            return found[1]
+        if found := _digits(text, prefix=prefix, mention=mention):
+            return found
         raise ValueError(
             f"must be a {kind} id{or_any}, as names cannot be matched safely; "
-            f"turn on Developer Mode in Discord, right-click the {kind} and copy its id"
+            f"turn on Developer Mode in Discord, right-click the {kind} and copy its id{hint}"
         )
 
     return BeforeValidator(digits)
@@ -53,11 +65,12 @@ def _distinct(written: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 OnDiscord = BeforeValidator(_on_discord)
 DistinctKeys = WrapValidator(_distinct)
 
+_LOOK_UP = ". With the bot's token, `threadwright setup` looks up servers under guilds, and their channels"
 _USER = "user:|id:|channel:discord:|@"
 UserId = Annotated[str, _id_of("user", prefix=_USER, mention="@!?")]
 OwnerId = Annotated[str, _id_of("user", prefix=_USER, mention="@!?", wildcard=False)]
 RoleId = Annotated[str, _id_of("role", prefix="role:", mention="@&")]
-ChannelId = Annotated[str, _id_of("channel", prefix="channel:", mention="#")]
+ChannelId = Annotated[str, _id_of("channel", prefix="channel:", mention="#", hint=_LOOK_UP)]
 OneChannelId = Annotated[str, _id_of("channel", prefix="channel:", mention="#", wildcard=False)]
 PeerId = Annotated[str, _id_of("user or channel", prefix=f"{_USER}|channel:", mention="(?:@!?|#)")]
-GuildId = Annotated[str, _id_of("server", prefix="guild:")]
+GuildId = Annotated[str, _id_of("server", prefix="guild:", hint=_LOOK_UP)]
