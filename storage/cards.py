@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, func, select
 
-from storage.tables import Binding, Card, Origin, Task
+from storage.spend import Cost
+from storage.tables import Binding, Card, Origin, Run, Task
 from storage.topics import Topic
 from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
@@ -15,6 +16,22 @@ _ENDED_WITH = rows_of(Binding).where(
     _bindings.c.ended_at == bindparam("ended"),
     _bindings.c.session_key == bindparam("session"),
     _bindings.c.place.is_not(None),
+)
+_tasks, _runs = table_of(Task), table_of(Run)
+_TRAITS = [_tasks.c[name] for name in ("id", "child_key", "tree_id", "started_at", "ended_at")]
+_family = select(*_TRAITS).where(_tasks.c.id == bindparam("task")).cte("family", recursive=True)
+# A session works on one task at a time, so what it started meanwhile was for that task.
+_family = _family.union(
+    select(*_TRAITS).where(
+        _tasks.c.requester_key == _family.c.child_key,
+        _tasks.c.tree_id == _family.c.tree_id,
+        _tasks.c.created_at.between(
+            _family.c.started_at, func.coalesce(_family.c.ended_at, _tasks.c.created_at)
+        ),
+    )
+)
+_FAMILY_COST = select(*(func.coalesce(func.sum(_runs.c[name]), 0) for name in Cost._fields)).where(
+    _runs.c.session_key == _family.c.child_key, _runs.c.task_id == _family.c.id
 )
 
 
@@ -42,6 +59,10 @@ def thread_left_by(tx: Transaction, ended: Task) -> Binding | None:
 
 def tasks_on(tx: Transaction, card_id: str) -> list[Task]:
     return sorted(tx.all(_TASKS, card=card_id), key=lambda task: task.number)
+
+
+def cost_with_descendants(tx: Transaction, task: Task) -> Cost:
+    return Cost(*tx.tuples(_FAMILY_COST, task=task.id)[0])
 
 
 def close_if_finished(tx: Transaction, card_id: str, tasks_shown: int) -> None:

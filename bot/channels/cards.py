@@ -73,7 +73,8 @@ class CardKeeper:
                     )
 
     async def _refresh(self, card: Card) -> bool:
-        if not (drawing := await self._store.read(_draw, card, self._activities)):
+        # A copy, so that no tool is shown without the cost of the step that called it.
+        if not (drawing := await self._store.read(_draw, card, dict(self._activities))):
             return False
         if self._must_wait(card, drawing):
             self._changed.set()

@@ -10,7 +10,7 @@ from bot.core.routes import Route, decode_route
 from bot.sessions.approvals.wording import WAITING
 from bot.sessions.speech import bound_stage
 from bot.subagents.completions import runtime
-from storage import approvals, cards, runs, tasks
+from storage import approvals, cards, tasks
 from storage.tables import Task
 from storage.transaction import Transaction
 
@@ -80,7 +80,7 @@ def _figures(tx: Transaction, task: Task) -> list[str]:
         figures.append(duration(runtime(task, tx.now)))
     elif task.started_at is not None:
         figures.append(f"started <t:{int(task.started_at)}:R>")  # Discord keeps this current without edits
-    if (cost := runs.cost_of_task(tx, task)).usd:
+    if (cost := cards.cost_with_descendants(tx, task)).usd:
         figures.append(dollars(cost.usd, cost.unpriced_calls))
     elif cost.unpriced_calls:
         figures.append("cost unknown")

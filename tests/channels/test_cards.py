@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -172,3 +173,22 @@ async def test_a_slow_edit_holds_no_result_back_and_a_failed_one_is_made_again(s
     edited.set()
 
     await shows(scene, card, "Done", 2)
+
+
+async def test_a_rows_cost_includes_all_that_its_task_started(scene):
+    def costing(step, dollars):
+        return replace(step, usage=(round(dollars * 1_000_000), 0))
+
+    dug = add_slow_tool(scene, "dig")
+    scene.model.on_results = say("Passed on", usage=(1, 0))
+    waits = say("Waiting", usage=(1, 0))
+    scene.model.script("Lead", costing(spawn("Plan"), 0.1), waits)
+    scene.model.script("Plan", costing(spawn("Dig here"), 0.02), waits)
+    scene.model.script("Dig here", costing(call("dig"), 0.04), costing(say("Dug"), 0.08))
+    scene.model.script("Rest", costing(say("Rested"), 0.5))
+    card = await start(scene, spawn("Lead"), spawn("Rest"), maxSpawnDepth=3)
+    await shows(scene, card, "$0.16")
+
+    dug.set()
+    await scene.discord.until(lambda: "Stop" not in card.buttons)
+    assert re.findall(r"\$[\d.]+", card.text) == ["$0.24", "$0.50"]
