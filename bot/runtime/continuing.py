@@ -2,27 +2,51 @@
 
 from dataclasses import replace
 
+from bot.config.config import Config
+from bot.core.amounts import counted
+from bot.core.channel import Button
 from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME
 from bot.runtime import accounting
+from bot.sessions import posts
 from bot.subagents import control, lifecycle
 from bot.subagents.caller import Caller
 from storage import mail, runs, sessions, tasks, transcripts, trees
-from storage.tables import Run, Session
+from storage.tables import Run, Session, Task
 from storage.transaction import Transaction
 
 _GO_ON = "A limit stopped you, and an owner has lifted it. Carry on from where you were."
+_MORE_TASKS = (
+    "An owner has lifted the limit on tasks. Start those that were refused, if they are still needed."
+)
 _TRY_AGAIN = "A fault kept you from answering the last message. Carry on from where you were, and answer it."
 
 
-def continue_tree(tx: Transaction, caller: Caller, run_id: str) -> None:
-    """Gives the tree a fresh allowance, and takes up each of its runs that a limit ended."""
+def offer_more_tasks(tx: Transaction, config: Config, claimed: Run, most: int) -> None:
+    """This limit ends no run, so its button names the allowance that was used up."""
+    run = runs.current(tx, claimed)
+    allowance = trees.get(tx, run.tree_id).continued
+    posts.post(
+        tx,
+        config,
+        run,
+        f"A sub-agent was not started. The limit of {counted(most, 'task')} for one request "
+        "(`budget.tasksPerTree`) was reached.",
+        once=f"limit:{run.tree_id}:{allowance}:tasksPerTree",
+        buttons=[Button("Continue", "continue", f"{run.id}/{allowance}")],
+    )
+
+
+def continue_tree(tx: Transaction, caller: Caller, subject: str) -> None:
+    """Gives the tree a fresh allowance, and takes up each of its runs that a limit ended or refused."""
     if not caller.is_owner:
         raise Refused("Only an owner can let this go on.")
-    pressed = runs.find(tx, run_id)
-    if not pressed or pressed.state != "limited":
-        raise UserError("This has already been continued.")
+    run_id, _, allowance = subject.partition("/")
+    if not (pressed := runs.find(tx, run_id)):
+        raise UserError("That is too old: its record has been removed.")
     tree = trees.get(tx, pressed.tree_id)
+    if not (allowance == str(tree.continued) if allowance else pressed.state == "limited"):
+        raise UserError("This has already been continued.")
     over_day = accounting.is_over_daily_limit(
         tx, caller.config, pressed, sessions.get(tx, pressed.session_key)
     )
@@ -33,6 +57,8 @@ def continue_tree(tx: Transaction, caller: Caller, run_id: str) -> None:
     # An orchestrator must be at work again before its children report to it.
     for run in sorted({run.session_key: run for run in stopped}.values(), key=lambda it: _depth(tx, it)):
         _take_up(tx, caller, run)
+    if allowance and all(run.session_key != pressed.session_key for run in stopped):
+        _allow_more_tasks(tx, caller, pressed)
 
 
 def retry_run(tx: Transaction, caller: Caller, failed: Run) -> None:
@@ -48,11 +74,25 @@ def retry_run(tx: Transaction, caller: Caller, failed: Run) -> None:
     lifecycle.advance(tx, caller.config, session)
 
 
+def _allow_more_tasks(tx: Transaction, owner: Caller, refused: Run) -> None:
+    task = tasks.get(tx, refused.task_id) if refused.task_id else None
+    if not task:
+        mail.put(tx, refused.session_key, refused, "message", f"{RUNTIME} {_MORE_TASKS}")
+        lifecycle.advance(tx, owner.config, sessions.get(tx, refused.session_key))
+    elif task.ended_at is None:
+        control.steer(tx, owner, task, _MORE_TASKS)
+    else:
+        _resume(tx, owner, task, _MORE_TASKS)
+
+
+def _resume(tx: Transaction, owner: Caller, task: Task, message: str) -> None:
+    requester = replace(owner, session=_nearest_at_work(tx, task.requester_key), origin=task)
+    control.resume(tx, requester, task, message)
+
+
 def _take_up(tx: Transaction, owner: Caller, run: Run) -> None:
     if run.task_id:
-        task = tasks.get(tx, run.task_id)
-        requester = replace(owner, session=_nearest_at_work(tx, task.requester_key), origin=task)
-        control.resume(tx, requester, task, _GO_ON)
+        _resume(tx, owner, tasks.get(tx, run.task_id), _GO_ON)
         return
     session = sessions.get(tx, run.session_key)
     if run.purpose == "turn" and (run.asked or not run.hands_over):

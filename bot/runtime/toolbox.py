@@ -11,11 +11,13 @@ from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
 from bot.core.sizes import DEEPEST_ARGUMENTS, nests_too_deeply
 from bot.runtime import steps
+from bot.runtime.continuing import offer_more_tasks
 from bot.runtime.events import ToolsInUse
 from bot.runtime.journal import StoredJournal
 from bot.runtime.offer import Offer, Offered
 from bot.runtime.services import Services
 from bot.sessions.approvals import asking, deciding
+from bot.subagents.spawning import TasksUsedUp
 from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool
 from storage import runs
 from storage.errors import StoreError
@@ -74,6 +76,8 @@ class Toolbox:
             reason = (
                 str(error) if isinstance(error, UserError) else f"The tool failed: {type(error).__name__}."
             )
+            if isinstance(error, TasksUsedUp):
+                await self._write(offer_more_tasks, self._services.config, self._journal.run, error.most)
             failure = {"status": "forbidden" if isinstance(error, Refused) else "error", "error": reason}
             result = await self._record(self._result(call, failure, is_error=True))
         self._journal.history.entries.append(result)

@@ -23,6 +23,14 @@ from storage.tables import Session, Task
 from storage.transaction import Transaction
 
 
+class TasksUsedUp(Refused):
+    def __init__(self, most: int) -> None:
+        super().__init__(
+            f"This request has started its {most} tasks (budget.tasksPerTree). Do the rest yourself."
+        )
+        self.most = most
+
+
 class Spawned(NamedTuple):
     task: Task
     warning: str
@@ -179,9 +187,7 @@ def _check_limits(tx: Transaction, caller: Caller, child: Session) -> None:
         coding_agents.check_room(tx, caller.config, child)
     most = caller.agent.budget.tasks_per_tree
     if most and trees.get(tx, caller.origin.tree_id).tasks >= most:
-        raise Refused(
-            f"This request has started its {most} tasks (budget.tasksPerTree). Do the rest yourself."
-        )
+        raise TasksUsedUp(most)
 
 
 def _fork(tx: Transaction, caller: Caller, child: Session) -> None:

@@ -1,8 +1,11 @@
 """Limits end runaway work, say so once, and let an owner continue it."""
 
+from asyncio import Event
+
 import pytest
 
 from tests.harness import call, say, spawn, together
+from tests.harness.acting import use_all
 
 
 def budget(**limits):
@@ -92,3 +95,44 @@ async def test_the_cost_of_a_model_without_a_price_is_unknown(scene):
     scene.discord.mention("Plan")
 
     assert "est. cost unknown" in (await scene.model.wait_for_input("[Subagent Result]")).latest
+
+
+async def test_refused_spawns_are_told_once_and_an_owner_allows_more_once(scene):
+    discord = scene.discord
+    scene.model.script("lifted the limit on tasks", together(spawn("Third"), spawn("Fourth")), say("More."))
+    await scene.bot.start(budget(tasksPerTree=1))
+    await use_all(scene, spawn("First"), spawn("Second"), spawn("Third"), by=discord.member)
+    await scene.bot.settle()
+
+    (notice,) = discord.posts("`budget.tasksPerTree`")
+    await (await discord.click(notice, "Continue", by=discord.member)).reply("Only an owner")
+    await (await discord.click(notice, "Continue")).reply("Going on")
+    await scene.bot.settle()
+    await (await discord.click(notice, "Continue")).reply("already")
+
+    tasks = await scene.bot.tasks()
+    assert [(it.text, it.asker) for it in tasks] == [
+        (text, f"discord:{discord.member.id}") for text in ("First", "Third")
+    ]
+    assert len(discord.posts("`budget.tasksPerTree`")) == 2
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+async def test_an_orchestrator_that_was_refused_a_spawn_is_told_to_go_on(scene, has_ended):
+    ends = say("Led.", gate=(gate := Event()))
+    scene.model.script("Lead", together(spawn("First"), spawn("Second")), ends, relays=False)
+    scene.model.script("lifted the limit on tasks", spawn("Second"), say("More."), relays=False)
+    defaults = {"budget": {"tasksPerTree": 2}, "subagents": {"maxSpawnDepth": 2}}
+    await scene.bot.start({"agents": {"defaults": defaults}})
+    await use_all(scene, spawn("Lead"))
+    await scene.model.wait_for("Lead", 1)
+    notice = await scene.discord.wait_for_post("`budget.tasksPerTree`")
+    if has_ended:
+        gate.set()
+        await scene.bot.settle()
+    await (await scene.discord.click(notice, "Continue")).reply("Going on")
+    gate.set()
+    await scene.bot.settle()
+
+    tasks = {task.text: task for task in await scene.bot.tasks()}
+    assert (tasks["Second"].requester_key, tasks["Second"].status) == (tasks["Lead"].child_key, "succeeded")
