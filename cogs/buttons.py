@@ -6,7 +6,7 @@ from discord.ext import commands
 from bot.channels.discord.answering import answer
 from bot.channels.discord.buttons import filled_in, pressed, steering_form
 from bot.channels.discord.client import Client
-from bot.commands.buttons import ACTIONS, DECISIONS
+from bot.commands.buttons import ACTIONS, AS_COMMANDS, DECISIONS
 from bot.commands.card_view import lists_several
 
 
@@ -34,6 +34,7 @@ class Buttons(commands.Cog):
                 ACTIONS[action],
                 {"subject": subject, **values},
                 invited=self._is_invited(interaction, action),
+                is_command=action in AS_COMMANDS,
             )
 
     def _is_invited(self, interaction: discord.Interaction, action: str) -> bool:

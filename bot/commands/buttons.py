@@ -91,14 +91,18 @@ DECISIONS: Mapping[str, Handler] = {
     "allow-task": partial(decide, outcome="allowed_for_task"),
     "deny": partial(decide, outcome="denied"),
 }
-ACTIONS: Mapping[str, Handler] = {
-    **DECISIONS,
-    "result": show_result,
-    "retry": retry,
-    "resend": resend,
-    "continue": go_on,
+# These do what a command does, so `commands.allowFrom` covers them.
+AS_COMMANDS: Mapping[str, Handler] = {
     "stop": stop_card,
     "steer": steer_card,
     "log": log_card,
     "resume": threads.resume,
+}
+ACTIONS: Mapping[str, Handler] = {
+    **DECISIONS,
+    **AS_COMMANDS,
+    "result": show_result,
+    "retry": retry,
+    "resend": resend,
+    "continue": go_on,
 }

@@ -34,7 +34,7 @@ class Desk:
         self._store = services.store
 
     async def message(self, approach: Approach, said: Said) -> None:
-        if not typed.is_command(said.text):
+        if said.is_plain or not typed.is_command(said.text):
             await self._store.write(inbox.accept, self._services.config, self._services.owner, approach, said)
             return
         try:

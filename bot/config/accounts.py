@@ -6,7 +6,8 @@ from pydantic import SecretStr
 
 from bot.config.problems import KeyPath, Problems, dotted
 from bot.config.schema.base import overlaid
-from bot.config.schema.discord import Account, Discord, Guild
+from bot.config.schema.conversation import GroupChat
+from bot.config.schema.discord import MOST_HISTORY, Account, Discord, Guild
 from bot.config.schema.ids import ANY
 from bot.config.schema.tools import ToolRules
 from bot.core.routes import DEFAULT_ACCOUNT
@@ -15,9 +16,11 @@ DISCORD = ("channels", "discord")
 
 
 def resolve_accounts(
-    discord: Discord, variables: Mapping[str, str], problems: Problems
+    discord: Discord, group_chat: GroupChat, variables: Mapping[str, str], problems: Problems
 ) -> dict[str, Account]:
     """The default account comes first."""
+    if "history_limit" not in discord.model_fields_set:
+        discord = discord.model_copy(update={"history_limit": min(group_chat.history_limit, MOST_HISTORY)})
     written = dict(discord.accounts)
     if discord.token or not written:
         written = {DEFAULT_ACCOUNT: Account()} | written

@@ -28,6 +28,7 @@ from bot.config.schema.skills import Skills
 from bot.config.schema.tools import Tools
 from bot.config.sources import Sources
 from bot.core.redaction import Redactor
+from bot.core.regexes import Pattern
 from bot.core.routes import LOCAL_ASKER, Route, asker_on
 from storage.location import Location
 
@@ -67,6 +68,7 @@ class Config:
     accounts: Mapping[str, Account]  # the default one comes first
     default_agent: Agent
     agents_by_id: Mapping[str, Agent]
+    mention_patterns: Mapping[str, Pattern]  # by agent id
     providers: Mapping[str, Provider]
     known_models: list[str]
 

@@ -12,6 +12,7 @@ from bot.config.credentials import Profiles, check_keys, keys_by_agent
 from bot.config.harnesses import check_harnesses
 from bot.config.includes import with_includes
 from bot.config.locations import default_config, named_config, state_folder
+from bot.config.mentions import mention_patterns
 from bot.config.model_names import ModelNames, provider_of
 from bot.config.problems import KeyPath, Problems, dotted, redacted
 from bot.config.providers import merge_providers
@@ -107,11 +108,12 @@ def _build(
     in_use = {provider_of(ref) for ref in (*names.configured, *chosen)}
     _report_unset(screening.unset_secrets, settings, in_use, problems)
     profiles.report_unresolved(in_use)
-    accounts = resolve_accounts(settings.channels.discord, variables, problems)
+    accounts = resolve_accounts(settings.channels.discord, settings.messages.group_chat, variables, problems)
     check_bindings(settings.bindings, agents, accounts, problems)
     check_harnesses(settings.acp, declared, problems)
     check_keys(agents.values(), providers, keys, problems)
     tools = with_search_provider(settings.tools, variables, problems)
+    patterns = mention_patterns(settings.messages.group_chat, declared, problems)
     if problems:
         raise problems.failure(secrets)
     return Config(
@@ -149,6 +151,7 @@ def _build(
         accounts=accounts,
         default_agent=agents[declared[0].id],
         agents_by_id=agents,
+        mention_patterns=patterns,
         providers=providers,
         known_models=names.known(),
         _names=names,

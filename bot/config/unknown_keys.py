@@ -24,7 +24,7 @@ _NO_SLIPS = {("compaction", "mode")}
 def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
     """Whether ignoring this key would let in more people, tools or models than it does."""
     match path, value:
-        case ("bindings", _, "match", *_) | ("commands", "allowFrom"), _:
+        case ("bindings", _, "match", *_), _:
             return True
         case ("channels", "defaults"), {"groupPolicy": "disabled"}:
             return True

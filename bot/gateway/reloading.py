@@ -87,6 +87,8 @@ def _needing_restart(started: Config, now: Config) -> Iterator[str]:
     """An account that is switched off or removed hears nobody at once, but stays online."""
     if now.gateway.port != started.gateway.port:
         yield "gateway.port"
+    if bool(now.commands.native) != bool(started.commands.native):
+        yield "commands.native"
     if now.plugins != started.plugins:
         yield "plugins"
     if now.store != started.store:

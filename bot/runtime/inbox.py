@@ -52,6 +52,7 @@ class Said:
     after: str = ""  # likewise: its attachments
     images: tuple[str, ...] = ()
     thread_name: str = ""  # if set, the approach's route is a thread that is yet to be made from the message
+    is_plain: bool = False  # it is for the model, even if it reads like a command
 
 
 def session_key(tx: Transaction, config: Config, approach: Approach) -> str:

@@ -113,10 +113,10 @@ async def test_an_openclaw_model_that_is_not_served_here_is_replaced(newcomer):
 
 
 async def test_an_openclaw_restriction_that_is_not_enforced_here_is_never_dropped(newcomer):
-    theirs = newcomer.write(".openclaw/openclaw.json", '{commands: {allowFrom: {discord: ["1"]}}}')
+    theirs = newcomer.write(".openclaw/openclaw.json", '{session: {sendPolicy: {default: "deny"}}}')
     done = await newcomer.run(*SETUP, "--yes", "--from-openclaw", theirs)
 
-    assert (done.code, f"{theirs}: commands.allowFrom" in done.stderr) == (1, True)
+    assert (done.code, f"{theirs}: session.sendPolicy" in done.stderr) == (1, True)
     assert not newcomer.state_dir.exists()
 
 

@@ -26,6 +26,13 @@ def refusal(config: Config, route: Route, speaker: Speaker) -> str | None:
     return _place_refusal(config, route, speaker.id, is_owner) or _member_refusal(config, route, speaker)
 
 
+def command_refusal(config: Config, user_id: str) -> str | None:
+    """For somebody who is heard."""
+    if user_id in config.commands.allow_from:
+        return None
+    return f'they may not use commands; add "{user_id}" to commands.allowFrom'
+
+
 def hears_anyone(config: Config, route: Route) -> bool:
     if route.is_direct:
         return config.account(route.account).dm_policy != "disabled"
@@ -37,6 +44,13 @@ def needs_mention(config: Config, route: Route) -> bool:
     if channel and channel.require_mention is not None:
         return channel.require_mention
     return guild.require_mention if guild else not route.is_direct
+
+
+def ignores_other_mentions(config: Config, route: Route) -> bool:
+    guild, channel = config.account(route.account).rules_for(route)
+    if channel and channel.ignore_other_mentions is not None:
+        return channel.ignore_other_mentions
+    return bool(guild and guild.ignore_other_mentions)
 
 
 def opens_threads(config: Config, route: Route) -> bool:

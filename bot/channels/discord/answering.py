@@ -27,8 +27,9 @@ async def answer(
     values: Mapping[str, object],
     *,
     invited: bool = False,
+    is_command: bool = True,
 ) -> None:
-    if not (approach := client.reception.of_interaction(interaction, invited=invited)):
+    if not (approach := client.reception.of_interaction(interaction, invited=invited, is_command=is_command)):
         await interaction.response.send_message(_NOT_HEARD, ephemeral=True)
         return
     # Someone who has asked for a stop gets it, even if Discord then fails to take our answer.

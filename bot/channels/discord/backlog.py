@@ -35,7 +35,8 @@ class Backlog:
         reception.late.update(ids := {message.id for message in messages})
         try:
             addressed = [it for it in speech if reception.is_addressed(it, route)]
-            stranded = [it for it in await self._said_while_bound(speech, route) if it not in addressed]
+            rest = [it for it in speech if it not in addressed and not reception.is_for_others(it, route)]
+            stranded = await self._said_while_bound(rest, route)
             # Each author costs a request, so older talk, which no model will see, is left out.
             recent = speech[::-1][: services.config.account(route.account).history_limit]
             await self._add_roles([*addressed, *stranded, *recent], route)

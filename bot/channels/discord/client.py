@@ -82,6 +82,8 @@ class Client(commands.Bot):
     async def setup_hook(self) -> None:
         for name in COGS:
             await self.load_extension(name)
+        if not self.services.config.commands.native:
+            self.tree.clear_commands(guild=None)  # the sync then takes them off Discord too
         self._logged_in.set()
         self.background.start(self._learn_owners())
         self.background.start(self._sync_commands())

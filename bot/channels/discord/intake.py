@@ -126,23 +126,28 @@ class Intake:
             return None
         if route.is_direct and not is_heard and settings.dm_policy == "pairing" and not message.author.bot:
             await self._offer_pairing(message, route)
-        if not (approach := reception.of_message(message, route)) or self._is_endless(message):
+        text = wording.without_address(message, self._client.user)
+        is_command = self._services.config.commands.text and typed.is_command(text)
+        approach = reception.of_message(message, route, is_command=is_command)
+        if not approach or self._is_endless(message):
             return None
         if route.is_direct and route.place not in self._known_dms:
             self._known_dms[route.place] = None
             self._services.store.write(direct_channels.remember, route.place, route.encode())
-        return await self._compose(message, approach)
+        if is_command:
+            return approach, Said(text, message.created_at.timestamp())
+        return await self._compose(message, approach, text)
 
-    async def _compose(self, message: discord.Message, approach: Approach) -> tuple[Approach, Said]:
+    async def _compose(
+        self, message: discord.Message, approach: Approach, text: str
+    ) -> tuple[Approach, Said]:
         config, route, sent_at = self._services.config, approach.route, message.created_at.timestamp()
-        text = wording.without_address(message, self._client.user)
-        if typed.is_command(text):
-            return approach, Said(text, sent_at)
         if self.talk.claim_gap(message.channel.id) and self._reception.needs_mention(message, route):
             with suppress(TimeoutError, discord.HTTPException):
                 await asyncio.wait_for(self._recall_talk(message, route), HISTORY_PATIENCE_SECONDS)
         text = wording.readable(text, message)
-        said = Said(text or "(no text)", sent_at, wording.context(message, self.talk.take_before(message)))
+        before = wording.context(message, self.talk.take_before(message))
+        said = Said(text or "(no text)", sent_at, before, is_plain=True)
         if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
             title = config.redact(text)

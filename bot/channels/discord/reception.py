@@ -33,7 +33,14 @@ class Reception:
     def is_addressed(self, message: discord.Message, route: Route) -> bool:
         if message.author.bot and self._services.config.account(self.account).allow_bots == "mentions":
             return self.mentions_me(message)
-        return not self.needs_mention(message, route) or self.mentions_me(message)
+        if self.needs_mention(message, route):
+            return self.mentions_me(message)
+        return not self.is_for_others(message, route)
+
+    def is_for_others(self, message: discord.Message, route: Route) -> bool:
+        names_anyone = bool(message.mentions or message.role_mentions)
+        is_ignored = names_anyone and access.ignores_other_mentions(self._services.config, route)
+        return is_ignored and not self.mentions_me(message)
 
     def needs_mention(self, message: discord.Message, route: Route) -> bool:
         config, place, me = self._services.config, message.channel, self._client.user
@@ -48,15 +55,21 @@ class Reception:
             self._client.user in message.mentions
             or (message.guild is not None and message.guild.self_role in message.role_mentions)
             or (original is not None and original.author == self._client.user)
+            or self._fits_a_pattern(message)
         )
 
     def hears(self, message: discord.Message, route: Route) -> bool:
         return not access.refusal(self._services.config, route, self._speaker(message.author, message))
 
-    def of_message(self, message: discord.Message, route: Route) -> Approach | None:
-        return self._admit(message.id, route, message.author, self._speaker(message.author, message))
+    def of_message(
+        self, message: discord.Message, route: Route, *, is_command: bool = False
+    ) -> Approach | None:
+        speaker = self._speaker(message.author, message)
+        return self._admit(message.id, route, message.author, speaker, is_command)
 
-    def of_interaction(self, interaction: discord.Interaction, *, invited: bool = False) -> Approach | None:
+    def of_interaction(
+        self, interaction: discord.Interaction, *, invited: bool = False, is_command: bool = True
+    ) -> Approach | None:
         """`invited` is for a button that is meant for this person, who need not be heard there otherwise."""
         if interaction.channel is None:
             return None
@@ -66,7 +79,7 @@ class Reception:
             return Approach(
                 str(interaction.id), route, str(user.id), user.display_name, agent_id, is_invited=True
             )
-        return self._admit(interaction.id, route, user, self._speaker(user))
+        return self._admit(interaction.id, route, user, self._speaker(user), is_command)
 
     def locate(self, written: str) -> Route | None:
         """Only reads caches, so another thread may call it."""
@@ -119,12 +132,25 @@ class Reception:
             forum=isinstance(getattr(place, "parent", place), discord.ForumChannel),
         )
 
-    def _admit(self, event_id: int, route: Route, user: Person, speaker: Speaker) -> Approach | None:
+    def _fits_a_pattern(self, message: discord.Message) -> bool:
+        config = self._services.config
+        if not (config.mention_patterns and message.guild):
+            return False
+        speaker = self._speaker(message.author, message)
+        agent_id = config.agent_for(self.route(message.channel), speaker.id, speaker.roles)
+        pattern = config.mention_patterns.get(agent_id or "")
+        return bool(pattern and pattern.search(message.content.encode(errors="replace")))
+
+    def _admit(
+        self, event_id: int, route: Route, user: Person, speaker: Speaker, is_command: bool
+    ) -> Approach | None:
         config = self._services.config
         agent_id = config.agent_for(route, speaker.id, speaker.roles)
         if not agent_id and route.place in self._services.bound_since:
             agent_id = config.default_agent.id  # the bound session has an agent of its own
         reason = access.refusal(config, route, speaker)
+        if is_command and not reason:
+            reason = access.command_refusal(config, speaker.id)
         if agent_id and not reason:
             self._services.roles_seen[route.guild, speaker.id] = tuple(speaker.roles)
             return Approach(str(event_id), route, speaker.id, user.display_name, agent_id)

@@ -122,6 +122,10 @@ class Identity(Section):
     name: Name | None = None
 
 
+class AgentGroupChat(Section):
+    mention_patterns: tuple[str, ...] | None = None  # None stands for those under `messages`
+
+
 class AgentAuth(Section):
     isolated: StrictBool = False
 
@@ -143,6 +147,7 @@ class AgentEntry(Section):
     default: StrictBool = False
     name: Name | None = None
     identity: Identity = section()
+    group_chat: AgentGroupChat = section()
     workspace: Folder | None = None
     agent_dir: Folder | None = None
     model: Annotated[ModelChoice, BeforeValidator(_as_choice)] = section()

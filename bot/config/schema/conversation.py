@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool
 
-from bot.config.schema.base import Amount, LowerName, Name, Positive, Range, Section, renamed, section
+from bot.config.schema.base import Amount, Count, LowerName, Name, Positive, Range, Section, renamed, section
 
 QueueMode = Literal["steer", "followup", "collect", "interrupt"]
 
@@ -52,6 +52,8 @@ class Queue(Section):
 
 class GroupChat(Section):
     visible_replies: Literal["automatic", "message_tool"] = "automatic"
+    mention_patterns: tuple[str, ...] = ()
+    history_limit: Count = 20
 
 
 class Messages(Section):

@@ -14,6 +14,7 @@ from bot.core.routes import Route
 
 # An empty list on a channel must not lift its server's restriction.
 EmptyInherits = AfterValidator(lambda ids: ids or None)
+MOST_HISTORY = 100  # messages: Discord gives no more for one request
 AccountId = AgentId  # both are parts of session keys
 
 
@@ -22,6 +23,7 @@ class GuildChannel(Section):
 
     enabled: StrictBool = True
     require_mention: StrictBool | None = None
+    ignore_other_mentions: StrictBool | None = None
     auto_thread: StrictBool | None = None
     users: Annotated[tuple[UserId, ...] | None, EmptyInherits] = None
     roles: Annotated[tuple[RoleId, ...] | None, EmptyInherits] = None
@@ -39,6 +41,7 @@ class Guild(Section):
     """Without `users` and `roles` every member is heard, and without `channels` in every channel."""
 
     require_mention: StrictBool = True
+    ignore_other_mentions: StrictBool = False
     auto_thread: StrictBool = False
     users: tuple[UserId, ...] = ()
     roles: tuple[RoleId, ...] = ()
@@ -60,7 +63,7 @@ class Account(Section):
     allow_from: tuple[UserId, ...] = ()
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
     allow_bots: Literal[False, True, "mentions"] = False
-    history_limit: Annotated[int, Range(0, 100)] = 20
+    history_limit: Annotated[int, Range(0, MOST_HISTORY)] = 20
     text_chunk_limit: Annotated[int, Range(100, 2000)] = 2000
     max_lines_per_message: Positive | None = None
     reply_to_mode: Literal["off", "first", "all", "batched"] = "off"  # messages are never batched here

@@ -1,8 +1,8 @@
 """The whole file, and its small sections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr, StrictBool
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from bot.config.schema.acp import Acp
@@ -13,7 +13,7 @@ from bot.config.schema.browser import Browser
 from bot.config.schema.conversation import Messages, Reset, ResetByType, ThreadBindings
 from bot.config.schema.cron import Cron
 from bot.config.schema.discord import Channels
-from bot.config.schema.ids import OnDiscord, OwnerId
+from bot.config.schema.ids import ANY, OnDiscord, OwnerId, UserId
 from bot.config.schema.mcp import Mcp
 from bot.config.schema.models import Models
 from bot.config.schema.plugins import Plugins
@@ -38,8 +38,28 @@ class Session(Section):
         return overlaid(self.reset, own) if self.reset and own else own or self.reset
 
 
+class CommandUsers(Section):
+    """Without a list, all who are heard. An empty one admits nobody."""
+
+    discord: Annotated[tuple[UserId, ...] | None, OnDiscord] = None
+
+    @classmethod
+    def respell(cls, written: dict[str, Any]) -> dict[str, Any]:
+        """The list under "*" is for every service that has none of its own."""
+        current = dict(written)
+        if (shared := current.pop(ANY, None)) is not None and current.get("discord") is None:
+            current["discord"] = shared
+        return current
+
+    def __contains__(self, user_id: str) -> bool:
+        return self.discord is None or ANY in self.discord or user_id in self.discord
+
+
 class Commands(Section):
     owner_allow_from: Annotated[tuple[OwnerId, ...], OnDiscord] = ()
+    allow_from: CommandUsers = section()
+    native: Literal[False, True, "auto"] = "auto"
+    text: StrictBool = True
 
 
 class Gateway(Section):

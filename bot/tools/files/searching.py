@@ -11,11 +11,12 @@ from pydantic import Field
 
 from bot.core.arguments import Arguments
 from bot.core.redaction import Redactor
+from bot.core.regexes import Pattern, regex
 from bot.sessions import folders
 from bot.sessions.reach import Reach, discreet
 from bot.subagents.caller import Caller
 from bot.tools.files.effort import Effort, OutOfTime, off_loop
-from bot.tools.files.patterns import Pattern, regex, split_glob
+from bot.tools.files.patterns import split_glob
 from bot.tools.files.reading import BLOCK, is_binary
 from bot.tools.files.walking import Walker
 
