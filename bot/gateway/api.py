@@ -1,41 +1,39 @@
 """The loopback API. All but `/healthz` needs the token in the state folder's private file."""
 
+import asyncio
 import hmac
-import secrets
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
+from socket import socket
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
-from loguru import logger
 
-from bot.config.config import Config
-from bot.gateway.address import HOST, Address, published
+from bot.channels.discord.client import Client
+from bot.channels.terminal import Terminals
+from bot.gateway.chat_routes import chat_routes
+from bot.gateway.health import health_routes
+from bot.gateway.turn_routes import turn_routes
+from bot.runtime.services import Services
+from bot.runtime.turn_desk import TurnDesk
 
 LARGEST_BODY = 32 * 1024 * 1024  # a message of 4 MiB, with every character escaped
 
 
-@asynccontextmanager
-async def serving_api(config: Config, routes: Iterable[web.RouteDef]) -> AsyncIterator[None]:
-    token = secrets.token_urlsafe(32)
+def routes_to(
+    services: Services, desk: TurnDesk, terminals: Terminals, clients: Mapping[str, Client]
+) -> list[web.RouteDef]:
+    return [*turn_routes(desk), *chat_routes(terminals), *health_routes(services, clients)]
+
+
+async def serve(listener: socket, token: str, routes: list[web.RouteDef]) -> None:
+    """Until it is cancelled."""
     app = web.Application(client_max_size=LARGEST_BODY, middlewares=[_needing(token)])
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, HOST, config.gateway.port).start()
-        except OSError as error:
-            await web.TCPSite(runner, HOST, 0).start()
-            # Clients read the port from the file, so only a monitor needs to know.
-            logger.warning(
-                "Port {} cannot be used ({}), so the API is on port {}.",
-                config.gateway.port,
-                error.strerror,
-                runner.addresses[0][1],
-            )
-        with published(config.state_dir, Address(runner.addresses[0][1], token)):
-            yield
+        await web.SockSite(runner, listener).start()
+        await asyncio.Future()
     finally:
         await runner.cleanup()
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from importlib import import_module
+from socket import socket
 
 from loguru import logger
 
@@ -15,11 +17,8 @@ from bot.channels.terminal import Terminals
 from bot.config.config import Config
 from bot.core.background import Background
 from bot.gateway import revoking
-from bot.gateway.api import serving_api
-from bot.gateway.chat_routes import chat_routes
 from bot.gateway.equipping import equipped
-from bot.gateway.health import health_routes
-from bot.gateway.turn_routes import turn_routes
+from bot.gateway.port import listening
 from bot.runtime import engine
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
@@ -62,8 +61,14 @@ async def open_gateway(
             stack.push_async_callback(overseer.close)
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
-        routes = [*turn_routes(desk), *chat_routes(terminals), *health_routes(services, clients)]
-        await stack.enter_async_context(serving_api(config, routes))
+
+        async def serve_api(listener: socket, token: str) -> None:
+            await asyncio.to_thread(import_module, "bot.gateway.api")
+            from bot.gateway import api
+
+            await api.serve(listener, token, api.routes_to(services, desk, terminals, clients))
+
+        await stack.enter_async_context(listening(config, serve_api))
         yield services
 
 

@@ -1,6 +1,7 @@
 """`/healthz` and `/metrics`."""
 
 import asyncio
+import socket
 
 import aiohttp
 
@@ -27,6 +28,13 @@ async def status_once(scene, state):
             status, report = await get(scene, "/healthz")
             if report["discord"] == {"default": state}:
                 return status
+
+
+async def test_the_first_callers_are_all_answered_even_if_the_usual_port_is_taken(scene):
+    with socket.create_server((HOST, 0)) as taken:
+        await scene.bot.start({"gateway": {"port": taken.getsockname()[1]}})
+    answers = await asyncio.gather(get(scene, "/metrics", with_token=True), get(scene, "/metrics"))
+    assert [status for status, _ in answers] == [200, 401]
 
 
 async def test_health_shows_a_bot_that_is_online_but_deaf_until_it_hears_again(scene, monkeypatch):
