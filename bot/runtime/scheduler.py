@@ -2,8 +2,8 @@
 
 import asyncio
 from datetime import UTC, datetime
+from importlib import import_module
 
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from loguru import logger
 
 from bot.config.config import Config
@@ -54,21 +54,18 @@ def fire_due(tx: Transaction, config: Config, owner: str = GATEWAY) -> None:
 class Scheduler:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._timers = AsyncIOScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 8}
-        )
+        self._alarms: asyncio.Queue[datetime] = asyncio.Queue()
         self._set_for = float("inf")
         self._forgotten_before = float("-inf")
         self._background = Background()
 
     def start(self) -> None:
-        self._timers.start()
+        self._background.start(self._keep_timer())
         self._background.start(self._keep_sweeping())
         self._services.store.follow(Topic.DEADLINES, self._next_due, self._set_timer)
 
     async def close(self) -> None:
         self._services.store.unfollow(Topic.DEADLINES)
-        self._timers.shutdown(wait=False)
         await self._background.close()
         await asyncio.sleep(0)  # APScheduler stops on the loop's next turn
 
@@ -96,6 +93,21 @@ class Scheduler:
             with logger.catch(message="The sweep failed"):
                 await self.sweep()
 
+    async def _keep_timer(self) -> None:
+        """Most turns end long before any deadline is near, so APScheduler is loaded for the first that is."""
+        when = await self._alarms.get()
+        library = await asyncio.to_thread(import_module, "apscheduler.schedulers.asyncio")
+        timers = library.AsyncIOScheduler(
+            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 8}
+        )
+        timers.start()
+        try:
+            while True:
+                timers.add_job(self._fire, "date", run_date=when, id="due", replace_existing=True)
+                when = await self._alarms.get()
+        finally:
+            timers.shutdown(wait=False)
+
     async def _fire(self) -> None:
         self._set_for = float("inf")
         services = self._services
@@ -110,16 +122,10 @@ class Scheduler:
     def _set_timer(self, due_at: float | None) -> None:
         now = self._services.store.clock()
         # A timer that should have fired by now was thrown off by a change of the clock.
-        if due_at is not None and not now < self._set_for <= due_at and self._timers.running:
+        if due_at is not None and not now < self._set_for <= due_at:
             self._set_for = due_at
             when = datetime.now(UTC).timestamp() + due_at - now
-            self._timers.add_job(
-                self._fire,
-                "date",
-                run_date=datetime.fromtimestamp(when, UTC),
-                id="due",
-                replace_existing=True,
-            )
+            self._alarms.put_nowait(datetime.fromtimestamp(when, UTC))
 
     def _next_due(self, tx: Transaction) -> float | None:
         """Later deadlines are left to a later sweep."""
