@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -12,7 +13,7 @@ from bot.config.config import Provider
 from bot.config.schema.models import Api
 from bot.models import completions, messages, responses
 from bot.models.catalogue import Model
-from bot.models.deferring import trim_anthropic, trim_openai
+from bot.models.deferring import defer, trim_anthropic, trim_openai
 from bot.models.failures import Failure
 from bot.models.interface import Request
 from bot.models.reader import Reader
@@ -33,10 +34,9 @@ class Adapter:
 
     def connect(self, base_url: str) -> Connection:
         """Imports the SDK, so call it off the event loop. Nothing is sent."""
-        from bot.models.connection import preload
-
-        preload()
+        codecs.lookup("idna")  # or the first request would load it on the event loop
         with _IMPORTING:
+            defer("httpcore2")  # httpx2 imports its own transport, although aiohttp takes that place
             _TRIMMING[self.sdk_module]()
             sdk = import_module(self.sdk_module)
         connection: Connection = sdk.SdkConnection(base_url)

@@ -5,7 +5,6 @@ parameters and its model for each event cost several times as much as all the re
 """
 
 import asyncio
-import codecs
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
@@ -14,7 +13,6 @@ from functools import cache
 from typing import Any, ClassVar
 
 import aiohttp
-import anyio
 import httpx2
 
 from bot.models.bounds import LARGEST_EVENT, Meter, cut_error, start_of
@@ -82,12 +80,6 @@ class Connection(ABC):
             raise (Failure("silent") if timeout.expired() else _network_failure(error)) from None
 
 
-def preload() -> None:
-    """Imports what the first request would otherwise import on the event loop. Needs a thread of its own."""
-    codecs.lookup("idna")
-    anyio.run(anyio.sleep, 0)
-
-
 def pool_options(base_url: str) -> dict[str, Any]:
     secure = base_url.startswith("https:")
     return {
@@ -106,7 +98,8 @@ def unwanted_headers(defaults: Mapping[str, object]) -> list[str]:
 
 @cache
 def _tls_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
+    """Trusts what the connection to Discord trusts."""
+    return ssl.create_default_context()
 
 
 def _network_failure(error: BaseException | None) -> Failure:

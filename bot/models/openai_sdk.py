@@ -3,6 +3,7 @@
 Names come from the SDK's inner modules, since any from its top level would load all of it.
 """
 
+import anyio
 import httpx2
 from openai._base_client import DefaultAioHttpClient
 from openai._client import AsyncOpenAI
@@ -20,6 +21,7 @@ class SdkConnection(Connection):
     sdk_error = APIError
 
     def __init__(self, base_url: str) -> None:
+        anyio.run(anyio.sleep, 0)  # loads what the first request would otherwise load on the event loop
         self._client = AsyncOpenAI(
             api_key="unused",  # keeps the SDK from looking for one; each request brings its own
             base_url=base_url,
