@@ -71,10 +71,10 @@ class Models:
         """Does what the first request to the default model would have to wait for. Nothing is sent."""
         for ref in self._config.default_agent.models[:1]:
             model, provider = self.model(ref), self._provider(ref)
+            if price := self._listed_price(model, provider):  # first, so the SDK reuses the list's memory
+                await asyncio.shield(price)
             if provider.base_url:  # an embedded model has none before its first use
                 await self._connection(provider)
-            if price := self._listed_price(model, provider):
-                await asyncio.shield(price)
 
     async def close(self) -> None:
         connections, self._connections = self._connections, {}

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec, module_from_spec
+from typing import Any
 
 from bot.config.schema.models import Cost
 from bot.core.entries import Usage
@@ -31,7 +34,7 @@ def listed_price(model: Model, base_url: str) -> Price | None:
     """Slow: call it once for each model, off the event loop."""
     import genai_prices
 
-    snapshot = genai_prices.data_snapshot.get_snapshot()
+    snapshot = genai_prices.data_snapshot.DataSnapshot(_whole_list(), from_auto_update=False)
     lookups: list[tuple[str, str | None, str | None]] = [(model.id, None, base_url)]
     if model.vendor:  # behind a proxy, the maker's price is the best estimate
         lookups += [(model.id, model.vendor, None), (model.id.rpartition("/")[2], model.vendor, None)]
@@ -41,6 +44,7 @@ def listed_price(model: Model, base_url: str) -> Price | None:
             break
     else:
         return None
+    provider = replace(provider, models=[listing])
 
     def price(usage: Usage) -> float:
         tokens = genai_prices.Usage(
@@ -53,3 +57,12 @@ def listed_price(model: Model, base_url: str) -> Price | None:
 
     price(Usage(1, 1))  # the first sum imports more modules
     return price
+
+
+def _whole_list() -> Any:
+    """An import would keep all 4 MiB of it, for the sake of one entry."""
+    spec = find_spec("genai_prices.data")
+    assert spec
+    assert spec.loader
+    spec.loader.exec_module(data := module_from_spec(spec))
+    return data.providers

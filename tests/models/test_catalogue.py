@@ -78,9 +78,9 @@ from bot.models.client import Models
 
 async def main():
     document = {"models": {"providers": {"acme": {"baseUrl": sys.argv[1]}}}}
-    document["agents"] = {"defaults": {"model": "acme/small"}}
+    document["agents"] = {"defaults": {"model": sys.argv[3]}}
     models = Models(config_from(document, state_dir=pathlib.Path(sys.argv[2])))
-    heavy = {"openai", "anthropic", "genai_prices"}
+    heavy = {"openai", "anthropic", "genai_prices", "genai_prices.data"}
     print(sorted(heavy & sys.modules.keys()))
     await models.warm_up()
     print(sorted(heavy & sys.modules.keys()))
@@ -90,9 +90,12 @@ asyncio.run(main())
 """
 
 
-async def test_warming_up_imports_only_what_is_used_and_sends_nothing(bench, server, tmp_path):
+@pytest.mark.parametrize(
+    ("ref", "kept"), [("acme/small", ["openai"]), ("acme/gpt-5.5", ["genai_prices", "openai"])]
+)
+async def test_warming_up_keeps_only_what_is_used_and_sends_nothing(bench, server, tmp_path, ref, kept):
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", WARM_UP, f"{bench.url}/v1", tmp_path, stdout=asyncio.subprocess.PIPE
+        sys.executable, "-c", WARM_UP, f"{bench.url}/v1", tmp_path, ref, stdout=asyncio.subprocess.PIPE
     )
     output, _ = await process.communicate()
-    assert (output.decode().splitlines(), server.bodies) == (["[]", "['openai']"], [])
+    assert (output.decode().splitlines(), server.bodies) == (["[]", str(kept)], [])
