@@ -56,14 +56,18 @@ def compiled(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> 
     to_driver = (
         (name, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds.items()
     )
-    columns = statement.exported_columns
-    from_driver = (_reader_of(column.type.dialect_impl(dialect), dialect) for column in columns)
+    columns = (
+        statement.column_descriptions
+        if isinstance(statement, Select)
+        else statement.returning_column_descriptions
+    )
+    from_driver = (_reader_of(column["type"].dialect_impl(dialect), dialect) for column in columns)
     return Compiled(
         compiler.string,
         defaults,
         [(name, convert) for name, convert in to_driver if convert],
         [(index, convert) for index, convert in enumerate(from_driver) if convert],
-        _row_type(tuple(columns.keys()))._make,
+        _row_type(tuple(column["name"] for column in columns))._make,
     )
 
 

@@ -65,6 +65,8 @@ class SqliteLink(Link):
 
     def own(self, owner: str) -> None:
         self._held.enter_context(locks.own(self._location.state_dir, owner))
+        # An owner's writes have savepoints, whose undo log would spill into a new file twice for each reply.
+        self.driver.execute("PRAGMA temp_store = MEMORY")
 
     def is_alive(self, owner: str) -> bool:
         return locks.is_alive(self._location.state_dir, owner)
