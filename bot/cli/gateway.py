@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from bot.cli.startup import importing
+from bot.cli.startup import importing, settle_in
 from bot.config.locations import default_config, named_config
 from bot.core.errors import ConfigError
 
@@ -92,4 +92,5 @@ def _serve(config: "Config") -> None:
         from bot.gateway.serving import serve
         from bot.gateway.wiring import open_gateway
 
+    settle_in()
     uvloop.run(serve(config, open_gateway))

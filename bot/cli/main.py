@@ -4,27 +4,12 @@ import argparse
 import json
 import os
 import sys
+from collections.abc import Collection
+from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from bot.cli import (
-    backup,
-    completion,
-    cron,
-    doctor,
-    gateway,
-    models,
-    pairing,
-    sessions,
-    store,
-    tasks,
-    usage,
-    worker,
-)
-from bot.cli.agent import command as agent
-from bot.cli.chat import command as chat
-from bot.cli.service import command as service
-from bot.cli.setup import command as setup
+from bot.cli import completion, gateway
 from bot.core.encodings import is_misread
 from bot.core.errors import ConfigError, Interrupted, UserError, WrongUsage
 from storage.errors import StoreError
@@ -35,6 +20,23 @@ BAD_CONFIG = 78  # service managers are told not to restart on it
 INTERRUPTED = 130
 
 _EXIT_CODES: dict[type[Exception], int] = {WrongUsage: WRONG_USAGE, ConfigError: BAD_CONFIG}
+_COMMANDS = {  # the module of each, and its line in the help
+    "gateway": ("gateway", "run the bot"),
+    "chat": ("chat.command", "talk to the bot in this terminal"),
+    "setup": ("setup.command", "make the bot and choose its model"),
+    "doctor": ("doctor", "check that everything works"),
+    "agent": ("agent.command", "run one turn, for a script"),
+    "sessions": ("sessions", "look after conversations"),
+    "tasks": ("tasks", "list, watch or stop sub-agent tasks"),
+    "usage": ("usage", "show what the models have cost"),
+    "cron": ("cron", "schedule tasks, and control them"),
+    "models": ("models", "list the models that can be used"),
+    "pairing": ("pairing", "approve who may send DMs"),
+    "worker": ("worker", "run sub-agents for a gateway"),
+    "store": ("store", "move the store to PostgreSQL"),
+    "backup": ("backup", "copy the state, or restore a copy"),
+    "service": ("service.command", "run under systemd or launchd"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,7 +46,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> None:
     try:
-        arguments = command_line().parse_args()
+        arguments = command_line(sys.argv).parse_args()
         _require_utf8(arguments)
         arguments.run(arguments)
         sys.stdout.flush()
@@ -77,7 +79,8 @@ def _fail(message: str, code: int) -> NoReturn:
     sys.exit(code)
 
 
-def command_line() -> argparse.ArgumentParser:
+def command_line(words: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:
+    """Loads only the commands that `words` name. The rest are just listed."""
     common = _Parser(add_help=False)
     common.add_argument(
         "--config",
@@ -94,20 +97,9 @@ def command_line() -> argparse.ArgumentParser:
     )
     parser.set_defaults(run=gateway.run_for_newcomer)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    gateway.declare(commands.add_parser("gateway", parents=[common], help="run the bot"))
-    chat.declare(commands.add_parser("chat", parents=[common], help="talk to the bot in this terminal"))
-    setup.declare(commands.add_parser("setup", parents=[common], help="make the bot and choose its model"))
-    doctor.declare(commands.add_parser("doctor", parents=[common], help="check that everything works"))
-    agent.declare(commands.add_parser("agent", parents=[common], help="run one turn, for a script"))
-    sessions.declare(commands.add_parser("sessions", parents=[common], help="look after conversations"))
-    tasks.declare(commands.add_parser("tasks", parents=[common], help="list, watch or stop sub-agent tasks"))
-    usage.declare(commands.add_parser("usage", parents=[common], help="show what the models have cost"))
-    cron.declare(commands.add_parser("cron", parents=[common], help="schedule tasks, and control them"))
-    models.declare(commands.add_parser("models", parents=[common], help="list the models that can be used"))
-    pairing.declare(commands.add_parser("pairing", parents=[common], help="approve who may send DMs"))
-    worker.declare(commands.add_parser("worker", parents=[common], help="run sub-agents for a gateway"))
-    store.declare(commands.add_parser("store", parents=[common], help="move the store to PostgreSQL"))
-    backup.declare(commands.add_parser("backup", parents=[common], help="copy the state, or restore a copy"))
-    service.declare(commands.add_parser("service", parents=[common], help="run under systemd or launchd"))
+    for name, (module, about) in _COMMANDS.items():
+        command = commands.add_parser(name, parents=[common], help=about)
+        if name in words or "completion" in words:
+            import_module(f"bot.cli.{module}").declare(command)
     completion.declare(commands.add_parser("completion", help="print a shell's completion script"), parser)
     return parser
