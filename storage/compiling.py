@@ -26,7 +26,11 @@ class Compiled:
     _make_row: Callable[[Sequence[Any]], Any]
 
     def parameters(self, values: Mapping[str, object]) -> dict[str, object]:
+        """PostgreSQL's text cannot hold NUL. It is replaced for SQLite too, so that a store moves whole."""
         parameters = {**self._defaults, **values}
+        for name, value in values.items():
+            if isinstance(value, str) and "\0" in value:
+                parameters[name] = value.replace("\0", "\N{REPLACEMENT CHARACTER}")
         for name, convert in self._to_driver:
             parameters[name] = convert(parameters[name])
         return parameters
@@ -52,14 +56,18 @@ def compiled(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> 
     to_driver = (
         (name, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds.items()
     )
-    columns = statement.exported_columns
-    from_driver = (_reader_of(column.type.dialect_impl(dialect), dialect) for column in columns)
+    columns = (
+        statement.column_descriptions
+        if isinstance(statement, Select)
+        else statement.returning_column_descriptions
+    )
+    from_driver = (_reader_of(column["type"].dialect_impl(dialect), dialect) for column in columns)
     return Compiled(
         compiler.string,
         defaults,
         [(name, convert) for name, convert in to_driver if convert],
         [(index, convert) for index, convert in enumerate(from_driver) if convert],
-        _row_type(tuple(columns.keys()))._make,
+        _row_type(tuple(column["name"] for column in columns))._make,
     )
 
 
