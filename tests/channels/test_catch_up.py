@@ -343,10 +343,10 @@ async def test_a_message_that_the_store_refused_is_answered_once_it_is_mended(sc
     await scene.bot.start()
     monkeypatch.setattr(inbox, "accept", fail_once)
     scene.discord.mention("Hello")
-    await scene.discord.wait_for_post()
+    await scene.discord.wait_for_post("OK.")
     await scene.drain()
 
-    assert len(scene.discord.posts()) == 1
+    assert len(scene.discord.posts("OK.")) == 1
 
 
 async def test_a_request_whose_caller_has_gone_runs_to_its_end_and_fails_unheard(caplog):

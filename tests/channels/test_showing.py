@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from bot.channels.discord import typing_indicator
 from bot.commands import desk
 from bot.commands.catalogue import COMMANDS
-from tests.harness import ALWAYS, SEND, TYPING, fail, say, spawn
+from tests.harness import ALWAYS, SEND, fail, say, spawn
+from tests.harness.progress import Typing
 
 
 async def test_a_long_reply_is_split_whole_and_pings_nobody(scene):
@@ -27,24 +27,17 @@ async def test_a_long_reply_is_split_whole_and_pings_nobody(scene):
 
 @pytest.mark.parametrize("ending", ["reply", "silence", "failure", "stop"])
 async def test_typing_shows_during_a_run_and_ends_with_it(scene, monkeypatch, ending):
-    monkeypatch.setattr(typing_indicator, "FIRST_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(typing_indicator, "RENEW_SECONDS", 0.01)
+    typing = Typing(scene, monkeypatch)
     discord, gate = scene.discord, asyncio.Event()
     steps = {"silence": say("NO_REPLY", gate=gate), "failure": fail(400, gate=gate)}
     scene.model.script("Hi", steps.get(ending, say("Hello", gate=gate)))
-    scene.model.script("Elsewhere", say("Never", gate=asyncio.Event()))
     await scene.bot.start()
     discord.mention("Hi")
-    await discord.until(lambda: len(discord.calls(TYPING)) > 1)
+    await discord.until(lambda: len(discord.general.typing) > 1)
     await (await discord.slash("stop")).reply() if ending == "stop" else gate.set()
     await scene.bot.settle()
 
-    # Another channel's typing serves as the clock.
-    discord.mention("Elsewhere", other := discord.add_text_channel("other"))
-    await discord.until(lambda: len(other.typing) > 2)
-    shown = len(discord.general.typing)
-    await discord.until(lambda: len(other.typing) > 6)
-    assert len(discord.general.typing) == shown
+    assert not await typing.goes_on_in(discord.general)
 
 
 async def test_a_command_is_acknowledged_while_the_store_is_busy_and_answered_afterwards(scene):

@@ -6,11 +6,10 @@ from dataclasses import replace
 import pytest
 
 from bot.channels import streaming
-from bot.channels.discord import typing_indicator
 from storage import runs
 from tests.harness import ALWAYS, DELETE, EDIT, SEND, attempts, call, say, spawn, together
 from tests.harness.acting import slash, subagent_defaults
-from tests.harness.progress import halting, hurry
+from tests.harness.progress import Typing, halting, hurry
 
 WHOLE = "First half. Second half."
 
@@ -226,21 +225,14 @@ async def test_the_text_is_not_gone_through_again_for_each_chunk(scene, monkeypa
 
 
 async def test_typing_gives_way_to_a_draft_since_an_edit_would_not_clear_it(scene, reply, monkeypatch):
-    monkeypatch.setattr(typing_indicator, "FIRST_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(typing_indicator, "RENEW_SECONDS", 0.01)
+    typing = Typing(scene, monkeypatch)
     discord, never = scene.discord, say("Never", gate=asyncio.Event())
-    scene.model.script("Elsewhere", never)
     await begin(scene, replace(reply, calls=call("agents_list").calls, chunks=1), never)
 
-    # Another channel's typing serves as the clock.
-    discord.mention("Elsewhere", other := discord.add_text_channel("other"))
-    await discord.until(lambda: len(other.typing) > 2)
-    shown = len(discord.general.typing)
-    await discord.until(lambda: len(other.typing) > 6)
-    assert len(discord.general.typing) == shown
+    assert not await typing.goes_on_in(discord.general)
 
     reply.midway.set()
-    await discord.until(lambda: len(discord.general.typing) > shown)
+    await discord.until(lambda: discord.general.id in typing.asked_for)
 
 
 async def test_a_draft_whose_deletion_fails_is_deleted_later(scene, reply):

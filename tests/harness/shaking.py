@@ -18,10 +18,11 @@ COROUTINES = [
     (ScriptedModel, "handle", 0.2),
     (traffic, "read_call", 0.15),
     (Store, "read", 0.05),
+    (asyncio, "to_thread", 0.05),
 ]
 THREADS = [(Writer, "_commit_patiently", 0.03)]
 # Where a test's worst delays are in one place, everything else overtakes that place.
-CHANCES = (0, 0.1, 0.5)
+CHANCES = (0, 0.1, 0.5, 1)
 MOST_DELAYS = 20  # in one place, so that a test of thousands of steps still ends in time
 
 
