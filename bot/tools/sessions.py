@@ -9,7 +9,7 @@ from bot.core.amounts import dollars, duration
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME, as_data, defuse
-from bot.core.routes import decode_route
+from bot.core.routes import asker_on, decode_route
 from bot.sessions import queues
 from bot.sessions.choices import agent_of, is_sandboxed, models_of, thinking_of
 from bot.subagents import control, lifecycle, logs, targets
@@ -84,16 +84,26 @@ def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output
         raise Refused("A sandboxed session can only write to sandboxed ones.")
     if session.depth:
         return accepted(control.send(tx, caller, tasks.of_child(tx, session.key)[-1], arguments.message))
-    if not session.last_route:
-        raise UserError("That conversation has nowhere to answer yet.")
-    # Only a gateway answers on Discord. An embedded run would take the message with it when it ends.
-    owner = caller.origin.owner if decode_route(session.last_route).is_local else GATEWAY
-    origin = Origin(**origin_columns(caller.origin) | {"route": session.last_route, "owner": owner})
+    origin = _origin_in(caller, session)
     text = f"{RUNTIME} A message from {caller.session.key}:\n{as_data(arguments.message)}"
     queues.require_room(tx, caller.config, session.key, origin.asker)
     mail.put(tx, session.key, origin, "message", caller.config.redact.known(text))
     lifecycle.advance(tx, caller.config, session)
     return {"status": "accepted", "note": "It answers in its own conversation."}
+
+
+def _origin_in(caller: Caller, conversation: Session) -> Origin:
+    """The caller's request, moved to where that conversation answers."""
+    if not conversation.last_route:
+        raise UserError("That conversation has nowhere to answer yet.")
+    route = decode_route(conversation.last_route)
+    person = asker_on(route.channel, conversation.key.rpartition(":direct:")[2])
+    # In a DM, an owner's request brings the owner's notes and folders along.
+    if route.is_direct and not route.is_local and not caller.config.is_owner(person):
+        raise Refused("Of DMs, only an owner's can be written to. To post in another, use message.")
+    # Only a gateway answers on Discord. An embedded run would take the message with it when it ends.
+    owner = caller.origin.owner if route.is_local else GATEWAY
+    return Origin(**origin_columns(caller.origin) | {"route": conversation.last_route, "owner": owner})
 
 
 class Status(Arguments):

@@ -150,6 +150,22 @@ async def test_writing_to_another_conversation_takes_visibility_and_an_owner(
     assert [post.channel for post in scene.discord.posts("Passed.")] == [elsewhere] * (status == "accepted")
 
 
+async def test_no_run_with_an_owners_notes_is_started_in_somebody_elses_dm(scene):
+    discord, results = scene.discord, []
+    scene.bot.workspace.mkdir(parents=True, exist_ok=True)
+    (scene.bot.workspace / "MEMORY.md").write_text("Plans a surprise")
+    await scene.bot.start({"tools": {"sessions": {"visibility": "all"}}})
+    for person in (discord.member, discord.owner):
+        await ask(scene, say("Hello."), channel=discord.dm(person))
+        await scene.bot.settle()
+        results.append(await use(scene, send(f"agent:main:discord:direct:{person.id}")))
+        await scene.bot.settle()
+        told = [it for it in scene.model.requests if "Plans a surprise" in it.system]
+        assert bool(told) == (person is discord.owner)
+
+    assert [result["status"] for result in results] == ["forbidden", "accepted"]
+
+
 async def test_session_status_gives_model_usage_and_cost(scene):
     await scene.bot.start()
     status = await ask(scene, call("session_status", usage=(90_000, 10_000)), say("Fine."))
