@@ -7,6 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
+from bot.core.media import split_media
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import is_silent, sanitise
 from bot.sessions import folders, media, posts, speech
@@ -38,9 +39,8 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
     text = sanitise(arguments.message, config.redact)
     text = "" if is_silent(text) else text
     if arguments.media:
-        # Checked here so that the model hears why not. It goes first, where no open code block can hide it.
-        folders.file_to_send(config, session, run, arguments.media)
-        text = f"MEDIA:{arguments.media}\n{text}"
+        folders.file_to_send(config, session, run, arguments.media)  # so that the model hears why not
+        text = f"{_media_line(arguments.media)}\n{text}"  # first, where no open code block can hide it
     if not text:
         raise UserError("There is nothing to post. Give a message, or a file as media.")
     if route := _elsewhere(caller, arguments.target):
@@ -52,6 +52,12 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
         final = speech.speaks_by_tool(config, run, caller.tools) and not (run.hands_over and run.shown)
         speech.say(tx, config, session, run, text, final=final)
     return {"status": "sent"}
+
+
+def _media_line(path: str) -> str:
+    if split_media(line := f"MEDIA:{path}") != ("", [path]):
+        raise UserError("A name with a line break, or a quote or space at an end, cannot be sent. Rename it.")
+    return line
 
 
 def _elsewhere(caller: Caller, target: str | None) -> Route | None:

@@ -40,6 +40,18 @@ async def test_it_posts_text_and_files_and_says_what_it_cannot(scene):
     assert not scene.discord.posts("NO_REPLY")
 
 
+async def test_a_files_name_is_never_taken_for_another_name_or_for_text(scene):
+    names = ("'report.txt'", "report.txt\nMore")
+    for name in names:
+        (scene.bot.workspace / name).write_text("Other figures")
+    await scene.bot.start()
+    results = await use_all(scene, *(message(media=name) for name in names))
+    await scene.bot.settle()
+
+    assert posted(scene) == []
+    assert all("Rename" in result["error"] for result in results)
+
+
 async def test_in_tool_mode_a_server_sees_only_what_the_tool_posts_and_a_dm_the_reply(scene):
     scene.model.script("Speak", message("Aloud"), say("Thought"))
     scene.model.script("Muse", say("Only a thought"))
