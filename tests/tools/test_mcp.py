@@ -227,6 +227,19 @@ async def test_a_server_that_freezes_is_dropped_and_its_calls_then_fail_at_once(
         assert "the call was not made" in (await results_of(scene, call("notes__echo", {"text": "Hi"})))[0]
 
 
+async def test_a_start_in_the_moment_that_a_connection_ends_is_waited_for(tmp_path, url):
+    config, kept = load(tmp_path, notes(url=url)), servers.Servers()
+    await (server := kept.started(config, "notes")).settled()
+    server._connection._lose("it was cut")
+    while not server.problem:  # noqa: ASYNC110 (ahead of whatever its ending has scheduled)
+        await asyncio.sleep(0)
+    server.start()
+    await server.settled()
+    problem = server.problem
+    await kept.close()
+    assert problem is None
+
+
 async def test_doctor_says_what_is_wrong_with_each_server(tmp_path, url):
     async with serving(Response(status_code=401)) as locked:
         entries = {

@@ -44,9 +44,9 @@ class Server:
 
     def start(self) -> None:
         if (not self._keeper or self._keeper.done()) and time.monotonic() >= self._paused_until:
-            self._settled.clear()
+            settled = self._settled = asyncio.Event()  # the last keeper may have yet to set its own
             self._keeper = self._background.start(self._keep())
-            self._keeper.add_done_callback(lambda _: self._settled.set())
+            self._keeper.add_done_callback(lambda _: settled.set())
 
     def stop(self) -> None:
         self._paused_until = float("inf")
