@@ -1,12 +1,20 @@
 """Tables and records for a terminal. Whatever people or models wrote is made harmless here."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from bot.core.amounts import duration
 
 _DAY = 86_400
+# Controls other than tab and newline, overrides of direction, and the spaces that keep Discord at bay.
+_UNSAFE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def harmless(text: str) -> str:
+    """Any number of lines, with nothing that a terminal would obey."""
+    return re.sub(_UNSAFE, "", text)
 
 
 def plain(text: object) -> str:

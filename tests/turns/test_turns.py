@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 import threading
 from functools import partial
 
@@ -7,6 +8,7 @@ import pytest
 
 from bot.cli.agent import embedded
 from bot.cli.agent import remote as client
+from bot.cli.agent.command import print_report
 from bot.cli.agent.flags import new_run_id
 from bot.core.errors import UserError, WrongUsage
 from bot.core.sizes import LARGEST_MESSAGE
@@ -18,6 +20,17 @@ from tests.harness.acting import hold
 from tests.turns.scripts import Script, texts
 
 SCHEMA = json.dumps({"type": "object", "required": ["count"]})
+
+
+async def test_a_pipe_gets_the_reply_as_it_is_and_a_terminal_nothing_to_obey(scene, local, capsys):
+    scene.model.script("Hi", say(reply := "One\x1b[2J\n\ttwo"))
+    report = await local("Hi")
+    print_report(report)
+    assert capsys.readouterr().out == f"{reply}\n"
+
+    sys.stdout.isatty = lambda: True  # of capsys's own stream
+    print_report(report | {"error": {"message": "It said\n\x1b[2Jno."}})
+    assert capsys.readouterr() == ("One[2J\n\ttwo\n", "It said [2Jno.\n")
 
 
 async def test_the_report_has_the_answer_the_model_and_the_cost(scene, script):

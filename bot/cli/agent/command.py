@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from bot.cli.agent import flags, remote
 from bot.cli.agent.flags import SIGNALS
 from bot.cli.agent.remote import NoAnswer
+from bot.cli.printing import harmless, plain
 from bot.cli.startup import importing
 from bot.config.locations import state_folder
 from bot.core.errors import Interrupted, UserError
@@ -30,7 +31,7 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(report))
     else:
-        _print(report)
+        print_report(report)
     sys.stdout.flush()
     delivered = report.get("deliveryStatus", {}).get("succeeded", True) is True
     # All is closed and stored. Taking the modules apart would add a tenth to an embedded turn.
@@ -67,13 +68,11 @@ def _show_progress(line: Json) -> None:
         print(f"Using {', '.join(line['tools'])}", file=sys.stderr)
 
 
-def _print(report: Json) -> None:
+def print_report(report: Json) -> None:
     for payload in report.get("payloads", ()):
-        print(
-            "\n".join(
-                filter(None, [payload["text"], *(f"MEDIA:{it}" for it in payload.get("mediaUrls", ()))])
-            )
-        )
+        files = (f"MEDIA:{path}" for path in payload.get("mediaUrls", ()))
+        text = "\n".join(filter(None, [payload["text"], *files]))
+        print(harmless(text) if sys.stdout.isatty() else text)
     remarks = list(report.get("meta", {}).get("notices", ()))
     delivery = report.get("deliveryStatus", {})
     if report["status"] == "in_flight":
@@ -84,7 +83,7 @@ def _print(report: Json) -> None:
         how = "only partly" if delivery["status"] == "partial_failed" else "not"
         remarks.append(f"The reply was {how} delivered: {delivery.get('errorMessage') or delivery['reason']}")
     for remark in remarks:
-        print(" ".join(remark.split()), file=sys.stderr)
+        print(" ".join(plain(remark).split()), file=sys.stderr)
 
 
 def _interrupt(number: int, _: object) -> NoReturn:

@@ -14,7 +14,8 @@ from rich.text import Text
 from rich.theme import Theme
 
 from bot.cli.chat.link import Json
-from bot.cli.chat.markup import SMALL_PRINT, harmless, with_local_times
+from bot.cli.chat.markup import SMALL_PRINT, with_local_times
+from bot.cli.printing import harmless
 from bot.core.markdown import find_code, shorten
 
 MOST_TASKS = 8

@@ -1,22 +1,17 @@
-"""Discord's own markup, made readable, and text made harmless to a terminal."""
+"""Discord's own markup, made readable in a terminal."""
 
 import re
 import time
 
+from bot.cli.printing import harmless
 from bot.core.markdown import find_code
 
 SMALL_PRINT = "-# "
 
-# Controls other than tab and newline, overrides of direction, and the spaces that keep Discord at bay.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MOMENT = re.compile(r"<t:([0-9]{1,11})(?::([tTdDfFR]))?>")
 _MOMENT_FORMATS = {"t": "%H:%M", "T": "%H:%M:%S", "d": "%Y-%m-%d", "D": "%Y-%m-%d"}
 _SMALL_PRINT = re.compile(rf"(?<=\n){SMALL_PRINT}")
 _ESCAPE = re.compile(r"\\([\\*_~|`\[\]<#>+.:-])")
-
-
-def harmless(text: str) -> str:
-    return _UNSAFE.sub("", text)
 
 
 def file_line(path: str) -> str:

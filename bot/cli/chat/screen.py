@@ -17,7 +17,8 @@ from prompt_toolkit.patch_stdout import patch_stdout
 
 from bot.cli.chat import drawing
 from bot.cli.chat.conversation import HOW_TO_ANSWER, LEAVING, Conversation, Note
-from bot.cli.chat.markup import file_line, harmless
+from bot.cli.chat.markup import file_line
+from bot.cli.printing import harmless
 from bot.core.amounts import counted
 from bot.core.background import first_of
 from bot.core.command_names import command_in
