@@ -88,12 +88,13 @@ def cancel_work_of(tx: Transaction, config: Config, dead: set[str]) -> None:
     for turn in turns.all_open(tx):
         if turn.owner in dead:
             course.abort(tx, config, turn.id, _ORPHANED)
-    root_keys = {run.root_key for run in runs.all_live(tx) if run.owner in dead}
+    # A sub-agent's summary belongs to no task, so stopping its conversation would not reach it.
+    keys = {key for run in runs.all_live(tx) if run.owner in dead for key in (run.root_key, run.session_key)}
     for task in tasks.all_unfinished(tx):
         if task.owner in dead:
             lifecycle.end_task(tx, config, task, "cancelled", _ORPHANED, "never")
-    for root_key in root_keys:
-        stopping.halt(tx, config, sessions.get(tx, root_key), lambda work: work.owner in dead, _ORPHANED)
+    for key in keys:
+        stopping.halt(tx, config, sessions.get(tx, key), lambda work: work.owner in dead, _ORPHANED)
 
 
 def stale_runs(tx: Transaction, owner: str) -> list[Run]:

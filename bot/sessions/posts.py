@@ -62,11 +62,11 @@ def post(
         return
     key, route = once or uuid4().hex, route or decode_route(origin.route)
     if route.channel == SCRIPT:
-        turn = turns.get(tx, route.target)
-        if turn.ended_at is None:
+        turn = turns.find(tx, route.target)  # its sub-agents can outlast its record
+        if turn and turn.ended_at is None:
             content = Content(config.redact(text), files=tuple(files))
             outbox.keep(tx, _row(origin, f"{key}:0", route, content, kind, source or turn.id))
-        if turn.outcome != "ok" or not turn.delivery_route:
+        if not (turn and turn.outcome == "ok" and turn.delivery_route):
             return
         # The script has gone, so what its sub-agents still bring goes where its answer went.
         route = decode_route(turn.delivery_route)

@@ -7,10 +7,13 @@ import pytest
 
 from bot.runtime import recovery, steps
 from bot.sessions.posts import content_of
-from storage import runs
+from bot.subagents import control
+from bot.turns import course
+from bot.turns.request import TurnRequest
+from storage import retention, runs, sessions
 from storage.database import connect
 from storage.owners import GATEWAY
-from storage.tables import Post, Run
+from storage.tables import Origin, Post, Run
 from tests.harness import say, spawn
 from tests.harness.postgres import store_in
 from tests.runtime.bench import open_bench, spawning, yielding
@@ -104,6 +107,31 @@ def test_the_sweep_cancels_the_tree_of_a_process_once_it_has_died(bench, tmp_pat
     assert bench.task("slow").status == "cancelled"
     assert bench.task("quick").delivery == "not_applicable"
     assert [run.owner for run in bench.rows(Run) if not run.ended_at] == [GATEWAY]
+
+
+def test_a_summary_that_a_dead_terminal_began_in_a_child_does_not_block_it(bench, child):
+    bench.reply(child, "Two flights")
+    origin = Origin(tree_id=child.run.tree_id, asker=child.run.asker, route=child.run.route, owner="terminal")
+    bench.write(runs.enqueue, sessions.get(bench.tx, child.session.key), origin, purpose="compact")
+    bench.claim("terminal")
+    bench.command(control.send, bench.task("a"), "And hotels?")
+    bench.skip(60)
+
+    assert runs.live(bench.tx, child.session.key).task_id == bench.task("And hotels?").id
+
+
+def test_a_task_can_outlive_the_record_of_the_script_that_asked_for_it(bench):
+    bench.write(course.begin, bench.config, GATEWAY, TurnRequest("script", "Go"), "Go", None, None)
+    bench.delegate(bench.start(), "a")
+    bench.write(course.end_finished, bench.config, GATEWAY)
+    child = bench.start()
+    bench.skip(2 * 86_400)
+    bench.write(retention.forget_before, bench.tx.now - 86_400)
+    bench.reply(child, "Two flights")
+    bench.reply(bench.start(), "There are two flights.")
+
+    assert bench.task("a").delivery == "delivered"
+    assert not runs.all_live(bench.tx)
 
 
 async def test_clean_stops_never_count_as_failed_resumes(scene):
