@@ -50,7 +50,7 @@ def bind(tx: Transaction, caller: Caller, session: Session) -> bool:
     """Binds this thread or DM. In a channel it asks for a new thread instead, and returns True."""
     config, here = caller.config, decode_route(caller.origin.route)
     threads.require_enabled(config, here)
-    if not _has_same_audience(_home(tx, session), here):
+    if not ((home := _home(tx, session)) and _has_same_audience(home, here)):
         raise Refused("That session belongs to another place, and other people can read this one.")
     if (
         not session.depth
@@ -102,9 +102,11 @@ def _first_task(tx: Transaction, session: Session) -> Origin | None:
     return next(iter(tasks.of_child(tx, session.key)), None)
 
 
-def _home(tx: Transaction, session: Session) -> Route:
+def _home(tx: Transaction, session: Session) -> Route | None:
+    """A conversation that only scripts have used has none."""
     first = _first_task(tx, session)
-    return decode_route(first.route if first else sessions.get(tx, session.root_key).last_route)
+    stored = first.route if first else sessions.get(tx, session.root_key).last_route
+    return decode_route(stored) if stored else None
 
 
 def _has_same_audience(home: Route, here: Route) -> bool:

@@ -77,6 +77,13 @@ async def test_not_even_an_owner_takes_a_session_to_another_audience(scene, kind
     assert await reaches_child(scene, place)
 
 
+async def test_a_session_that_only_scripts_have_used_cannot_be_focused(scene):
+    await scene.bot.start()
+    await scene.bot.services.store.write(sessions.create, "agent:main:nightly", "main")
+
+    assert "belongs to another place" in await slash(scene, "focus", target="agent:main:nightly")
+
+
 async def test_a_member_focuses_this_conversations_sessions_and_their_own(scene):
     member, thread = scene.discord.member, scene.discord.start_thread("talk")
     await scene.bot.start()
