@@ -50,7 +50,9 @@ async def _call(name: str, hook: Callable[[Any], object], event: object, kinds: 
             raise TypeError(f"The hook returned a {type(answer).__name__}.")
         if isinstance(answer, str):
             answer.encode()  # half a character could not be stored
-    except (Exception, SystemExit):
+    except (Exception, SystemExit, asyncio.CancelledError):
+        if (task := asyncio.current_task()) and task.cancelling():  # else the hook has let one of its own out
+            raise
         logger.exception("A hook of the plugin {} failed", name)
         how = f"did not answer in {HOOK_SECONDS:g} seconds" if limit.expired() else "failed"
         raise HookFailed(f"A reply was held back, as the plugin {name} {how}.") from None

@@ -67,6 +67,18 @@ async def test_a_hook_that_raises_or_hangs_holds_the_reply_back_until_a_retry(sc
     assert [text for text in said(scene) if len(text) == 95] == ["a" * 95, "b" * 95]
 
 
+async def test_a_hook_that_lets_a_cancellation_out_does_not_silence_the_channel(scene, install):
+    async def await_what_was_cancelled(_):
+        raise asyncio.CancelledError
+
+    install(Plugin(message_sending=await_what_was_cancelled))
+    await scene.bot.start()
+    await ask(scene, say("Hello"))
+
+    await scene.discord.wait_for_post("the plugin house failed")
+    assert not scene.discord.posts("Hello")
+
+
 async def test_a_script_hears_that_a_hook_cancelled_or_failed(scene, install):
     answers = [Cancel("rude", {"rule": 7}), 42]
     install(Plugin(message_sending=lambda _: answers.pop(0)))
