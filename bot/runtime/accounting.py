@@ -4,7 +4,7 @@ from bot.agent.budget import LimitReached, Used, first_exceeded
 from bot.config.config import Config
 from bot.core.amounts import dollars
 from bot.core.markdown import escape
-from bot.core.routes import Route
+from bot.core.routes import LOCAL_ASKER, Route
 from bot.models.client import Answer
 from bot.sessions import posts
 from bot.sessions.choices import agent_of
@@ -49,15 +49,11 @@ def record_answer(tx: Transaction, config: Config, run: Run, session: Session, a
 
 def _warn_owners(tx: Transaction, config: Config, run: Run, session: Session) -> None:
     agent = agent_of(config, session)
+    person = "The command line" if run.asker == LOCAL_ASKER else f"<@{run.asker.partition(':')[2]}>"
     total, share = spend.usd_today(tx, agent.id, run.asker)
     for key, spender, spent, limit in (
         ("usdPerDay", f"The agent **{escape(agent.name)}**", total, agent.budget.usd_per_day),
-        (
-            "usdPerPersonPerDay",
-            f"<@{run.asker.partition(':')[2]}>",
-            share,
-            agent.budget.usd_per_person_per_day,
-        ),
+        ("usdPerPersonPerDay", person, share, agent.budget.usd_per_person_per_day),
     ):
         if limit and spent >= limit * WARN_AT:
             warning = (

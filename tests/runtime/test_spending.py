@@ -4,8 +4,14 @@ from asyncio import Event
 
 import pytest
 
+from bot.sessions.posts import content_of
+from bot.turns import course
+from bot.turns.request import TurnRequest
+from storage.owners import GATEWAY
+from storage.tables import Post
 from tests.harness import call, say, spawn, together
 from tests.harness.acting import use_all
+from tests.runtime.bench import open_bench
 
 
 def budget(**limits):
@@ -74,6 +80,14 @@ async def test_an_owner_is_warned_once_at_four_fifths_of_a_daily_limit(scene):
 
     (warning,) = scene.discord.posts(channel=scene.discord.dm(scene.discord.owner))
     assert "$1.00 of today's $1.15" in warning.text
+
+
+def test_a_warning_about_scripts_mentions_no_person(tmp_path):
+    with open_bench(tmp_path, budget={"usdPerPersonPerDay": 1}) as bench:
+        bench.write(course.begin, bench.config, GATEWAY, TurnRequest("script", "Go"), "Go", None, None)
+        bench.reply(bench.start(), "Done.", usd=0.9)
+
+        assert content_of(bench.rows(Post)[-1]).text.startswith("The command line has used $0.90")
 
 
 async def test_a_persons_daily_limit_spares_others_and_ends_with_the_day(scene):
