@@ -67,10 +67,16 @@ class Store:
 
     def follow(self, topic: Topic, fetch: Callable[[Transaction], T], act: Callable[[T], None]) -> None:
         """After each commit that wakes `topic`, and once now, calls `act` with what `fetch` found."""
-        self._writer.followers[topic] = Follower(fetch, act)
+
+        def act_unless_unfollowed(found: T) -> None:
+            if topic in self._writer.followers:
+                act(found)
+
+        self._writer.followers[topic] = Follower(fetch, act_unless_unfollowed)
         self.write(Transaction.wake, topic)
 
     def unfollow(self, topic: Topic) -> None:
+        """Its `act` is not called again, even for a commit that is under way."""
         self._writer.followers.pop(topic, None)
 
     async def close(self) -> None:

@@ -46,14 +46,12 @@ class Dispatcher:
         self._services = services
         self._attempts = Attempts(services, services.owner)
         self._with_workers = bool(services.store.location.url) and services.owner == GATEWAY
-        self._closing = False
 
     def start(self) -> None:
         self._services.store.follow(Topic.QUEUE, self._claim, self._launch)
 
     async def close(self) -> None:
         """Puts the runs back into their queues, to go on at the next start."""
-        self._closing = True
         self._services.store.unfollow(Topic.QUEUE)
         await self._attempts.close()
         await self._services.store.write(recovery.suspend, self._services.owner)
@@ -62,6 +60,5 @@ class Dispatcher:
         return claim_runs(tx, self._services.config, self._services.owner, with_workers=self._with_workers)
 
     def _launch(self, claims: list[Claim]) -> None:
-        if not self._closing:
-            for claim in claims:
-                self._attempts.launch(claim)
+        for claim in claims:
+            self._attempts.launch(claim)

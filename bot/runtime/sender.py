@@ -31,7 +31,6 @@ class Sender:
         self._background = Background()
         self._sending: set[int] = set()
         self._closing = asyncio.Event()
-        self._closed = False
 
     def start(self) -> None:
         self._store.follow(
@@ -42,14 +41,13 @@ class Sender:
         """Sends what can be sent at once. The rest stays in the outbox for the next start."""
         self._closing.set()
         await self._background.close(DRAIN_SECONDS)
-        self._closed = True
         self._store.unfollow(Topic.OUTBOX)
         await self._services.pacer.close()
 
     def _take(self, posts: Sequence[Post]) -> None:
         for post in posts:
             channel = self._services.channels.get(decode_route(post.route).sender)
-            if channel and post.id not in self._sending and not self._closed:
+            if channel and post.id not in self._sending:
                 self._sending.add(post.id)
                 self._background.start(self._deliver(channel, post))
 

@@ -177,6 +177,17 @@ async def test_a_commit_on_another_connection_wakes_the_followers(store):
     assert await eventually(lambda: seen[-1]) == "yes"
 
 
+async def test_a_follower_that_has_left_is_not_told_of_a_commit_that_was_under_way(store):
+    seen, fetching, has_left = [], threading.Event(), threading.Event()
+    store.follow(Topic.OUTBOX, lambda _: (fetching.set(), has_left.wait()), seen.append)
+    await eventually(fetching.is_set)
+    store.unfollow(Topic.OUTBOX)
+    has_left.set()
+    await store.write(lambda _: None)
+
+    assert not seen
+
+
 async def test_a_failing_follower_harms_neither_the_commit_nor_other_followers(store, logged):
     seen = []
     store.follow(Topic.QUEUE, lambda tx: 1 / 0, seen.append)
