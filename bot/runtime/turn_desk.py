@@ -5,16 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from bot.core.channel import Undeliverable
 from bot.core.errors import UserError
-from bot.core.routes import DEFAULT_ACCOUNT, OUTBOUND, Route
-from bot.core.targets import Target, parse_target
-from bot.runtime import recovery
+from bot.runtime import destinations, recovery
 from bot.runtime.events import Event, ToolsInUse
 from bot.runtime.sender import SCRIPT_GIVE_UP_SECONDS
 from bot.runtime.services import Services
 from bot.turns import course, delivery, reports
-from bot.turns.delivery import Destination
 from bot.turns.request import TurnRequest
 from storage import turns
 from storage.tables import Session
@@ -23,7 +19,6 @@ from storage.transaction import Transaction
 
 Json = dict[str, Any]
 
-LOOKUP_SECONDS = 15
 POLL_SECONDS = 0.01
 
 
@@ -79,8 +74,8 @@ class TurnDesk:
 
     async def _begin(self, request: TurnRequest) -> Session | None:
         config, owner = self._services.config, self._services.owner
-        recipient = await self._recipient(request)
-        destination = await self._destination(request) if request.deliver else None
+        recipient = await destinations.recipient_of(self._services, request)
+        destination = await destinations.destination_of(self._services, request) if request.deliver else None
         words = await asyncio.to_thread(course.worded, config, request)
 
         def begin(tx: Transaction) -> Session | None:
@@ -94,47 +89,6 @@ class TurnDesk:
             raise UserError(f"The run {run_id} was cancelled before it began. Use a new --idempotency-key.")
         tx.wake(Topic.TURNS)  # another process may only just have opened it
         return turn.id, turn.ended_at is None or delivery.is_under_way(tx, turn.id)
-
-    async def _recipient(self, request: TurnRequest) -> Route | None:
-        if not request.is_to_on_discord or request.session_key or request.session_id:
-            return None
-        found = await self._find("discord", None, request.to)
-        if found.refusal == "target_lookup":
-            raise UserError(f"Discord could not be asked for --to {request.to}, so the turn was not run.")
-        return found.route
-
-    async def _destination(self, request: TurnRequest) -> Destination:
-        return await self._find(
-            request.delivery_channel, request.reply_account, request.reply_to or request.to
-        )
-
-    async def _find(self, channel: str, account: str | None, written: str | None) -> Destination:
-        senders = self._services.channels
-        if channel in delivery.INTERNAL_CHANNELS:
-            return Destination(refusal="channel_resolved_to_internal")
-        if channel != "discord":
-            return await self._find_outbound(channel, account, written or "")
-        if not written:
-            return Destination(senders=tuple(senders))
-        sender = senders.get(Route(channel, account or self._services.config.default_account, "").sender)
-        if not sender:
-            return Destination(refusal="unknown_channel")
-        try:
-            async with asyncio.timeout(LOOKUP_SECONDS):
-                route = await sender.resolve(target) if (target := parse_target(written)) else None
-        except (Undeliverable, TimeoutError):
-            return Destination(refusal="target_lookup")
-        return Destination(route) if route else Destination(refusal="invalid_delivery_target")
-
-    async def _find_outbound(self, name: str, account: str | None, written: str) -> Destination:
-        settings = self._services.config.channels.outbound(name)
-        if not settings or account not in (None, DEFAULT_ACCOUNT):
-            return Destination(refusal="unknown_channel")
-        if not (written or settings.url):
-            return Destination(refusal="no_delivery_target")
-        sender = self._services.channels[Route(OUTBOUND, "", "").sender]
-        route = await sender.resolve(Target("name", f"{name}:{written.strip()}"))
-        return Destination(route) if route else Destination(refusal="invalid_delivery_target")
 
     async def _await_delivery(self, run_id: str) -> None:
         """The sender gives up on a message that it cannot send, but never reaches one that is held up."""

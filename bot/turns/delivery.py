@@ -1,4 +1,4 @@
-"""`--deliver`: finding the place before the turn, and saying afterwards what became of each message."""
+"""`--deliver`: where a turn's answer goes, and what became of each of its messages."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -8,8 +8,6 @@ from bot.core.routes import Route, decode_route
 from storage import outbox, turns
 from storage.tables import Post, Session, Turn
 from storage.transaction import Transaction
-
-INTERNAL_CHANNELS = ("cli", "terminal", "webchat", "internal")
 
 _SUCCEEDED: dict[str, bool | str] = {
     "sent": True,
@@ -42,10 +40,6 @@ def source_of(turn: Turn, index: int) -> str:
     return f"{turn.id}:{index}"
 
 
-def posts_of(tx: Transaction, turn: Turn, payloads: int) -> list[Sequence[Post]]:
-    return [outbox.of_source(tx, source_of(turn, index)) for index in range(payloads)]
-
-
 def is_of(post: Post, turn_id: str) -> bool:
     return post.source.rpartition(":")[0] == turn_id
 
@@ -71,19 +65,17 @@ def status_of(tx: Transaction, turn: Turn, payloads: int) -> dict[str, Any]:
         return _status("failed", attempted=False, reason=turn.delivery_refusal or "run")
     if not payloads:
         return _status("suppressed", attempted=False, reason="no_visible_payload")
-    outcomes = [_outcome(index, posts) for index, posts in enumerate(posts_of(tx, turn, payloads))]
+    outcomes = [_outcome(index, outbox.of_source(tx, source_of(turn, index))) for index in range(payloads)]
     sent = sum(outcome["resultCount"] for outcome in outcomes)
     details: dict[str, Any] = {"attempted": True, "resultCount": sent, "payloadOutcomes": outcomes}
     if failed := next((outcome for outcome in outcomes if "error" in outcome), None):
         details |= {"reason": failed["stage"], "errorMessage": failed["error"]}
-        return (
-            _status("partial_failed", sentBeforeError=True, **details)
-            if sent
-            else _status("failed", **details)
-        )
-    return (
-        _status("sent", **details) if sent else _status("suppressed", reason=outcomes[0]["reason"], **details)
-    )
+        if sent:
+            return _status("partial_failed", sentBeforeError=True, **details)
+        return _status("failed", **details)
+    if sent:
+        return _status("sent", **details)
+    return _status("suppressed", reason=outcomes[0]["reason"], **details)
 
 
 def _outcome(index: int, posts: Sequence[Post]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from bot.channels.discord.posting import Poster
 from bot.channels.discord.reading import NETWORK_FAULTS
 from bot.channels.discord.reception import Reception
 from bot.core.errors import ConfigError, UserError
+from bot.runtime.destinations import LOOKUP_SECONDS
 from bot.runtime.services import Services
-from bot.runtime.turn_desk import LOOKUP_SECONDS
 
 
 @asynccontextmanager
