@@ -4,7 +4,7 @@ from bot.commands.command import Answer, Call, Command
 from bot.commands.options import Message, ModelOrDefault
 from bot.core.amounts import counted
 from bot.core.errors import Refused, UserError
-from bot.core.markdown import escape, shorten
+from bot.core.markdown import escape, in_quotes, shorten
 from bot.sessions.choices import models_of
 from bot.subagents import control, stopping
 from bot.subagents.casting import MOST_NAMED_MODELS
@@ -67,7 +67,7 @@ def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
     chosen = None
     if model.lower() != "default" and not (chosen := config.find_model(model)):
         known = escape(", ".join([*config.known_models[:MOST_NAMED_MODELS], "default"]))
-        raise UserError(f"“{escape(shorten(model, 80))}” is not a model that I may use. Try {known}.")
+        raise UserError(f"{in_quotes(model, 80)} is not a model that I may use. Try {known}.")
     sessions.change(tx, caller.session, model=chosen)
     name = f"**{escape(chosen or caller.agent.models[0])}**"
     return Answer(f"The model here is now {name}.", f"{call.person} switched the model to {name}.")

@@ -4,7 +4,7 @@ import re
 
 from bot.core.amounts import counted
 from bot.core.errors import UserError
-from bot.core.markdown import escape, shorten
+from bot.core.markdown import in_quotes
 
 LONGEST_SECONDS = 10 * 365 * 86_400
 
@@ -36,9 +36,7 @@ def parse_duration(written: str) -> float:
         text += "h"
     parts = _PART.findall(text) if len(text) <= _LONGEST_TEXT else []
     if not parts or _PART.sub("", text) or any(unit not in _UNITS for _, unit in parts):
-        raise UserError(
-            f"“{escape(shorten(written, 40))}” is not a length of time. Try 90s, 30m, 1h30m, 2 days or off."
-        )
+        raise UserError(f"{in_quotes(written)} is not a length of time. Try 90s, 30m, 1h30m, 2 days or off.")
     seconds: float = sum(float(number.replace(",", ".")) * _UNITS[unit] for number, unit in parts)
     if seconds > LONGEST_SECONDS:
         raise UserError("That is over ten years. For no limit, use off.")

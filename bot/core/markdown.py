@@ -87,6 +87,11 @@ def escape(text: str) -> str:
     return _MENTION.sub("@" + _ZERO_WIDTH_SPACE, _LIST_NUMBER.sub(r"\1\\.", text))
 
 
+def in_quotes(written: str, limit: int = 40) -> str:
+    """What somebody wrote, for a message that finds fault with it."""
+    return f"“{escape(shorten(written, limit))}”"
+
+
 def inline_code(text: str) -> str:
     """The text as inline code on one line, whatever backticks it holds."""
     text = _CONTROL_OR_BIDI.sub(" ", text) or " "

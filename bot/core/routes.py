@@ -17,6 +17,10 @@ def asker_on(channel: str, user_id: str | int) -> str:
     return f"{channel}:{user_id}"
 
 
+def user_id_of(asker: str) -> str:
+    return asker.partition(":")[2]
+
+
 @dataclass(frozen=True, slots=True)
 class Route:
     channel: str  # the kind of place, such as "discord"

@@ -4,7 +4,7 @@ from bot.agent.budget import LimitReached, Used, first_exceeded
 from bot.config.config import Config
 from bot.core.amounts import dollars
 from bot.core.markdown import escape
-from bot.core.routes import LOCAL_ASKER, Route
+from bot.core.routes import LOCAL_ASKER, Route, user_id_of
 from bot.models.client import Answer
 from bot.sessions import posts
 from bot.sessions.choices import agent_of
@@ -49,7 +49,7 @@ def record_answer(tx: Transaction, config: Config, run: Run, session: Session, a
 
 def _warn_owners(tx: Transaction, config: Config, run: Run, session: Session) -> None:
     agent = agent_of(config, session)
-    person = "The command line" if run.asker == LOCAL_ASKER else f"<@{run.asker.partition(':')[2]}>"
+    person = "The command line" if run.asker == LOCAL_ASKER else f"<@{user_id_of(run.asker)}>"
     total, share = spend.usd_today(tx, agent.id, run.asker)
     for key, spender, spent, limit in (
         ("usdPerDay", f"The agent **{escape(agent.name)}**", total, agent.budget.usd_per_day),

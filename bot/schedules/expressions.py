@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from bot.core.errors import UserError
-from bot.core.markdown import escape, shorten
+from bot.core.markdown import in_quotes
 
 LONGEST_EXPRESSION = 400
 
@@ -128,7 +128,7 @@ def _number(word: str, field: _Field) -> int:
 
 def _misread(part: str, field: _Field) -> UserError:
     return UserError(
-        f"“{escape(shorten(part, 20))}” does not fit the {field.title} field, which takes "
+        f"{in_quotes(part, 20)} does not fit the {field.title} field, which takes "
         f"{field.low} to {field.high}, rising ranges, lists and steps: `1-5`, `1,3`, `*/2`."
     )
 

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from bot.core.durations import LONGEST_SECONDS, in_words, parse_duration
 from bot.core.errors import UserError
-from bot.core.markdown import escape, shorten
+from bot.core.markdown import in_quotes
 from bot.schedules import expressions
 from storage.tables import Job
 
@@ -62,7 +62,7 @@ def read(now: float, zone: str, *, at: str = "", every: str = "", cron: str = ""
     if at:
         return Schedule("at", repr(_instant(" ".join(at.split()), now, zone)), zone, now)
     if (seconds := _length(every.lower().removeprefix("every "))) is None:
-        raise UserError(f"{_quoted(every)} is not an interval. Try 30m, 1h30m or 2 days, up to ten years.")
+        raise UserError(f"{in_quotes(every)} is not an interval. Try 30m, 1h30m or 2 days, up to ten years.")
     if seconds < SHORTEST_INTERVAL:
         raise UserError("A job can run at most every minute.")
     return Schedule("every", repr(seconds), zone, now)
@@ -73,7 +73,7 @@ def zone_named(written: str) -> str:
     if zone := _zones().get(wanted):
         return zone
     like = next((zone for key, zone in _zones().items() if key.endswith(f"/{wanted}")), "Europe/Lisbon")
-    raise UserError(f"{_quoted(written)} does not name a time zone. Use a name such as {like}, or UTC.")
+    raise UserError(f"{in_quotes(written)} does not name a time zone. Use a name such as {like}, or UTC.")
 
 
 @cache
@@ -91,7 +91,7 @@ def _instant(written: str, now: float, zone: str) -> float:
         given = _time_of_day(written.lower(), present) or datetime.fromisoformat(written.upper())
     except ValueError:
         raise UserError(
-            f"{_quoted(written)} is not a time. Try 17:30, tomorrow 9am, 2030-01-31T09:00 or a delay: 20m."
+            f"{in_quotes(written)} is not a time. Try 17:30, tomorrow 9am, 2030-01-31T09:00 or a delay: 20m."
         ) from None
     instant = given.replace(tzinfo=given.tzinfo or ZoneInfo(zone)).timestamp()
     if instant <= now:
@@ -120,7 +120,3 @@ def _length(written: str) -> float | None:
         return (parse_duration(written) or None) if written[-1:].isalpha() else None
     except UserError:
         return None
-
-
-def _quoted(text: str) -> str:
-    return f"“{escape(shorten(text, 40))}”"

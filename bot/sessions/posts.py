@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from bot.config.config import Config
 from bot.core.channel import Button, Content, File
-from bot.core.routes import LOCAL_ASKER, OUTBOUND, SCRIPT, Route, decode_route
+from bot.core.routes import LOCAL_ASKER, OUTBOUND, SCRIPT, Route, decode_route, user_id_of
 from bot.core.splitting import split_message
 from bot.core.tables import align_tables
 from storage import bindings, outbox, tasks, trees, turns
@@ -72,7 +72,7 @@ def post(
         route = decode_route(turn.delivery_route)
     ping = ""
     if ends_work and origin.asker != LOCAL_ASKER and (ping_key := _ping_due(tx, origin, route, source)):
-        key, ping = once or ping_key, origin.asker.partition(":")[2]
+        key, ping = once or ping_key, user_id_of(origin.asker)
     reply_to = replied_to(config, origin, route) if spoken else ""
     speech = Speech(config.redact(text), tuple(files), ping, tuple(answers), reply_to)
     parts = _parts(config, route, speech)

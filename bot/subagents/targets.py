@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from bot.core.errors import UserError
-from bot.core.markdown import escape, shorten
+from bot.core.markdown import in_quotes, shorten
 from storage import bindings, sessions, tasks
 from storage.tables import Session, Task
 from storage.transaction import Transaction
@@ -64,8 +64,8 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
         if len(found := list(filter(fits, candidates))) == 1:
             return found[0]
         if found:
-            raise UserError(f"{_shown(target)} could be {_choices(found)}. Use its number.")
-    raise NoSuchTask(f"No sub-agent here is called {_shown(target)}. Use {_choices(candidates)}.")
+            raise UserError(f"{in_quotes(target)} could be {_choices(found)}. Use its number.")
+    raise NoSuchTask(f"No sub-agent here is called {in_quotes(target)}. Use {_choices(candidates)}.")
 
 
 def _exactly(tx: Transaction, requester: Session, target: str) -> Task | None:
@@ -96,9 +96,6 @@ def _readings(target: str) -> Iterator[Callable[[Task], bool]]:
 
 def _choices(candidates: Sequence[Task]) -> str:
     return " or ".join(
-        f"#{task.number} {_shown(task.label)} ({task.status.replace('_', ' ')})" for task in candidates[:10]
+        f"#{task.number} {in_quotes(task.label)} ({task.status.replace('_', ' ')})"
+        for task in candidates[:10]
     )
-
-
-def _shown(text: str) -> str:
-    return f"“{escape(shorten(text, 40))}”"

@@ -5,7 +5,7 @@ from typing import Literal
 from bot.config.config import Config
 from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
-from bot.core.routes import LOCAL_ASKER, decode_route
+from bot.core.routes import LOCAL_ASKER, decode_route, user_id_of
 from bot.sessions import mailbox
 from bot.sessions.approvals import wording
 from storage import approvals, runs
@@ -47,9 +47,7 @@ def decide(tx: Transaction, config: Config, approval_id: str, outcome: ApprovalE
     """Returns how the question stands now. Only the first decision counts."""
     if not (approval := approvals.find(tx, approval_id)):
         raise UserError("That question is too old: its record has been removed.")
-    if by != LOCAL_ASKER and by.partition(":")[2] not in config.approvers(
-        decode_route(approval.route).account
-    ):
+    if by != LOCAL_ASKER and user_id_of(by) not in config.approvers(decode_route(approval.route).account):
         raise Refused("Only an owner or an approver of this bot can decide that.")
     if approval.due_at is None:
         return f"That was settled already. {wording.outcome(approval)}."

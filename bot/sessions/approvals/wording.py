@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bot.core.channel import Button, Content, File
 from bot.core.markdown import code_block, escape, inline_code, shorten
-from bot.core.routes import LOCAL_ASKER, Route, decode_route
+from bot.core.routes import LOCAL_ASKER, Route, decode_route, user_id_of
 from storage.tables import Approval, ApprovalEnd, Task
 
 WAITING = "waiting for approval"
@@ -97,4 +97,4 @@ def _blocks(details: str) -> Iterator[str]:
 
 
 def _mention(asker: str) -> str:
-    return f"<@{asker.partition(':')[2]}>"
+    return f"<@{user_id_of(asker)}>"
