@@ -30,14 +30,7 @@ class StoredJournal:
         """Where a run is heard can change with what it reads, and with its session's thread."""
         if route != self.heard_at:
             self.heard_at = route
-            streams = (
-                route is not None
-                and not route.is_local
-                and self._services.config.account(route.account).streaming.mode != "off"
-            )
-            self._services.emit(
-                RunStarted(self.run, self.session, route, streams and not self.speaks_by_tool)
-            )
+            self._services.emit(RunStarted(self.run, self.session, route, self._streams_at(route)))
 
     async def begin_step(self, warning: str) -> bool:
         step = await self._write(steps.begin, self._services.config, self.run, self.session, warning)
@@ -74,3 +67,8 @@ class StoredJournal:
             steps.record_summary, self._services.config, self.run, self.session, summary, kept_from, answer
         )
         self.history.summarise(count, summary)
+
+    def _streams_at(self, route: Route | None) -> bool:
+        if not route or route.is_local or self.speaks_by_tool:
+            return False
+        return self._services.config.account(route.account).streaming.mode != "off"

@@ -10,7 +10,7 @@ from bot.sessions.approvals import asking
 from bot.subagents import lifecycle
 from bot.turns import delivery
 from storage import bindings, outbox, sessions, tasks
-from storage.tables import Binding, Post
+from storage.tables import Post
 from storage.transaction import Transaction
 
 _TELL_EVERY_SECONDS = 3600
@@ -33,25 +33,17 @@ def thread_opened(tx: Transaction, config: Config, post: Post, thread_id: str) -
 
 def refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     route = decode_route(post.route)
-    if post.kind == "script":  # the script hears of it, and decides what to do
-        delivery.give_up(tx, lambda part: part.source == post.source, reason)
-        return
-    if post.kind != "message":
-        outbox.confirm(tx, post, None)
-    if post.kind == "thread":
-        _go_on_without_thread(tx, config, post, reason)
-    elif post.kind == "question":
-        asking.refused(tx, config, post)
-    elif post.kind == "bound":
-        _leave_thread(tx, config, post, reason)
-    elif post.kind == "message" and route.fallback:
-        outbox.send_again(tx, post, route.fallback.encode(), route.fallback.place)
-    elif post.kind == "message":
-        outbox.give_up(tx, post, reason)
-        _tell_asker(tx, config, post, reason)
-    elif bindings.find(tx, post.source) and not route.is_direct:
-        # The notice that a thread is shut, which a forum has no place for.
-        outbox.send_again(tx, post, _direct(post).encode(), _direct(post).place)
+    match post.kind:
+        case "script":  # the script hears of it, and decides what to do
+            delivery.give_up(tx, lambda part: part.source == post.source, reason)
+        case "message" if route.fallback:
+            outbox.send_again(tx, post, route.fallback.encode(), route.fallback.place)
+        case "message":
+            outbox.give_up(tx, post, reason)
+            _tell_asker(tx, config, post, reason)
+        case _:
+            outbox.confirm(tx, post, None)
+            _do_without(tx, config, post, reason)
 
 
 def file_refused(tx: Transaction, config: Config, post: Post, reason: str) -> None:
@@ -79,14 +71,22 @@ def thread_lost(tx: Transaction, config: Config, sender: str, channel_id: str, *
             threads.end(tx, config, binding)
 
 
-def _awaiting(tx: Transaction, post: Post) -> Binding | None:
-    binding = bindings.find(tx, post.source)
-    return binding if binding and binding.ended_at is None else None
+def _do_without(tx: Transaction, config: Config, post: Post, reason: str) -> None:
+    """For the kinds of post that are not kept for a retry."""
+    if post.kind == "thread":
+        _go_on_without_thread(tx, config, post, reason)
+    elif post.kind == "question":
+        asking.refused(tx, config, post)
+    elif post.kind == "bound":
+        _leave_thread(tx, config, post, reason)
+    elif bindings.find(tx, post.source) and not decode_route(post.route).is_direct:
+        # The notice that a thread is shut was refused too, so it goes by DM.
+        outbox.send_again(tx, post, _direct(post).encode(), _direct(post).place)
 
 
 def _go_on_without_thread(tx: Transaction, config: Config, post: Post, reason: str) -> None:
     notice = f"I could not open a thread, so the answer will come here. {reason}"
-    if binding := _awaiting(tx, post):
+    if (binding := bindings.find(tx, post.source)) and binding.ended_at is None:
         is_at_work = tasks.in_hand(tx, binding.session_key)
         posts.post(tx, config, binding, notice if is_at_work else f"I could not open a thread. {reason}")
         threads.end(tx, config, binding)

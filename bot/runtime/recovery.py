@@ -43,13 +43,6 @@ def suspend_attempt(tx: Transaction, run_id: str, attempt: int) -> None:
         runs.resume_later(tx, run, crashed=False)
 
 
-def _running_in(tx: Transaction, owner: str) -> list[Run]:
-    """What it has handed to workers goes on without it."""
-    return [
-        run for run in runs.all_live(tx) if (run.owner, run.state, run.order_id) == (owner, "running", None)
-    ]
-
-
 def resume_attempt(tx: Transaction, config: Config, crashed: Run) -> None:
     run = runs.find(tx, crashed.id)
     if not run or run.attempt != crashed.attempt:
@@ -110,3 +103,9 @@ def lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:
     for task in tasks.all_unfinished(tx):
         if task.owner == owner:
             lifecycle.end_task(tx, config, task, "lost", _STALE)
+
+
+def _running_in(tx: Transaction, owner: str) -> list[Run]:
+    """Leaves out those that it has handed to workers, which go on without it."""
+    running = (run for run in runs.all_live(tx) if run.state == "running")
+    return [run for run in running if run.owner == owner and run.order_id is None]

@@ -37,9 +37,8 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, warni
     if run.yielded or not (letters or run.steps):
         outcomes.finish(tx, config, run, session)
         return Step(goes_on=False)
-    entries = [
-        Input(f"{RUNTIME} {note}", "runtime") for note in (run.interrupted and _RESUMED, warning) if note
-    ]
+    notes = (_RESUMED if run.interrupted else "", warning)
+    entries = [Input(f"{RUNTIME} {note}", "runtime") for note in notes if note]
     if not run.steps and (children := tasks.unfinished_children(tx, session.key)):
         entries.append(Input(completions.active_block(children), "runtime"))
     entries += _inputs(letters, session)

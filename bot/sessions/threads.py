@@ -97,7 +97,8 @@ def limits_in_words(binding: Binding) -> str:
         f"after {in_words(binding.idle_seconds)} of quiet" if binding.idle_seconds else "",
         f"{in_words(binding.max_age_seconds)} after it began" if binding.max_age_seconds else "",
     ]
-    return f"This ends {', '.join([*filter(None, ends), 'or ' if any(ends) else ''])}with `/unfocus`."
+    listed = ", ".join(filter(None, ends))
+    return f"This ends {listed}, or with `/unfocus`." if listed else "This ends with `/unfocus`."
 
 
 def _create(tx: Transaction, config: Config, session: Session, origin: Origin, for_one_task: bool) -> Binding:

@@ -48,14 +48,12 @@ def agent_for(caller: Caller, agent_id: str | None) -> Agent:
 def default_model(caller: Caller, agent: Agent) -> str:
     if agent.subagents.model:
         return agent.subagents.model
-    return (
-        models_of(caller.config, caller.session)[0]
-        if agent.id == caller.session.agent_id
-        else agent.models[0]
-    )
+    is_own = agent.id == caller.session.agent_id
+    return models_of(caller.config, caller.session)[0] if is_own else agent.models[0]
 
 
 def model_for(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, str]:
+    """Returns a warning too, which may be empty."""
     if wanted and (found := caller.config.find_model(wanted)):
         return found, ""
     model = default_model(caller, agent)
@@ -68,6 +66,5 @@ def model_for(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, st
 def default_thinking(caller: Caller, agent: Agent) -> Thinking | None:
     if agent.subagents.thinking:
         return agent.subagents.thinking
-    return (
-        thinking_of(caller.config, caller.session) if agent.id == caller.session.agent_id else agent.thinking
-    )
+    is_own = agent.id == caller.session.agent_id
+    return thinking_of(caller.config, caller.session) if is_own else agent.thinking

@@ -17,9 +17,11 @@ from storage.transaction import Transaction
 
 
 def own_runs(tx: Transaction, turn: Turn) -> list[Run]:
-    """Without those of sub-agents or other conversations, and any that began after it had ended."""
+    """Without those of sub-agents or other conversations, and any that went on after it had ended."""
     mine = (run for run in runs.of_tree(tx, turn.id) if not run.task_id and run.route == turn.route)
-    return [run for run in mine if turn.ended_at is None or (run.ended_at or tx.now + 1) <= turn.ended_at]
+    if turn.ended_at is None:
+        return list(mine)
+    return [run for run in mine if run.ended_at is not None and run.ended_at <= turn.ended_at]
 
 
 def payloads_of(tx: Transaction, turn: Turn) -> list[Content]:

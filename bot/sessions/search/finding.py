@@ -58,10 +58,8 @@ def hits(tx: Transaction, config: Config, wanted: Wanted, most: int) -> list[Hit
         if first_said_in.setdefault((session.root_key, saying.text), session.key) != session.key:
             continue
         task = passages.task_at(tasks.of_child(tx, session.key), found.created_at) if session.depth else None
-        snippet, link = (
-            words.snippet(saying.text, wanted.phrases),
-            _link(tx, session, task, found, saying.role),
-        )
+        snippet = words.snippet(saying.text, wanted.phrases)
+        link = _link(tx, session, task, found, saying.role)
         who = (session.key, found.transcript_id, session.label, saying.role, saying.speaker)
         chosen.append(Hit(*who, found.created_at, saying.text, snippet, link, task))
         if len(chosen) == most:
