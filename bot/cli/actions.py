@@ -1,6 +1,6 @@
 """Commands such as `tasks list` and `tasks show`, whose flags may stand before or after the action."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,16 +23,20 @@ class Actions:
         _add_json(parser, default=False)
 
     def add(self, name: str, run: Run, summary: str) -> ArgumentParser:
-        action = self._actions.add_parser(name, help=summary, description=summary)
-        action.set_defaults(run=run)
-        action.add_argument("--config", type=Path, default=SUPPRESS, metavar="FILE", help="the config")
-        _add_json(action, default=SUPPRESS)
-        return action
+        return add_action(self._actions, name, run, summary)
 
     def add_flag_to_default(self, flag: str, **options: Any) -> None:
         self._parser.add_argument(flag, **options)
         options["default"] = SUPPRESS  # or it would undo a flag given before the action
         self._default.add_argument(flag, **options)
+
+
+def add_action(actions: "_SubParsersAction[Any]", name: str, run: Run, summary: str) -> ArgumentParser:
+    action: ArgumentParser = actions.add_parser(name, help=summary, description=summary)
+    action.set_defaults(run=run)
+    action.add_argument("--config", type=Path, default=SUPPRESS, metavar="FILE", help="the config")
+    _add_json(action, default=SUPPRESS)
+    return action
 
 
 def positive(written: str) -> int:

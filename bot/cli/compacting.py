@@ -2,12 +2,12 @@
 
 import asyncio
 import signal
-from typing import NoReturn
 from uuid import uuid4
 
 from bot.agent.requests import size_of
+from bot.cli.signals import interrupt
 from bot.config.config import Config
-from bot.core.errors import Interrupted, UserError
+from bot.core.errors import UserError
 from bot.core.routes import LOCAL_ASKER, SCRIPT, Route
 from bot.sessions import history
 from bot.turns import course
@@ -30,7 +30,7 @@ def summarise(config: Config, key: str) -> tuple[int, int]:
 
 
 def _through_gateway(config: Config, key: str) -> tuple[int, int]:
-    turn_id, earlier_handler = str(uuid4()), signal.signal(signal.SIGTERM, _interrupt)
+    turn_id, earlier_handler = str(uuid4()), signal.signal(signal.SIGTERM, interrupt)
     try:
         with exclusively(config.store) as tx:
             before = _begin(tx, key, turn_id, owners.GATEWAY)
@@ -100,7 +100,3 @@ def _size_once_done(tx: Transaction, turn_id: str) -> int | None:
 
 def _size(tx: Transaction, key: str) -> int:
     return sum(size_of(it, _UNLIMITED) for it in history.load(tx, sessions.get(tx, key)).with_summary())
-
-
-def _interrupt(number: int, _: object) -> NoReturn:
-    raise Interrupted(number)

@@ -1,21 +1,17 @@
 """`threadwright store move`."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import closing
-from pathlib import Path
 
-from bot.cli.actions import config_of
+from bot.cli.actions import add_action, config_of
 from bot.cli.printing import print_outcome
 from bot.core.errors import ConfigError, UserError
 
 
 def declare(parser: ArgumentParser) -> None:
-    summary = "move the SQLite store into the empty database of storage.url"
+    parser.set_defaults(json=False)
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    moving = actions.add_parser("move", help=summary, description=summary)
-    moving.add_argument("--config", type=Path, default=SUPPRESS, metavar="FILE", help="the config")
-    moving.add_argument("--json", action="store_true", help="print only JSON")
-    moving.set_defaults(run=move)
+    add_action(actions, "move", move, "move the SQLite store into the empty database of storage.url")
 
 
 def move(arguments: Namespace) -> None:

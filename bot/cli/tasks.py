@@ -38,7 +38,8 @@ def declare(parser: ArgumentParser) -> None:
 
 def list_tasks(arguments: Namespace) -> None:
     if arguments.watch:
-        return _watch(arguments)
+        _watch(arguments)
+        return
     from bot.sessions.approvals.wording import WAITING
     from bot.subagents.records import task_records
     from storage import tasks
@@ -66,7 +67,6 @@ def list_tasks(arguments: Namespace) -> None:
             for it in records
         )
         print_table(("RUN ID", "STATUS", "DELIVERY", "CREATED", "LABEL"), rows, total)
-    return None
 
 
 def show(arguments: Namespace) -> None:

@@ -1,14 +1,14 @@
 """`threadwright worker`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
-from bot.cli.actions import config_of
+from bot.cli.actions import config_of, positive
 from bot.cli.startup import importing
 
 
 def declare(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--concurrency", type=_positive, default=100, metavar="N", help="tasks at a time (default: 100)"
+        "--concurrency", type=positive, default=100, metavar="N", help="tasks at a time (default: 100)"
     )
     parser.set_defaults(run=run)
 
@@ -21,9 +21,3 @@ def run(arguments: Namespace) -> None:
         from bot.gateway.working import open_worker
 
     uvloop.run(serve(config_of(arguments), lambda config, _: open_worker(config, arguments.concurrency)))
-
-
-def _positive(written: str) -> int:
-    if not written.isdecimal() or int(written) < 1:
-        raise ArgumentTypeError("must be a whole number, 1 or more")
-    return int(written)

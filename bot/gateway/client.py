@@ -6,7 +6,7 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
-from bot.core.errors import UserError
+from bot.core.errors import UserError, WrongUsage
 from bot.gateway.address import HOST, Address
 
 
@@ -19,7 +19,7 @@ class Gone(Exception):
 
 
 def call(address: Address, path: str, body: object, patience: float) -> Iterator[dict[str, Any]]:
-    """Yields each line of the answer."""
+    """Yields each line of the answer, and raises a refusal as the gateway had raised it."""
     headers = {"Authorization": f"Bearer {address.token}", "Content-Type": "application/json"}
     try:
         with closing(HTTPConnection(HOST, address.port, timeout=patience)) as connection:
@@ -27,7 +27,10 @@ def call(address: Address, path: str, body: object, patience: float) -> Iterator
             response = connection.getresponse()
             if response.status != 200:
                 raise UserError(f"The gateway refused: {response.read().decode(errors='replace').strip()}")
-            yield from map(json.loads, response)
+            for line in map(json.loads, response):
+                if "refusal" in line:
+                    raise (WrongUsage if line["wrongUsage"] else UserError)(line["refusal"])
+                yield line
     except TimeoutError:
         raise Silent from None
     except (OSError, HTTPException, json.JSONDecodeError):

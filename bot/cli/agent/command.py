@@ -6,17 +6,14 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from types import ModuleType
-from typing import Any, NoReturn
 
 from bot.cli.agent import flags, remote
-from bot.cli.agent.flags import SIGNALS
-from bot.cli.agent.remote import NoAnswer
+from bot.cli.agent.remote import Json, NoAnswer
 from bot.cli.printing import harmless, plain
+from bot.cli.signals import SIGNALS, interrupt
 from bot.cli.startup import importing
 from bot.config.locations import state_folder
 from bot.core.errors import Interrupted, UserError
-
-Json = dict[str, Any]
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -26,7 +23,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     for number in SIGNALS:
-        signal.signal(number, _interrupt)
+        signal.signal(number, interrupt)
     report = _turn(arguments, flags.request_from(arguments))
     if arguments.json:
         print(json.dumps(report))
@@ -47,7 +44,7 @@ def _turn(arguments: Namespace, request: Json) -> Json:
             if arguments.no_fallback and not silence.was_asked:
                 raise UserError("No gateway is running. Start one, or leave out --no-fallback.") from None
             no_answer = silence
-            # They wait until the turn has been taken back, or it would outlive this command.
+            # Signals wait until the turn has been taken back, or it would outlive this command.
             signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         except Interrupted:
             if not remote.abort(state_folder(os.environ), request["run_id"]):
@@ -84,7 +81,3 @@ def print_report(report: Json) -> None:
         remarks.append(f"The reply was {how} delivered: {delivery.get('errorMessage') or delivery['reason']}")
     for remark in remarks:
         print(" ".join(plain(remark).split()), file=sys.stderr)
-
-
-def _interrupt(number: int, _: object) -> NoReturn:
-    raise Interrupted(number)

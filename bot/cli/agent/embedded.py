@@ -10,15 +10,15 @@ from typing import Any
 
 import uvloop
 
-from bot.cli.agent.flags import SIGNALS, new_run_id
-from bot.cli.agent.remote import NoAnswer
+from bot.cli.actions import config_of
+from bot.cli.agent.flags import new_run_id
+from bot.cli.agent.remote import Json, NoAnswer
+from bot.cli.signals import SIGNALS
 from bot.config.config import Config
-from bot.config.loading import load_config
 from bot.core.background import first_of
 from bot.core.errors import Interrupted, UserError, WrongUsage
 from bot.core.routes import decode_route
 from bot.gateway.embedding import embedded
-from bot.gateway.logs import start_logging
 from bot.turns import course
 from bot.turns.request import TurnRequest, fallback_id
 from storage import sessions
@@ -27,15 +27,13 @@ from storage.errors import StoreError
 from storage.tables import Turn
 from storage.transaction import Transaction
 
-Json = dict[str, Any]
-
 _GAVE_UP = "The gateway stopped answering, so the turn was cancelled."
 
 
 def run_turn(
     arguments: Namespace, flags: Json, tell: Callable[[Json], None], no_answer: NoAnswer | None
 ) -> Json:
-    config, request = _config(arguments), TurnRequest(**flags)
+    config, request = config_of(arguments), TurnRequest(**flags)
     if request.cwd and any(
         it.resolve().is_relative_to(request.cwd) for it in (config.path, config.state_dir)
     ):
@@ -61,7 +59,7 @@ def run_turn(
 
 def abort_in_store(arguments: Namespace, run_id: str) -> None:
     """For a turn whose gateway cannot be told."""
-    config = _config(arguments)
+    config = config_of(arguments)
     with _taking_over(config, run_id) as tx:
         course.abort(tx, config, run_id, "The turn was interrupted.")
 
@@ -130,9 +128,3 @@ def _taking_over(config: Config, run_id: str) -> Iterator[Transaction]:
             f"The gateway is silent and the store cannot be written, so the run {run_id} could not be "
             "cancelled and may still take effect. Restart the gateway."
         ) from None
-
-
-def _config(arguments: Namespace) -> Config:
-    config = load_config(getattr(arguments, "config", None))
-    start_logging("error", config.redact)
-    return config

@@ -4,7 +4,6 @@ import hashlib
 import io
 import math
 import os
-import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -17,7 +16,6 @@ from bot.core.sizes import LARGEST_MESSAGE, check_size
 from bot.core.thinking import THINKING_LEVELS
 
 LONGEST_TIMEOUT = 365 * 86_400
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _SELECTORS = ("to", "session_key", "session_id", "agent")
 _PASSED_ON = (*_SELECTORS, "channel", "model", "thinking", "verbose", "deliver", "timeout")

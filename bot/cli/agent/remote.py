@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bot.core.errors import UserError, WrongUsage
 from bot.gateway.address import Address, look_up
 from bot.gateway.client import Gone, Silent, call
 
@@ -62,8 +61,6 @@ class _Waiting:
         for line in call(address, path, self._request, SILENCE_SECONDS):
             if "report" in line:
                 return _as_from_gateway(line["report"])
-            if "refusal" in line:
-                raise (WrongUsage if line["wrongUsage"] else UserError)(line["refusal"])
             if "accepted" in line and self._deadline is None:
                 self._deadline = time.monotonic() + (line["timeout"] or math.inf)
             if time.monotonic() > (self._deadline or self._asked_at) + OVERTIME_SECONDS:

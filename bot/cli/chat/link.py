@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bot.cli.startup import importing
-from bot.core.errors import UserError, WrongUsage
+from bot.core.errors import UserError
 from bot.gateway.address import look_up
 from bot.gateway.client import Gone, Silent, call
 
@@ -48,7 +48,5 @@ def _ask_gateway(state_dir: Path, request: Json) -> Json:
     with suppress(Gone, Silent):
         if address := look_up(state_dir):
             for answer in call(address, "/v1/chat", request, SILENCE_SECONDS):
-                if "refusal" in answer:
-                    raise (WrongUsage if answer["wrongUsage"] else UserError)(answer["refusal"])
                 return answer
     raise Away("The gateway is not answering.")

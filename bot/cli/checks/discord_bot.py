@@ -61,8 +61,9 @@ async def check_permissions(token: str, application: Application, account: Accou
         if usable := len(places) - len(faulty):
             where = counted(usable, "channel")
             yield Finding("permissions", "ok", f"The bot has all its permissions in {where} of {name}.")
-        # Most servers keep some channels closed on purpose, so those matter only if none is open.
-        for place in faulty if listed else [] if usable else faulty[:1]:
+        if not listed:  # most servers keep some channels closed on purpose, which matters only if all are
+            faulty = [] if usable else faulty[:1]
+        for place in faulty:
             yield _unusable(place, name)
 
 
