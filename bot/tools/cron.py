@@ -38,10 +38,8 @@ class Scheduling(Arguments):
             case {"action": "update", "patch": {"enabled": bool(on), **more}, **rest} if not more:
                 return {**rest, "action": "resume" if on else "pause"}
             case {"job": {"schedule": dict(when), "payload": dict(what), **job}, **rest}:
-                if job.get("enabled") is False or (job.get("delivery") or {}) not in (
-                    {},
-                    {"mode": "announce"},
-                ):
+                delivery = job.get("delivery")
+                if job.get("enabled") is False or (delivery and delivery != {"mode": "announce"}):
                     raise ValueError("a job starts enabled and reports here; leave out enabled and delivery")
                 seconds = it // 1000 if isinstance(it := when.get("everyMs"), int) else None
                 return rest | {

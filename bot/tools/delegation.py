@@ -74,9 +74,8 @@ def subagents(tx: Transaction, caller: Caller, arguments: Control) -> Output:
         return {"status": "ok", "killed": ended, "labels": [task.label for task in killed]}
     if not arguments.message:
         raise UserError("To steer, give a message.")
-    control.steer(
-        tx, caller, task := targets.resolve(tx, caller.session, arguments.target), arguments.message
-    )
+    task = targets.resolve(tx, caller.session, arguments.target)
+    control.steer(tx, caller, task, arguments.message)
     return accepted(task)
 
 

@@ -32,8 +32,7 @@ def removals(
     config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]
 ) -> dict[str, str | None]:
     """For each tool, the rule that removes it, or None if it may be used."""
-    own = [stage for stage in _stages(config, session, origin) if stage.allow is not None or stage.deny]
-    inherited = _inherited(session)
+    own, inherited = _narrowing(_stages(config, session, origin)), _inherited(session)
     stages, for_mcp = [*own, *inherited], [*own, *_mcp_stages(config, session, origin), *inherited]
 
     def removal(name: str) -> str | None:
@@ -52,7 +51,7 @@ def mcp_rules(config: Config, session: Session, origin: Origin) -> list[Stage]:
     if not config.mcp.servers:
         return [Stage("no MCP server is configured", ())]
     stages = (*_stages(config, session, origin), *_mcp_stages(config, session, origin), *_inherited(session))
-    return [stage for stage in stages if stage.allow is not None or stage.deny]
+    return _narrowing(stages)
 
 
 def has_owners_rights(config: Config, session: Session, origin: Origin, tool: str) -> bool:
@@ -83,6 +82,10 @@ def caller_for(config: Config, session: Session, origin: Origin, tools: Mapping[
     """One that acts outside a run: a person's command, or a scheduled job."""
     names = allowed(config, session, origin, tools)
     return Caller(config, session, origin, names, mcp_rules=mcp_rules(config, session, origin))
+
+
+def _narrowing(stages: Iterable[Stage]) -> list[Stage]:
+    return [stage for stage in stages if stage.allow is not None or stage.deny]
 
 
 def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]:

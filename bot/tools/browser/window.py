@@ -1,8 +1,6 @@
 """The tabs of one context, of which the newest is acted on."""
 
 import asyncio
-import os
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
@@ -11,12 +9,12 @@ from playwright import async_api as playwright
 from playwright.async_api import BrowserContext, Dialog, Locator, Page, Request
 
 from bot.config.config import Config
-from bot.core.errors import Refused, UserError
+from bot.core.errors import UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import as_data
 from bot.tools.browser.chromium import Chromium
 from bot.tools.browser.proxy import Proxy
-from bot.tools.web.addresses import NotPublic
+from bot.tools.web.addresses import unreachable
 
 MOST_TABS = 5
 ELEMENT_SECONDS = 5.0  # for an element to become visible, still and enabled
@@ -119,7 +117,10 @@ class Window:
     def _failed(self, request: Request) -> None:
         self._ended(request)
         if _is_for_a_tab(request) and "ERR_ABORTED" not in (reason := request.failure or ""):
-            self.failure = _unreachable(self._proxy.faults.get(urlsplit(request.url).hostname or ""), reason)
+            if fault := self._proxy.faults.get(urlsplit(request.url).hostname or ""):
+                self.failure = unreachable(fault, "browser.allowPrivateNetwork")
+            else:
+                self.failure = UserError(f"The page could not be loaded: {reason}.")
 
 
 @asynccontextmanager
@@ -141,19 +142,3 @@ def _is_for_a_tab(request: Request) -> bool:
         return request.is_navigation_request() and not request.frame.parent_frame
     except playwright.Error:  # a new tab has no frame yet
         return True
-
-
-def _unreachable(fault: OSError | None, reason: str) -> UserError:
-    match fault:
-        case NotPublic():
-            return Refused(
-                "That leads to a loopback, private or link-local address. "
-                "Only an admin can allow those, with browser.allowPrivateNetwork."
-            )
-        case socket.gaierror():
-            return UserError("That host name could not be looked up.")
-        case OSError(errno=number):
-            return UserError(
-                f"Could not connect: {os.strerror(number) if number else 'no address answered'}."
-            )
-    return UserError(f"The page could not be loaded: {reason}.")

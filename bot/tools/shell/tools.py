@@ -56,13 +56,8 @@ async def process(caller: Caller, arguments: Attention) -> Output:
     """Manage background commands. poll gives new output."""
     executions = caller.held(Executions)
     if arguments.action == "list":
-        return (
-            "\n".join(
-                f"{execution.id} [{execution.state}] {execution.title}"
-                for execution in executions.by_id.values()
-            )
-            or "None."
-        )
+        lines = (f"{it.id} [{it.state}] {it.title}" for it in executions.by_id.values())
+        return "\n".join(lines) or "None."
     execution = executions.find(arguments.session_id)
     if arguments.action == "write":
         return _write(execution, arguments.data.encode(), eof=arguments.eof)

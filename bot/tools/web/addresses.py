@@ -1,8 +1,13 @@
 """Which addresses a model may reach. What counts is the address being connected to, never a name."""
 
+import os
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
+
+from bot.core.errors import Refused, UserError
+
+UNKNOWN_HOST = "That host name could not be looked up."
 
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -34,6 +39,19 @@ def public_socket(address_info: tuple[Any, ...]) -> socket.socket:
     if not is_public(host):
         raise NotPublic("not a public address")
     return socket.socket(family, kind, protocol)
+
+
+def unreachable(fault: OSError, setting: str) -> UserError:
+    """Why no connection was made. `setting` is the one that would allow private addresses."""
+    if isinstance(fault, NotPublic):
+        return Refused(
+            "That leads to a loopback, private or link-local address. "
+            f"Only an admin can allow those, with {setting}."
+        )
+    if isinstance(fault, socket.gaierror):
+        return UserError(UNKNOWN_HOST)
+    why = os.strerror(fault.errno) if fault.errno else "no address answered"
+    return UserError(f"Could not connect: {why}.")
 
 
 def _carried_by(address: IPv6Address) -> IPv4Address | None:

@@ -1,7 +1,6 @@
 """One GET, bounded in size, time and redirects."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -11,14 +10,10 @@ from yarl import URL
 
 from bot.config.config import Config
 from bot.core.errors import Refused, UserError
-from bot.tools.web.addresses import NotPublic, public_socket
+from bot.tools.web.addresses import UNKNOWN_HOST, public_socket, unreachable
 
 NOT_READABLE = "That is a binary file. Only pages, text and PDFs can be fetched."
 
-_NOT_PUBLIC = (
-    "That leads to a loopback, private or link-local address. "
-    "Only an admin can allow those, with tools.web.fetch.allowPrivateNetwork."
-)
 _NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/zip")
 
 
@@ -73,13 +68,9 @@ def _explained(error: Exception) -> UserError:
         case aiohttp.ClientSSLError():
             return UserError("No secure connection could be made: the site's certificate or TLS is faulty.")
         case aiohttp.ClientConnectorDNSError():
-            return UserError("That host name could not be looked up.")
-        case aiohttp.ClientConnectorError(os_error=NotPublic()):
-            return Refused(_NOT_PUBLIC)
-        case aiohttp.ClientConnectorError(errno=number):
-            return UserError(
-                f"Could not connect: {os.strerror(number) if number else 'no address answered'}."
-            )
+            return UserError(UNKNOWN_HOST)
+        case aiohttp.ClientConnectorError():
+            return unreachable(error.os_error, "tools.web.fetch.allowPrivateNetwork")
         case aiohttp.RedirectClientError():
             return UserError("The server redirected to something that is no valid http(s) URL.")
         case ValueError():
