@@ -73,8 +73,12 @@ def check_allowlist(text):
     assert (ran.stdout.decode().split("\0")[1:-1], ran.stderr) == (words, b"")
 
 
+def read_cron(text):
+    return timing.read(NOW.timestamp(), ZONES[len(text) % len(ZONES)], cron=text)
+
+
 def check_cron(text):
-    schedule = timing.read(NOW.timestamp(), ZONES[len(text) % len(ZONES)], cron=text)
+    schedule = read_cron(text)
     first = schedule.next_after(NOW.timestamp())
     assert NOW.timestamp() < first < schedule.next_after(first) < float("inf")
     assert schedule.next_after(first - 1) == first
@@ -118,6 +122,8 @@ def check_time(text):
 
 
 def check_search(text):
+    if len(text) > search.LONGEST_QUERY or not search.words_of(text):
+        return
     phrases = search.parse(text)
     # Words go into the index's query language as they are.
     assert all(re.fullmatch(r"(?:[a-z0-9]|[^\0-\x7f\s§])+", word) for it in phrases for word in it), phrases
@@ -145,38 +151,13 @@ def check_skill(text):
 _FLAGS = sorted({f" --{option.name}" for command in COMMANDS.values() for option in command.options})
 _COMMANDS = (*(f"/{name} " for name in COMMANDS), *_FLAGS, "z", "z ", " 5", " tools", "true", '""', *'"“”—=:')
 _LENGTHS = (
-    "1",
-    "30",
-    "999999999",
-    "0",
-    ".5",
-    ",",
-    " ",
-    "ms",
-    "s",
-    "m",
-    "h",
-    " days",
-    " weeks",
-    " and ",
-    "off",
+    *("1", "30", "999999999", "0", ".5", ",", " "),
+    *("ms", "s", "m", "h", " days", " weeks", " and ", "off"),
 )
 _TARGETS = ("discord:", "user:", "channel:", "<@", "<@!", "<#", "123456789", "555 ", *"@#>+(-.")
 _SHELL = ("ls ", " ", "a", "a=", "''", '""', "$HOME", "{a,b}", *"'\"~^=:%!#*?[]\\$`;&|(\t")
 _CRON = (
-    "* ",
-    "* * ",
-    "0 ",
-    "*/7 ",
-    "1-5 ",
-    "29 2 ",
-    "31 ",
-    "5-0",
-    "7",
-    "30 1 ",
-    "mon",
-    "feb",
-    "@daily",
+    *("* ", "* * ", "0 ", "*/7 ", "1-5 ", "29 2 ", "31 ", "5-0", "7", "30 1 ", "mon", "feb", "@daily"),
     *"*,-/?",
 )
 _TIMES = (
@@ -184,19 +165,7 @@ _TIMES = (
     *("2030-03-31", "9999-12-31", "0001-01-01", "2031-W01", "23:59", "01:30", "24:00", "Z", "+23:59", "-12"),
 )
 _QUERIES = (
-    "running ",
-    " ",
-    "a",
-    " OR ",
-    "NEAR(",
-    "§",
-    "ﷺ",
-    "한",
-    "\u1161",
-    "ก",
-    "ｶ",
-    "\uff9e",
-    "™",
+    *("running ", " ", "a", " OR ", "NEAR(", "§", "ﷺ", "한", "\u1161", "ก", "ｶ", "\uff9e", "™"),
     *"\"“”„'*:&",
 )
 _FRONT_MATTER = (
@@ -210,7 +179,7 @@ TARGETS = {
     "targets": Target(parse_target, check_target, _TARGETS),
     "keys": Target(lambda text: keys.in_full(text, "main"), check_key, ("agent:", "Main", ":", "subagent:")),
     "allowlist": Target(words_of, check_allowlist, _SHELL),
-    "cron": Target(lambda text: timing.read(0, "UTC", cron=text), check_cron, _CRON),
+    "cron": Target(read_cron, check_cron, _CRON),
     "times": Target(read_time, check_time, (*_TIMES, *_LENGTHS)),
     "search": Target(search.words_of, check_search, _QUERIES),
     "skills": Target(

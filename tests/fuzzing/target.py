@@ -22,7 +22,7 @@ ODD = (*"\n\n  ٣²İßﬁé東😀🇫\u0301\u200d\u200b\u202e\u00a0\u2028\x85\
 @dataclass(frozen=True)
 class Target:
     parse: Callable[[str], object]
-    check: Callable[[str], None]  # asserts the properties; a UserError is a fair refusal
+    check: Callable[[str], None]  # asserts the properties, for a text that `parse` does not refuse
     words: Sequence[str]  # coverage cannot see into a regular expression, so it cannot find these itself
     longest: int = 20_000
 
@@ -38,8 +38,11 @@ class Target:
             raise
 
     def check_text(self, text):
-        with suppress(UserError):
-            self.check(text)
+        try:
+            self.parse(text)
+        except UserError:
+            return
+        self.check(text)
 
     def pieces_of(self, data):
         """Most bytes stand for a word. LITERAL and REPEAT take the next byte, as a character or a count."""

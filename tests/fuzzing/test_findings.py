@@ -6,6 +6,7 @@ import pytest
 
 from bot.agent import skills
 from bot.core import markdown
+from bot.core.errors import UserError
 from bot.core.targets import parse_target
 from tests.fuzzing import incoming, outgoing
 
@@ -17,6 +18,20 @@ def test_a_target_holds_for_some_of_its_words(name):
     target, chance = TARGETS[name], random.Random(1)
     for length in range(20):
         target.check_text("".join(target.pieces_of(chance.randbytes(length))))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("cron", "*/7 1-5 29 2 5-0"), ("targets", "<@!123456789>"), ("times", "every 30 days")]
+)
+def test_a_target_holds_for_a_text_that_chance_seldom_spells(name, text):
+    assert TARGETS[name].parse(text)
+    TARGETS[name].check(text)
+
+
+def test_a_refusal_to_read_back_what_was_accepted_is_a_finding(monkeypatch):
+    monkeypatch.setattr(incoming, "in_words", lambda _: "a while")
+    with pytest.raises(UserError):
+        TARGETS["durations"].check_text("30m")
 
 
 def test_a_phone_number_needs_digits_and_not_just_punctuation():
