@@ -5,7 +5,7 @@ import bisect
 import time
 from dataclasses import replace
 
-from benchmarks.timing import LONG_WAIT, ms, start_warm, time_answer
+from benchmarks.timing import LONG_WAIT, PAUSE, start_warm, time_answer, with_worst
 from bot.core.routes import Route
 from storage import bindings, sessions, trees
 from storage.database import exclusively
@@ -51,9 +51,9 @@ async def catch_up(world):
         answers.append(await time_answer(world, "Live", "At once.", channel))
         interaction = await discord.slash("agents", channel)
         acknowledgements.append(interaction.acknowledged_at - interaction.at)
-        await asyncio.sleep(0.2)
-    yield "Meanwhile, a live answer", f"{ms(*answers)} (worst {ms(max(answers))})"
-    yield "Meanwhile, acknowledging a command", f"{ms(*acknowledgements)} (worst {ms(max(acknowledgements))})"
+        await asyncio.sleep(PAUSE)
+    yield "Meanwhile, a live answer", with_worst(answers)
+    yield "Meanwhile, acknowledging a command", with_worst(acknowledgements)
     last = (await discord.wait_for_posts(3 * WITH_NEWS, "Caught up.", within=5 * LONG_WAIT))[-1]
     yield f"All {3 * WITH_NEWS} missed messages answered", f"{last.at - began:.1f} s"
     await world.eventually(

@@ -4,8 +4,7 @@ import asyncio
 import time
 from functools import partial
 
-from benchmarks.chat import PAUSE
-from benchmarks.timing import LONG_WAIT, ms, start_warm, subagents, time_answer
+from benchmarks.timing import LONG_WAIT, PAUSE, start_warm, subagents, time_answer, with_worst
 from bot.channels.discord.buttons import view_of
 from bot.commands.buttons import ACTIONS
 from bot.commands.catalogue import COMMANDS
@@ -27,10 +26,8 @@ async def commands(world):
     await start_warm(world, subagents(maxChildrenPerAgent=20, maxConcurrent=1000))
 
     async def fill(channel=None):
-        channel, running = (
-            channel or discord.add_text_channel("work"),
-            len(world.model.requests_for("Hold on")),
-        )
+        channel = channel or discord.add_text_channel("work")
+        running = len(world.model.requests_for("Hold on"))
         await time_answer(world, "Fill up", "Started.", channel)
         await world.model.until(lambda: len(world.model.requests_for("Hold on")) >= running + 20)
         return channel
@@ -90,7 +87,7 @@ async def _sample(act, measure):
     for _ in range(SAMPLES):
         await asyncio.sleep(PAUSE)
         times.append(await measure(act))
-    return _with_worst(times)
+    return with_worst(times)
 
 
 async def _time_to_acknowledge(interact):
@@ -126,13 +123,9 @@ async def busy_card(world):
         post = await discord.wait_for_post(f"Relayed: Result {number}.", within=LONG_WAIT)
         written = (await world.model.wait_for_input(f"Result {number}.")).ended_at
         delays.append(post.at - written)
-    yield "A result's wait, beside a card of 20 tasks, at five writes in 5 s", _with_worst(delays)
+    yield "A result's wait, beside a card of 20 tasks, at five writes in 5 s", with_worst(delays)
     refused = sum(request.status == 429 for request in discord.calls())
     yield "Card edits meanwhile, and requests refused with 429", f"{len(discord.calls(EDIT))}, {refused}"
-
-
-def _with_worst(times):
-    return f"{ms(*times)} (worst {ms(max(times))})"
 
 
 WORKLOADS = (commands, busy_card)

@@ -68,8 +68,11 @@ COMMAND_LINES = {
     **{f"tasks {action}": ["{task}"] for action in ("show", "cancel", "retry")},
     **{f"cron {action}": ["nightly"] for action in ("show", "run", "pause", "resume", "remove")},
 }
-# These do not end by themselves, or need the bot stopped.
-UNTIMED = ("gateway", "worker", "chat", "setup", "store move", "backup restore")
+UNTIMED = (
+    *("gateway", "worker", "chat", "setup"),  # they do not end by themselves
+    *("store move", "backup restore"),  # they need the bot stopped
+    *("service install", "service remove"),  # they would reach this machine's own service manager
+)
 
 
 async def every_feature(_):

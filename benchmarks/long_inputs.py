@@ -8,7 +8,7 @@ from functools import partial
 import psutil
 
 from benchmarks.stalls import Stalls
-from benchmarks.timing import LONG_WAIT, mib, ms, start_warm, time_answer
+from benchmarks.timing import LONG_WAIT, mib, ms, start_warm, time_answer, time_restarts
 from bot.core.entries import Input, Reply
 from bot.sessions import history
 from storage import sessions
@@ -20,6 +20,7 @@ from tests.harness.terminal import on_a_terminal
 TURNS, STEPS, SAMPLES = 2000, 100, 7
 # Each with its maker's model, so that prices are looked up as they are for most people.
 MODELS = dict(zip(APIS, ("gpt-5.4", "gpt-5.4", "claude-sonnet-4-6"), strict=True))
+_TURN = ("agent", "--agent", "main", "-m", "Hi")
 _PARAGRAPH = "A sentence with **bold** words, `code` and a [link](https://example.org/page). " * 4
 _SECTION = f"## Heading\n\n{_PARAGRAPH}\n\n- One item\n- Another\n\n```python\nprint('Hello')\n```\n\n"
 LONG_REPLY = f"The start.\n\n{_SECTION * (60_000 // len(_SECTION))}"
@@ -65,20 +66,15 @@ async def _timed_command(world, *arguments, stdin=""):
 
 
 async def api_start(world):
-    await start_warm(world)
-    times, cpu = [], []
-    for _ in range(5):
-        await world.bot.kill()
-        began = time.monotonic()
-        await start_warm(world)
-        times.append(time.monotonic() - began)
-        cpu.append(world.bot.cpu_seconds)
+    times, cpu = await time_restarts(world)
     yield "Restart to first answer", f"{ms(*times)}, CPU {ms(*cpu)}"
     yield "Memory, idle", mib(world.bot.rss_bytes)
+    turn = partial(_timed_command, world, *_TURN)
+    yield "Turn through the gateway", ms(*[await turn("--no-fallback") for _ in range(5)])
     await world.bot.stop()
     ended = psutil.Process().cpu_times
     before = sum(ended()[2:4])
-    times = [await _timed_command(world, "agent", "--local", "--agent", "main", "-m", "Hi") for _ in range(5)]
+    times = [await turn("--local") for _ in range(5)]
     yield "Embedded turn", f"{ms(*times)}, CPU {ms((sum(ended()[2:4]) - before) / 5)}"
 
 
@@ -121,6 +117,7 @@ def _lengthen(tx, key):
 
 async def long_message(world):
     measured = await _start_metered(world)
+    await _timed_command(world, *_TURN, "--no-fallback")  # the API's server is loaded for its first caller
     arguments = ("agent", "--no-fallback", "--message-file", "-", "--session-key")
     for name, line in (("ASCII", _SECTION), ("other scripts", "Größe, размер, 大きさ. [1] <b>\n")):
         message = line * (4 * 2**20 // len(line.encode()))

@@ -8,6 +8,8 @@ from tests.harness import call, say
 
 FIRST_USES = {
     "prices": "genai_prices.data",
+    "the API's server": "bot.gateway.api",
+    "APScheduler": "apscheduler.schedulers.asyncio",
     "Pillow": "bot.sessions.usage.chart",
     "RE2": "re2",
     "JSON Schema": "jsonschema_rs",
