@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
+from threading import RLock
 from types import ModuleType
 from typing import Any
 
@@ -48,12 +49,19 @@ def _deferred(name: str) -> ModuleType:
     if outer:
         vars(outer)[last] = package
 
+    loading, has_begun = RLock(), False
+
     def load(attribute: str) -> Any:
+        nonlocal has_begun
         if PathFinder.find_spec(inner := f"{name}.{attribute}", package.__path__):
             return import_module(inner)
-        assert spec.loader
-        del vars(package)["__getattr__"]
-        spec.loader.exec_module(package)
+        with loading:  # another thread must wait for the whole of it, as it would for an import
+            if not has_begun:
+                has_begun = True
+                assert spec.loader
+                spec.loader.exec_module(package)
+        if attribute not in vars(package) and package.__getattr__ is load:
+            raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         return getattr(package, attribute)
 
     vars(package)["__getattr__"] = load
