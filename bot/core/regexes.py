@@ -9,7 +9,7 @@ LARGEST_PROGRAM = 5000  # RE2's instructions: each may cost a step for every byt
 
 
 class Pattern(Protocol):
-    def search(self, text: bytes, pos: int = 0) -> Any: ...
+    def search(self, text: bytes, pos: int = 0, endpos: int | None = None) -> Any: ...
 
 
 def regex(written: str, *, ignore_case: bool = False, largest: int = LARGEST_PROGRAM) -> Pattern:

@@ -136,6 +136,14 @@ async def test_grep_finds_a_match_across_the_pieces_of_a_long_line(use, home):
     assert await use("grep", path="a", pattern="^x*needle") == "a:2:needle"
 
 
+@pytest.mark.parametrize("pattern", ["x$", r"x\b"])
+async def test_the_end_of_a_piece_is_not_the_end_of_its_line(use, home, pattern):
+    piece = "x" * (2 * BLOCK - 1)
+    fill(home, {"goes-on": f"{piece}xy", "last": f"{piece}x", "lf": f"{piece}x\ny", "crlf": f"{piece}\r\ny"})
+    found = await use("grep", pattern=pattern)
+    assert sorted(line.partition(":1:")[0] for line in found.splitlines()) == ["crlf", "last", "lf"]
+
+
 async def test_a_pdf_is_read_by_pages_and_a_bad_one_is_given_up(use, home, monkeypatch):
     fill(home, {"a.pdf": pdf(b"(One) Tj", b"(Two) Tj", b""), "slow.pdf": pdf(b"(x) Tj " * 1_000_000)})
     fill(home, {"bad.pdf": "%PDF-1.7 nonsense"})

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -94,14 +95,10 @@ def _files(reach: Reach, walker: Walker, written: str, wildcards: str) -> Iterat
 
 
 def _matching_lines(stream: BinaryIO, pattern: Pattern, effort: Effort) -> Iterator[tuple[int, bytes]]:
-    number, reported, carried = 1, 0, b""
-    # A line that is longer than a block is searched in pieces, which overlap.
-    while (block := stream.read(BLOCK) + stream.readline(BLOCK)) and not is_binary(block):
+    number, reported = 1, 0
+    for block, position, stop in _blocks(stream):
         effort.check()
-        block = (carried + block).replace(b"\r\n", b"\n")
-        position = 1 if carried else 0  # so that ^ does not match within a line
-        carried = block[-OVERLAP - 1 :].rpartition(b"\n")[2]
-        while position < len(block) and (match := pattern.search(block, position)):
+        while position < stop and (match := pattern.search(block, position, stop)):
             effort.check()
             if (start := block.rfind(b"\n", 0, match.start()) + 1) == len(block):
                 break
@@ -110,6 +107,21 @@ def _matching_lines(stream: BinaryIO, pattern: Pattern, effort: Effort) -> Itera
                 yield (reported := number), block[start:end].removesuffix(b"\n")
             number, position = number + block.count(b"\n", start, end), end
         number += block.count(b"\n", position)
+
+
+def _blocks(stream: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
+    """Whole lines, and the range to search. A line that is too long comes in pieces, which overlap.
+
+    The range leaves out the byte at a cut, so that `^`, `$` and `\\b` see that the line goes on.
+    """
+    reads = iter(lambda: stream.read(BLOCK) + stream.readline(BLOCK), b"")
+    carried = b""
+    for fresh, following in pairwise(chain(reads, [b""])):
+        if is_binary(fresh):
+            return
+        block, start = (carried + fresh).replace(b"\r\n", b"\n"), 1 if carried else 0
+        carried = block[-OVERLAP - 2 :].rpartition(b"\n")[2] if following else b""
+        yield block, start, len(block) - 1 if carried else len(block)
 
 
 def _excerpt(line: bytes, pattern: Pattern, redact: Redactor) -> str:
