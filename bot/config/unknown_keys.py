@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from bot.config.problems import KeyPath
+from bot.config.schema.ids import is_elsewhere
 
 # Wherever one of these stands in a section that we read, someone meant to close something.
 _RESTRICTIONS = frozenset({
@@ -46,7 +47,17 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return True
         case ("agents", _, _, "tools", "subagents" | "sessions" | "web"), _:
             return bool(value)
-    return (path[-1] in _RESTRICTIONS and bool(value)) or _confines(path, value, document)
+    is_restriction = path[-1] in _RESTRICTIONS and bool(value)
+    return is_restriction or _limits_commands(path, value) or _confines(path, value, document)
+
+
+def _limits_commands(path: KeyPath, value: Any) -> bool:
+    match path, value:
+        case ("commands", "allowFrom", service), _:
+            return not (is_elsewhere(f"{service}:") or intended_key(path, ["discord"]))
+        case ("channels", "discord", *_, "commands"), {"native": False} | {"text": False} | {"allowFrom": _}:
+            return True
+    return False
 
 
 def _confines(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:

@@ -47,7 +47,7 @@ async def test_only_those_listed_use_commands_and_the_buttons_that_do_the_same(s
 
     for label in ("Stop", "Steer", "Log"):
         await (await discord.click(card, label)).reply("You cannot use")
-    assert "You cannot use" in await slash(scene, "stop")
+    assert "You cannot use this bot's commands" in await slash(scene, "stop")
     assert "You cannot use" in await slash(scene, "help", by=discord.stranger)
     assert not await discord.autocomplete("subagents kill", target="")
     discord.mention("/stop")

@@ -17,7 +17,7 @@ from bot.core.splitting import split_message
 PATIENCE_SECONDS = 0.05  # most answers are ready by then, which saves a round trip to Discord
 MOST_PARTS = 3
 
-_NOT_HEARD = "You cannot use this bot here. Its admin can change that."
+_NOT_ALLOWED = "You cannot use {} here. Its admin can change that."
 
 
 async def answer(
@@ -30,7 +30,8 @@ async def answer(
     is_command: bool = True,
 ) -> None:
     if not (approach := client.reception.of_interaction(interaction, invited=invited, is_command=is_command)):
-        await interaction.response.send_message(_NOT_HEARD, ephemeral=True)
+        what = "this bot's commands" if is_command else "this bot"
+        await interaction.response.send_message(_NOT_ALLOWED.format(what), ephemeral=True)
         return
     # Someone who has asked for a stop gets it, even if Discord then fails to take our answer.
     work = client.background.start(client.desk.command(approach, handler, values))

@@ -43,16 +43,16 @@ def _id_of(
     return BeforeValidator(digits)
 
 
-def _is_elsewhere(written: object) -> bool:
+def is_elsewhere(written: object) -> bool:
     return isinstance(written, str) and _OTHER_SERVICE.match(written) is not None
 
 
 def _on_discord(written: object) -> object:
     """Leaves out people on other chat services, who share some lists with those on Discord."""
     if isinstance(written, dict):
-        return {key: value for key, value in written.items() if not _is_elsewhere(key)}
+        return {key: value for key, value in written.items() if not is_elsewhere(key)}
     if isinstance(written, list):
-        return [item for item in written if not _is_elsewhere(item)]
+        return [item for item in written if not is_elsewhere(item)]
     return written
 
 
