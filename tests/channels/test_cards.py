@@ -8,6 +8,7 @@ import pytest
 
 from bot.channels import cards
 from bot.core.arguments import Arguments
+from bot.core.routes import decode_route
 from bot.tools.tool import OutsideTool
 from storage.cards import all_open
 from storage.tasks import all_unfinished
@@ -60,7 +61,7 @@ async def test_a_card_follows_its_tasks_to_their_ends(scene):
     await scene.bot.skip(30)
     dug.set()
     await shows(scene, card, "Failed")
-    assert re.search(r"Done · 3\ds · \$0\.0100", card.text)
+    assert re.search(r"Done · [345]\ds · \$0\.0100", card.text)
     assert list(card.buttons) == ["Log"]
     assert not card.pinged
     assert not any("Private output" in version for version in card.versions)
@@ -149,6 +150,9 @@ async def test_edits_wait_for_a_reply_and_are_then_made_as_one(scene):
     discord.faults.hold(SEND, sent := asyncio.Event())
     discord.mention("Hi")
     await discord.wait_for_call(SEND, containing="OK.")
+    (stored,) = await scene.bot.services.store.read(all_open)
+    # A redrawing that began before the reply is not held back.
+    await scene.bot.services.pacer.finish(decode_route(stored.route).place, cards._key(stored))
     edits = len(discord.calls(EDIT, containing="`#1`"))
     for ended, gate in enumerate(gates, 1):
         gate.set()

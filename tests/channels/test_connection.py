@@ -4,6 +4,7 @@ import asyncio
 
 from bot.channels.discord import watchdog
 from storage import facts
+from storage.store import Store
 from tests.harness import SYNC_COMMANDS
 
 
@@ -18,10 +19,11 @@ async def test_commands_are_synced_only_when_they_changed(scene):
     name = await synced(scene)
     await scene.bot.stop()
     await scene.bot.start()
-    await scene.bot.services.store.write(facts.remember, name, "older")
     await scene.bot.stop()
     assert len(scene.discord.calls(SYNC_COMMANDS)) == 1
 
+    async with Store(scene.bot.store, "tests") as store:
+        await store.write(facts.remember, name, "older")
     await scene.bot.start()
     await synced(scene)
     assert len(scene.discord.calls(SYNC_COMMANDS)) == 2

@@ -49,10 +49,9 @@ async def test_more_than_ten_files_take_another_message(scene, workspace):
 
 @pytest.mark.parametrize("depth", [1, 2])
 async def test_a_file_comes_through_hand_overs_that_do_not_repeat_it(scene, workspace, depth):
-    scene.model.script(
-        "Plan", spawn("Lead" if depth == 2 else "Work"), say("Started"), say("All done"), relays=False
-    )
-    scene.model.script("Lead", spawn("Work"), say("Waiting"), say("Led:\n```\nleft open"), relays=False)
+    scene.model.script("Plan", spawn("Lead" if depth == 2 else "Work"), say("Started"))
+    scene.model.script("Lead", spawn("Work"), say("Waiting"))
+    scene.model.on_results = lambda it: say("Led:\n```\nleft open" if it.cue == "Lead" else "All done")
     scene.model.script("Work", say("Written\nMEDIA:report.txt"))
     await scene.bot.start(subagent_defaults(maxSpawnDepth=2))
     scene.discord.mention("Plan")

@@ -7,12 +7,14 @@ import sys
 import pytest
 from discord import MessageFlags
 
+from bot.channels.discord import intake
 from bot.cli.main import main
 from bot.commands.desk import Desk
 from bot.core.errors import ConfigError
 from tests.harness import HISTORY, REMOVE, SEND
 from tests.harness.acting import slash
 from tests.harness.requests_seen import request_with
+from tests.harness.waiting import PATIENCE
 from tests.threads.acting import bound
 
 
@@ -205,7 +207,8 @@ async def test_the_model_sees_recent_talk_once_as_it_now_stands_and_nothing_is_f
     assert not discord.calls(HISTORY)
 
 
-async def test_talk_from_before_a_restart_is_read_back_to_what_the_model_has(scene):
+async def test_talk_from_before_a_restart_is_read_back_to_what_the_model_has(scene, monkeypatch):
+    monkeypatch.setattr(intake, "HISTORY_PATIENCE_SECONDS", PATIENCE)
     discord = scene.discord
     await scene.bot.start()
     discord.say("Known")

@@ -8,7 +8,7 @@ import pytest
 from bot.channels import streaming
 from storage import runs
 from tests.harness import ALWAYS, DELETE, EDIT, SEND, attempts, call, say, spawn, together
-from tests.harness.acting import slash, subagent_defaults
+from tests.harness.acting import hold, slash, subagent_defaults
 from tests.harness.progress import Typing, halting, hurry
 
 WHOLE = "First half. Second half."
@@ -68,12 +68,11 @@ async def test_a_quick_reply_is_simply_sent(scene, monkeypatch):
 
 
 @pytest.mark.parametrize(("mode", "streams"), [("off", False), ("block", True)])
-async def test_only_off_turns_streaming_off(scene, mode, streams):
+async def test_only_off_turns_streaming_off(scene, reply, mode, streams):
     config = {"channels": {"discord": {"streaming": {"mode": mode}}}}
-    post = await begin(scene, say(WHOLE, chunks=8, seconds=0.4), config=config)
-    await scene.bot.settle()
+    post = await begin(scene, reply if streams else say(WHOLE, chunks=8, seconds=0.4), config=config)
 
-    assert post.text == WHOLE
+    assert await finish(scene, reply) == [WHOLE]
     assert (post.versions != [WHOLE]) == streams
 
 
@@ -83,8 +82,11 @@ async def test_an_edit_on_its_way_does_not_land_after_the_final_text(scene, repl
     await begin(scene, reply)
     await finish(scene, reply)
     discord.faults.hold(EDIT, lands)
-    scene.model.script("Again", say(text := "word " * 40 + "end", chunks=20, seconds=0.4))
+    text = "word " * 40 + "end"
+    scene.model.script("Again", again := say(text, chunks=20, seconds=0.4, midway=asyncio.Event()))
     discord.mention("Again")
+    await discord.wait_for_post("word")
+    again.midway.set()
     await discord.wait_for_call(EDIT, containing="word")
     await scene.bot.until(lambda tx: not runs.all_live(tx))
     await slash(scene, "status")
@@ -121,14 +123,14 @@ async def test_text_before_a_tool_call_stays_and_the_next_text_has_its_own_messa
 
 
 async def test_a_draft_that_somebody_deletes_is_left_alone_and_the_reply_still_comes(scene):
-    text = "word " * 40 + "end"
-    scene.discord.faults.after(SEND, lambda: scene.discord.delete_message(scene.discord.posts()[0]))
-    scene.model.script("Tell me", say(text, chunks=20, seconds=0.4))
+    step = say("word " * 40 + "end", chunks=20, seconds=0.4, midway=asyncio.Event())
+    deletion = scene.discord.faults.after(SEND, lambda: scene.discord.delete_message(*scene.discord.posts()))
+    scene.model.script("Tell me", step)
     await scene.bot.start()
     scene.discord.mention("Tell me")
-    await scene.drain()
+    await scene.discord.until(lambda: deletion.hits)
 
-    assert [post.text for post in scene.discord.posts()] == [text]
+    assert await finish(scene, step) == [step.text]
     assert len(scene.discord.calls(EDIT)) <= 2
 
 
@@ -174,9 +176,11 @@ async def test_a_sub_agent_streams_in_its_thread_and_nowhere_else(scene, reply):
 
 async def test_a_result_streams_where_it_is_announced(scene, reply):
     reports = scene.discord.add_text_channel("reports")
-    scene.model.script("Look", say("Found"))
+    found = hold(scene, "Look")
     scene.model.on_results = reply
     await begin(scene, spawn("Look"), say("Started."), config=subagent_defaults(announceTo=str(reports.id)))
+    await scene.discord.wait_for_post("Started.")
+    found.set()
     draft = await scene.discord.wait_for_post("First half")
     await finish(scene, reply)
 

@@ -2,6 +2,7 @@
 
 import re
 
+from storage import tasks
 from tests.harness import call, fail, say, spawn, together
 from tests.harness.acting import ask, hold, slash, statuses, subagent_defaults, use, use_all
 
@@ -50,6 +51,7 @@ async def test_list_shows_a_tree_and_kill_takes_it_all(scene, run):
     await scene.bot.start(subagent_defaults(maxSpawnDepth=2))
     await use(scene, spawn("Lead", label="*Boss*"))
     await scene.model.wait_for("Dig")
+    await scene.bot.until(lambda tx: tasks.count(tx, "waiting", None))
 
     lead, figures, dig, _ = (await run("subagents list")).splitlines()
     assert lead.startswith(r"⏸️ `#1` **\*Boss\***")

@@ -45,6 +45,7 @@ def spend_on_a_job(tx):
 async def test_an_owner_sees_all_use_but_not_in_public_and_others_see_their_own(scene, admin):
     discord, other = scene.discord, scene.discord.add_text_channel("other")
     assert (await admin("usage", "--json"))["total"]["calls"] == 0
+    await scene.bot.skip_to_noon()
     await scene.bot.start()
     discord.mention("Hello")
     discord.say_in_dm("Hello")

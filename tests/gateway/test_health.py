@@ -69,6 +69,7 @@ async def test_health_shows_a_lost_connection_and_a_store_that_cannot_be_written
 async def test_metrics_need_the_token_and_count_the_work_in_hand(scene):
     scene.model.script("Plan", spawn("Dig"), say("Started"))
     hold(scene, "Dig")
+    await scene.bot.skip_to_noon()
     await scene.bot.start()
     scene.discord.mention("Plan")
     await scene.model.wait_for("Dig")

@@ -29,7 +29,8 @@ async def test_a_gateway_that_has_only_chatted_has_neither_imported_nor_offered_
     imported = {line.rpartition("|")[2].strip() for line in world.bot.log.splitlines()}
     assert "discord" in imported
     assert not imported & ON_FIRST_USE
-    assert not [word for word in ("acp", "mcp", "coding agent") if word in request.system.lower()]
+    system = request.system.replace(world.bot.home.name, "").lower()  # the folder's name is random letters
+    assert not [word for word in ("acp", "mcp", "coding agent") if word in system]
     assert "runtime" not in request.tools["sessions_spawn"]["parameters"]["properties"]
 
 

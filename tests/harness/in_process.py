@@ -55,6 +55,10 @@ class InProcessBot:
         if self.services:
             await Scheduler(self.services).sweep()
 
+    async def skip_to_noon(self):
+        """For tests of a day's spending, which midnight UTC would cut in two."""
+        await self.skip(43_200 - self.now() % 86_400)
+
     async def tasks(self):
         """Every task, oldest first."""
         return (await self.services.store.read(tasks.newest_first))[::-1]

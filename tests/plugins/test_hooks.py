@@ -52,15 +52,18 @@ async def test_a_restart_sends_what_was_decided_without_asking_again(scene, inst
 
 
 async def test_a_hook_that_raises_or_hangs_holds_the_reply_back_until_a_retry(scene, install, monkeypatch):
-    monkeypatch.setattr(hooks, "HOOK_SECONDS", 0.2)
-    never = threading.Event()
-    moods = [lambda: 1 / 0, never.wait, lambda: None]
-    install(Plugin(message_sending=lambda _: moods.pop(0)()))
+    never, moods = threading.Event(), [lambda: 1 / 0]
+    install(Plugin(message_sending=lambda _: moods[-1]()))
     await scene.bot.start(SHORT_MESSAGES)
     await ask(scene, say(f"{'a' * 95}\n\n{'b' * 95}"))
-    for notice in ("the plugin house failed", "the plugin house did not answer"):
+    for notice, next_mood, seconds in [
+        ("the plugin house failed", never.wait, 0.05),
+        ("the plugin house did not answer", lambda: None, hooks.HOOK_SECONDS),
+    ]:
         post = await scene.discord.wait_for_post(notice)
         assert not scene.discord.posts("aaa") + scene.discord.posts("bbb")
+        moods.append(next_mood)
+        monkeypatch.setattr(hooks, "HOOK_SECONDS", seconds)
         await scene.discord.click(post, "Retry")
     await scene.discord.wait_for_post("bbb")
     never.set()

@@ -13,6 +13,7 @@ DAY = 24 * 3600
 @pytest.fixture
 async def discord(scene, monkeypatch):
     monkeypatch.setattr(sender, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(sender, "LONGEST_PAUSE", 0.05)  # or any delay would be doubled and doubled again
     scene.model.fallback = say("Hello")
     await scene.bot.start({"channels": {"discord": {"textChunkLimit": 100}}})
     return scene.discord

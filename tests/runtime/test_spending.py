@@ -14,6 +14,12 @@ from tests.harness.acting import use_all
 from tests.runtime.bench import open_bench
 
 
+@pytest.fixture
+async def scene(scene):
+    await scene.bot.skip_to_noon()
+    return scene
+
+
 def budget(**limits):
     return {"agents": {"defaults": {"budget": limits}}}
 

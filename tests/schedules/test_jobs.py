@@ -120,7 +120,7 @@ async def test_a_job_is_listed_only_to_those_who_may_see_it(scene):
     access = {"discord": {"allowFrom": [str(discord.owner.id), str(discord.member.id)]}}
     await scene.bot.start({"session": {"dmScope": "main"}, "channels": access})
     await schedule(scene)
-    scene.model.script("Remind", call("cron", {"action": "add", "task": "Pills", "at": "9am"}), say("Set"))
+    scene.model.script("Remind", call("cron", {"action": "add", "task": "Pills", "at": "9h"}), say("Set"))
     discord.say_in_dm("Remind me")
     await scene.drain()
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from functools import partial
 
 import pytest
 
 from storage import runs, tasks
-from tests.harness import attempts, call, fail, relay, say, spawn, together
+from tests.coding_agents.acting import reload
+from tests.harness import REMOVE, call, fail, relay, say, spawn, together
 from tests.harness.acting import slash
 
 
@@ -39,8 +41,13 @@ async def delegate(scene, *child_steps, config=None, channel=None, **arguments):
 
 
 async def sit_out_retries(scene):
-    for retries in (1, 2, 3):
-        await scene.bot.until(lambda tx, n=retries: any(run.retries >= n for run in runs.all_live(tx)))
+    """The bot's own timer may get there first."""
+
+    def has_retried(tx, times):
+        return not (live := runs.all_live(tx)) or any(run.retries >= times for run in live)
+
+    for times in (1, 2, 3):
+        await scene.bot.until(partial(has_retried, times=times))
         await scene.bot.skip(2)
     await scene.bot.settle()
 
@@ -152,11 +159,14 @@ async def test_after_three_retries_a_notice_offers_the_result_and_another_try(sc
 
 
 async def test_a_hand_over_that_makes_no_progress_is_tried_again(scene):
-    scene.model.on_results = attempts(say("Never", gate=asyncio.Event()), relay)
+    scene.model.on_results = say("Never", gate=asyncio.Event())
     await delegate(scene, say("Two flights"), config=subagents(announceTimeoutMs=300))
+    stalled = await scene.model.wait_for_input("[Subagent Result]")
+    reload(scene, subagents(announceTimeoutMs=REMOVE))  # so that a later try may take its time
+    scene.model.on_results = relay
     await scene.bot.settle()
 
-    assert handed_over(scene)[0].hung_up
+    await scene.model.until(lambda: stalled.hung_up)
     assert texts(scene) == ["Started.", "Relayed: Two flights"]
 
 

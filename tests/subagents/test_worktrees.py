@@ -133,11 +133,10 @@ async def test_a_failed_task_has_its_work_saved_and_too_much_is_kept_until_delet
 
 
 async def test_nested_children_start_from_their_requesters_worktree_and_their_files_outlast_them(scene, app):
-    last_word = asyncio.Event()
-    scene.model.script(
-        "Report", call("read", {"path": "plan.txt"}), write("report.txt", "Fine"), say("MEDIA:report.txt")
-    )
-    scene.model.script("Share", write("shared.txt", "x"), say("Shared"))
+    awaited, last_word = asyncio.Event(), asyncio.Event()
+    reporting = write("report.txt", "Fine"), say("MEDIA:report.txt", gate=awaited)
+    scene.model.script("Report", call("read", {"path": "plan.txt"}), *reporting)
+    scene.model.script("Share", write("shared.txt", "x"), say("Shared", gate=awaited))
     below = together(
         spawn("Report", worktree=True, cleanup="delete"), spawn("Share"), spawn("Stray", cwd=str(app))
     )
@@ -145,6 +144,8 @@ async def test_nested_children_start_from_their_requesters_worktree_and_their_fi
     await scene.bot.start({"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}})
     steps = write("plan.txt", "The plan"), below, call("sessions_yield", {"waitFor": "all"})
     whole = asyncio.create_task(delegate(scene, *steps, taskName="lead"))
+    await scene.bot.until(lambda tx: tasks.count(tx, "waiting", None))
+    awaited.set()
     await scene.model.until(lambda: any(request.results for request in scene.model.requests))
     await scene.bot.skip(1)
     last_word.set()
