@@ -67,7 +67,6 @@ class Scheduler:
     async def close(self) -> None:
         self._services.store.unfollow(Topic.DEADLINES)
         await self._background.close()
-        await asyncio.sleep(0)  # APScheduler stops on the loop's next turn
 
     async def sweep(self) -> None:
         """Also makes up for a timer that a sleeping laptop or a changed clock has thrown off."""
@@ -98,15 +97,21 @@ class Scheduler:
         when = await self._alarms.get()
         library = await asyncio.to_thread(import_module, "apscheduler.schedulers.asyncio")
         timers = library.AsyncIOScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 8}
+            timezone=UTC,
+            job_defaults={"misfire_grace_time": None},
+            # This one calls a job on the spot, so the task that the job starts is ours to stop.
+            executors={"default": {"class": "apscheduler.executors.debug:DebugExecutor"}},
         )
         timers.start()
         try:
             while True:
-                timers.add_job(self._fire, "date", run_date=when, id="due", replace_existing=True)
+                timers.add_job(self._start_firing, "date", run_date=when, id="due", replace_existing=True)
                 when = await self._alarms.get()
         finally:
             timers.shutdown(wait=False)
+
+    def _start_firing(self) -> None:
+        self._background.start(self._fire())
 
     async def _fire(self) -> None:
         self._set_for = float("inf")

@@ -3,6 +3,7 @@ from uuid import uuid4
 
 import pytest
 
+from bot.runtime import due_jobs
 from bot.runtime.restoring import drop_unfinished
 from storage import schedules
 from tests.coding_agents.acting import reload
@@ -190,3 +191,26 @@ async def test_a_firing_has_the_mcp_tools_of_its_creator(scene):
         await scene.bot.stop()
 
     assert [name for name in (await scene.model.wait_for("Count the stock")).tools if "notes__" in name]
+
+
+async def test_a_stop_during_a_firing_ends_it_quietly(scene, monkeypatch, caplog):
+    begun, ended = asyncio.Event(), asyncio.Event()
+
+    async def fire_for_ever(services):
+        begun.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    await scene.bot.start()
+    await schedule(scene)
+    await scene.bot.stop()
+    await scene.bot.skip(HOUR)
+    monkeypatch.setattr(due_jobs, "fire_all", fire_for_ever)
+    await scene.bot.start()
+    await scene.eventually(begun.is_set)
+    await scene.bot.stop()
+
+    assert ended.is_set()
+    assert "raised an exception" not in caplog.text
