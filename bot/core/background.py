@@ -38,6 +38,12 @@ class Background:
             logger.opt(exception=error).error("A background task failed")
 
 
+def is_being_cancelled() -> bool:
+    """If not, a `CancelledError` comes from code that has let one of its own out."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
 async def first_of(*rivals: Coroutine[Any, Any, T]) -> T:
     """Returns or raises as the first to end does, once the others have been cancelled."""
     tasks = [asyncio.create_task(rival) for rival in rivals]

@@ -10,6 +10,7 @@ from typing import Any
 
 from loguru import logger
 
+from bot.core.background import is_being_cancelled
 from bot.plugins.plugin import Cancel, Completion, Outgoing, Plugin
 
 HOOK_SECONDS = 10
@@ -51,7 +52,7 @@ async def _call(name: str, hook: Callable[[Any], object], event: object, kinds: 
         if isinstance(answer, str):
             answer.encode()  # half a character could not be stored
     except (Exception, SystemExit, asyncio.CancelledError):
-        if (task := asyncio.current_task()) and task.cancelling():  # else the hook has let one of its own out
+        if is_being_cancelled():
             raise
         logger.exception("A hook of the plugin {} failed", name)
         how = f"did not answer in {HOOK_SECONDS:g} seconds" if limit.expired() else "failed"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import orjson
 from loguru import logger
 
+from bot.core.background import is_being_cancelled
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
@@ -70,7 +71,9 @@ class Toolbox:
             return
         except (Fenced, StoreError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
+                raise
             if not isinstance(error, UserError):
                 logger.exception("The tool {} failed", call.name)
             reason = (

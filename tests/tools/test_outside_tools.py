@@ -95,3 +95,14 @@ async def test_calls_past_the_limit_of_one_step_are_refused_and_still_answered(s
     await scene.bot.start()
     results = await use_all(scene, *[call("agents_list")] * 66)
     assert ["error" in result for result in results] == [False] * 64 + [True] * 2
+
+
+@pytest.mark.parametrize("escaping", [asyncio.CancelledError, SystemExit])
+async def test_a_tool_that_cancels_or_exits_fails_only_its_call(scene, escaping):
+    async def wayward(caller, arguments: Arguments):
+        raise escaping
+
+    add(scene, wayward)
+    await scene.bot.start()
+
+    assert (await use(scene, call("wayward")))["error"] == f"The tool failed: {escaping.__name__}."
