@@ -98,7 +98,7 @@ def abandon(tx: Transaction, config: Config, run: Run, session: Session, state: 
             run,
             notice if state == "limited" else f"{notice}\n-# {reason}",
             buttons=buttons,
-            ends_work=task == owed[0],
+            ends_work=task == owed[0] and state != "limited",
         )
     if state != "limited" and (run.asked or not owed):
         can_retry = run.asked and state in _RETRIABLE

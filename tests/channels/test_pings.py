@@ -74,3 +74,17 @@ async def test_long_work_that_fails_pings_too(scene):
     await scene.bot.settle()
 
     assert len(pings(scene)) == 1
+
+
+async def test_a_limit_that_stops_a_hand_over_pings_once(scene):
+    gate = hold(scene, "Dig")
+    await scene.bot.start({"agents": {"defaults": {"budget": {"modelCallsPerTree": 3}}}})
+    await delegate(scene, spawn("Dig"), words="Started.")
+    await scene.discord.wait_for_post("Started.")
+    await scene.model.wait_for("Dig")
+    await scene.bot.skip(61)
+    gate.set()
+    await scene.bot.settle()
+
+    assert scene.discord.posts("could not write my answer")
+    assert len(pings(scene)) == 1
