@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from bot.gateway.address import look_up
 from tests.harness import say, spawn
 from tests.harness.terminal import CTRL_C, CTRL_D, on_a_terminal
 
@@ -53,6 +54,7 @@ async def test_embedded_it_streams_stops_pastes_and_warns_before_it_cancels(worl
 async def test_through_a_gateway_work_goes_on_and_its_result_is_there_next_time(world):
     gate = script_a_trip(world.model)
     await world.bot.start()
+    await world.eventually(lambda: look_up(world.bot.state_dir))
     async with chatting(world) as screen:
         screen.press("Plan\r")
         await screen.sees("Started.")
@@ -61,6 +63,7 @@ async def test_through_a_gateway_work_goes_on_and_its_result_is_there_next_time(
         assert await screen.exit_code() == 0
 
     await world.bot.restart()
+    await world.eventually(lambda: look_up(world.bot.state_dir))
     gate.set()
     piped = await world.bot.run("chat")
 

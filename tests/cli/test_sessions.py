@@ -7,7 +7,7 @@ from PIL import Image
 
 from bot.runtime import erasing
 from tests.harness import fail, say, spawn
-from tests.harness.acting import hold
+from tests.harness.acting import hold, slash
 
 
 def png(colour):
@@ -91,7 +91,7 @@ async def test_deleting_leaves_no_trace_of_a_conversation_and_spares_the_others(
     scene.model.script("Count ZEBRA", say("Nine ZEBRA"))
     await scene.bot.start()
     await talk(scene, "An earlier ZEBRA")
-    await scene.discord.slash("new")
+    await slash(scene, "new")
     await talk(scene, "Look", files={"z.txt": b"ZEBRA", "own.png": png("red"), "both.png": png("blue")})
     await scene.model.wait_for_input("own.png")
     await scene.bot.settle()
@@ -156,6 +156,8 @@ async def test_a_conversation_at_work_is_deleted_only_when_told_to_stop(scene, a
     await scene.bot.start()
     scene.discord.mention("Dig" if busy == "a reply" else "Plan")
     await scene.model.wait_for("Dig")
+    if busy == "a sub-agent":
+        await scene.discord.wait_for_post("Started")
 
     assert "--stop" in (await admin("sessions", "delete", key_of(scene)))[2]
     assert (await admin("sessions", "delete", key_of(scene), "--stop"))[0] == 0

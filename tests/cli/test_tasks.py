@@ -24,7 +24,7 @@ async def start_two_levels(scene, label="Lead"):
     await scene.bot.start(subagent_defaults(maxSpawnDepth=2))
     scene.discord.mention("Plan")
     await scene.model.wait_for("Dig")
-    await scene.discord.wait_for_post("Started")
+    await scene.bot.until(lambda tx: len(runs.all_live(tx)) == 1 and not outbox.all_pending(tx))
     return await scene.bot.tasks()
 
 

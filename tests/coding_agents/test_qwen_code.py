@@ -60,6 +60,7 @@ async def test_it_answers_in_a_thread_asks_permission_is_killed_and_remembers(sc
     await scene.bot.start(with_qwen(model, home))
     thread = await in_thread(scene, "Survey the code", "qwen")
     await discord.wait_for_post("It is tidy", thread, within=SLOW)
+    await scene.bot.settle()  # or the next message could steer this task
 
     discord.say("Leave a mark", thread)
     asked = await question(scene)
@@ -67,6 +68,7 @@ async def test_it_answers_in_a_thread_asks_permission_is_killed_and_remembers(sc
     assert not (scene.bot.workspace / "mark").exists()
     await press(scene, asked, "Allow")
     await discord.wait_for_post("Marked", thread)
+    await scene.bot.settle()
     assert (scene.bot.workspace / "mark").exists()
 
     hold(scene, "Think hard")

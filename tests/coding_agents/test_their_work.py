@@ -101,7 +101,7 @@ async def test_a_result_is_handed_over_and_a_crash_fails_only_its_own_task(scene
 )
 async def test_a_program_that_is_no_agent_fails_its_task(scene, monkeypatch, script, fault):
     monkeypatch.setattr(link, "LONGEST_LINE", 1000)
-    monkeypatch.setattr("bot.host.duplex.FAREWELL_SECONDS", 0.05)
+    monkeypatch.setattr("bot.host.duplex.FAREWELL_SECONDS", 20 if script == "exit 7" else 0.05)
     if fault == "did not start":
         monkeypatch.setattr(link, "START_SECONDS", 0.05)
     await scene.bot.start(
@@ -177,6 +177,7 @@ async def test_an_idle_agent_makes_room_and_comes_back_with_its_login_and_takes_
     await slash(scene, "subagents spawn", task="second", agent="toy")
     await toy.prompted(2)
     await toy.gone()
+    await scene.bot.settle()
     Image.new("RGB", (2, 2)).save(picture := io.BytesIO(), "PNG")
     scene.discord.say("Look", thread, files={"dot.png": picture.getvalue()})
 

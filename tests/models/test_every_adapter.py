@@ -1,10 +1,13 @@
 import asyncio
 import json
+from unittest.mock import patch
 
 import pytest
 
 from bot.core.entries import Input, Reply, ToolCall, ToolResult, Usage, decode, encode
+from bot.models import connection
 from bot.models.interface import ModelError, ToolSpec
+from bot.models.silence import SilenceLimit
 from tests.models.formats import Say
 from tests.models.server import Broken
 
@@ -99,6 +102,23 @@ async def test_surrogates_are_joined_or_replaced(bench, server):
     assert "".join(bench.shown).encode().startswith(b"a")
 
 
+async def ask_through_silence(bench, server):
+    """The limit runs out while the server hangs, and only then."""
+    limits = {}
+
+    def noted(seconds, timeout):
+        limits[seconds] = SilenceLimit(seconds, timeout)
+        return limits[seconds]
+
+    with patch.object(connection, "SilenceLimit", noted):
+        asking = asyncio.create_task(bench.ask(silence_seconds=77))
+        await server.hanging.wait()
+    for _ in range(100):  # for the client to read what came before the silence
+        await asyncio.sleep(0)
+    limits[77].shorten(0)
+    return await asking
+
+
 @pytest.mark.parametrize(
     "then",
     [
@@ -111,13 +131,13 @@ async def test_surrogates_are_joined_or_replaced(bench, server):
 )
 async def test_a_stream_without_its_final_event_is_retried(bench, server, then):
     server.script = [Broken(Say("Half", [("a", "read", '{"path": "x"}')]), then, events=4), Say("Whole")]
-    reply = (await bench.ask(silence_seconds=0.3 if then == "hang" else 300)).reply
+    reply = (await (ask_through_silence(bench, server) if then == "hang" else bench.ask())).reply
     assert (reply.text, reply.calls, "".join(bench.shown)) == ("Whole", (), "Whole")
 
 
 async def test_a_finished_reply_counts_even_if_the_connection_then_fails(bench, server):
     server.script = [Broken(Say("Whole"), "hang", events=99)]
-    assert (await bench.ask(silence_seconds=0.3)).reply.text == "Whole"
+    assert (await ask_through_silence(bench, server)).reply.text == "Whole"
     assert bench.waits == []
 
 

@@ -57,9 +57,12 @@ def ping(world):
 async def assert_all_came_once(world, *besides):
     await world.discord.wait_for_post("Found")
     await world.discord.wait_for_post("Pong")
-    await slash(world, "status")
+    # A place's next post goes out only when the last one is stored as sent.
+    world.model.script("Is that all?", say("It is."))
+    world.discord.mention("Is that all?")
+    await world.discord.wait_for_post("It is.")
     texts = [post.text.removeprefix(f"{world.discord.owner.mention} ") for post in world.discord.replies()]
-    assert sorted(texts) == sorted(["Started", "Relayed: Found", "Pong", *besides])
+    assert sorted(texts) == sorted(["Started", "Relayed: Found", "Pong", "It is.", *besides])
 
 
 async def until_health_says(state, state_dir):

@@ -93,6 +93,7 @@ async def test_a_denial_silence_a_new_message_and_a_stop_each_end_the_question(s
     assert "Denied" in await closed(scene, message)
 
     message = await asked(scene, "two")
+    await parked(scene)
     await scene.bot.skip(601)
     await scene.discord.wait_for_post("Nobody approved this in time")
     assert "nobody answered" in await closed(scene, message)
@@ -173,7 +174,7 @@ async def test_where_no_approver_can_see_it_an_owner_is_asked_by_dm(scene, ran):
     for place in (discord.dm(discord.member), private, hidden, shut):
         message = await asked(scene, f"from {place.id}", place, by=discord.member)
         assert message.channel is discord.dm(admin), place
-    assert discord.posts("asked for by DM", private)
+    await discord.wait_for_post("asked for by DM", private)
     await press(scene, message, "Allow")
     await scene.eventually(lambda: ran)
 

@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import sys
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 
@@ -86,8 +87,12 @@ def ref(page, name):
 
 def programs(parent=None):
     """Playwright's driver, and all that it has started."""
-    drivers = [it for it in psutil.Process(parent).children() if it.name().startswith(("node", "MainThread"))]
-    return [it for driver in drivers for it in (driver, *driver.children(recursive=True))]
+    found = []
+    for child in psutil.Process(parent).children():
+        with suppress(psutil.NoSuchProcess):
+            if child.name().startswith(("node", "MainThread")):
+                found += [child, *child.children(recursive=True)]
+    return found
 
 
 def lives(process):

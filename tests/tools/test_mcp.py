@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from contextlib import asynccontextmanager
 
 import psutil
 import pytest
@@ -72,6 +73,21 @@ async def url():
         yield f"{address}/mcp"
 
 
+@pytest.fixture
+def subscriptions(monkeypatch):
+    """Those that a server has confirmed. It announces nothing before that."""
+    confirmed, listen = [], Client.listen
+
+    @asynccontextmanager
+    async def noted(client, **topics):
+        async with listen(client, **topics) as changes:
+            confirmed.append(topics)
+            yield changes
+
+    monkeypatch.setattr(Client, "listen", noted)
+    return confirmed
+
+
 async def test_results_come_bounded_fenced_and_without_secrets(scene, url, monkeypatch):
     monkeypatch.setattr(connection, "MOST_MESSAGE_BYTES", 200_000)
     await scene.bot.start(notes(url=url, headers={"X-Team": SECRET}, toolFilter={"exclude": ["cr*"]}))
@@ -100,13 +116,15 @@ async def test_results_come_bounded_fenced_and_without_secrets(scene, url, monke
 
 
 @pytest.mark.parametrize("kind", ["modern", "legacy", pytest.param("sse", marks=pytest.mark.real_programs)])
-async def test_a_tool_that_the_server_adds_is_offered(scene, kind, monkeypatch, request):
+async def test_a_tool_that_the_server_adds_is_offered(scene, kind, monkeypatch, request, subscriptions):
     monkeypatch.setattr(connection, "RELIST_PAUSE_SECONDS", 0)
     if kind == "legacy":
         request.getfixturevalue("legacy")
     app, path = (build().sse_app(), "/sse") if kind == "sse" else (build().streamable_http_app(), "/mcp")
     async with serving(app) as address:
         await scene.bot.start(notes(url=address + path))
+        await ask(scene, say("Hi"))
+        await scene.eventually(lambda: subscriptions or kind != "modern")
         await results_of(scene, call("notes__learn"))
         await scene.eventually(lambda: "notes__learnt" in scene.bot.services.all_tools())
         assert "Yes" in (await results_of(scene, call("notes__learnt", {"text": "Yes"})))[0]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import say, spawn
-from tests.harness.acting import use, use_all
+from tests.harness.acting import hold, use, use_all
 from tests.harness.model.steps import call, together
 
 BY_TOOL = {"messages": {"groupChat": {"visibleReplies": "message_tool"}}}
@@ -71,9 +71,11 @@ async def test_in_tool_mode_a_result_goes_through_the_tool_with_its_file_once(sc
     monkeypatch.setattr("bot.runtime.outcomes.HAND_OVER_PAUSES", (0, 0, 0))
     telling = [*([say("Unheard")] if forgets else []), together(message("Done"), message("Also")), say("Hm")]
     scene.model.script("Plan", spawn("Work"), say("Started"), *telling, relays=False)
-    scene.model.script("Work", say("Written\nMEDIA:report.txt"))
+    written = hold(scene, "Work", "Written\nMEDIA:report.txt")
     await scene.bot.start(BY_TOOL)
     scene.discord.mention("Plan")
+    await scene.model.wait_for("Plan", 1)
+    written.set()
     await scene.discord.wait_for_post("Also")
     await scene.bot.settle()
 

@@ -150,7 +150,8 @@ async def test_a_pdf_is_read_by_pages(site, fetch):
 
 async def test_one_converter_waits_for_the_next_page_and_none_outlasts_the_bot():
     def converters():
-        return [it for it in psutil.Process().children() if "bot.converters.process" in it.cmdline()]
+        own = [it for it in psutil.process_iter(["ppid", "cmdline"]) if it.info["ppid"] == os.getpid()]
+        return [it for it in own if "bot.converters.process" in (it.info["cmdline"] or ())]
 
     pages, page = Pages(), Download(URL("http://example.com"), 200, "text/html", b"<h1>News", is_cut=False)
     for _ in range(2):

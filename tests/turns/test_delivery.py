@@ -13,9 +13,23 @@ THREE_PARTS = "\n\n".join(letter * 1500 for letter in "abc")
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    for module in (sender, turn_desk):
-        monkeypatch.setattr(module, "SCRIPT_GIVE_UP_SECONDS", 0.15)
+def given_up(scene, monkeypatch):
+    """Delivers a reply, and gives its status. The sender's time runs out once Discord has had the request."""
+    limits, timeout = {}, asyncio.timeout
+    monkeypatch.setattr(sender, "SCRIPT_GIVE_UP_SECONDS", patience := 31.25)  # unlike any other limit
+
+    def noted(seconds):
+        limits[seconds] = timeout(seconds)
+        return limits[seconds]
+
+    async def deliver(script):
+        command = asyncio.create_task(script("Hi", *TO_GENERAL))
+        await scene.discord.wait_for_call(SEND)
+        limits[patience].reschedule(asyncio.get_running_loop().time() + 0.1)
+        return (await command)["deliveryStatus"]
+
+    monkeypatch.setattr(asyncio, "timeout", noted)
+    return deliver
 
 
 def refused_early(reason):
@@ -113,17 +127,18 @@ async def test_each_payload_has_its_outcome(scene, remote):
 
 
 @pytest.mark.parametrize("outage", ["errors", "silence"])
-async def test_an_outage_ends_as_failed_and_is_never_sent_later(scene, script, impatient, outage):
+async def test_an_outage_ends_as_failed_and_is_never_sent_later(scene, script, given_up, outage):
     if outage == "errors":
         scene.discord.faults.refuse(SEND, 503, times=ALWAYS)
     else:
         scene.discord.faults.refuse(SEND, 429, retry_after=25)
-    status = (await script("Hi", *TO_GENERAL))["deliveryStatus"]
+    status = await given_up(script)
     assert (status["status"], status["reason"]) == ("failed", "platform_send")
     assert not await posts_after_a_restart(scene)
 
 
-async def test_a_reply_behind_a_stuck_message_is_failed_and_never_sent_later(scene, remote, impatient):
+async def test_a_reply_behind_a_stuck_message_is_failed_and_never_sent_later(scene, remote, monkeypatch):
+    monkeypatch.setattr(turn_desk, "SCRIPT_GIVE_UP_SECONDS", 0.15)
     scene.model.script("Chat", say("Stuck"))
     scene.discord.faults.hold(SEND, gate := asyncio.Event())
     scene.discord.mention("Chat")
@@ -140,7 +155,8 @@ async def test_a_lost_response_is_sent_once(scene, script):
     assert len(scene.discord.posts()) == 1
 
 
-async def test_an_interrupted_delivery_is_over_and_not_in_flight_for_ever(scene, script):
+async def test_an_interrupted_delivery_is_over_and_not_in_flight_for_ever(scene, script, monkeypatch):
+    monkeypatch.setattr(sender, "FIRST_PAUSE", 60)  # or a second try could be on its way by then
     fault, flags = (
         scene.discord.faults.refuse(SEND, 503, times=ALWAYS),
         ("--idempotency-key", "k", *TO_GENERAL),
@@ -178,15 +194,15 @@ async def test_the_last_route_is_used_only_while_its_account_is_there(scene, rem
     assert len(scene.discord.posts("OK.", scene.discord.general)) == 3
 
 
-async def test_a_message_that_arrived_but_was_never_confirmed_is_sent(scene, remote, impatient):
+async def test_a_message_that_arrived_but_was_never_confirmed_is_sent(scene, remote, given_up):
     scene.discord.faults.after(SEND, (gate := asyncio.Event()).wait)
-    status = (await remote("Hi", *TO_GENERAL))["deliveryStatus"]
+    status = await given_up(remote)
     gate.set()
     assert (status["status"], len(scene.discord.posts())) == ("sent", 1)
 
 
-async def test_giving_up_during_a_global_rate_limit_blocks_no_later_message(scene, remote, impatient):
+async def test_giving_up_during_a_global_rate_limit_blocks_no_later_message(scene, remote, given_up):
     scene.discord.faults.refuse(SEND, 429, retry_after=25, is_global=True)
-    assert (await remote("Hi", *TO_GENERAL))["deliveryStatus"]["status"] == "failed"
+    assert (await given_up(remote))["status"] == "failed"
     scene.discord.mention("Hello", other := scene.discord.add_text_channel("other"))
     assert await scene.discord.wait_for_post(channel=other)

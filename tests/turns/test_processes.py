@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from bot.gateway.address import look_up
-from storage import database, turns
+from storage import database, outbox, turns
 from tests.harness import attempts, call, open_world, say, spawn
 from tests.harness.bot_process import Finished
 from tests.turns.scripts import key_of, texts
@@ -62,6 +62,11 @@ def freeze(world):
 def open_turns(world):
     with database.snapshot(world.bot.store) as tx:
         return turns.all_open(tx)
+
+
+def unsent_posts(world):
+    with database.snapshot(world.bot.store) as tx:
+        return outbox.all_pending(tx)
 
 
 async def test_without_a_gateway_the_turn_runs_embedded_and_leaves_nothing(world):
@@ -132,22 +137,26 @@ async def test_a_killed_gateway_finishes_the_turn_if_it_comes_back(world):
 
 
 async def test_a_frozen_gateway_is_replaced_only_where_nothing_has_been_done(world):
+    world.bot.env["HEARTBEAT"] = "0.1"
     await start_gateway(world)
+    del world.bot.env["HEARTBEAT"]
     world.discord.mention("Hello")
     await world.discord.wait_for_post("OK.")
     chat = f"discord:channel:{world.discord.general.id}"
-    world.bot.env["SILENCE"] = "1.5"
+    world.bot.env |= {"SILENCE": "2.5", "OVERDUE": "0.1"}
     sending = call("message", {"message": "Paid", "target": f"channel:{world.discord.general.id}"})
     gates = [hang_once(world, "Think"), hang_once(world, "Pay", sending)]
     world.model.script("Unheard", say("Heard"))
-    thinking = await begin(world, "Think", "--json", "--timeout", "3", "--deliver", session=chat)
-    paying = await begin(world, "Pay", "--json", "--timeout", "3")
+    thinking = await begin(world, "Think", "--json", "--deliver", session=chat)
+    paying = await begin(world, "Pay", "--json")
     await world.model.wait_for("Think")
     await world.model.wait_for("Pay", 1)
     await world.discord.wait_for_post("Paid")
+    await world.eventually(lambda: not unsent_posts(world))
     (paying_id,) = [turn.id for turn in open_turns(world) if turn.session_key == "agent:main:Pay"]
     freeze(world)
 
+    world.bot.env["SILENCE"] = "0.1"
     unheard, thought, paid = await asyncio.gather(
         run(world, "Unheard", "--json"), end_of(thinking), end_of(paying)
     )

@@ -53,6 +53,10 @@ class Fleet:
         self.bot.configure(merged(ON_HOST, {"storage": {"url": url, "leaseSeconds": LEASE_SECONDS}}))
         self.bot.report = self._logs
 
+    def lengthen_lease(self):
+        """For a test in which none may be taken for dead, however slow it is."""
+        self.bot.configure({"storage": {"leaseSeconds": 10}})
+
     async def launch(self, *arguments):
         log_path = self.bot.home / f"{arguments[0]}-{next(self._numbers)}.log"
         with log_path.open("ab") as log:

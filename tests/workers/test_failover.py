@@ -33,7 +33,8 @@ async def test_a_killed_workers_task_resumes_on_another_without_repeating_its_co
     _, worker = await fleet.pair()
     fleet.model.script("Dig", sh("echo once >> tally; sleep 60"), say("Gold"))
     fleet.delegate(spawn("Dig"))
-    await fleet.until((tally := fleet.bot.workspace / "tally").exists)
+    tally = fleet.bot.workspace / "tally"
+    await fleet.until(lambda: tally.exists() and tally.read_text())
     await worker.kill()
     await fleet.worker()
     await fleet.posted_once("Relayed: Gold")
@@ -42,6 +43,7 @@ async def test_a_killed_workers_task_resumes_on_another_without_repeating_its_co
 
 
 async def test_a_stopped_worker_hands_back_its_tasks_and_a_gateways_restart_leaves_them_alone(fleet):
+    fleet.lengthen_lease()
     gateway, worker = await fleet.pair()
     gate = await held_task(fleet)
     assert await worker.stop() == 0
@@ -101,7 +103,7 @@ async def test_a_frozen_gateway_posts_nothing_on_waking_even_after_the_nonce_is_
 
 
 async def test_a_crash_of_the_server_loses_nothing_and_changes_no_roles(fragile_fleet):
-    fleet = fragile_fleet
+    (fleet := fragile_fleet).lengthen_lease()
     gateway, worker = await fleet.pair()
     standby, gate = await fleet.standby(), await held_task(fleet)
     asking = []

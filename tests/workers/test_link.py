@@ -25,7 +25,7 @@ pytestmark = pytest.mark.only_postgres
 @pytest.fixture
 def location(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "RETRY_SECONDS", 0.02)
-    return replace(store_in(tmp_path), lease_seconds=1)
+    return store_in(tmp_path)
 
 
 @asynccontextmanager
@@ -90,7 +90,7 @@ async def test_a_commit_whose_connection_is_cut_takes_effect_once(location, cuts
     "unread", ["", "SELECT repeat('x', 50000000)"], ids=["idle", "with an answer unread"]
 )
 async def test_a_process_that_freezes_while_writing_holds_up_no_other_for_long(location, unread):
-    with closing(connect(location)) as frozen:
+    with closing(connect(replace(location, lease_seconds=1))) as frozen:
         async with Store(location, "gateway") as store:
             frozen.begin_writing()
             frozen.driver.pgconn.send_query(unread.encode())

@@ -14,6 +14,11 @@ from tests.workers.fleet import sh
 pytestmark = pytest.mark.only_postgres
 
 
+@pytest.fixture(autouse=True)
+def _nobody_dies(fleet):
+    fleet.lengthen_lease()
+
+
 async def test_a_task_waits_for_a_worker_and_is_then_shown_steered_and_killed(fleet):
     discord, model, folder = fleet.discord, fleet.model, fleet.bot.workspace
     gateway = await fleet.gateway()
