@@ -1,9 +1,10 @@
 """Session keys. They only name a session: its depth and its requester are stored beside them."""
 
+import re
 from uuid import uuid4
 
 from bot.core.errors import WrongUsage
-from bot.core.routes import Route
+from bot.core.routes import Route, asker_on
 
 
 def conversation_key(agent_id: str, route: Route, user_id: str, dm_scope: str) -> str:
@@ -16,6 +17,16 @@ def conversation_key(agent_id: str, route: Route, user_id: str, dm_scope: str) -
         "per-account-channel-peer": f"{route.channel}:{route.account}:direct:{user_id}",
     }[dm_scope]
     return f"agent:{agent_id}:{rest}"
+
+
+def person_of(key: str) -> str | None:
+    """The asker whose DMs on Discord a conversation holds."""
+    found = re.fullmatch(r"agent:[^:]+:(?:discord:(?:[^:]+:)?)?direct:(\d+)", key)
+    return asker_on("discord", found[1]) if found else None
+
+
+def is_of_server(key: str) -> bool:
+    return key.split(":")[2:4] == ["discord", "channel"]
 
 
 def in_full(written: str, agent_id: str) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox
 from bot.sessions import posts, speech
 from bot.sessions.choices import agent_of, models_of, thinking_of
+from bot.sessions.company import is_in_private
 from bot.sessions.reach import usual_home
 from bot.subagents.worktrees import diffs, making
 from bot.tools import memory
@@ -79,7 +80,7 @@ def _system_prompt(
     notes = (channel and channel.system_prompt) or ""
     if journal.speaks_by_tool:
         notes = f"{prompts.ONLY_BY_TOOL}\n\n{notes}".strip()
-    with_memory = route.is_direct and config.is_owner(run.asker)
+    with_memory = is_in_private(config, session, run) and config.is_owner(run.asker)
     unseen = memory.unseen(config, remembered, journal.history.entries)
     return prompts.chat_prompt(config, setting, place_notes=notes, with_memory=with_memory, remembered=unseen)
 

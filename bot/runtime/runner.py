@@ -61,7 +61,7 @@ def _load(
     tx: Transaction, services: Services, run: Run, session: Session
 ) -> tuple[StoredJournal, Route | None, list[str]]:
     journal = StoredJournal(services, run, session, history.load(tx, session))
-    return journal, speech.heard_at(tx, session, run), memory.recall(tx, session, run)
+    return journal, speech.heard_at(tx, session, run), memory.recall(tx, services.config, session, run)
 
 
 async def _work_by_coding_agent(services: Services, journal: StoredJournal, heard_at: Route | None) -> None:

@@ -109,7 +109,7 @@ def read_to_send(file: File, most: int) -> bytes:
 def file_to_send(config: Config, session: Session, origin: Origin, written: str) -> File:
     name = inline_code(shorten(written, 100))
     try:
-        reach = discreet(config, origin, reach_of(config, session, origin))
+        reach = discreet(config, session, origin, reach_of(config, session, origin))
         with opened(path := reach.locate(written)) as stream:
             holds_secret = _holds_secret(config, stream)
     except (OSError, UserError):

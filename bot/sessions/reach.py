@@ -12,8 +12,9 @@ from bot.config.locations import expand
 from bot.config.sources import stamp_of
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
-from bot.core.routes import Route, asker_on, decode_route
+from bot.core.routes import Route, decode_route
 from bot.sessions.choices import agent_of
+from bot.sessions.company import admits_others, is_in_private
 from bot.sessions.worktree_paths import Worktree, worktree_of
 from storage.tables import Origin, Session
 
@@ -96,7 +97,7 @@ def scratch_folder(config: Config, agent_id: str, root_key: str) -> Path:
 
 def reach_of_place(config: Config, session: Session, origin: Origin) -> Reach:
     """As if the session had been given no folder."""
-    return _guarded(config, origin, _of_place(config, session, origin))
+    return _guarded(config, session, origin, _of_place(config, session, origin))
 
 
 def reach_of(config: Config, session: Session, origin: Origin) -> Reach:
@@ -125,9 +126,9 @@ def _in_worktree(usual: Reach, worktree: Worktree) -> Reach:
     )
 
 
-def discreet(config: Config, origin: Origin, reach: Reach) -> Reach:
+def discreet(config: Config, session: Session, origin: Origin, reach: Reach) -> Reach:
     """An owner can name the notes anywhere, but they must not turn up by chance where others read along."""
-    return reach if decode_route(origin.route).is_direct else reach.hiding(owners_notes(config))
+    return reach if is_in_private(config, session, origin) else reach.hiding(owners_notes(config))
 
 
 def in_workspaces(config: Config, *names: str) -> list[Path]:
@@ -174,7 +175,7 @@ def _access(agent: Agent) -> str:
     return "rw" if agent.sandbox.mode == "off" else agent.sandbox.workspace_access
 
 
-def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
+def _guarded(config: Config, session: Session, origin: Origin, reach: Reach) -> Reach:
     agent_dirs = (agent.agent_dir for agent in config.agents_by_id.values())
     own = (config.state_dir, config.path, *config.sources.stamps, *agent_dirs)
     reach = reach.hiding(real(path.parent) / path.name for path in own)
@@ -182,26 +183,11 @@ def _guarded(config: Config, origin: Origin, reach: Reach) -> Reach:
     reach = replace(reach, hidden=outermost)
     if config.is_owner(origin.asker):
         # What it read would stay in a conversation that others can question.
-        return (
-            reach.hiding(owners_notes(config)) if _hears_others(config, decode_route(origin.route)) else reach
-        )
+        return reach.hiding(owners_notes(config)) if admits_others(config, session, origin) else reach
     shaping = (*in_workspaces(config, *PROMPT_FILES, SKILLS, GIT), *_linked_skills(config))
     reach = reach.protecting(trusted := trusted_folders(config))
     reach = replace(reach, writable=tuple(it for it in reach.writable if not _deepest_above(it, trusted)))
     return replace(reach.hiding(owners_notes(config)).protecting(shaping), may_change_git=False)
-
-
-def _hears_others(config: Config, route: Route) -> bool:
-    """Whether anyone but an owner may be heard in this place of a server."""
-    if route.is_direct:
-        return False
-    account = config.account(route.account)
-    guild, channel = account.rules_for(route)
-    if not guild:
-        return account.group_policy == "open"
-    rule = channel if channel and (channel.users or channel.roles) else guild
-    askers = [asker_on(route.channel, user_id) for user_id in rule.users or ()]
-    return bool(rule.roles) or not askers or not all(map(config.is_owner, askers))
 
 
 def _linked_skills(config: Config) -> list[Path]:

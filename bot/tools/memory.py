@@ -11,6 +11,7 @@ from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.routes import decode_route
 from bot.models.history import parsed_arguments
+from bot.sessions.company import is_in_private
 from bot.subagents.caller import Caller
 from bot.tools.tool import Output, StoreTool
 from storage import notes
@@ -32,7 +33,7 @@ def memory(tx: Transaction, caller: Caller, arguments: Noting) -> Output:
     text = _as_kept(caller.config, arguments.add)
     if not text and not arguments.remove:
         raise UserError("Give add, remove or both.")
-    scope = _scope(caller.session, caller.origin)
+    scope = _scope(caller.config, caller.session, caller.origin)
     if arguments.remove:
         notes.remove(tx, _meant(notes.in_scope(tx, scope), arguments.remove))
     kept = [note.text for note in notes.in_scope(tx, scope)]
@@ -43,8 +44,9 @@ def memory(tx: Transaction, caller: Caller, arguments: Noting) -> Output:
     return {"status": "saved" if text else "removed"}
 
 
-def recall(tx: Transaction, session: Session, origin: Origin) -> list[str]:
-    return [] if session.depth else [note.text for note in notes.in_scope(tx, _scope(session, origin))]
+def recall(tx: Transaction, config: Config, session: Session, origin: Origin) -> list[str]:
+    kept = () if session.depth else notes.in_scope(tx, _scope(config, session, origin))
+    return [note.text for note in kept]
 
 
 def unseen(config: Config, remembered: list[str], entries: Sequence[Entry]) -> list[str]:
@@ -61,10 +63,11 @@ def _as_kept(config: Config, text: str) -> str:
     return shorten(config.redact(text), LONGEST_NOTE)
 
 
-def _scope(session: Session, origin: Origin) -> str:
-    route = decode_route(origin.route)
-    if route.is_direct:  # the terminal and scripts have one asker
+def _scope(config: Config, session: Session, origin: Origin) -> str:
+    if is_in_private(config, session, origin):  # the terminal and scripts have one asker
         return f"{session.agent_id}:person:{origin.asker}"
+    if (route := decode_route(origin.route)).is_direct:  # a script, among other people
+        return f"{session.agent_id}:scripts:{session.key}"
     channel = route.target if route.private else route.parent or route.target
     return f"{session.agent_id}:channel:{route.channel}:{channel}"
 

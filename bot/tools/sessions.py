@@ -5,11 +5,12 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
+from bot.core import keys
 from bot.core.amounts import dollars, duration
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME, as_data, defuse
-from bot.core.routes import asker_on, decode_route
+from bot.core.routes import decode_route
 from bot.sessions import queues
 from bot.sessions.choices import agent_of, is_sandboxed, models_of, thinking_of
 from bot.subagents import control, lifecycle, logs, targets
@@ -97,7 +98,7 @@ def _origin_in(caller: Caller, conversation: Session) -> Origin:
     if not conversation.last_route:
         raise UserError("That conversation has nowhere to answer yet.")
     route = decode_route(conversation.last_route)
-    person = asker_on(route.channel, conversation.key.rpartition(":direct:")[2])
+    person = keys.person_of(conversation.key) or ""
     # In a DM, an owner's request brings the owner's notes and folders along.
     if route.is_direct and not route.is_local and not caller.config.is_owner(person):
         raise Refused("Of DMs, only an owner's can be written to. To post in another, use message.")

@@ -74,7 +74,7 @@ def _glob(caller: Caller, wanted: Globbing, effort: Effort) -> Iterator[str]:
 
 
 def _grep(caller: Caller, wanted: Grepping, effort: Effort) -> Iterator[str]:
-    walker = Walker(discreet(caller.config, caller.origin, reach := caller.reach), effort)
+    walker = Walker(discreet(caller.config, caller.session, caller.origin, reach := caller.reach), effort)
     pattern = regex(wanted.pattern, ignore_case=wanted.ignore_case)
     for path in _files(reach, walker, wanted.path, wanted.glob):
         with suppress(OSError), folders.opened(path) as stream:
