@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from importlib import import_module
-from socket import socket
 
 from loguru import logger
 
@@ -18,7 +17,7 @@ from bot.config.config import Config
 from bot.core.background import Background
 from bot.gateway import revoking
 from bot.gateway.equipping import equipped
-from bot.gateway.port import listening
+from bot.gateway.port import Serve, listening
 from bot.runtime import engine
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
@@ -62,13 +61,13 @@ async def open_gateway(
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
 
-        async def serve_api(listener: socket, token: str) -> None:
+        async def load_api() -> Serve:
             await asyncio.to_thread(import_module, "bot.gateway.api")
             from bot.gateway import api
 
-            await api.serve(listener, token, api.routes_to(services, desk, terminals, clients))
+            return partial(api.serve, routes=api.routes_to(services, desk, terminals, clients))
 
-        await stack.enter_async_context(listening(config, serve_api))
+        await stack.enter_async_context(listening(config, load_api))
         yield services
 
 
