@@ -30,7 +30,7 @@ _MARKUP = re.compile(
     | <(?P<token> \|[^\s|<>]{{1,80}}\|> | /?｜[^\n<>]{{1,80}}｜> )
     | <(?P<cut_off> [^<>\n]{{2,300}}+\Z )
     | \[(?P<marker> Tool\ Call: | Tool\ Result(?:\ for\ ID|:) | Historical\ context: )(?![^\[\]\n]*+\]\()
-    | ~(?P<tilde_block> (?<![^\n]~)~~\w*+\n (?s:.*?) (?<=\n)~~~ )
+    | ~(?P<tilde_block> (?<![^\n]~)(?P<fence>~{{2,7}}+)\ ?[\w+\#.-]*+\r?\n (?s:.*?) (?<=\n)~(?P=fence) )
     """,
     re.VERBOSE,
 )

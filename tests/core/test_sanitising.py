@@ -56,6 +56,8 @@ def test_only_the_answer_is_left(text):
         "```xml\n<think>a</think>\n<tool_call>\n<|im_end|>\n```\nSee?",
         '```py\ntext.strip("```").split("</think>")\n```',
         "~~~\n<think>a</think>\n~~~",
+        "~~~ c++\n<think>a</think>\n~~~",
+        "~~~~md\n<think>a</think>\n~~~\n<think>b</think>\n~~~~",
         "Use `<think>`, ``<|a|>`` or `[Tool Call: x]`.",
         "```\n<think>cut off inside code",
         "Some models emit <think> before they answer.\n\nThe rest.",
