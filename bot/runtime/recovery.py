@@ -91,9 +91,12 @@ def cancel_work_of(tx: Transaction, config: Config, dead: set[str]) -> None:
 
 
 def stale_runs(tx: Transaction, owner: str) -> list[Run]:
-    """All of the owner's live runs, if it has touched none of them for too long."""
+    """The owner's live runs that have lain untouched for too long, unless it has worked on another since."""
     live = [run for run in runs.all_live(tx) if run.owner == owner]
-    return live if all(tx.now - run.active_at > STALE_SECONDS for run in live) else []
+    # One that was never claimed is no sign of life: a command can queue it while its owner is down.
+    if any(run.attempt and not _is_stale(tx, run) for run in live):
+        return []
+    return [run for run in live if _is_stale(tx, run)]
 
 
 def lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:
@@ -103,6 +106,10 @@ def lose(tx: Transaction, config: Config, owner: str, live: list[Run]) -> None:
     for task in tasks.all_unfinished(tx):
         if task.owner == owner:
             lifecycle.end_task(tx, config, task, "lost", _STALE)
+
+
+def _is_stale(tx: Transaction, run: Run) -> bool:
+    return tx.now - run.active_at > STALE_SECONDS
 
 
 def _running_in(tx: Transaction, owner: str) -> list[Run]:

@@ -81,6 +81,22 @@ def test_after_two_hours_a_whole_tree_is_lost_and_only_its_requester_runs(bench,
     assert "status: unknown" in bench.begin(requester).entries[0].text
 
 
+def test_a_retry_that_is_queued_while_the_bot_is_down_revives_no_stale_work(bench):
+    bench.ask()
+    bench.delegate(bench.start(), "done", "stale")
+    done, _ = bench.claim()
+    bench.begin(done)
+    bench.reply(done, "Two flights")
+    bench.get_stuck(bench.start())
+    bench.tx.now += 3 * 86_400
+    bench.command(control.retry_delivery, bench.task("done"))
+    bench.crash()
+
+    assert bench.task("stale").status == "lost"
+    (requester,) = bench.claim()
+    assert "Two flights" in bench.begin(requester).entries[0].text
+
+
 def test_a_person_is_told_that_their_interrupted_turn_was_lost(bench):
     bench.ask()
     bench.start()
