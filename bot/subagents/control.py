@@ -40,7 +40,9 @@ def steer_own_run(tx: Transaction, caller: Caller, message: str) -> None:
 
 def send(tx: Transaction, caller: Caller, task: Task, message: str, *, reply_route: str = "") -> Task:
     """Queues a follow-up: a new task in the same session."""
-    caller.require_control(task)
+    # A child stays its first asker's, though its name and key mean the task of whoever spoke last.
+    if not caller.may_control(tasks.of_child(tx, task.child_key)[0]):
+        caller.require_control(task)
     sessions.rouse(tx, child := sessions.get(tx, task.child_key))
     return spawning.assign(tx, caller, child, message, name=task.name, reply_route=reply_route)
 

@@ -191,10 +191,10 @@ def _check_limits(tx: Transaction, caller: Caller, child: Session) -> None:
 
 
 def _fork(tx: Transaction, caller: Caller, child: Session) -> None:
-    """Copies the requester's history, up to the step that is spawning."""
+    """Copies the requester's history, up to the step that is spawning or whose tools are still running."""
     original = transcripts.get(tx, caller.session.id)
     stop = original.length
-    if caller.run:
+    if caller.run or history.load(tx, caller.session).open_calls():
         newest = enumerate(history.newest_first(tx, original.id), start=1)
         stop -= next(back for back, entry in newest if isinstance(entry, Reply))
     transcripts.fork(tx, original, stop, child.id)

@@ -4,9 +4,12 @@ import pytest
 
 from bot.core.errors import Refused, UserError
 from bot.runtime.continuing import continue_tree
+from bot.sessions import history
 from bot.sessions.posts import content_of
 from bot.subagents import control
-from storage import runs, tasks
+from bot.subagents.spawn_request import SpawnRequest
+from bot.subagents.spawning import spawn
+from storage import runs, sessions, tasks
 from storage.tables import Post, Run
 from tests.runtime.bench import MEMBER, OWNER, open_bench, spawning, yielding
 
@@ -196,6 +199,27 @@ def test_a_persons_follow_up_is_answered_in_place_without_a_run(bench):
     bench.reply(bench.start(), "Two flights")
 
     assert (posted(bench)[1:], bench.claim()) == (["**helper**\nTwo flights"], [])
+
+
+def test_a_childs_asker_can_send_to_it_whoever_has_followed_up_since(bench):
+    delegate(bench, "first", by=MEMBER)
+    bench.command(control.send, bench.task("first"), "the owner's")
+    bench.command(control.send, latest := bench.task("the owner's"), "second", by=MEMBER)
+
+    assert bench.task("second").asker == bench.task("first").asker
+    with pytest.raises(Refused):
+        bench.command(control.send, latest, "third", by="100000000000000003")
+    with pytest.raises(Refused):
+        bench.command(control.steer, latest, "Stop", by=MEMBER)
+
+
+def test_a_persons_fork_leaves_out_the_step_whose_tools_are_still_running(bench):
+    bench.ask("Deploy it")
+    bench.reply(bench.start(), calls=[("exec", {"command": "make deploy"})])
+    fork, _ = bench.command(spawn, SpawnRequest(task="Watch it", context="fork"))
+
+    (copied,) = history.load(bench.tx, sessions.get(bench.tx, fork.child_key)).entries
+    assert "Deploy it" in copied.text
 
 
 def test_a_child_without_words_gives_its_last_tool_text(bench):
