@@ -34,6 +34,8 @@ class Backlog:
         speech = [message for message in messages if reception.is_speech(message)]
         reception.late.update(ids := {message.id for message in messages})
         try:
+            # Roles can choose the agent, and so the patterns that count as a mention.
+            await self._add_roles(list(filter(reception.fits_any_agents_pattern, speech)), route)
             addressed = [it for it in speech if reception.is_addressed(it, route)]
             rest = [it for it in speech if it not in addressed and not reception.is_for_others(it, route)]
             stranded = await self._said_while_bound(rest, route)

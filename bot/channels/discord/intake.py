@@ -171,10 +171,10 @@ class Intake:
             lambda tx: list(takewhile(lambda it: not trees.exists(tx, f"{route.sender}:{it.id}"), page))
         )
         reception = self._reception
-        talk = [it for it in unseen if reception.is_speech(it) and not reception.mentions_me(it)]
-        await self._add_roles(talk, route)
-        for earlier in talk:
-            if reception.hears(earlier, route):
+        speech = list(filter(reception.is_speech, unseen))
+        await self._add_roles(speech, route)
+        for earlier in speech:
+            if reception.hears(earlier, route) and not reception.mentions_me(earlier):
                 self.talk.add(earlier, limit)
 
     async def _add_roles(self, messages: list[discord.Message], route: Route) -> None:

@@ -8,6 +8,7 @@ from loguru import logger
 
 from bot.channels.discord import access, reading, wording
 from bot.channels.discord.access import Speaker
+from bot.core.regexes import Pattern
 from bot.core.routes import Route, asker_on
 from bot.core.targets import Target, parse_target
 from bot.runtime.inbox import Approach
@@ -57,6 +58,9 @@ class Reception:
             or (original is not None and original.author == self._client.user)
             or self._fits_a_pattern(message)
         )
+
+    def fits_any_agents_pattern(self, message: discord.Message) -> bool:
+        return any(_fits(it, message) for it in self._services.config.mention_patterns.values())
 
     def hears(self, message: discord.Message, route: Route) -> bool:
         return not access.refusal(self._services.config, route, self._speaker(message.author, message))
@@ -139,7 +143,7 @@ class Reception:
         speaker = self._speaker(message.author, message)
         agent_id = config.agent_for(self.route(message.channel), speaker.id, speaker.roles)
         pattern = config.mention_patterns.get(agent_id or "")
-        return bool(pattern and pattern.search(message.content.encode(errors="replace")))
+        return bool(pattern and _fits(pattern, message))
 
     def _admit(
         self, event_id: int, route: Route, user: Person, speaker: Speaker, is_command: bool
@@ -184,3 +188,7 @@ class Reception:
             if channel.permissions_for(guild.default_role).view_channel and not hidden_from_some
             else ""
         )
+
+
+def _fits(pattern: Pattern, message: discord.Message) -> bool:
+    return bool(pattern.search(message.content.encode(errors="replace")))
