@@ -73,13 +73,12 @@ class Desk:
         if not iscoroutinefunction(handler):
             return cast("Act", partial(handler, **values))
         call = await self._store.write(self._call, approach)
-        is_overheard = is_typed and not approach.route.is_direct
-        answer: Answer = await handler(self._store, replace(call, is_overheard=is_overheard), **values)
+        answer: Answer = await handler(self._store, _as_typed(call) if is_typed else call, **values)
         return lambda *_: answer
 
     def _answer_in_public(self, tx: Transaction, approach: Approach, act: Act) -> None:
         if call := self._accept(tx, approach):
-            answer, config = act(tx, call), call.caller.config
+            answer, config = act(tx, _as_typed(call)), call.caller.config
             if not answer.is_posted:
                 posts.post(
                     tx, config, call.caller.origin, answer.text, buttons=answer.buttons, files=answer.files
@@ -115,3 +114,7 @@ class Desk:
         return Answer(
             "That went wrong on my side, and nothing was changed. The details are in the bot's log."
         )
+
+
+def _as_typed(call: Call) -> Call:
+    return replace(call, is_overheard=not call.approach.route.is_direct)

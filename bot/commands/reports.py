@@ -78,10 +78,11 @@ def _worker_notes(call: Call) -> Iterator[str]:
 
 def _config_notes(call: Call) -> Iterator[str]:
     """An error names files, ids and keys, which are the owners' business."""
+    only_an_owner_reads = call.caller.is_owner and not call.is_overheard
     if error := call.services.broken_edit:
-        detail = escape(shorten(error, 600)) if call.caller.is_owner else "An owner can see why here."
+        detail = escape(shorten(error, 600)) if only_an_owner_reads else "An owner can see why, in private."
         yield f"**Config:** the last edit is broken, so the one before it is in force. {detail}"
-    if call.caller.is_owner and (keys := call.services.awaits_restart):
+    if only_an_owner_reads and (keys := call.services.awaits_restart):
         yield f"**Needs a restart:** {escape(', '.join(keys))}"
 
 

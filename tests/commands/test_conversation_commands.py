@@ -83,6 +83,21 @@ async def test_status_tools_and_help_tell_how_things_stand(scene, run):
     assert all(f"`/{name}`" in help_ for name in COMMANDS)
 
 
+async def test_an_owners_typed_status_keeps_config_details_out_of_a_server(scene):
+    discord = scene.discord
+    await scene.bot.start()
+    await scene.eventually(lambda: scene.bot.services.config.owners)
+    scene.bot.services.broken_edit = "plans.json5 ends too early"
+    scene.bot.services.awaits_restart = ["gateway.port"]
+    discord.mention("/status")
+    dm = discord.say_in_dm("/status").channel
+
+    overheard = (await discord.wait_for_post("edit is broken", discord.general)).text
+    private = (await discord.wait_for_post("edit is broken", dm)).text
+    for detail in ("plans.json5", "gateway.port"):
+        assert (detail in overheard, detail in private) == (False, True)
+
+
 async def test_an_answer_is_private_and_only_a_shared_change_is_posted(scene):
     await scene.bot.start()
     assert (await (await scene.discord.slash("status")).reply()).ephemeral
