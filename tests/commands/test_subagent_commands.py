@@ -116,6 +116,17 @@ async def test_info_and_log_show_a_finished_task(scene, run):
     assert "Only the last 2 messages" in log
 
 
+async def test_a_table_in_a_result_that_is_shown_in_private_is_a_code_block(scene):
+    scene.model.script("Compare", say("| Shop | Price |\n|-|-|\n| Corner | 12 |"))
+    await scene.bot.start()
+    await slash(scene, "subagents spawn", task="Compare")
+    await scene.bot.settle()
+
+    info = await (await scene.discord.slash("subagents info", target="1")).reply()
+    shown = await (await scene.discord.click(info, "Show result")).reply()
+    assert shown.text.endswith("```\nShop    Price\n------  -----\nCorner  12\n```")
+
+
 async def test_steer_reaches_a_working_child_and_send_one_that_has_ended(scene, run):
     finish = hold(scene, "Write")
     scene.model.script("Once more", say("Second verse"))

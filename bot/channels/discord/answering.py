@@ -13,6 +13,7 @@ from bot.channels.discord.buttons import view_of
 from bot.channels.discord.client import Client
 from bot.commands.command import Answer, Handler
 from bot.core.splitting import split_message
+from bot.core.tables import align_tables
 
 PATIENCE_SECONDS = 0.05  # most answers are ready by then, which saves a round trip to Discord
 MOST_PARTS = 3
@@ -44,7 +45,7 @@ async def answer(
 
 
 async def _show(interaction: discord.Interaction, answer: Answer) -> None:
-    first, *rest = split_message(answer.text)
+    first, *rest = split_message(align_tables(answer.text))
     files = [discord.File(io.BytesIO(file.data), file.name) for file in answer.files]
     view = view_of(answer.buttons)
     if len(rest) >= MOST_PARTS:
