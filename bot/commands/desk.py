@@ -25,6 +25,8 @@ from storage.transaction import Transaction
 
 SUGGESTING_SECONDS = 2
 
+_OPTIONS_FOR_A_MODEL = {"task", "message"}
+
 Act = Callable[[Transaction, Call], Answer]
 
 
@@ -33,12 +35,14 @@ class Desk:
         self._services = services
         self._store = services.store
 
-    async def message(self, approach: Approach, said: Said) -> None:
+    async def message(self, approach: Approach, said: Said, *, has_files: bool = False) -> None:
         if said.is_plain or not typed.is_command(said.text):
             await self._store.write(inbox.accept, self._services.config, self._services.owner, approach, said)
             return
         try:
             command, values = typed.parse(said.text)
+            if has_files and values.keys() & _OPTIONS_FOR_A_MODEL:
+                raise UserError("A command cannot pass files on. Send them with an ordinary message.")
             act = await self._prepare(approach, command.handler, values, is_typed=True)
             await self._store.write(self._answer_in_public, approach, act)
         except Exception as error:

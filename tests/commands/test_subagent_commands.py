@@ -127,6 +127,18 @@ async def test_a_table_in_a_result_that_is_shown_in_private_is_a_code_block(scen
     assert shown.text.endswith("```\nShop    Price\n------  -----\nCorner  12\n```")
 
 
+async def test_a_typed_task_is_not_started_without_its_file_but_other_commands_work(scene):
+    discord, files = scene.discord, {"offer.txt": b"Twelve crates"}
+    await scene.bot.start()
+    discord.mention("/subagents spawn main Read this", files=files)
+    discord.mention("/stop", files=files)
+
+    refusal, stopped = await discord.wait_for_posts(2)
+    assert "cannot pass files on" in refusal.text
+    assert stopped.text == "Nothing was running."
+    assert not await scene.bot.tasks()
+
+
 async def test_steer_reaches_a_working_child_and_send_one_that_has_ended(scene, run):
     finish = hold(scene, "Write")
     scene.model.script("Once more", say("Second verse"))

@@ -96,10 +96,11 @@ class Intake:
 
     async def _hand_in(self, message: discord.Message, approach: Approach, said: Said) -> None:
         """The store accepts each message once, so it can be offered until the store has been mended."""
-        pause = reading.FIRST_PAUSE
+        pause, has_files = reading.FIRST_PAUSE, bool(wording.files_of(message))
         while True:
             try:
-                return await self._apologies.saving(message, self._desk.message(approach, said))
+                handing_in = self._desk.message(approach, said, has_files=has_files)
+                return await self._apologies.saving(message, handing_in)
             except StoreError as error:
                 logger.warning("A message is not stored yet; trying again in {} s. {}", pause, error)
             await asyncio.sleep(pause)
