@@ -1,6 +1,11 @@
 """What a program prints, in bounded memory."""
 
+import re
 import threading
+
+# A word that the cut has parted goes too: half a secret would not be recognised.
+_LAST_WORD = re.compile(rb"""(?<=[\s"',])[^\s"',]{0,256}\Z""")
+_FIRST_WORD = re.compile(rb"""\A[^\s"',]{0,256}(?=[\s"',])""")
 
 
 class Output:
@@ -25,5 +30,8 @@ class Output:
             kept, left_out = self._kept, self._left_out
             self._kept, self._left_out = bytearray(), 0
         if left_out:
-            kept[self._head_bytes : self._head_bytes] = f"\n[{left_out:,} bytes left out]\n".encode()
+            head = _LAST_WORD.sub(b"", kept[: self._head_bytes])
+            tail = _FIRST_WORD.sub(b"", kept[self._head_bytes :])
+            left_out += len(kept) - len(head) - len(tail)
+            kept[:] = head + f"\n[{left_out:,} bytes left out]\n".encode() + tail
         return kept.decode(errors="replace")

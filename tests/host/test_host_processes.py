@@ -46,9 +46,11 @@ async def test_endless_output_is_cut_off_and_its_start_and_end_are_kept(tmp_path
 
 def test_output_says_how_much_is_missing_and_is_given_once():
     output = Output(8)
-    for piece in (b"abcde", b"fghij", b"klm"):
+    for piece in (b"a cde", b"fg ij", b"klm"):
         output.write(piece)
-    assert (output.take(), output.take()) == ("ab\n[5 bytes left out]\nhijklm", "")
+    assert (output.take(), output.take()) == ("a \n[5 bytes left out]\n ijklm", "")
+    output.write(b"abcdefghijklm")
+    assert output.take() == "ab\n[5 bytes left out]\nhijklm"
 
 
 async def test_stdout_can_go_to_a_file(tmp_path):

@@ -82,6 +82,27 @@ async def test_a_background_command_is_fed_and_polled(scene, config):
     assert "there is none" in request.latest
 
 
+async def test_the_cut_in_long_output_leaves_no_part_of_a_secret(scene):
+    await scene.bot.start(ON_HOST)
+    key, head_bytes = scene.model.api_key, executions.KEPT_BYTES // 4
+    start = f"KEY={key}".rjust(head_bytes + 3)
+    end = f"{key} done".ljust(executions.KEPT_BYTES - head_bytes + 3)
+    scene.bot.workspace.mkdir(exist_ok=True)
+    (scene.bot.workspace / "log").write_text(f"{start}\n{end}")
+    (result,) = await run(scene, sh("cat log"))
+    assert result.split() == [f"[{2 * len(key) + 5}", "bytes", "left", "out]", "done", "[exit", "code", "0]"]
+
+
+async def test_a_secret_that_is_half_printed_waits_for_the_next_poll(scene):
+    await scene.bot.start(ON_HOST)
+    key = scene.model.api_key
+    started = sh(f"printf 'key {key[:10]}'; touch began; read _; echo {key[10:]}", background=True)
+    printed = sh("until [ -e began ]; do sleep 0.01; done")
+    steps = started, printed, attend("poll", timeout=0), attend("write", eof=True), attend("poll")
+    request = await ask(scene, *steps, say("NO_REPLY"))
+    assert request.latest.endswith("[redacted]\n[exit code 0]")
+
+
 async def test_commands_past_the_cap_are_refused_until_one_is_killed(scene, monkeypatch):
     monkeypatch.setattr(executions, "MOST_AT_ONCE", 1)
     await scene.bot.start(ON_HOST)

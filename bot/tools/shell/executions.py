@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
+from bot.core.redaction import Redactor
 from bot.host import sandbox
 from bot.host.mounts import guarded_files, make_mount_points
 from bot.host.output import Output
@@ -74,6 +75,7 @@ class Execution:
         self.title = shorten(title, 80)
         self._began = time.monotonic()
         self._output = Output(KEPT_BYTES)
+        self._held_back = ""  # what more output could turn into a secret
         self.process = Process(
             launch.argv,
             cwd=launch.cwd,
@@ -98,9 +100,12 @@ class Execution:
             return f"running for {time.monotonic() - self._began:.0f} s"
         return f"exit code {ending}" if isinstance(ending, int) else _CUTS[ending]
 
-    def news(self) -> str:
+    def news(self, redact: Redactor) -> str:
         """What it has printed since the last time, and its state."""
-        state, text = self.state, self._output.take()  # in this order, no last words are missed
+        state = self.state  # first, so that no last words are missed
+        whole = redact.known(self._held_back + self._output.take())
+        text = whole if self.process.has_ended else redact.without_begun(whole)
+        self._held_back = whole[len(text) :]
         if text.count("\0") + text.count("\ufffd") > max(100, len(text) // 4):
             text = "[binary output left out]"
         return "\n".join(filter(None, (text.replace("\0", "\n").rstrip("\n"), f"[{state}]")))

@@ -31,7 +31,7 @@ async def exec(caller: Caller, arguments: Command) -> Output:  # noqa: A001
         await execution.wait()
     finally:
         await executions.end(execution)
-    return execution.news()
+    return execution.news(caller.config.redact)
 
 
 async def _question(caller: Caller, arguments: Command) -> Question | None:
@@ -65,7 +65,7 @@ async def process(caller: Caller, arguments: Attention) -> Output:
         await execution.wait(min(arguments.timeout, LONGEST_POLL_SECONDS))
     if arguments.action == "kill" or execution.process.has_ended:
         await executions.end(execution)
-    return execution.news()
+    return execution.news(caller.config.redact)
 
 
 def _write(execution: Execution, data: bytes, *, eof: bool) -> Output:
