@@ -129,6 +129,16 @@ async def test_what_cannot_be_read_whole_is_cut_or_refused_with_a_reason(use, ho
     assert await use("grep", pattern="absent") == "No matches."
 
 
+async def test_a_blank_file_is_not_a_blank_result(use, home):
+    fill(home, {"__init__.py": "\n"})
+    assert await use("read", path="__init__.py") == "[Only whitespace]"
+
+
+async def test_grep_finds_the_start_of_a_first_line_behind_a_bom(use, home):
+    fill(home, {"a.cs": codecs.BOM_UTF8 + b"using A;\r\nusing B;\r\n"})
+    assert await use("grep", pattern="^using") == "a.cs:1:using A;\na.cs:2:using B;"
+
+
 async def test_grep_finds_a_match_across_the_pieces_of_a_long_line(use, home):
     fill(home, {"a": "x" * (2 * BLOCK - 3) + "needle\nneedle\nx"})
     found = await use("grep", path="a", pattern="needle")

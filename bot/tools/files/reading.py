@@ -58,6 +58,11 @@ def is_binary(start: bytes) -> bool:
     return b"\0" in start
 
 
+def skip_bom(stream: BinaryIO) -> None:
+    if stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+        stream.seek(0)
+
+
 def _read(caller: Caller, wanted: Reading, effort: Effort) -> Output:
     reach, redact = caller.reach, caller.config.redact
     if (path := reach.locate(wanted.path)) == reach.home or path.is_dir():
@@ -79,7 +84,7 @@ def _read(caller: Caller, wanted: Reading, effort: Effort) -> Output:
             raise UserError(not_utf8("The file"))
         if is_binary(start):
             raise UserError(f"It is a binary file of {counted(size, 'byte')}, not text, an image or a PDF.")
-        stream.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        skip_bom(stream)
         return _lines(stream, wanted, redact, effort)
 
 
@@ -91,7 +96,8 @@ def _lines(stream: BinaryIO, wanted: Reading, redact: Redactor, effort: Effort) 
         return "[Empty]"
     *whole, rest = data[:MOST_BYTES].split(b"\n", wanted.count)
     if len(data) <= MOST_BYTES and (len(whole) < wanted.count or not rest):
-        return data.decode(errors="replace")
+        # Some providers refuse a history that holds a blank message.
+        return data.decode(errors="replace") if data.strip() else "[Only whitespace]"
     if not whole:
         note = (
             f"Line {wanted.first} is cut here; grep can search it. Any next line: offset={wanted.first + 1}."

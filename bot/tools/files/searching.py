@@ -18,7 +18,7 @@ from bot.sessions.reach import Reach, discreet
 from bot.subagents.caller import Caller
 from bot.tools.files.effort import Effort, OutOfTime, off_loop
 from bot.tools.files.patterns import split_glob
-from bot.tools.files.reading import BLOCK, is_binary
+from bot.tools.files.reading import BLOCK, is_binary, skip_bom
 from bot.tools.files.walking import Walker
 
 MOST_MATCHES, MOST_FILES = 100, 300
@@ -78,6 +78,7 @@ def _grep(caller: Caller, wanted: Grepping, effort: Effort) -> Iterator[str]:
     pattern = regex(wanted.pattern, ignore_case=wanted.ignore_case)
     for path in _files(reach, walker, wanted.path, wanted.glob):
         with suppress(OSError), folders.opened(path) as stream:
+            skip_bom(stream)
             for number, line in _matching_lines(stream, pattern, effort):
                 yield f"{walker.name_of(path)}:{number}:{_excerpt(line, pattern, caller.config.redact)}"
 
