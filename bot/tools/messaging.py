@@ -8,8 +8,9 @@ from pydantic.json_schema import SkipJsonSchema
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.media import split_media
-from bot.core.routes import Route, decode_route
+from bot.core.routes import Route, asker_on, decode_route
 from bot.core.sanitising import is_silent, sanitise
+from bot.core.targets import parse_target
 from bot.sessions import folders, media, posts, speech
 from bot.subagents.caller import Caller
 from bot.tools import policy
@@ -62,7 +63,7 @@ def _media_line(path: str) -> str:
 
 def _elsewhere(caller: Caller, target: str | None) -> Route | None:
     here = decode_route(caller.origin.route)
-    if not target:
+    if not target or _is_this_dm(caller, here, target):
         return None
     channel = caller.channels.get(
         f"discord:{caller.config.default_account}" if here.is_local else here.sender
@@ -77,6 +78,15 @@ def _elsewhere(caller: Caller, target: str | None) -> Route | None:
             "The bot may not talk there. Use channel:<id> or user:<id> of a place that it is allowed in."
         )
     return route
+
+
+def _is_this_dm(caller: Caller, here: Route, target: str) -> bool:
+    """A DM goes by its channel or by its person, and `locate` knows neither as this place."""
+    if not (here.is_direct and here.channel == "discord" and (named := parse_target(target))):
+        return False
+    if named.kind == "user":
+        return asker_on(here.channel, named.value) == caller.origin.asker
+    return named == ("channel", here.target)
 
 
 TOOLS = (StoreTool(message),)

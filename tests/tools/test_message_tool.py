@@ -105,3 +105,17 @@ async def test_only_an_owner_posts_elsewhere_and_only_where_the_bot_may_talk(sce
     assert posted(scene, discord.general) == [("Here",)]
     assert posted(scene, other) == [("There", "report.txt")]
     assert posted(scene, discord.dm(discord.member)) == [("Private",)]
+
+
+async def test_anyone_can_name_their_own_dm_from_within_it(scene):
+    await scene.bot.start()
+    dm = scene.discord.dm(member := scene.discord.member)
+    own = message("One", target=f"user:{member.id}"), message("Two", target=f"channel:{dm.id}")
+    results = await use_all(
+        scene, *own, message("No", target=f"user:{scene.discord.owner.id}"), by=member, channel=dm
+    )
+    assert [result["status"] for result in results] == ["sent", "sent", "forbidden"]
+    assert (await use(scene, own[0], by=member))["status"] == "forbidden"
+    await scene.bot.settle()
+
+    assert posted(scene, dm) == [("One",), ("Two",)]
