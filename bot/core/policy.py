@@ -35,7 +35,7 @@ _NAMES = {
     "group:messaging": ("message",),
     "group:automation": ("cron",),
     "group:agents": ("agents_list",),
-    "group:openclaw": (*_SESSION_TOOLS, *REQUESTER_ONLY_TOOLS, "web_*", "browser"),
+    "group:openclaw": (*_SESSION_TOOLS, *REQUESTER_ONLY_TOOLS, "web_search", "web_fetch", "browser"),
     "bundle-mcp": (MCP_TOOLS,),
     "bash": ("exec",),
     "automations": ("cron",),

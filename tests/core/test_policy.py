@@ -13,6 +13,7 @@ from bot.core.policy import Stage, matches, removed_by
         ("sessions_*", "sessions_list", "session_status"),
         ("group:fs", "edit", "exec"),
         ("group:sessions", "subagents", "agents_list"),
+        ("group:openclaw", "web_fetch", "web__fetch"),
         ("bash", "exec", "process"),
         ("bundle-mcp", "github__search", "web_search"),
     ],
