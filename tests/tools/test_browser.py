@@ -134,6 +134,7 @@ def test_an_outline_keeps_refs_only_where_they_can_be_used():
 async def test_bad_calls_are_refused_before_a_browser_starts(browse, site):
     for action, arguments, said in [
         ("open", {"url": "file:///nothing"}, "starts with https"),
+        ("navigate", {"url": "file:///nothing"}, "starts with https"),
         ("open", {"url": "chrome://version"}, "starts with https"),
         ("open", {"url": f"{site.url}/?{KEY.replace('-', '%2D')}"}, "secrets"),
         ("type", {"ref": "e1", "text": KEY}, "secrets"),

@@ -3,9 +3,9 @@
 import asyncio
 from functools import cache
 from importlib import import_module
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from bot.core.arguments import Arguments
 from bot.core.errors import UserError
@@ -21,7 +21,10 @@ _NEEDS = {"click": ("ref",), "type": ("ref", "text"), "select": ("ref", "text"),
 class Browsing(Arguments):
     ignored = ("profile", "targetId")
     verbatim = ("text",)
-    action: Literal["open", "snapshot", "click", "type", "select", "press", "back", "screenshot", "close"]
+    action: Annotated[
+        Literal["open", "snapshot", "click", "type", "select", "press", "back", "screenshot", "close"],
+        BeforeValidator(lambda written: "open" if written == "navigate" else written),  # OpenClaw's word
+    ]
     url: str = Field("", max_length=8000)
     ref: str = Field("", max_length=20)
     text: str | None = Field(None, max_length=50_000)
