@@ -80,9 +80,15 @@ def check_workspaces(declared: Sequence[Declared], private: Iterable[Path], prob
     for agent in declared:
         if exposed := held_by.get(agent.workspace.resolve()):
             problems.error(
-                (*(agent.path if agent.entry.workspace else DEFAULTS), "workspace"),
+                _key_of_workspace(agent),
                 f"holds {exposed}, which the agent must not reach; choose a folder of its own",
             )
+
+
+def _key_of_workspace(agent: Declared) -> KeyPath:
+    if agent.entry.runtime.type == "acp" and agent.entry.runtime.acp.cwd:
+        return (*agent.path, "runtime", "acp", "cwd")
+    return (*(agent.path if agent.entry.workspace else DEFAULTS), "workspace")
 
 
 def _entries(agents: Agents, problems: Problems) -> dict[str, tuple[KeyPath, AgentEntry]]:

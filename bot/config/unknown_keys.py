@@ -39,16 +39,40 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return bool(value)
         case ("tools", "agentToAgent"), {"enabled": False} | {"allow": [_, *_]}:
             return _sees_other_agents(document)
-        case ("tools", "subagents" | "sessions", "enabled") | ("channels", "discord", *_, "enabled"), False:
-            return True
         case ("tools", "web", "fetch", "ssrfPolicy.hostnameAllowlist" | "ssrfPolicy.blockedHostnames"), _:
             return bool(value)
-        case ("tools", "web", "enabled"), False:
-            return True
         case ("agents", _, _, "tools", "subagents" | "sessions" | "web"), _:
             return bool(value)
-    is_restriction = path[-1] in _RESTRICTIONS and bool(value)
-    return is_restriction or _limits_commands(path, value) or _confines(path, value, document)
+    return (
+        (path[-1] in _RESTRICTIONS and bool(value))
+        or _switches_off(path, value)
+        or _limits_sending(path, value)
+        or _limits_commands(path, value)
+        or _confines(path, value, document)
+    )
+
+
+def _switches_off(path: KeyPath, value: Any) -> bool:
+    """Whether a server, an agent, a tool or a provider is turned off where there is no such switch."""
+    match path:
+        case (
+            ("channels", "discord", *_, "enabled" | "allow" | "allowBots")
+            | ("agents", "list" | "entries", _, "enabled")
+            | (*_, "subagents", "enabled")
+            | (*_, "tools", "exec" | "sessions" | "web", "enabled")
+            | ("models", "providers", _, "enabled")
+        ):
+            return value is False
+    return False
+
+
+def _limits_sending(path: KeyPath, value: Any) -> bool:
+    match path[-2:], value:
+        case ("tools", "message"), {"crossContext": {"allowWithinProvider": False}}:
+            return True
+        case ("tools", "message"), {"actions": {"allow": [_, *_] as actions}}:
+            return "send" not in actions  # which is all that ours does
+    return False
 
 
 def _limits_commands(path: KeyPath, value: Any) -> bool:

@@ -39,6 +39,14 @@ def at(path, value):
         ("channels.discord.defaultAccount", "ghost", '"ghost" is not an account'),
         ("channels.discord.users", ["1"], "is not enforced"),
         ("channels.discord.guilds.1.enabled", False, "is not enforced"),
+        ("channels.discord.guilds.1.allow", False, "is not enforced"),
+        ("channels.discord.guilds.1.channels.2.allowBots", False, "is not enforced"),
+        ("agents.entries.a.enabled", False, "is not enforced"),
+        ("agents.defaults.subagents.enabled", False, "is not enforced"),
+        ("tools.exec.enabled", False, "is not enforced"),
+        ("models.providers.openai.enabled", False, "is not enforced"),
+        ("tools.message", {"crossContext": {"allowWithinProvider": False}}, "is not enforced"),
+        ("agents.entries.a.tools.message", {"actions": {"allow": ["read"]}}, "is not enforced"),
         ("channels.discord.guilds.1.tools.profile", "minimal", "is not enforced"),
         ("channels.discord.ignoreOtherMentions", True, "is not enforced"),
         ("commands.allowFrom", ["1"], "must be an object"),
@@ -99,6 +107,17 @@ def test_other_unknown_keys_share_one_warning(build):
     assert warning.endswith(
         ": agents.defaults.compaction.mode, session.scope, tools.agentToAgent, channels.slack."
     )
+
+
+def test_what_closes_nothing_is_only_ignored(build):
+    tools = {"exec": {"enabled": True}, "message": {"actions": {"allow": ["send"]}}}
+    [warning] = build({"tools": tools}).warnings
+    assert warning.endswith(": tools.message, tools.exec.enabled.")
+
+
+def test_a_coding_agents_folder_is_refused_at_its_own_key(refusal):
+    report = refusal(at("agents.entries.a.runtime", {"type": "acp", "acp": {"agent": "codex", "cwd": "."}}))
+    assert "agents.entries.a.runtime.acp.cwd: holds" in report
 
 
 def test_closing_other_agents_off_matters_once_they_are_visible(refusal):
