@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import sys
+from contextlib import redirect_stdout
 from uuid import uuid4
 
 from bot.agent.requests import size_of
@@ -26,7 +28,8 @@ def summarise(config: Config, key: str) -> tuple[int, int]:
     """Returns the history's tokens before and after, or zeros if all of it was summarised already."""
     if is_alive(config.store, owners.GATEWAY):
         return _through_gateway(config, key)
-    return asyncio.run(_embedded(config, key))
+    with redirect_stdout(sys.stderr):  # a plugin may print
+        return asyncio.run(_embedded(config, key))
 
 
 def _through_gateway(config: Config, key: str) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -29,7 +30,8 @@ def run(arguments: Namespace) -> None:
         return findings
 
     start_logging("silent", str)
-    findings = asyncio.run(examine())
+    with redirect_stdout(sys.stderr if arguments.json else sys.stdout):  # a plugin may print
+        findings = asyncio.run(examine())
     failed = dict.fromkeys(finding.check for finding in findings if finding.status == "error")
     if arguments.json:
         print(json.dumps({"ok": not failed, "findings": list(map(asdict, findings))}))

@@ -182,3 +182,20 @@ async def test_a_frozen_gateway_is_replaced_only_where_nothing_has_been_done(wor
     assert len(world.model.requests) == asked + 1
     assert [post.text for post in world.discord.posts()] == ["OK.", "Paid", "Again", "Awake."]
     assert not open_turns(world)
+
+
+async def test_what_a_plugin_prints_stays_out_of_the_json(world, tmp_path):
+    (record := tmp_path / "loud-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: loud\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[threadwright.plugins]\nloud = loud:plugin\n")
+    (tmp_path / "loud.py").write_text("from bot.plugins import Plugin\nprint('Loaded')\nplugin = Plugin()\n")
+    world.bot.env["PYTHONPATH"] += f":{tmp_path}"
+
+    turn = await run(world, "Hi", "--json")
+    compacted, examined = await asyncio.gather(
+        world.bot.run("sessions", "compact", key_of(turn.json()), "--json"), world.bot.run("doctor", "--json")
+    )
+
+    assert compacted.json()["compacted"]
+    assert examined.json()["findings"]
+    assert all("Loaded" in done.stderr for done in (turn, compacted, examined))

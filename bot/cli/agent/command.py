@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 from types import ModuleType
 
 from bot.cli.agent import flags, remote
@@ -24,7 +25,8 @@ def declare(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     for number in SIGNALS:
         signal.signal(number, interrupt)
-    report = _turn(arguments, flags.request_from(arguments))
+    with redirect_stdout(sys.stderr):  # a plugin may print
+        report = _turn(arguments, flags.request_from(arguments))
     if arguments.json:
         print(json.dumps(report))
     else:
