@@ -12,7 +12,7 @@ from bot.models.wire import Json
 # Requests a path of Ollama's own API, as a POST if there is a body.
 Fetch = Callable[[str, Json | None], Awaitable[Any]]
 
-_COMFORTABLE_WINDOW = 32_000
+COMFORTABLE_WINDOW = 32_000
 _TRUSTED_SECONDS = 60  # the warning makes people restart Ollama with another size
 
 
@@ -35,7 +35,7 @@ class OllamaWindow:
                 raise
             tokens = None  # a proxy may serve only the chat path, and the chat request explains the rest
         self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
-        if tokens and tokens != self.tokens and tokens < _COMFORTABLE_WINDOW:
+        if tokens and tokens != self.tokens and tokens < COMFORTABLE_WINDOW:
             logger.warning(
                 "Ollama gives {} a window of only {} tokens, so it will forget quickly; "
                 "restart Ollama with OLLAMA_CONTEXT_LENGTH=64000.",

@@ -1,5 +1,6 @@
 import json
 import sys
+from unittest.mock import AsyncMock
 
 import pytest
 from aiohttp import web
@@ -44,6 +45,14 @@ async def test_a_servers_models_are_offered_once_its_address_and_key_are_right(n
 async def test_a_server_that_lists_nothing_is_asked_for_the_model_by_name(newcomer, model_server):
     await newcomer.run(*SETUP, answers=[option("Ollama"), model_server.base_url, "tiny"])
 
+    assert newcomer.config().default_agent.models == ("ollama/tiny",)
+
+
+async def test_a_small_ollama_window_is_warned_of_and_taken(newcomer, model_server, monkeypatch):
+    monkeypatch.setattr("bot.models.ollama.OllamaWindow._of_loaded_model", AsyncMock(return_value=4096))
+    done = await newcomer.run(*SETUP, answers=[option("Ollama"), model_server.base_url, "tiny"])
+
+    assert "only 4,096 tokens" in done.stdout
     assert newcomer.config().default_agent.models == ("ollama/tiny",)
 
 

@@ -4,10 +4,12 @@ import asyncio
 
 from bot.cli.checks.finding import Finding
 from bot.config.config import Config
+from bot.config.model_names import provider_of
 from bot.core.entries import Input
 from bot.core.errors import UserError
 from bot.models.client import Models
 from bot.models.interface import Request
+from bot.models.ollama import COMFORTABLE_WINDOW
 
 PATIENCE_SECONDS = 120  # a server on this machine may first have to load the model
 LONGEST_PAUSE_SECONDS = 0.3  # someone is watching, and would rather hear of the fault
@@ -36,4 +38,12 @@ async def check_model(config: Config, ref: str, agent_id: str) -> Finding:
         return Finding("model", "error", f"{problem}.", advice[:1].upper() + advice[1:])
     finally:
         await models.close()
+    window = models.model(ref).context_window
+    if config.providers[provider_of(ref)].dialect == "ollama" and window < COMFORTABLE_WINDOW:
+        return Finding(
+            "model",
+            "warning",
+            f"{ref} answers, but its window is only {window:,} tokens, so it will forget quickly.",
+            "Restart Ollama with OLLAMA_CONTEXT_LENGTH=64000, and set no smaller contextWindow.",
+        )
     return Finding("model", "ok", f"{ref} answers.")

@@ -41,7 +41,8 @@ def set_up_model(dialogue: Dialogue, draft: Draft, arguments: Namespace) -> Draf
         except UserError as error:
             dialogue.complain(str(error))
         else:
-            if dialogue.report(dialogue.wait(f"Trying {ref}", check_model(config, ref, agent.id))):
+            dialogue.report(finding := dialogue.wait(f"Trying {ref}", check_model(config, ref, agent.id)))
+            if finding.status != "error":
                 _remember_found_key(provider, trial, config.api_key(agent.id, provider))
                 return trial
         choice = None
