@@ -120,3 +120,11 @@ def test_a_path_that_the_system_refuses_gets_one_line(threadwright):
     code, _, err = threadwright("backup")
 
     assert (code, err.count("\n"), "name too long" in err) == (1, 1, True)
+
+
+async def test_an_embedded_chat_shows_the_configs_warnings(world):
+    world.bot.configure({"tts": {}})
+    done = await world.bot.run("chat", stdin="Hello\n")
+
+    assert done.stdout == "OK.\n"
+    assert done.stderr.endswith("config.json5: tts.\n")

@@ -1,11 +1,13 @@
 """The two ways to the bot. A request is the fields of `bot.channels.terminal.Request`."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bot.cli.printing import plain
 from bot.cli.startup import importing
 from bot.core.errors import UserError
 from bot.gateway.address import look_up
@@ -37,6 +39,8 @@ async def linked(state_dir: Path, config_file: Path | None) -> AsyncIterator[Lin
         from bot.gateway.logs import start_logging
 
     config = load_config(config_file)
+    for warning in config.warnings:  # somebody who only chats never sees a gateway's log
+        print(plain(warning), file=sys.stderr)
     start_logging("error", config.redact)
     async with embedded(config) as (services, _):
         terminals = Terminals(services)
