@@ -188,7 +188,8 @@ def _confirm(tx: Transaction, route: Route, read_to: int) -> None:
 
 
 def _told(answer: Answer) -> Json:
-    return {} if answer.is_posted else _shown(Content(answer.text, tuple(answer.buttons)))
+    content = Content(answer.text, tuple(answer.buttons), files=tuple(answer.attachments))
+    return {} if answer.is_posted else _shown(content)
 
 
 def _shown(content: Content) -> Json:

@@ -9,6 +9,7 @@ from bot.commands.task_views import title
 from bot.core.errors import Refused, UserError
 from bot.core.routes import LOCAL_ASKER
 from bot.runtime.continuing import continue_tree, retry_run
+from bot.sessions import media
 from bot.sessions.approvals import deciding
 from bot.subagents import completions, control, targets
 from storage import approvals, cards, outbox, runs, sessions, tasks
@@ -19,7 +20,12 @@ LOG_ROWS_ON_A_CARD = 20
 
 
 def show_result(tx: Transaction, call: Call, subject: str) -> Answer:
-    return Answer(completions.for_people(_task(tx, subject)))
+    """With those of its files that whoever pressed could have attached here."""
+    caller, task = call.caller, _task(tx, subject)
+    text, files = media.with_result_files(
+        tx, caller.config, caller.origin, task, completions.for_people(task)
+    )
+    return Answer(text, attachments=files)
 
 
 def retry(tx: Transaction, call: Call, subject: str) -> Answer:

@@ -59,6 +59,7 @@ class Answer:
     buttons: Sequence[Button] = ()
     is_posted: bool = False  # the command posts what it did, so a typed one needs no answer
     files: Sequence[File] = ()  # made in memory
+    attachments: Sequence[File] = ()  # on disk; only a button's answer has them
 
 
 # One that is async is given the store in place of a transaction, so that it holds up no writer.

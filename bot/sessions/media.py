@@ -58,6 +58,13 @@ def with_files(
     return "\n".join([text, *open_fences, *notes]).strip(), list(dict.fromkeys(files))
 
 
+def with_result_files(
+    tx: Transaction, config: Config, origin: Origin, task: Task, text: str
+) -> tuple[str, list[File]]:
+    """For a result that people get as it is, and not retold."""
+    return with_files(config, origin, sessions.get(tx, task.child_key), text, beside_result(tx, task))
+
+
 def _beside(inherited: Sequence[Wanted], session: Session, own: Iterable[str]) -> list[Wanted]:
     """A path that a requester merely repeats still means its child's file."""
     repeated = {wanted.path for wanted in inherited}

@@ -64,10 +64,7 @@ def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
     if task.reply_route and not (in_thread and in_thread.route.place == decode_route(task.reply_route).place):
         stages.append(speech.Stage(decode_route(task.reply_route)))
     for stage in stages:
-        child = sessions.get(tx, task.child_key)
-        text, files = media.with_files(
-            config, task, child, completions.for_people(task), media.beside_result(tx, task)
-        )
+        text, files = media.with_result_files(tx, config, task, task, completions.for_people(task))
         posts.post(
             tx,
             config,

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import SEND, call, say, spawn, together
-from tests.harness.acting import subagent_defaults
+from tests.harness.acting import slash, subagent_defaults
 from tests.harness.discord.limits import MAX_FILE_BYTES
 
 LONG = "\n\n".join(f"Paragraph {number}. " + "word " * 200 + "end" for number in range(14))
@@ -172,3 +172,20 @@ async def test_a_grandchilds_file_comes_from_its_own_agents_workspace(scene):
     scene.discord.mention("Plan")
     post = await scene.discord.wait_for_post("Drawn")
     assert post.files == {"map.txt": b"workspace-scout"}
+
+
+async def test_show_result_brings_the_files_that_whoever_presses_could_attach(scene, workspace):
+    (workspace / "huge.bin").write_bytes(bytes(MAX_FILE_BYTES + 1))
+    scene.model.script("Count", say("Counted\nMEDIA:MEMORY.md\nMEDIA:report.txt\nMEDIA:huge.bin"))
+    await scene.bot.start()
+    await slash(scene, "subagents spawn", task="Count")
+    await scene.bot.settle()
+
+    info = await (await scene.discord.slash("subagents info", target="1")).reply()
+    press = await scene.discord.click(info, "Show result")
+    await press.reply("`huge.bin` is too large")
+
+    text, report, _ = press.messages
+    assert text.text.endswith("Counted\n-# `MEMORY.md` is not a file that I can attach from here.")
+    assert [(file.filename, file.data) for file in report.attachments] == [("report.txt", b"Figures")]
+    assert all(message.ephemeral for message in press.messages)

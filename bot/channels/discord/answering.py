@@ -8,10 +8,11 @@ import discord
 from discord.http import handle_message_parameters
 from discord.webhook.async_ import async_context
 
-from bot.channels.discord import outages
+from bot.channels.discord import outages, uploads
 from bot.channels.discord.buttons import view_of
 from bot.channels.discord.client import Client
 from bot.commands.command import Answer, Handler
+from bot.core.channel import File
 from bot.core.splitting import split_message
 from bot.core.tables import align_tables
 
@@ -59,6 +60,19 @@ async def _show(interaction: discord.Interaction, answer: Answer) -> None:
         )
     for part in rest:
         await interaction.followup.send(part, ephemeral=True, suppress_embeds=True)
+    for file in answer.attachments:
+        await _attach(interaction, file)
+
+
+async def _attach(interaction: discord.Interaction, file: File) -> None:
+    """After the text, which must not wait for an upload or fail with one."""
+    ready, notes = await uploads.prepare([file], interaction.guild)
+    try:
+        await interaction.followup.send(uploads.with_notes("", notes)[0], files=ready, ephemeral=True)
+    except discord.HTTPException as error:
+        if not (note := uploads.explain(error, ready)):
+            raise
+        await interaction.followup.send(note, ephemeral=True)
 
 
 async def _replace_placeholder(
