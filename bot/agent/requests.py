@@ -18,6 +18,7 @@ from bot.models.showing import image_names, showing_only
 BYTES_PER_TOKEN = 3  # a little under the truth for English, and about right for code and CJK
 LARGEST_TOOL_RESULT = 28_000  # tokens: a full page of sessions_history fits
 NO_RESULT = "The run was stopped before this call gave a result."
+NO_OUTPUT = "(no output)"
 
 
 @dataclass(frozen=True)
@@ -130,13 +131,18 @@ def _paired(entries: Sequence[Entry]) -> Iterator[Entry]:
             yield entry
             for call in entry.calls:
                 yield results.get(call.id) or ToolResult(call.id, call.name, NO_RESULT, is_error=True)
-        elif not isinstance(entry, ToolResult) and entry.text and not entry.text.isspace():
+        elif not isinstance(entry, ToolResult) and not _is_blank(entry):
             yield entry
+
+
+def _is_blank(entry: Entry) -> bool:
+    """Some providers refuse a history that holds such a message."""
+    return not entry.text or entry.text.isspace()
 
 
 def _results_after(entries: Sequence[Entry], index: int) -> dict[str, ToolResult]:
     results = {}
     while (index := index + 1) < len(entries) and not isinstance(entry := entries[index], Reply):
         if isinstance(entry, ToolResult):
-            results[entry.call_id] = entry
+            results[entry.call_id] = replace(entry, text=NO_OUTPUT) if _is_blank(entry) else entry
     return results

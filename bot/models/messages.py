@@ -147,7 +147,7 @@ def _blocks(entry: Entry, request: Request) -> Iterator[ContentBlockParam]:
         yield {
             "type": "tool_result",
             "tool_use_id": portable_id(entry.call_id),
-            "content": entry.text if entry.text.strip() else "(no output)",
+            "content": entry.text,
             "is_error": entry.is_error,
         }
 

@@ -41,7 +41,7 @@ def test_any_history_gives_a_valid_request(entries):
         else:
             assert not unanswered
             unanswered = [call.id for call in getattr(entry, "calls", ())]
-            assert unanswered or entry.text.strip()
+        assert getattr(entry, "calls", ()) or entry.text.strip()
         assert isinstance(entry, Reply) or tokens_in(entry.text) < ROOM
     assert not unanswered
 

@@ -60,7 +60,7 @@ async def test_another_providers_broken_calls_are_accepted_even_without_tools(be
         ToolCall("x" * 400, "", "[1]"),
         ToolCall("ok", "read", ""),
     )
-    answers = [ToolResult(call.id, call.name, "", is_error=True) for call in calls]
+    answers = [ToolResult(call.id, call.name, "Unknown", is_error=True) for call in calls]
     answer = await bench.ask(Input("Hello"), Reply("\n", calls), *answers, Input("Summarise."))
     assert (answer.reply.text, server.rejected) == ("ok", [])
 

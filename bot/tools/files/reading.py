@@ -96,7 +96,6 @@ def _lines(stream: BinaryIO, wanted: Reading, redact: Redactor, effort: Effort) 
         return "[Empty]"
     *whole, rest = data[:MOST_BYTES].split(b"\n", wanted.count)
     if len(data) <= MOST_BYTES and (len(whole) < wanted.count or not rest):
-        # Some providers refuse a history that holds a blank message.
         return data.decode(errors="replace") if data.strip() else "[Only whitespace]"
     if not whole:
         note = (
