@@ -15,7 +15,7 @@ from bot.config.schema.base import Section
 from bot.config.schema.outbound import Outbound, is_outbound
 from bot.config.schema.settings import Settings
 from bot.config.secret_refs import SHAPE, Vault, env_marker, parse_ref
-from bot.config.unknown_keys import instead_of, intended_key, restricts
+from bot.config.unknown_keys import instead_of, intended_key, intended_tool, proper_place, restricts
 from bot.config.variables import Unresolved, Unset, sole_variable, substitute
 
 _NOT_SETTINGS = ("$schema", "env")
@@ -72,6 +72,8 @@ class Screening:
     def _text(self, kind: Any, written: str, path: KeyPath) -> object:
         if kind is SecretStr and re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", written):
             written = f"${{{written[1:]}}}"
+        if path[-2:-1] == ("deny",) and path[0] != "plugins" and (tool := intended_tool(written)):
+            self._problems.error(path, f"denies nothing; write {tool}, or {written}* for a plugin's tool")
         if variable := sole_variable(written):
             self.markers[path] = env_marker(variable)
         try:
@@ -107,6 +109,8 @@ class Screening:
             self._problems.error(
                 path, "is not enforced here, and ignoring it would open what it closes; remove it to go on"
             )
+        elif place := proper_place(path, value):
+            self._problems.error(path, f"has no effect here; move it under {place}")
         elif (instead := instead_of(path, value)) is not None:
             if instead:
                 self._problems.warn(instead)

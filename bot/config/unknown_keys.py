@@ -5,6 +5,7 @@ from typing import Any
 
 from bot.config.problems import KeyPath
 from bot.config.schema.ids import is_elsewhere
+from bot.core.policy import RULE_NAMES, is_mcp
 
 # Wherever one of these stands in a section that we read, someone meant to close something.
 _RESTRICTIONS = frozenset({
@@ -119,8 +120,34 @@ def instead_of(path: KeyPath, value: Any) -> str | None:
 def intended_key(path: KeyPath, known: Iterable[str]) -> str | None:
     if path[-2:] in _NO_SLIPS:
         return None
-    written = str(path[-1]).lower().replace("_", "").replace("-", "").strip()
-    return next((key for key in known if _within(written, key.lower(), 1 if len(key) < 8 else 2)), None)
+    written = _letters(str(path[-1]))
+    return next((key for key in known if _within(written, _letters(key), 1 if len(key) < 8 else 2)), None)
+
+
+def intended_tool(written: str) -> str | None:
+    """The tool or group that a name in a rule narrowly misses. Any other name may be a plugin's."""
+    name = written.strip().lower()
+    if name in RULE_NAMES or is_mcp(name) or any(sign in name for sign in "*?["):
+        return None
+    return "bundle-mcp" if name == "mcp" else intended_key((name,), RULE_NAMES)
+
+
+def proper_place(path: KeyPath, value: Any) -> str | None:
+    """Where a misplaced setting that closes something belongs."""
+    match path, value:
+        case ("discord",), dict():
+            return "channels"
+        case (*_, "exec"), dict():
+            return "tools"
+        case (*_, "sandbox" | "budget"), dict():
+            return "agents.defaults"
+        case (*_, "tools", "sandbox", "mode" | "workspaceAccess"), _:
+            return "agents.defaults.sandbox"
+    return None
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "").strip()
 
 
 def _sees_other_agents(document: dict[str, Any]) -> bool:

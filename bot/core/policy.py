@@ -42,6 +42,7 @@ _NAMES = {
     "memory_search": ("memory",),
     "memory_get": ("memory",),
 }
+RULE_NAMES = (*(tool for tools in BY_MODULE.values() for tool in tools), *_NAMES, "group:plugins", ACP)
 
 PROFILES = {
     "minimal": ("session_status",),

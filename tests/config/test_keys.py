@@ -37,6 +37,11 @@ def at(path, value):
         ("channels.Discord", {}, "is not a known key; write discord"),
         ("channels.discord.accounts.default.accounts", {"b": {}}, "is not enforced"),
         ("channels.discord.defaultAccount", "ghost", '"ghost" is not an account'),
+        ("discord", {"dmPolicy": "disabled"}, "has no effect here; move it under channels"),
+        ("agents.defaults.exec", {"mode": "deny"}, "has no effect here; move it under tools"),
+        ("sandbox", {"mode": "all"}, "has no effect here; move it under agents.defaults"),
+        ("agents.budget", {"usdPerDay": 1}, "has no effect here; move it under agents.defaults"),
+        ("tools.sandbox.mode", "all", "has no effect here; move it under agents.defaults.sandbox"),
         ("channels.discord.users", ["1"], "is not enforced"),
         ("channels.discord.guilds.1.enabled", False, "is not enforced"),
         ("channels.discord.guilds.1.allow", False, "is not enforced"),
@@ -73,6 +78,20 @@ def test_one_mistake_gives_one_error_at_its_key(refusal, path, value, complaint)
     report = refusal(at(path, value))
     assert f"config.json5: {path}: {complaint}" in report
     assert "\n" not in report
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("exce", "exec"), ("webFetch", "web_fetch"), ("group:runtimes", "group:runtime"), ("MCP", "bundle-mcp")],
+)
+def test_a_denied_tool_that_is_misspelt_is_not_left_open(refusal, written, meant):
+    report = refusal(at("channels.discord.guilds.1.tools.deny", ["read", written]))
+    assert f"tools.deny[1]: denies nothing; write {meant}," in report
+
+
+def test_tools_that_are_not_ours_can_be_denied(build):
+    denied = ("Exec", "canvas", "group:nodes", "reads*", "web__fetch")
+    assert build({"tools": {"deny": list(denied)}, "plugins": {"deny": ["reads"]}}).tools.deny == denied
 
 
 def test_all_kinds_of_error_come_at_once(refusal):
