@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from bot.cli import completion, gateway
 from bot.core.encodings import is_misread
@@ -40,6 +40,10 @@ _COMMANDS = {  # the module of each, and its line in the help
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A script that relied on an abbreviation would break with the next flag that begins alike.
+        super().__init__(allow_abbrev=False, **options)
+
     def error(self, message: str) -> NoReturn:
         raise WrongUsage(f"{self.prog}: {message}. See `{self.prog} --help`.")
 
@@ -54,14 +58,15 @@ def main() -> None:
         os._exit(0)  # a normal exit would try to write the rest again
     except (UserError, StoreError) as error:
         _fail(str(error), _EXIT_CODES.get(type(error), FAILED))
-    except OSError as error:
-        if not error.filename:
-            raise
-        _fail(f"{error.filename!r} cannot be used: {error.strerror}.", FAILED)
     except Interrupted as interruption:
         _fail("Interrupted.", 128 + interruption.signal_number)
     except KeyboardInterrupt:
         _fail("Interrupted.", INTERRUPTED)
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            _fail(f"{error.filename!r} cannot be used: {error.strerror}.", FAILED)
+        _report_as_json(f"Threadwright failed with {type(error).__name__}. The details are on stderr.")
+        raise
 
 
 def _require_utf8(arguments: argparse.Namespace) -> None:
@@ -72,11 +77,15 @@ def _require_utf8(arguments: argparse.Namespace) -> None:
 
 def _fail(message: str, code: int) -> NoReturn:
     print(message, file=sys.stderr)
+    _report_as_json(message)
+    sys.exit(code)
+
+
+def _report_as_json(message: str) -> None:
     if "--json" in sys.argv:
         print(
             json.dumps({"ok": False, "status": "error", "error": {"type": "cli_error", "message": message}})
         )
-    sys.exit(code)
 
 
 def command_line(words: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:

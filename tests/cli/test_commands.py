@@ -61,6 +61,13 @@ def test_a_failure_is_json_too(threadwright, tmp_path):
     assert (code, json.loads(out)["ok"], json.loads(out)["error"]["message"]) == (1, False, err.strip())
 
 
+def test_a_fault_of_our_own_is_json_too_and_keeps_its_traceback(threadwright, monkeypatch, capsys):
+    monkeypatch.setattr("bot.cli.locating.store_of", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        threadwright("cron", "list", "--json")
+    assert "ZeroDivisionError" in json.loads(capsys.readouterr().out)["error"]["message"]
+
+
 async def test_tasks_are_listed_while_the_bot_runs(scene, admin):
     scene.model.script(
         "Plan", spawn("Break", label="Broken"), spawn("Wait", label="Slow\x1b[2J"), relays=False
