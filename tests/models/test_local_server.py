@@ -17,6 +17,7 @@ from bot.core.entries import Input
 from bot.models import local_server
 from bot.models.client import Models
 from bot.models.interface import ContextOverflow, ModelError, Request
+from tests.harness.processes import children_running, has_ended
 
 pytestmark = pytest.mark.real_model
 
@@ -24,21 +25,7 @@ FILE = "small-Q4_K_M.gguf"
 
 
 def servers(parent=None):
-    children = psutil.Process(parent).children()
-    return [child for child in children if "bot.models.local_process" in child.cmdline()]
-
-
-def wait_for_end(process):
-    """An orphan stays a zombie where nothing reaps it, as in some containers."""
-    for _ in range(300):
-        with suppress(psutil.TimeoutExpired):
-            process.wait(0.1)
-        try:
-            if process.status() == psutil.STATUS_ZOMBIE:
-                return
-        except psutil.NoSuchProcess:
-            return
-    pytest.fail("The server outlived the bot.")
+    return children_running("bot.models.local_process", parent)
 
 
 @pytest.fixture
@@ -190,5 +177,4 @@ async def test_the_server_starts_on_first_use_and_ends_with_the_bot(world, real_
     processes = [server, *server.children()]
     server.suspend()  # as deaf as while it loads a large model
     await getattr(world.bot, ending)()
-    for process in processes:
-        await asyncio.to_thread(wait_for_end, process)
+    await world.eventually(lambda: all(has_ended(process.pid) for process in processes))

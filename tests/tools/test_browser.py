@@ -27,6 +27,7 @@ from tests.harness import call, say
 from tests.harness.acting import ask, slash
 from tests.harness.loopback import serve
 from tests.harness.model.steps import together
+from tests.harness.processes import has_ended, variables_of
 
 real = pytest.mark.real_programs
 
@@ -96,10 +97,7 @@ def programs(parent=None):
 
 
 def lives(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    return not has_ended(process.pid)
 
 
 async def until(holds):
@@ -193,7 +191,7 @@ async def test_a_form_is_filled_in_and_pages_are_kept_apart(browse, site, config
     page = await browse("open", url=site.url)
     assert page.startswith(f"<data>\n{site.url}/\nShop\n")
     assert page.count("</data>") == 1
-    assert "A_SECRET" not in programs()[1].environ()
+    assert not any("A_SECRET" in variables_of(it) for it in programs()[0].children())
     asked = await browse("click", ref=ref(page, "Ask"))
     assert "Dismissed confirm: Sure?" in asked
     assert "Thanksfalse" in asked
@@ -356,6 +354,6 @@ async def test_the_browser_gets_none_of_the_bots_variables_and_does_not_outlive_
     await ask(world, call("browser", {"action": "open", "url": site.url}), say("Done", gate=asyncio.Event()))
     started = programs(world.bot.pid)
     assert len(started) > 2
-    assert not any("OUR_OWN" in it.environ() for it in (started[0], *started[0].children()))
+    assert not any("OUR_OWN" in variables_of(it) for it in (started[0], *started[0].children()))
     await world.bot.kill()
     await until(lambda: not any(map(lives, started)))

@@ -21,6 +21,7 @@ from tests.harness import call, say, spawn, together
 from tests.harness.acting import ask, slash
 from tests.harness.config import merged
 from tests.harness.mcp_server import STDIO, build, serving
+from tests.harness.processes import has_ended
 
 SECRET = "a-word-nobody-may-see"
 
@@ -41,13 +42,6 @@ async def results_of(scene, *calls, **where):
 
 def seen_in(result):
     return json.loads(result.removeprefix("<data>").removesuffix("</data>"))
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def edit(scene, changes):

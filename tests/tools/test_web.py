@@ -5,7 +5,6 @@ import gzip
 import os
 from types import SimpleNamespace
 
-import psutil
 import pytest
 from aiohttp import web
 from yarl import URL
@@ -20,6 +19,7 @@ from bot.tools.web.pages import Pages
 from tests.harness import call, say
 from tests.harness.acting import ask, slash
 from tests.harness.loopback import serve
+from tests.harness.processes import children_running
 from tests.harness.waiting import eventually
 from tests.tools.test_files import pdf
 
@@ -150,8 +150,7 @@ async def test_a_pdf_is_read_by_pages(site, fetch):
 
 async def test_one_converter_waits_for_the_next_page_and_none_outlasts_the_bot():
     def converters():
-        own = [it for it in psutil.process_iter(["ppid", "cmdline"]) if it.info["ppid"] == os.getpid()]
-        return [it for it in own if "bot.converters.process" in (it.info["cmdline"] or ())]
+        return children_running("bot.converters.process")
 
     pages, page = Pages(), Download(URL("http://example.com"), 200, "text/html", b"<h1>News", is_cut=False)
     for _ in range(2):
