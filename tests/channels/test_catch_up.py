@@ -139,6 +139,7 @@ async def test_an_archived_bound_thread_is_fetched_once(scene):
     scene.discord.say("Missed", thread, age=-0.01)
     scene.discord.archive(thread)
     scene.model.fallback = say("Never said", gate=asyncio.Event())
+    scene.discord.traffic.calls.clear()  # the first start's own catching up may have met the thread
 
     await scene.bot.start()
     await request_with(scene, "Missed")
@@ -155,6 +156,7 @@ async def test_a_channels_archived_threads_are_listed_and_only_the_missing_one_i
     for thread in threads:
         discord.archive(thread, locked=thread is locked)
     discord.delete_channel(deleted)
+    discord.traffic.calls.clear()
 
     await scene.bot.start()
     await request_with(scene, "Missed")
