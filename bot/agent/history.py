@@ -25,14 +25,18 @@ class History:
         return [*(Input(text, "summary") for text in earlier if text), *self.entries]
 
     def open_calls(self) -> list[ToolCall]:
-        """The calls of the step in progress that have no result yet."""
-        answered: set[str] = set()
-        for entry in reversed(self.entries):
-            if not isinstance(entry, ToolResult):
-                calls = entry.calls if isinstance(entry, Reply) else ()
-                return [call for call in calls if call.id not in answered]
-            answered.add(entry.call_id)
-        return []
+        return open_calls(reversed(self.entries))
+
+
+def open_calls(newest_first: Iterable[Entry]) -> list[ToolCall]:
+    """The calls of the step in progress that have no result yet."""
+    answered: set[str] = set()
+    for entry in newest_first:
+        if not isinstance(entry, ToolResult):
+            calls = entry.calls if isinstance(entry, Reply) else ()
+            return [call for call in calls if call.id not in answered]
+        answered.add(entry.call_id)
+    return []
 
 
 def latest_task(newest_first: Iterable[Entry]) -> str:

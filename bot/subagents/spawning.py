@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 from uuid import uuid4
 
+from bot.agent.history import open_calls
 from bot.config.config import Agent
 from bot.core import keys
 from bot.core.amounts import counted
@@ -194,7 +195,7 @@ def _fork(tx: Transaction, caller: Caller, child: Session) -> None:
     """Copies the requester's history, up to the step that is spawning or whose tools are still running."""
     original = transcripts.get(tx, caller.session.id)
     stop = original.length
-    if caller.run or history.load(tx, caller.session).open_calls():
+    if caller.run or open_calls(history.newest_first(tx, original.id, original.kept_from)):
         newest = enumerate(history.newest_first(tx, original.id), start=1)
         stop -= next(back for back, entry in newest if isinstance(entry, Reply))
     transcripts.fork(tx, original, stop, child.id)
