@@ -191,7 +191,7 @@ async def test_a_form_is_filled_in_and_pages_are_kept_apart(browse, site, config
     page = await browse("open", url=site.url)
     assert page.startswith(f"<data>\n{site.url}/\nShop\n")
     assert page.count("</data>") == 1
-    assert not any("A_SECRET" in variables_of(it) for it in programs()[0].children())
+    assert "A_SECRET" not in programs()[1].environ()
     asked = await browse("click", ref=ref(page, "Ask"))
     assert "Dismissed confirm: Sure?" in asked
     assert "Thanksfalse" in asked
