@@ -11,8 +11,8 @@ from bot.models.catalogue import Model
 from bot.models.failures import reported
 from bot.models.families import nearest_effort
 from bot.models.history import parsed_arguments, portable_arguments, portable_id, portable_name, reasoning_for
-from bot.models.interface import Request
-from bot.models.reader import Ending, PartialCall, Reader, split_usage
+from bot.models.interface import Ending, Request
+from bot.models.reader import PartialCall, Reader, split_usage
 from bot.models.showing import image_names
 from bot.models.wire import Json, to_json
 

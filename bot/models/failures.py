@@ -11,6 +11,7 @@ from bot.config import credentials
 from bot.config.config import Provider
 from bot.config.providers import BUILT_IN
 from bot.models.catalogue import Model, host_of
+from bot.models.interface import Response
 from bot.models.wire import to_json, well_formed
 
 Kind = Literal[
@@ -74,9 +75,15 @@ class Failure(Exception):
     message: str = ""  # the provider's own words, which may hold the key
     retry_after: float = 0
     advice: str = ""  # with this, `message` is the problem in our own words
+    partial: Response | None = None  # what had arrived, if the response had begun; it may have been billed
 
     def __str__(self) -> str:
         return self.kind
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed later, with nothing changed."""
+        return self.kind in RETRIES
 
     @property
     def may_concern_images(self) -> bool:

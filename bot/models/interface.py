@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from bot.core.entries import Entry, Reply
 from bot.core.errors import UserError
@@ -36,6 +36,21 @@ class Request:
     @property
     def whole_system(self) -> str:
         return "\n\n".join(filter(None, (self.system, self.local_system)))
+
+
+# How a reply ended. "unknown" is a finish reason that is not known to mean any of the others.
+Ending = Literal["complete", "cut_short", "refused", "call_rejected", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """What a provider sent for one request. Its reply holds only the calls that may be run."""
+
+    reply: Reply
+    ending: Ending = "complete"
+    reason: str = ""  # for an ending that is not complete, in the provider's words
+    dropped_calls: tuple[str, ...] = ()  # the names of those that were cut off, or came with a bad ending
+    billed_usd: float | None = None  # if the provider states it
 
 
 class ModelError(UserError):

@@ -10,8 +10,8 @@ from bot.models.catalogue import Model
 from bot.models.failures import reported
 from bot.models.families import nearest_effort
 from bot.models.history import ends_with_task, in_original_order, parsed_arguments, portable_id, portable_name
-from bot.models.interface import Request
-from bot.models.reader import Ending, PartialCall, Reader
+from bot.models.interface import Ending, Request
+from bot.models.reader import PartialCall, Reader
 from bot.models.wire import Json, to_json
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 
 from loguru import logger
 
-from bot.models.failures import RETRIES, Failure
+from bot.models.failures import Failure
 from bot.models.wire import Json
 
 # Requests a path of Ollama's own API, as a POST if there is a body.
@@ -31,7 +31,7 @@ class OllamaWindow:
                 await fetch("/api/generate", {"model": self._model_id, "stream": False})  # only loads it
                 tokens = await self._of_loaded_model(fetch)
         except Failure as failure:
-            if failure.kind in RETRIES:
+            if failure.is_transient:
                 raise
             tokens = None  # a proxy may serve only the chat path, and the chat request explains the rest
         self._trusted_until = time.monotonic() + _TRUSTED_SECONDS

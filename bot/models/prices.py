@@ -1,16 +1,51 @@
 """What a reply cost: by the config's prices, else by those that genai-prices bundles."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec, module_from_spec
 from typing import Any
 
+from bot.config.config import Provider
 from bot.config.schema.models import Cost
 from bot.core.entries import Usage
 from bot.models.catalogue import Model
 
-Price = Callable[[Usage], float]
+# What a model without a price counts for in the spending limits: about the dearest in common use.
+ASSUMED = Cost.model_construct(input=10, output=50, cache_read=1, cache_write=12.5)
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """What a model charges. A price that is not known is assumed, and counts only for the limits."""
+
+    usd: Callable[[Usage], float]
+    is_known: bool = True
+
+
+class Prices:
+    """Finds each model's price, and remembers those that had to be looked up."""
+
+    def __init__(self) -> None:
+        self._listed: dict[tuple[str, str], asyncio.Future[Callable[[Usage], float] | None]] = {}
+
+    async def of(self, model: Model, provider: Provider) -> Price:
+        if model.cost:
+            return Price(partial(by_config, model.cost))
+        if may_be_listed(model, provider.base_url):
+            key = (model.ref, provider.base_url)
+            if key not in self._listed:
+                self._listed[key] = asyncio.create_task(
+                    asyncio.to_thread(listed_price, model, provider.base_url)
+                )
+            if listed := await asyncio.shield(self._listed[key]):
+                return Price(listed)
+        return Price(partial(by_config, ASSUMED), is_known=False)
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._listed.values(), return_exceptions=True)
 
 
 def by_config(cost: Cost, usage: Usage) -> float:
@@ -30,7 +65,7 @@ def may_be_listed(model: Model, base_url: str) -> bool:
     return bool(model.vendor) or base_url.startswith("https:")
 
 
-def listed_price(model: Model, base_url: str) -> Price | None:
+def listed_price(model: Model, base_url: str) -> Callable[[Usage], float] | None:
     """Slow: call it once for each model, off the event loop."""
     import genai_prices
 

@@ -4,15 +4,12 @@ import asyncio
 import secrets
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Literal
 
 from bot.core.entries import Reasoning, Reply, ToolCall, Usage
 from bot.models.catalogue import Model
 from bot.models.history import parsed_arguments
-from bot.models.interface import ModelError, Request
+from bot.models.interface import Ending, Request, Response
 from bot.models.wire import Json, from_json, to_json, well_formed
-
-Ending = Literal["complete", "cut_short", "refused"]
 
 
 @dataclass(slots=True)
@@ -41,9 +38,7 @@ class Reader(ABC):
     def done(self) -> None:  # noqa: B027
         """The stream said `[DONE]`, which only Chat Completions takes for a final event."""
 
-    def reply(self, model: Model, request: Request) -> Reply:
-        if self.ending == "refused":
-            raise ModelError(f"{model.ref} declined to answer this; rephrase it, or start a new session.")
+    def response(self, model: Model, request: Request) -> Response:
         cut_short = self.ending == "cut_short"
         calls = self.calls
         if cut_short:
@@ -53,7 +48,7 @@ class Reader(ABC):
         prefix = request.fingerprint if model.binds_reasoning else ""
         # The trip through JSON removes surrogates.
         reasoning = Reasoning(from_json(to_json({model.api: data})), prefix) if data else None
-        return Reply(
+        reply = Reply(
             text=well_formed("".join(self.text)),
             calls=_with_unique_ids(calls, request) if calls else (),
             reasoning=reasoning,
@@ -61,6 +56,8 @@ class Reader(ABC):
             usage=self.usage,
             cut_short=cut_short,
         )
+        dropped = tuple(well_formed(call.name) for call in self.calls if call not in calls)
+        return Response(reply, self.ending or "unknown", dropped_calls=dropped)
 
 
 def split_usage(prompt: int, output: int, prompt_details: Json | None) -> Usage:

@@ -2,7 +2,7 @@ import asyncio
 from collections import Counter
 
 from bot.core.entries import Input
-from bot.models import client
+from bot.models import transport
 from bot.models.interface import Request
 
 
@@ -20,4 +20,4 @@ async def test_a_burst_of_requests_begins_over_several_passes_of_the_event_loop(
         passes += 1
 
     assert [answer.reply.text for answer in await burst] == ["ok"] * 30
-    assert max(begun.values()) <= client._BEGUN_AT_ONCE
+    assert max(begun.values()) <= transport._BEGUN_AT_ONCE

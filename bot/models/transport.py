@@ -1,0 +1,160 @@
+"""Sends one request to one model, and keeps the connections and local servers that this takes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from loguru import logger
+
+from bot.config.config import Config, Provider
+from bot.core.recent import Recent
+from bot.models import showing
+from bot.models.adapters import ADAPTERS, request_headers
+from bot.models.catalogue import Model, describe
+from bot.models.failures import Failure
+from bot.models.interface import ModelError, OnText, Request, Response
+from bot.models.ollama import OllamaWindow
+from bot.models.warming import Warming
+from bot.models.wire import Json, to_json
+
+if TYPE_CHECKING:
+    from bot.models.connection import Connection
+    from bot.models.local_server import LocalServer
+
+_BEGUN_AT_ONCE = 8  # requests in one pass of the event loop, which a thousand would stall for half a second
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """What to ask, of whichever model is chosen, and where its text goes as it arrives."""
+
+    build: Callable[[Model], Awaitable[Request]]
+    agent_id: str
+    on_text: OnText
+    on_retry: Callable[[], None]  # the text so far is void
+    silence_seconds: float
+
+
+class Transport:
+    """Makes single attempts. Fallbacks, waiting and cost are the client's."""
+
+    def __init__(self, config: Config) -> None:
+        self._connections: dict[tuple[str, str], asyncio.Future[Connection]] = {}
+        self._local_servers: dict[str, LocalServer] = {}
+        self._turnstile = asyncio.Semaphore(_BEGUN_AT_ONCE)
+        self._warming = Warming()
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        """Applies from the next attempt on. Streams in progress, and open connections, stay."""
+        self._config = config
+        self._models: dict[str, Model] = {}
+        self._ollama_windows: dict[str, OllamaWindow] = {}
+        self._refused_images: defaultdict[str, Recent[str, None]] = defaultdict(Recent)
+
+    async def warm_up(self, ref: str) -> None:
+        """Loads the model's SDK. Nothing is sent."""
+        provider = self.provider(ref)
+        if provider.base_url:  # an embedded model has none before its first use
+            await self._connection(provider)
+
+    async def close(self) -> None:
+        connections, self._connections = self._connections, {}
+        servers, self._local_servers = self._local_servers, {}
+        await asyncio.gather(*(server.close() for server in servers.values()))
+        for connection in await asyncio.gather(*connections.values(), return_exceptions=True):
+            if not isinstance(connection, BaseException):
+                await connection.close()
+
+    def model(self, ref: str) -> Model:
+        """An Ollama or embedded model's window is known once it is asked; `send` gives `build` that one."""
+        if ref not in self._models:
+            self._models[ref] = describe(self.provider(ref), ref.partition("/")[2])
+        return self._models[ref]
+
+    def provider(self, ref: str) -> Provider:
+        provider_id = ref.partition("/")[0]
+        if provider_id not in self._config.providers:
+            raise ModelError(
+                f"No provider serves {ref}; add models.providers.{provider_id}, or choose another model."
+            )
+        return self._config.providers[provider_id]
+
+    async def send(self, ref: str, query: Query) -> Response:
+        """Returns the model's response, however it ended, or raises `Failure`."""
+        model, provider = self.model(ref), self.provider(ref)
+        if provider.dialect != "embedded":
+            key = self._config.api_key(query.agent_id, provider.id)
+            return await self._exchange(model, provider, key, query)
+        async with self._local_server(model, provider).serving() as endpoint:
+            model = self._models[model.ref] = describe(provider, model.id, endpoint.window)
+            provider = replace(provider, base_url=endpoint.base_url)
+            return await self._exchange(model, provider, endpoint.key, query)
+
+    def _local_server(self, model: Model, provider: Provider) -> LocalServer:
+        from bot.models.local_server import LocalServer
+
+        server = self._local_servers.get(model.ref)
+        if server is None or server.has_ended:
+            window = describe(provider, model.id).context_window
+            server = self._local_servers[model.ref] = LocalServer(model.ref, window)
+        return server
+
+    async def _exchange(self, model: Model, provider: Provider, key: str | None, query: Query) -> Response:
+        headers = request_headers(provider, key)
+        patience = provider.timeout_seconds or query.silence_seconds
+        connection = await self._connection(provider)
+        if provider.dialect == "ollama":
+            model = await self._measured(model, provider, partial(connection.fetch, headers, patience))
+        async with self._turnstile:
+            await asyncio.sleep(0)
+        request = await query.build(model)
+        adapter = ADAPTERS[provider.api]
+
+        async def send(request: Request) -> Response:
+            reader = adapter.reader()
+            body = to_json(adapter.encode(model, request))
+            async with self._warming.turn(model, request, len(body), reader.begun):
+                try:
+                    await connection.stream(adapter.path, body, headers, reader, query.on_text, patience)
+                except Failure as failure:
+                    failure.partial = reader.response(model, request) if reader.begun.is_set() else None
+                    raise
+            return reader.response(model, request)
+
+        refused = self._refused_images[model.ref]
+        request = await showing.with_images(request, self._config.state_dir, refused)
+        try:
+            return await send(request)
+        except Failure as failure:
+            if not (request.images and failure.may_concern_images):
+                raise
+        # An image stays in the history, so its refusal would otherwise end every later turn too.
+        query.on_retry()
+        response = await send(showing.without_images(request))
+        logger.warning("{} refused a request's images, and answered without them.", model.ref)
+        refused.update(dict.fromkeys(request.images))
+        return response
+
+    async def _measured(
+        self, model: Model, provider: Provider, fetch: Callable[[str, Json | None], Awaitable[Any]]
+    ) -> Model:
+        window = self._ollama_windows.setdefault(model.ref, OllamaWindow(model.id))
+        root = provider.base_url.removesuffix("/v1")
+        await window.measure(lambda path, body: fetch(root + path, body))
+        self._models[model.ref] = describe(provider, model.id, window.tokens)
+        return self._models[model.ref]
+
+    def _connection(self, provider: Provider) -> Awaitable[Connection]:
+        adapter = ADAPTERS[provider.api]
+        key = (adapter.sdk_module, provider.base_url)
+        if key not in self._connections:
+            self._connections[key] = asyncio.create_task(
+                asyncio.to_thread(adapter.connect, provider.base_url)
+            )
+        return asyncio.shield(self._connections[key])  # other requests wait for it too
