@@ -21,6 +21,21 @@ _VENDOR = r"(?:[a-z]{1,12}:|[|｜‖]{1,2}DSML[|｜‖]{1,2})?"
 _ATTRIBUTES = r"(?:\s{1,8}[\w:-]{1,40}=[^<>\n]{0,300}+)?"
 _TOOL_TOKEN = r"[|｜]tool[_▁]calls?[_▁](?:section_)?"
 
+# How each family of models opens a call. What follows must be a call's body, and not a sentence.
+CALL_OPENER = rf"""(?:
+      <(?i:{_VENDOR}(?:tool_?calls?|function_calls?|tool_use|tool_code))>
+        (?=\s{{0,40}}(?:[\[{{]|<(?!/)|```|[\w.-]{{1,128}}+\s{{0,8}}(?:<(?!/)|[{{(])|(?<=\n)\Z))
+    | <{_VENDOR}(?:invoke|function)\ name=["'][\w.-]{{1,128}}["']\ ?>(?=\s{{0,40}}[<{{])
+    | <function=[\w.-]{{1,128}}>?(?=\s{{0,40}}[<{{])
+    | <{_TOOL_TOKEN}begin[|｜]>(?=\s{{0,40}}<|\w)
+    | <(?:\|(?:python_tag|tool_calls?|tool_call_start|START_ACTION|action_start)\|?|start_function_call)>
+        (?=\s{{0,8}}(?:[\[{{<]|[\w.]{{1,128}}+[(:])|\w)
+    | (?:<\|channel\|>(?:commentary|analysis)\ |<\|start\|>assistant\ |(?<![^\n])(?:assistant)?commentary\ )
+        to=(?=functions\.)
+    | \[TOOL_(?:CALLS|REQUEST)\](?=\s{{0,8}}(?:[\[{{]|[\w.-]{{1,128}}+[\[{{]))
+    | \[Tool\ Call:(?![^\[\]\n]*+\]\()
+)"""
+
 _MARKUP = re.compile(
     rf"""
       <(?i: \ ?(?P<closing>/)?\ ?{_VENDOR}(?P<name>{"|".join(_NAMES)}){_ATTRIBUTES}\ ?/?> )
@@ -42,7 +57,7 @@ _SENTENCE_AFTER = re.compile(r""" [^\s{\[<]|[.,;:!?)"'*”’]""")
 _NAMED_AS_A_TAG = re.compile(r" (?:tag|block|element|token|marker)s?\b")
 _BETWEEN_MENTIONS = re.compile(r" ?(?:and|or|to|[,/…]|\.\.\.) ?")
 
-_STRING_OR_BRACKET = re.compile(r'(?<!\\)"(?:[^"\\\n]|\\.)*+"|[\[\]{}]')
+_STRING_OR_BRACKET = re.compile(r'(?<!\\)"(?:[^"\\\n]|\\.)*+"|[\[\]{}()]')
 _ARGUMENTS = re.compile(r"\s{0,8}Arguments: ?(?:\s*+(?=[\[{])(?P<json>)|[^\n]*)")
 _END_OF_RESULT = re.compile(r"\n\n|\n\[Tool |\Z")
 _LINE_BREAKS = re.compile(r"[\r\n]*")
@@ -64,6 +79,11 @@ def sanitise(text: str, redact: Redactor) -> str:
     return redact(_ANY_OPENER.sub("‹", text))
 
 
+def without_thinking(text: str) -> str:
+    """The text with all its other markup."""
+    return _Sweep(text, only_thinking=True).run().strip()
+
+
 def is_silent(text: str) -> bool:
     """Whether the model chose to say nothing."""
     return text.strip() in _SILENCE
@@ -72,8 +92,9 @@ def is_silent(text: str) -> bool:
 class _Sweep:
     """One pass from left to right, so that backticks in thinking and tags in code both count for nothing."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, only_thinking: bool = False) -> None:
         self._text = text
+        self._only_thinking = only_thinking
         self._kept: list[str] = []
         self._kept_before_thinking = 0
         self._next: dict[str, re.Match[str] | None] = {}
@@ -104,6 +125,8 @@ class _Sweep:
 
     def _judge(self, markup: re.Match[str]) -> tuple[int, bool]:
         """Where this markup ends, and whether it goes."""
+        if self._only_thinking and not (markup["analysis"] or (markup["name"] or "").lower() in _THINKING):
+            return markup.end(), False
         if markup["name"]:
             return self._judge_tag(markup)
         if markup["marker"]:
@@ -169,18 +192,19 @@ def _is_cut_off_tag(rest: str) -> bool:
 def _end_of_marker(marker: re.Match[str]) -> int:
     """Where a tool call or result that was flattened into a history's text ends."""
     text = marker.string
-    end = _end_of_brackets(text, marker.start())
+    end = end_of_brackets(text, marker.start())
     if marker["marker"].startswith("Tool Result") and (rest := _END_OF_RESULT.search(text, end)):
         return rest.start()
     if marker["marker"].startswith("Tool Call") and (arguments := _ARGUMENTS.match(text, end)):
-        return _end_of_brackets(text, arguments.end()) if arguments.lastgroup == "json" else arguments.end()
+        return end_of_brackets(text, arguments.end()) if arguments.lastgroup == "json" else arguments.end()
     return end
 
 
-def _end_of_brackets(text: str, start: int) -> int:
+def end_of_brackets(text: str, start: int) -> int:
+    """Where the first bracket from `start` on is closed, or else the text ends."""
     depth = 0
     for token in _STRING_OR_BRACKET.finditer(text, start):
-        depth += (token[0] in "[{") - (token[0] in "]}")
+        depth += (token[0] in "[{(") - (token[0] in "]})")
         if depth == 0:
             return token.end()
     return len(text)

@@ -1,5 +1,8 @@
 """The tools that come with the bot, for those that must know one without loading them all."""
 
+import re
+from collections.abc import Collection
+
 # By module below `bot.tools`, in the order in which a model is told of them.
 BY_MODULE = {
     "delegation": ("sessions_spawn", "sessions_yield", "subagents", "agents_list"),
@@ -15,6 +18,21 @@ BY_MODULE = {
     "cron": ("cron",),
 }
 
+_NAMESPACE = re.compile(r"\A(?:functions?|tools?|default_api)[./:]")
+
 
 def is_built_in(tool: str) -> bool:
     return any(tool in names for names in BY_MODULE.values())
+
+
+def offered_name(written: str, offered: Collection[str]) -> str | None:
+    """The one offered tool that a name means, whatever its case and a prefix such as `functions.`."""
+    for name in (written, bare := _NAMESPACE.sub("", written.strip())):
+        if name in offered:
+            return name
+    alike = [name for name in offered if _letters(name) == _letters(bare)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
