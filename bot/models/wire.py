@@ -44,6 +44,8 @@ class EventSplitter:
         for line in lines:
             if line.startswith(b"data:"):
                 self._data.append(line[5:].strip())
+            elif line.startswith(b"error:"):  # llama.cpp's own field, in place of `data`
+                self._data.append(b'{"error":%b}' % line[6:].strip())
             elif line in (b"", b"\r"):
                 if event := b"\n".join(self._data):
                     events.append(event)
