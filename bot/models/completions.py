@@ -11,8 +11,8 @@ from bot.models.catalogue import Model
 from bot.models.failures import reported
 from bot.models.families import nearest_effort
 from bot.models.history import parsed_arguments, portable_arguments, portable_id, portable_name, reasoning_for
-from bot.models.interface import Ending, Request
-from bot.models.reader import PartialCall, Reader, split_usage
+from bot.models.interface import Request
+from bot.models.reader import PartialCall, Reader, as_text, ending_of, openai_usage
 from bot.models.showing import image_names
 from bot.models.wire import Json, to_json
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     )
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
-_ENDINGS: dict[str, Ending] = {"length": "cut_short", "content_filter": "refused"}
+_SERVER_FAULTS = ("error", "insufficient_system_resource", "network_error")  # as finish reasons
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -136,46 +136,74 @@ def _tool_calls(model: Model, reply: Reply) -> list[ChatCompletionMessageFunctio
 
 
 class CompletionsReader(Reader):
+    """Reads a stream of `chat.completion.chunk` events."""
+
     def __init__(self) -> None:
         super().__init__()
         self._position_by_index: dict[int | None, int] = {}
         self._signatures: dict[int, Json] = {}
         self._thoughts: dict[str, list[str]] = {}
         self._details: list[Json] = []
+        self._has_choices = False
 
     def read(self, event: Json) -> None:
-        if event.get("error"):
+        groq = event.get("x_groq") or {}
+        choices = event.get("choices") or ()
+        for holder in (*choices, groq, event):  # Moonshot puts the usage in the choice
+            if usage := holder.get("usage"):
+                self.usage = openai_usage(usage)
+                self.read_bill(usage)
+        if error := event.get("error") or groq.get("error"):
+            raise reported(error)
+        if event.get("object") == "error":  # vLLM's and Mistral's errors have no wrapper
             raise reported(event)
-        if usage := event.get("usage"):
-            prompt = usage.get("prompt_tokens") or 0
-            # Gemini's thinking is billed as output, but shows only in the total.
-            output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
-            self.usage = split_usage(prompt, output, usage.get("prompt_tokens_details"))
-        for choice in event.get("choices") or ():
+        for choice in choices:
+            self._has_choices = True
             if delta := choice.get("delta"):
                 self._read_delta(delta)
-            if reason := choice.get("finish_reason"):
-                if reason in ("error", "insufficient_system_resource"):
-                    raise reported(choice.get("error") or reason)
-                self.ending = _ENDINGS.get(reason.partition(":")[0], "complete")  # Gemini adds ": <why>"
+            if choice.get("error"):
+                raise reported(choice["error"])
+            if reason := as_text(choice.get("finish_reason")):
+                self._read_finish(reason, as_text(choice.get("native_finish_reason")))
 
     def done(self) -> None:
-        if self.ending is None and (self.text or self.calls):  # some servers give no reason for finishing
-            self.ending = "complete"
+        if self.ending is None and self._has_choices:  # some servers give no reason for finishing
+            self.finish("stop")
+
+    def _read_finish(self, reason: str, native_reason: str) -> None:
+        # OpenRouter's own reason is `tool_calls` for a call that was cut, and `error` for a malformed one.
+        if ending_of(native_reason) not in ("complete", "unknown"):
+            reason = native_reason
+        if reason.lower() in _SERVER_FAULTS:
+            raise reported(native_reason or reason)
+        self.finish(reason)
 
     def _read_delta(self, delta: Json) -> None:
-        if text := delta.get("content") or delta.get("refusal"):
-            self.text.append(text)
+        content = delta.get("content")
+        if isinstance(content, list):  # Mistral's parts, of which only `text` is for people
+            content = "".join(as_text(part["text"]) for part in content if part.get("type") == "text")
+        if content:
+            self.text.append(as_text(content))
+        if refusal := delta.get("refusal"):
+            self.add_refusal(as_text(refusal))
         for field in ("reasoning_content", "reasoning"):
             if thought := delta.get(field):
-                self._thoughts.setdefault(field, []).append(thought)
-        self._details += delta.get("reasoning_details") or ()
+                self._thoughts.setdefault(field, []).append(as_text(thought))
+        self._details += map(dict, delta.get("reasoning_details") or ())
         for fragment in delta.get("tool_calls") or ():
             self._read_call(fragment)
+        # The form before `tool_calls`. Some servers send both, or this one with nothing in it.
+        function = delta.get("function_call")
+        if function and any(function.values()) and not delta.get("tool_calls"):
+            self._read_call({"function": function})
 
     def _read_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
-        index, call_id, name = fragment.get("index"), fragment.get("id") or "", function.get("name") or ""
+        index, call_id, name = (
+            fragment.get("index"),
+            str(fragment.get("id") or ""),
+            as_text(function.get("name")),
+        )
         arguments = function.get("arguments") or ""
         if not isinstance(arguments, str):
             arguments = to_json(arguments).decode()
@@ -228,6 +256,6 @@ def _joined(fragments: list[Json]) -> list[Json]:
         if kind in ("reasoning.text", "reasoning.summary"):
             field = kind.removeprefix("reasoning.")
             block = {key: value for part in parts for key, value in part.items() if value not in (None, "")}
-            parts = [block | {field: "".join(part.get(field) or "" for part in parts)}]
+            parts = [block | {field: "".join(str(part.get(field) or "") for part in parts)}]
         blocks += parts
     return blocks

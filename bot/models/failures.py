@@ -10,14 +10,17 @@ from typing import Literal
 from bot.config import credentials
 from bot.config.config import Provider
 from bot.config.providers import BUILT_IN
+from bot.core.markdown import escape, shorten
+from bot.core.redaction import REDACTED, Redactor
 from bot.models.catalogue import Model, host_of
+from bot.models.history import parsed_arguments
 from bot.models.interface import Response
 from bot.models.wire import to_json, well_formed
 
 Kind = Literal[
     "unreachable", "not_accepting", "silent", "dropped", "not_a_stream", "rate_limited", "overloaded",
     "no_key", "wrong_key", "no_credit", "unknown_model", "overflow", "stale_reasoning", "rejected",
-    "not_running", "too_much",
+    "not_running", "too_much", "call_rejected", "refused",
 ]  # fmt: skip
 
 # Waiting for a connection or for a silent stream has already taken long.
@@ -25,8 +28,12 @@ RETRIES: dict[Kind, int] = {
     "rate_limited": 5, "overloaded": 3, "dropped": 3, "unreachable": 3, "not_accepting": 1, "silent": 1,
 }  # fmt: skip
 
+_TRANSIENT: frozenset[Kind] = frozenset(
+    ("rate_limited", "overloaded", "dropped", "unreachable", "not_accepting", "silent")
+)
+
 _CHECK_ADDRESS = "check that it is running and that models.providers.{provider}.baseUrl is right"
-_TRY_LATER = "try again in a few minutes, or choose another model"
+_TRY_LATER = "try again later, or choose another model"
 _WORDING: dict[Kind, tuple[str, str]] = {
     "unreachable": ("{host} could not be reached for {ref}", _CHECK_ADDRESS),
     "not_accepting": ("{host} could not be reached in time for {ref}", _CHECK_ADDRESS),
@@ -34,36 +41,76 @@ _WORDING: dict[Kind, tuple[str, str]] = {
     "silent": ("{ref} went silent", "try again, or raise models.providers.{provider}.timeoutSeconds"),
     "dropped": ("{ref} broke off its reply", _TRY_LATER),
     "too_much": ("{ref} went past the limit of {limit}", "ask for less at once, or choose another model"),
-    "rate_limited": ("{ref} is rate limited", _TRY_LATER),
+    "rate_limited": ("{ref} is rate limited{quote}", _TRY_LATER),
     "overloaded": ("{ref} is overloaded or failing{quote}", _TRY_LATER),
     "no_key": ("{provider} has no usable API key", "set {key_place}"),
-    "wrong_key": ("{provider} rejected the API key", "check {key_place}"),
-    "no_credit": ("the {provider} account is out of credit", "add credit there, or choose another model"),
-    "unknown_model": (
-        "{provider} does not know the model {id}",
-        "check its name and models.providers.{provider}.baseUrl",
+    "wrong_key": ("{provider} rejected the API key", "check {key_place}"),  # its words show part of the key
+    "no_credit": (
+        "the {provider} account is out of credit{quote}",
+        "add credit or raise its limit there, or choose another model",
     ),
-    "overflow": ("the conversation is too long for {ref}", "start a new session"),
+    "unknown_model": (
+        "{provider} does not know the model {id}, or cannot serve it{quote}",
+        "check its name and models.providers.{provider}.baseUrl, or choose another model",
+    ),
+    "overflow": ("the conversation is too long for {ref}{quote}", "start a new session"),
     "stale_reasoning": ("{ref} refused its own earlier reasoning{quote}", "start a new session"),
+    "call_rejected": ("{ref} wrote an invalid tool call{quote}", "try again, or choose another model"),
+    "refused": ("{ref} declined to answer this{quote}", "rephrase it, or choose another model"),
     "rejected": ("{ref} refused the request{quote}", "check the model's settings, or choose another model"),
 }
 
 # Providers agree on neither codes nor statuses, so the text of the error decides where the status cannot.
-_SIGNS: dict[Kind, str] = {
-    "no_credit": r"insufficient_quota|credit balance is too low|insufficient (credits|balance)|billing_error",
-    "rate_limited": r"rate_limit",
-    "wrong_key": r"api key not valid|api key expired|api_key_invalid|invalid_api_key|authentication_error",
-    "overflow": r"context_length_exceeded|(prompt|input) is too long|maximum (context|prompt) length"
-    r"|exceed\w* (\w+ ){0,3}context|input token count.{0,40}exceeds|exceeded model token limit",
-    "stale_reasoning": r"invalid .?signature|(corrupted|invalid) thought.signature|invalid_encrypted_content"
-    r"|blocks in the latest assistant message|without its required",
-    "unknown_model": r"model_not_found|not a valid model|model not exist",
+# The first match wins. A rejected call comes first, because its error may quote whatever the model wrote.
+_SIGNS: dict[Kind, tuple[str, ...]] = {
+    "call_rejected": (
+        r"tool_use_failed|output_parse_failed|tool call validation failed|failed to call a function",  # Groq
+        r"(error parsing|failed to (parse|generate)( a valid)?) tool.?call",  # Ollama, llama.cpp, LM Studio
+        r"tool call parsing failed|failed to parse input at pos|xml syntax error on line",
+        r"malformed_function_call|invalid sequence as part of tooluse",  # Gemini, Bedrock
+    ),
+    "no_credit": (
+        r"insufficient_quota|credit balance is too low|insufficient (credits|balance)|billing_error",
+        r"exceeded_current_quota|billing_hard_limit|used all available credits|key limit exceeded",
+        r"reached your specified (workspace )?api usage limits|spend_limit_(reached|exceeded)",
+    ),
+    "rate_limited": (r"rate.?limit|tokens per min|throttl|too many requests",),
+    "wrong_key": (
+        r"api key not valid|api key expired|api_key_invalid|invalid_api_key|incorrect api key",
+        r"authentication_error",
+    ),
+    "overflow": (
+        r"context.length.exceeded|(prompt|input|messages) (is |are )?too long|too_many_prompt_tokens",
+        r"maximum (context|prompt|model|allowed input) length|exceed\w* ([\w']+ ){0,3}context",
+        r"(greater|longer) than the (model's )?context|context (window|size) (exceeds|has been exceeded)",
+        r"context length (is|of) only|context overflow|context_window_exceeded|range of input length",
+        r"(input|prompt) token count.{0,40}exceeds|exceeded model token limit|prompt exceeds max length",
+        r"reduce the length of the messages|too many input tokens|tokens \+ .?max_new_tokens.? must be",
+    ),
+    "stale_reasoning": (
+        r"invalid .?signature|(corrupted|invalid) thought.signature|invalid_encrypted_content",
+        r"blocks in the latest assistant message|without its required",
+    ),
+    "refused": (
+        r"content.?filter(?!_error)|content.(management.)?policy|responsibleaipolicy",
+        r"usage (policy|policies|guidelines)|(cyber|bio)_policy|for safety reasons",
+        r"requires moderation|moderation_blocked|(input|prompt|content) was flagged|prohibited_content",
+        r"data_?inspection_?failed|content exists risk|considered high risk|unsafe or sensitive content",
+    ),
+    "unknown_model": (
+        r"model.not.found|not a valid model|model not exist|invalid_model\b|model identifier is invalid",
+    ),
 }
 _BY_STATUS: dict[int, Kind] = {
-    401: "wrong_key", 402: "no_credit", 404: "unknown_model", 408: "overloaded", 409: "overloaded",
-    413: "overflow", 429: "rate_limited",
+    401: "wrong_key", 402: "no_credit", 404: "unknown_model", 408: "overloaded", 413: "overflow",
+    429: "rate_limited",
 }  # fmt: skip
-_QUOTE_LENGTH = 200
+_REQUEST_FAULT = r"invalid_(request|prompt)|permission_error|not_found_error"  # in an error without a status
+_ECHOED_FIELDS = ("failed_generation", "flagged_input", "input")  # not the provider's own words
+_SECONDS_BY_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_MAX_RETRY_AFTER = 365 * 86_400  # only so that it can be added to a date
+_MAX_ERROR_DEPTH = 6
+_QUOTE_LENGTH = 240
 _SEARCHED_LENGTH = 8000
 
 
@@ -83,7 +130,7 @@ class Failure(Exception):
     @property
     def is_transient(self) -> bool:
         """Whether the same request may succeed later, with nothing changed."""
-        return self.kind in RETRIES
+        return self.kind in _TRANSIENT
 
     @property
     def may_concern_images(self) -> bool:
@@ -104,7 +151,7 @@ class Failure(Exception):
             "limit": self.message,
             "host": host_of(provider),
             "key_place": _key_place(provider, key),
-            "quote": _quote(self.message, (key or "", *secrets)),
+            "quote": quoted(self.message, (key or "", *secrets)),
         }
         problem, advice = _WORDING[self.kind]
         if self.kind == "unknown_model" and provider.dialect == "ollama":
@@ -112,43 +159,110 @@ class Failure(Exception):
         return problem.format_map(facts), advice.format_map(facts)
 
 
+def quoted(words: str, secrets: Iterable[str]) -> str:
+    """A provider's words as ` ("…")`, to follow a clause: redacted, short, and inert as Discord text.
+
+    Empty if there are no words, or only a web page or a traceback.
+    """
+    words = Redactor(secrets)(well_formed(words)).strip()
+    if words.startswith(("<", "Traceback")) or not (words := shorten(words, _QUOTE_LENGTH).rstrip(".")):
+        return ""
+    # Our own mark needs no escaping, unless it could become the text of a link.
+    inert = re.sub(re.escape(escape(REDACTED)) + r"(?!\s*\()", REDACTED, escape(words))
+    return f' ("{inert}")'
+
+
 def reported(body: object, status: int = 0, headers: Mapping[str, str] = {}) -> Failure:
     """The failure that a provider reports, with a status or, in the middle of a stream, without one."""
     error = body[0] if isinstance(body, list) and body else body  # Gemini wraps it in a list
     if isinstance(error, dict):
         error = error.get("error") or error
-    message = error
+    text = to_json(_without_echoes(error)).decode()[:_SEARCHED_LENGTH].lower()
+    return Failure(_kind(status or _stated_status(error), text), _words(error), _retry_after(headers, text))
+
+
+def _stated_status(error: object) -> int:
+    stated = [error.get(key) for key in ("status_code", "code", "status")] if isinstance(error, dict) else []
+    return next((int(each) for each in map(str, stated) if re.fullmatch(r"[45][0-9][0-9]", each)), 0)
+
+
+def _without_echoes(error: object, depth: int = 0) -> object:
+    """The error without the parts of the conversation that it repeats, which may say anything."""
+    if depth > _MAX_ERROR_DEPTH:
+        return None
+    if isinstance(error, list):
+        return [_without_echoes(each, depth + 1) for each in error]
     if isinstance(error, dict):
-        message = error.get("message") or error.get("detail") or ""
-        if not status and isinstance(error.get("code"), int):
-            status = error["code"]
-    text = to_json(error).decode()[:_SEARCHED_LENGTH].lower()
-    return Failure(_kind(status, text), str(message or ""), _retry_after(headers, text))
+        return {key: _without_echoes(error[key], depth + 1) for key in error if key not in _ECHOED_FIELDS}
+    return error
+
+
+def _words(error: object, depth: int = 0) -> str:
+    """The message of an error. Routers wrap the one of the provider behind them, often as JSON text."""
+    if depth > _MAX_ERROR_DEPTH:
+        return ""
+    match error:
+        case str():
+            inner = parsed_arguments(error.strip().removeprefix("[").removesuffix("]"))
+            return _words(inner, depth + 1) or error
+        case [first, *_]:
+            return _words(first, depth + 1)
+        case {"metadata": {"raw": raw} as metadata} if upstream := _words(raw, depth + 1):  # OpenRouter
+            name = metadata.get("provider_name")
+            return f"{name}: {upstream}" if name and not upstream.startswith("<") else upstream
+        case dict():
+            found = (_words(error.get(key), depth + 1) for key in ("message", "error", "detail", "msg"))
+            return next(filter(None, found), "")
+    return ""
 
 
 def _kind(status: int, text: str) -> Kind:
-    sign = next((kind for kind, pattern in _SIGNS.items() if re.search(pattern, text)), None)
-    if status in (401, 402, 413, 429) and sign != "no_credit":
+    for kind in _possible_kinds(status):
+        if re.search("|".join(_SIGNS[kind]), text):
+            return kind
+    if status in _BY_STATUS:
         return _BY_STATUS[status]
-    if kind := sign or _BY_STATUS.get(status):
-        return kind
     if 300 <= status < 400:
         return "not_a_stream"
-    if 400 <= status < 500 or (not status and re.search(r"invalid_(request|prompt)|_policy", text)):
+    if 400 <= status < 500 or (not status and re.search(_REQUEST_FAULT, text)):
         return "rejected"
     return "overloaded"
 
 
+def _possible_kinds(status: int) -> Iterable[Kind]:
+    """The kinds that an error's text can show in spite of its status."""
+    if status in (401, 402, 408, 429):
+        return ("no_credit",)
+    if status == 413:
+        return ("rate_limited",)  # Groq's limit on tokens per minute
+    if status >= 500:
+        return ("call_rejected", "rate_limited", "overflow")  # local servers answer 500 for anything
+    return [kind for kind in _SIGNS if not (status and kind == "rate_limited")]
+
+
 def _retry_after(headers: Mapping[str, str], text: str) -> float:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
-            return float(value) * unit
-    if in_body := re.search(r'"retrydelay":"(\d+(\.\d+)?)s"', text):  # Gemini's way
-        return float(in_body[1])
+    """The longest wait that the headers ask for, or else the one that the error names, in seconds."""
+    waits = [0.0]
+    for name, unit in (("retry-after-ms", "ms"), ("retry-after", "s")):
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := headers.get(name, "").strip()):
+            waits.append(float(value) * _SECONDS_BY_UNIT[unit])
+    if until := _http_date(headers.get("retry-after", "")):
+        now = _http_date(headers.get("date", "")) or datetime.now(UTC)  # our clock may differ from theirs
+        waits.append((until - now).total_seconds())
+    if not max(waits) and (
+        named := re.search(r'(?:"retrydelay":"|(?:try again|retry) in )(\d[\d.hms]*)', text)
+    ):
+        parts = re.findall(r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)", named[1])  # such as 1m2.5s
+        waits.append(sum(float(number) * _SECONDS_BY_UNIT[unit] for number, unit in parts))
+    return min(max(waits), _MAX_RETRY_AFTER)
+
+
+def _http_date(value: str) -> datetime | None:
     try:
-        return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
-    except (KeyError, TypeError, ValueError):
-        return 0
+        date = parsedate_to_datetime(value)
+    except (OverflowError, ValueError):
+        return None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)
 
 
 def _key_place(provider: Provider, key: str | None) -> str:
@@ -157,12 +271,3 @@ def _key_place(provider: Provider, key: str | None) -> str:
     setting = f"models.providers.{provider.id}.apiKey"
     variable = BUILT_IN[provider.id].key_variable if provider.id in BUILT_IN else ""
     return f"{variable} or {setting}" if variable else setting
-
-
-def _quote(message: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        message = message.replace(secret, "[redacted]")
-    message = " ".join(well_formed(message).split()).rstrip(".")
-    if not message or message.startswith(("<", "Traceback")):
-        return ""
-    return f' ("{message[:_QUOTE_LENGTH]}{"…" if len(message) > _QUOTE_LENGTH else ""}")'

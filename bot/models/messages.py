@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from bot.core.entries import Entry, Input, Reply, ToolCall, Usage
 from bot.models.catalogue import Model
-from bot.models.failures import reported
+from bot.models.failures import Failure, reported
 from bot.models.families import nearest_effort
 from bot.models.history import ends_with_task, in_original_order, parsed_arguments, portable_id, portable_name
-from bot.models.interface import Ending, Request
-from bot.models.reader import PartialCall, Reader
+from bot.models.interface import Request
+from bot.models.reader import PartialCall, Reader, as_text, token_count
 from bot.models.wire import Json, to_json
 
 if TYPE_CHECKING:
@@ -26,11 +26,6 @@ if TYPE_CHECKING:
 
 _BREAKPOINT: CacheControlEphemeralParam = {"type": "ephemeral"}
 _BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 8_192, "high": 16_384, "xhigh": 24_000, "max": 48_000}
-_ENDINGS: dict[str, Ending] = {
-    "max_tokens": "cut_short",
-    "model_context_window_exceeded": "cut_short",
-    "refusal": "refused",
-}
 
 
 def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
@@ -153,14 +148,15 @@ def _blocks(entry: Entry, request: Request) -> Iterator[ContentBlockParam]:
 
 
 class MessagesReader(Reader):
+    """Reads a stream of content blocks, which come one after another."""
+
     def __init__(self) -> None:
         super().__init__()
         self._layout: list[Json] = []
         self._block: Json = {}
         self._pieces: list[str] = []  # of the block's thinking, or of its call's input
         self._block_start = 0  # in `text`
-        self._counts: dict[str, Any] = {}
-        self._stop_reason = ""
+        self._stop_reason = self._explanation = ""
 
     def read(self, event: Json) -> None:
         match event.get("type"):
@@ -171,28 +167,48 @@ class MessagesReader(Reader):
             case "content_block_stop":
                 self._finish_block(self._block)
             case "message_start":
-                self._count(event["message"])
+                self._start_message(event["message"])
             case "message_delta":
-                self._count(event)
-                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._count(event.get("usage") or {})
+                self._read_stop(event["delta"])
             case "message_stop":
-                self.ending = _ENDINGS.get(self._stop_reason, "complete")
+                self.finish(self._stop_reason, self._explanation)
             case "error":
                 raise reported(event)
+            case None if event.get("error"):  # a gateway's own
+                raise reported(event)
+
+    def _start_message(self, message: Json) -> None:
+        """A gateway that retries may start again within one stream, which voids what came before."""
+        if self.text:
+            raise Failure("dropped")  # it has been shown, and only a new attempt takes it back
+        self.calls.clear()
+        self._layout.clear()
+        self._count(message.get("usage") or {})
+
+    def _read_stop(self, delta: Json) -> None:
+        if reason := as_text(delta.get("stop_reason")):
+            details = delta.get("stop_details") or {}
+            self._stop_reason = reason
+            self._explanation = as_text(details.get("explanation") or details.get("category"))
 
     def _start_block(self, block: Json) -> None:
         self._block, self._pieces, self._block_start = block, [], len(self.text)
-        if block.get("text"):
-            self.text.append(block["text"])
+        if block["type"] == "text" and block.get("text"):
+            self.text.append(as_text(block["text"]))
+        elif block["type"] == "tool_use":
+            arguments = [to_json(block["input"]).decode()] if block.get("input") else self._pieces
+            call_id, name = as_text(block.get("id")), as_text(block["name"])
+            self.calls.append(PartialCall(call_id, name, arguments, is_open=True))
 
     def _read_delta(self, delta: Json) -> None:
         match delta["type"]:
             case "text_delta":
-                self.text.append(delta["text"])
+                self.text.append(as_text(delta["text"]))
             case "input_json_delta":
-                self._pieces.append(delta["partial_json"])
+                self._pieces.append(as_text(delta["partial_json"]))
             case "thinking_delta":
-                self._pieces.append(delta["thinking"])
+                self._pieces.append(as_text(delta["thinking"]))
             case "signature_delta":
                 self._block["signature"] = delta["signature"]
 
@@ -201,8 +217,7 @@ class MessagesReader(Reader):
             case "text":
                 self._layout.append({"text": sum(map(len, self.text[self._block_start :]))})
             case "tool_use":
-                arguments = [to_json(block["input"]).decode()] if block.get("input") else self._pieces
-                self.calls.append(PartialCall(block.get("id") or "", block["name"], arguments))
+                self.calls[-1].is_open = False
                 self._layout.append({"call": True})
             case "thinking":
                 block["thinking"] = block.get("thinking", "") + "".join(self._pieces)
@@ -210,16 +225,15 @@ class MessagesReader(Reader):
             case "redacted_thinking":
                 self._layout.append({"reasoning": block})
 
-    def _count(self, holder: Json) -> None:
+    def _count(self, usage: Json) -> None:
         """Counts are running totals, and an event may leave out those that have not changed."""
-        counts = self._counts
-        counts.update((name, count) for name, count in (holder.get("usage") or {}).items() if count)
         self.usage = Usage(
-            input=counts.get("input_tokens", 0),
-            output=counts.get("output_tokens", 0),
-            cache_read=counts.get("cache_read_input_tokens", 0),
-            cache_write=counts.get("cache_creation_input_tokens", 0),
+            input=token_count(usage.get("input_tokens"), self.usage.input),
+            output=token_count(usage.get("output_tokens"), self.usage.output),
+            cache_read=token_count(usage.get("cache_read_input_tokens"), self.usage.cache_read),
+            cache_write=token_count(usage.get("cache_creation_input_tokens"), self.usage.cache_write),
         )
+        self.read_bill(usage)
 
     def reasoning(self) -> list[Json] | None:
         return self._layout if any("reasoning" in part for part in self._layout) else None

@@ -11,7 +11,7 @@ from bot.models.failures import reported
 from bot.models.families import nearest_effort
 from bot.models.history import in_original_order, portable_arguments, portable_id, portable_name
 from bot.models.interface import Request
-from bot.models.reader import PartialCall, Reader, split_usage
+from bot.models.reader import PartialCall, Reader, as_text, openai_usage
 from bot.models.wire import Json
 
 if TYPE_CHECKING:
@@ -123,27 +123,40 @@ def _message(notes: Json, text: str) -> ResponseInputItemParam:
 
 
 class ResponsesReader(Reader):
+    """Reads a stream of output items."""
+
     def __init__(self) -> None:
         super().__init__()
         self._layout: list[Json] = []
         self._message_start = 0  # in `text`
+        self._open_calls: list[PartialCall] = []
 
     def read(self, event: Json) -> None:
         match event.get("type"):
-            case "response.output_text.delta" | "response.refusal.delta":
-                self.text.append(event["delta"])
-            case "response.output_item.added" if self.text and event["item"]["type"] == "message":
-                self.text.append("\n\n")
+            case "response.output_text.delta":
+                self.text.append(as_text(event["delta"]))
+            case "response.refusal.delta":
+                self.add_refusal(as_text(event["delta"]))
+            case "response.output_item.added":
+                self._start_item(event["item"])
             case "response.output_item.done":
-                self._read_item(event["item"])
-            case "response.completed" | "response.incomplete":
-                self._read_ending(event["response"])
-            case "response.failed":
-                raise reported(event["response"].get("error") or "the response failed")
-            case "error" | None:
+                self._finish_item(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed" as kind:
+                self._read_ending(event["response"], kind.removeprefix("response."))
+            case "error" | "response.error" | None:
                 raise reported(event)
 
-    def _read_item(self, item: Json) -> None:
+    def _start_item(self, item: Json) -> None:
+        if item["type"] == "message" and self.text:
+            self.text.append("\n\n")
+        elif item["type"] == "function_call":
+            self._open_calls.append(self._new_call(item))
+
+    def _new_call(self, item: Json) -> PartialCall:
+        self.calls.append(PartialCall(as_text(item.get("call_id")), as_text(item.get("name")), is_open=True))
+        return self.calls[-1]
+
+    def _finish_item(self, item: Json) -> None:
         match item["type"]:
             case "reasoning":
                 kept = {key: item[key] for key in ("type", "id", "encrypted_content") if item.get(key)}
@@ -153,19 +166,24 @@ class ResponsesReader(Reader):
                 self._message_start = len(self.text)
                 self._layout.append({"text": length, "id": item.get("id"), "phase": item.get("phase")})
             case "function_call":
-                self.calls.append(PartialCall(item.get("call_id") or "", item["name"], [item["arguments"]]))
+                self._finish_call(item)
                 self._layout.append({"call": True, "id": item.get("id")})
 
-    def _read_ending(self, response: Json) -> None:
+    def _finish_call(self, item: Json) -> None:
+        call_id = as_text(item.get("call_id"))
+        position = next((at for at, call in enumerate(self._open_calls) if call.id == call_id), 0)
+        call = self._open_calls.pop(position) if self._open_calls else self._new_call(item)
+        call.id, call.name, call.arguments = call_id, as_text(item["name"]), [as_text(item["arguments"])]
+        call.is_open = item.get("status") == "incomplete"
+
+    def _read_ending(self, response: Json, status: str) -> None:
         if usage := response.get("usage"):
-            details = usage.get("input_tokens_details")
-            self.usage = split_usage(usage["input_tokens"], usage["output_tokens"], details)
-        if response.get("status") != "incomplete":
-            self.ending = "complete"
-        elif (response.get("incomplete_details") or {}).get("reason") == "content_filter":
-            self.ending = "refused"
-        else:
-            self.ending = "cut_short"
+            self.usage = openai_usage(usage)
+            self.read_bill(usage)
+        status = as_text(response.get("status")) or status
+        if status == "failed":
+            raise reported(response.get("error") or "the response failed")
+        self.finish(as_text((response.get("incomplete_details") or {}).get("reason")) or status)
 
     def reasoning(self) -> list[Json] | None:
         layout = self._layout

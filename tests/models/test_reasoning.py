@@ -81,7 +81,9 @@ async def test_interleaved_blocks_go_back_in_their_order(bench, server):
         for block in blocks
         for event in ({"type": "content_block_start", "content_block": block}, {"type": "content_block_stop"})
     ]
-    server.script = [[*events, {"type": "message_stop"}]]
+    server.script = [
+        [*events, {"type": "message_delta", "delta": {"stop_reason": "tool_use"}}, {"type": "message_stop"}]
+    ]
     reply = (await bench.ask()).reply
     await bench.ask(Input("Hello"), reply, ToolResult("a", "read", "x"))
     assert server.bodies[1]["messages"][1]["content"] == blocks
