@@ -16,7 +16,6 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
         gc.enable()
 
 

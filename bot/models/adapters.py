@@ -13,7 +13,6 @@ from bot.config.config import Provider
 from bot.config.schema.models import Api
 from bot.models import completions, messages, responses
 from bot.models.catalogue import Model
-from bot.models.deferring import defer, trim_anthropic, trim_openai
 from bot.models.failures import Failure
 from bot.models.interface import Request
 from bot.models.reader import Reader
@@ -21,7 +20,6 @@ from bot.models.reader import Reader
 if TYPE_CHECKING:
     from bot.models.connection import Connection
 
-_TRIMMING = {"bot.models.openai_sdk": trim_openai, "bot.models.anthropic_sdk": trim_anthropic}
 _IMPORTING = Lock()  # two providers may connect at once
 
 
@@ -34,11 +32,13 @@ class Adapter:
 
     def connect(self, base_url: str) -> Connection:
         """Imports the SDK, so call it off the event loop. Nothing is sent."""
-        codecs.lookup("idna")  # or the first request would load it on the event loop
+        import anyio
+
         with _IMPORTING:
-            defer("httpcore2")  # httpx2 imports its own transport, although aiohttp takes that place
-            _TRIMMING[self.sdk_module]()
             sdk = import_module(self.sdk_module)
+        # The first request would otherwise load these on the event loop.
+        codecs.lookup("idna")
+        anyio.run(anyio.sleep, 0)
         connection: Connection = sdk.SdkConnection(base_url)
         return connection
 

@@ -1,7 +1,8 @@
 """A pool of connections to one address, and the life of a streamed request on it.
 
 The SDK sends the request and maps errors. We give it bytes and read bytes, because its walk over the
-parameters and its model for each event cost several times as much as all the rest.
+parameters and its model for each event cost several times as much as all the rest. We also ask for the plain
+response: a stream object of the SDK's that is never iterated would hold its request in a reference cycle.
 """
 
 import asyncio

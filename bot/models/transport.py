@@ -87,6 +87,13 @@ class Transport:
 
     async def send(self, ref: str, query: Query) -> Response:
         """Returns the model's response, however it ended, or raises `Failure`."""
+        try:
+            return await self._send(ref, query)
+        except (Failure, asyncio.CancelledError) as error:
+            _release_request(error)
+            raise
+
+    async def _send(self, ref: str, query: Query) -> Response:
         model, provider = self.model(ref), self.provider(ref)
         if provider.dialect != "embedded":
             key = self._config.api_key(query.agent_id, provider.id)
@@ -158,3 +165,12 @@ class Transport:
                 asyncio.to_thread(adapter.connect, provider.base_url)
             )
         return asyncio.shield(self._connections[key])  # other requests wait for it too
+
+
+def _release_request(error: BaseException) -> None:
+    """Frees the request, which the error's frames and causes hold, often in a reference cycle."""
+    link: BaseException | None = error
+    while link:
+        link.__traceback__ = None
+        link = link.__cause__ or link.__context__
+    error.__cause__ = error.__context__ = None

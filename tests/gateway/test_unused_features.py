@@ -14,8 +14,8 @@ ON_FIRST_USE = {
     *("mcp", "mcp_types", "bot.tools.mcp.connection"),
     *("playwright", "bot.tools.browser.chromium"),
     "apprise",
-    *("aiohttp.web_app", "apscheduler.schedulers.base", "h11", "bot.cli.printing"),
-    *("alembic", "sqlalchemy.dialects.postgresql.base", "openai.lib.azure"),
+    *("aiohttp.web_app", "apscheduler.schedulers.base", "bot.cli.printing"),
+    *("alembic", "sqlalchemy.dialects.postgresql.base", "anthropic", "botocore", "google.auth"),
 }
 
 
