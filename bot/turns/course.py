@@ -63,7 +63,7 @@ def begin(
         model=_model(config, request),
         thinking=request.thinking,
         output_schema=schema,
-        waits_for_all=is_embedded,
+        waits_for_all=is_embedded or request.waits_for_all,  # sub-agents end with their process
         delivery_route=going.route.encode() if going.route else "",
         delivery_refusal=going.refusal,
         due_at=tx.now + timeout if timeout else None,

@@ -18,12 +18,18 @@ class TurnRequest:
     thinking: Thinking | None = None
     verbose: str | None = None
     deliver: bool = False
+    no_wait: bool = False
     reply_to: str | None = None
     reply_channel: str | None = None
     reply_account: str | None = None
     timeout: float | None = None
     cwd: str | None = None
     output_schema: str | None = None
+
+    @property
+    def waits_for_all(self) -> bool:
+        """Whether a gateway waits for every sub-agent. Only a delivery could bring a later result."""
+        return not (self.deliver or self.no_wait)
 
     @property
     def is_to_on_discord(self) -> bool:

@@ -40,6 +40,14 @@ async def run(world, message, *flags, session=None):
     return await end_of(await begin(world, message, *flags, session=session))
 
 
+async def test_no_wait_without_a_gateway_waits_and_says_so(world):
+    world.model.script("Plan", spawn("Find flights"), say("Started."))
+    world.model.script("Find flights", say("Two flights"))
+    ran = await run(world, "Plan", "--no-wait")
+    assert "Relayed: Two flights" in ran.stdout
+    assert "despite --no-wait" in ran.stderr
+
+
 def hang_once(world, cue, *before):
     world.model.script(cue, *before, attempts(say("Late", gate=(gate := asyncio.Event())), say("Again")))
     return gate

@@ -82,13 +82,28 @@ async def test_a_turn_that_yields_gives_its_final_answer(scene, script):
     assert (report["status"], texts(report)) == ("ok", ["Relayed: Two flights"])
 
 
-async def test_an_embedded_turn_waits_for_children_and_gives_what_follows(scene, local):
+async def test_a_turn_waits_for_children_and_gives_what_follows(scene, script):
     scene.model.script("Plan", spawn("Find flights"), say("Started."))
     gate = hold(scene, "Find flights", "Two flights")
-    command = asyncio.create_task(local("Plan"))
+    command = asyncio.create_task(script("Plan"))
     await scene.model.wait_for("Plan", 1)
     gate.set()
     assert texts(await command) == ["Started.", "Relayed: Two flights"]
+
+
+async def test_no_wait_leaves_a_child_to_the_gateway(scene, remote):
+    scene.model.script("Plan", spawn("Find flights"), say("Started."))
+    gate = hold(scene, "Find flights", "Two flights")
+    assert texts(await remote("Plan", "--no-wait")) == ["Started."]
+    gate.set()
+    await scene.model.until(lambda: "Two flights" in scene.model.requests[-1].latest)
+    assert not scene.discord.posts()
+
+
+async def test_no_wait_is_refused_where_no_gateway_is_asked(local, tmp_path):
+    for flags in (["--local"], ["--cwd", tmp_path]):
+        with pytest.raises(WrongUsage, match="--no-wait needs a gateway"):
+            await local("Plan", "--no-wait", *flags)
 
 
 async def test_a_gateway_answers_at_once_and_delivers_a_later_result_too(scene, remote):

@@ -46,6 +46,8 @@ def _turn(arguments: Namespace, request: Json) -> Json:
             if arguments.no_fallback and not silence.was_asked:
                 raise UserError("No gateway is running. Start one, or leave out --no-fallback.") from None
             no_answer = silence
+            if arguments.no_wait and not arguments.no_fallback:
+                print("No gateway answers, so this waits for sub-agents despite --no-wait.", file=sys.stderr)
             # Signals wait until the turn has been taken back, or it would outlive this command.
             signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         except Interrupted:

@@ -18,7 +18,7 @@ from bot.core.thinking import THINKING_LEVELS
 LONGEST_TIMEOUT = 365 * 86_400
 
 _SELECTORS = ("to", "session_key", "session_id", "agent")
-_PASSED_ON = (*_SELECTORS, "channel", "model", "thinking", "verbose", "deliver", "timeout")
+_PASSED_ON = (*_SELECTORS, "channel", "model", "thinking", "verbose", "deliver", "no_wait", "timeout")
 _DELIVERY = ("reply_to", "reply_channel", "reply_account")
 _INSTEAD = {
     "compact": "threadwright sessions compact <key>",
@@ -53,6 +53,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--reply-to", type=_name, metavar="TARGET", help="channel:<id>, user:<id>, <#id>, <@id> or #name")
     add("--reply-channel", type=_channel, metavar="CHANNEL", help="the channel of the delivery")
     add("--reply-account", type=_name, metavar="ID", help="the bot account of the delivery")
+    add("--no-wait", action="store_true", help="leave unfinished sub-agents to the gateway, and return")
     transport = parser.add_mutually_exclusive_group()
     transport.add_argument("--local", action="store_true", help="run embedded, without asking a gateway")
     transport.add_argument("--no-fallback", action="store_true", help="fail if there is no gateway")
@@ -69,6 +70,8 @@ def request_from(arguments: Namespace) -> dict[str, Any]:
         raise WrongUsage("Say which session, with --agent, --session-key, --session-id or --to.")
     if arguments.cwd and arguments.no_fallback:
         raise WrongUsage("--cwd is for an embedded run, which --no-fallback forbids.")
+    if arguments.no_wait and (arguments.local or arguments.cwd):
+        raise WrongUsage("--no-wait needs a gateway: with --local or --cwd, sub-agents end with the run.")
     if arguments.cwd and not arguments.cwd.is_dir():
         raise WrongUsage(f"--cwd {arguments.cwd} is not a folder.")
     schema = arguments.output_schema
