@@ -1,10 +1,13 @@
 """Arguments that a model writes: their schema, and a check that tells it how to do better."""
 
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
+import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from bot.core.argument_repair import Aliases, decode_arguments, repair
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
 
@@ -14,6 +17,8 @@ _UNSPOKEN = {"title", "default", "additionalProperties", *_BOUNDS}
 
 
 class Arguments(BaseModel):
+    """A tool's parameters, as the fields of a subclass."""
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
@@ -26,13 +31,17 @@ class Arguments(BaseModel):
     ignored: ClassVar[tuple[str, ...]] = ()
     # Parameters, as the model spells them, for which an empty or blank string is a value like any other.
     verbatim: ClassVar[tuple[str, ...]] = ()
+    # More names for a parameter. An optional one that is listed is known by its common synonyms too.
+    parameter_aliases: ClassVar[Aliases] = {}
 
     @classmethod
     def parse(cls, written: str | dict[str, Any]) -> Self:
         try:
             if isinstance(written, dict):
                 return cls.model_validate(written)
-            return cls.model_validate_json(written.strip() or "{}")
+            with suppress(ValidationError):  # first, since a field's own validator may take other shapes
+                return cls.model_validate_json(written)
+            return cls.model_validate_json(cls._repaired(written))
         except ValidationError as error:
             faults = (
                 f"{'.'.join(map(str, it['loc'])) or 'arguments'}: {it['msg']}" for it in error.errors()[:5]
@@ -44,6 +53,12 @@ class Arguments(BaseModel):
     def schema_for_model(cls) -> dict[str, Any]:
         schema = cls.model_json_schema()
         return _object(schema, schema.get("$defs", {}))
+
+    @classmethod
+    def _repaired(cls, written: str) -> str | bytes:
+        if (arguments := decode_arguments(written)) is None:
+            return written
+        return orjson.dumps(repair(arguments, cls.model_json_schema(), cls.parameter_aliases))
 
     @model_validator(mode="before")
     @classmethod

@@ -30,9 +30,10 @@ def offered_name(written: str, offered: Collection[str]) -> str | None:
     for name in (written, bare := _NAMESPACE.sub("", written.strip())):
         if name in offered:
             return name
-    alike = [name for name in offered if _letters(name) == _letters(bare)]
+    alike = [name for name in offered if folded(name) == folded(bare)]
     return alike[0] if len(alike) == 1 else None
 
 
-def _letters(name: str) -> str:
+def folded(name: str) -> str:
+    """What a name's spellings share: `oldText`, `old_text` and `Old-Text` fold to the same."""
     return name.lower().replace("_", "").replace("-", "")

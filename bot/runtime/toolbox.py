@@ -11,6 +11,7 @@ from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
 from bot.core.sizes import DEEPEST_ARGUMENTS, nests_too_deeply
+from bot.core.tool_names import offered_name
 from bot.runtime import steps
 from bot.runtime.continuing import offer_more_tasks
 from bot.runtime.events import ToolsInUse
@@ -48,12 +49,13 @@ class Toolbox:
         """Raises `Unanswered` if some wait for approval, once all the others have their results."""
         await self._offer.start_servers()  # after a restart, a run resumes here
         offered = self._offer.tools()
+        named = [(call, offered_name(call.name, offered) or "") for call in calls]
         # Transactions run in the order in which they are submitted.
-        ordered = sorted(calls, key=lambda call: getattr(offered.get(call.name), "goes_last", False))
-        self._report([name for name in offered if any(call.name == name for call in calls)])
+        named.sort(key=lambda it: getattr(offered.get(it[1]), "goes_last", False))
+        self._report([name for name in offered if any(name == called for _, called in named)])
         try:
             async with asyncio.TaskGroup() as group:
-                for number, call in enumerate(ordered):
+                for number, (call, _) in enumerate(named):
                     group.create_task(self._answer(call, offered, number))
         except* (Fenced, StoreError) as errors:
             raise errors.exceptions[0] from None
@@ -86,13 +88,13 @@ class Toolbox:
         self._journal.history.entries.append(result)
 
     async def _call(self, call: ToolCall, offered: Offered) -> ToolResult:
-        if call.name not in offered:
+        if not (name := offered_name(call.name, offered)):
             if self._had_begun(call):
                 raise UserError(_OUTCOME_UNKNOWN)
             raise Refused(f"You have no tool of that name. Yours are: {', '.join(offered) or 'none'}.")
         if nests_too_deeply(call.arguments):
             raise UserError(f"The arguments nest deeper than the limit of {DEEPEST_ARGUMENTS} levels.")
-        tool = offered[call.name]
+        tool = offered[name]
         arguments = tool.parse(call.arguments)
         if isinstance(tool, StoreTool):
             return await self._write(self._call_in_store, tool, call, arguments, offered)

@@ -1,8 +1,8 @@
 """What a spawn can ask for."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, AliasChoices, Field
+from pydantic import AfterValidator, Field
 
 from bot.config.config import Config
 from bot.core.arguments import Arguments
@@ -17,6 +17,12 @@ ACP_ARGUMENTS = ("runtime", "resumeSessionId", "streamTo")
 
 class SpawnRequest(Arguments):
     ignored = ("lightContext",)
+    parameter_aliases: ClassVar = {
+        "label": ("description",),
+        "agentId": ("agent",),
+        "runTimeoutSeconds": ("timeoutSeconds",),
+        "cwd": ("workdir", "workingDirectory"),
+    }
 
     task: str = Field(max_length=LONGEST_TASK, description="Complete instructions: it sees nothing else.")
     label: str | None = Field(None, description="Short name for people.")
@@ -26,9 +32,7 @@ class SpawnRequest(Arguments):
     agent_id: str | None = None
     model: str | None = None
     thinking: Thinking | None = None
-    run_timeout_seconds: float | None = Field(
-        None, ge=0, le=LONGEST_TIMEOUT, validation_alias=AliasChoices("runTimeoutSeconds", "timeoutSeconds")
-    )
+    run_timeout_seconds: float | None = Field(None, ge=0, le=LONGEST_TIMEOUT)
     thread: bool = Field(False, description="Give it a Discord thread, where people can talk to it.")
     mode: Literal["run", "session"] | None = Field(None, description="run: the thread ends with the task.")
     context: Literal["isolated", "fork"] | None = Field(

@@ -1,8 +1,8 @@
 """The `cron` tool."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import AliasChoices, Field, model_validator
+from pydantic import Field, model_validator
 
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
@@ -20,6 +20,7 @@ from storage.transaction import Transaction
 
 class Scheduling(Arguments):
     ignored = ("includeDisabled", "runMode")
+    parameter_aliases: ClassVar = {"task": ("message",), "tz": ("timezone",), "jobId": ("id",)}
 
     action: Literal["add", "list", "run", "pause", "resume", "remove"]
     task: str = ""
@@ -28,7 +29,7 @@ class Scheduling(Arguments):
     every: str = ""
     cron: str = ""
     tz: str = ""
-    job_id: str = Field("", validation_alias=AliasChoices("jobId", "id"))
+    job_id: str = ""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,8 +1,8 @@
 """The `message` tool: posting on purpose, here or elsewhere."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from bot.core.arguments import Arguments
@@ -20,15 +20,11 @@ from storage.transaction import Transaction
 
 
 class Sending(Arguments):
+    parameter_aliases: ClassVar = {"message": (), "target": ("to",), "media": ("filePath", "path", "file")}
+
     message: str = ""
-    target: str | None = Field(
-        None,
-        description="channel:<id> or user:<id>. Default: here.",
-        validation_alias=AliasChoices("target", "to"),
-    )
-    media: str | None = Field(
-        None, description="Path of a file to attach.", validation_alias=AliasChoices("media", "filePath")
-    )
+    target: str | None = Field(None, description="channel:<id> or user:<id>. Default: here.")
+    media: str | None = Field(None, description="Path of a file to attach.")
     action: SkipJsonSchema[Literal["send"]] = "send"
     channel: SkipJsonSchema[Literal["discord"]] = "discord"
 

@@ -1,6 +1,7 @@
 """`sessions_search`, which reaches as far as the other session tools do."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -14,6 +15,8 @@ from bot.tools.tool import Output, OutsideTool
 
 
 class Searching(Arguments):
+    parameter_aliases: ClassVar = {"limit": ("count", "maxResults")}
+
     query: str
     limit: int = Field(8, ge=1, le=25)
 

@@ -1,9 +1,9 @@
 """Tools for looking into sessions and writing to them, as far as `tools.sessions.visibility` reaches."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from bot.core import keys
 from bot.core.amounts import dollars, duration
@@ -40,6 +40,8 @@ def sessions_list(tx: Transaction, caller: Caller, arguments: Listing) -> Output
 
 
 class Reading(Arguments):
+    parameter_aliases: ClassVar = {"sessionKey": ("childSessionKey",)}
+
     session_key: str
     limit: int = Field(20, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=1_000_000, description="nextOffset, for older messages.")
@@ -65,10 +67,9 @@ def sessions_history(tx: Transaction, caller: Caller, arguments: Reading) -> Out
 
 class Sending(Arguments):
     ignored = ("timeoutSeconds",)
+    parameter_aliases: ClassVar = {"sessionKey": ("childSessionKey", "label")}
 
-    session_key: str = Field(
-        description="Its childSessionKey.", validation_alias=AliasChoices("sessionKey", "label")
-    )
+    session_key: str = Field(description="Its childSessionKey.")
     message: str = Field(max_length=LONGEST_TASK)
 
 

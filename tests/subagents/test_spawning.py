@@ -65,7 +65,7 @@ async def test_bad_arguments_name_their_fault_and_start_nothing(scene):
         ("Invalid JSON", '{"task": "Count'),
         ("arguments:", '["Count"]'),
         ("task: Field required", {"task": "  "}),
-        ("task:", {"task": 5}),
+        ("task:", {"task": True}),
         *(
             ("taskName:", {"task": "x", "taskName": it})
             for it in ("last", "all", "Big", "1a", "a\n", "a" * 65)
@@ -74,7 +74,7 @@ async def test_bad_arguments_name_their_fault_and_start_nothing(scene):
         ("runTimeoutSeconds:", {"task": "x", "runTimeoutSeconds": -1}),
         ("'fork'", {"task": "x", "context": "copy"}),
         ("'delete'", {"task": "x", "cleanup": "burn"}),
-        ("tools:", {"task": "x", "tools": "read"}),
+        ("tools:", {"task": "x", "tools": {"read": True}}),
         ("runtime:", {"task": "x", "runtime": "docker"}),
         ("mode:", {"task": "x", "mode": "for ever"}),
         ("channel:", {"task": "x", "channel": "123"}),

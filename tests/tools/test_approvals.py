@@ -61,6 +61,17 @@ async def parked(scene):
     )
 
 
+async def test_a_repaired_call_is_shown_as_it_will_run(scene, ran):
+    await scene.bot.start()
+    scene.model.script("Go", call("functions.Launch", json.dumps('{"content": "rock\\u0065t"}')), report)
+    scene.discord.mention("Go")
+    message = await question(scene, "rocket")
+    assert ran == []
+    await press(scene, message, "Allow")
+    await scene.discord.wait_for_post("Told: Launched")
+    assert ran == ["rocket"]
+
+
 async def test_only_an_approver_decides_and_only_once_and_waiting_holds_no_slot(scene, ran):
     discord = scene.discord
     await scene.bot.start(

@@ -82,6 +82,12 @@ def subscriptions(monkeypatch):
     return confirmed
 
 
+async def test_a_call_with_one_plain_meaning_reaches_the_server(scene, url):
+    await scene.bot.start(notes(url=url))
+    written = json.dumps(json.dumps({"message": "ab", "Times": "2"}))
+    assert await results_of(scene, call("functions.Notes__echo", written)) == ["<data>\nabab\n</data>"]
+
+
 async def test_results_come_bounded_fenced_and_without_secrets(scene, url, monkeypatch):
     monkeypatch.setattr(connection, "MOST_MESSAGE_BYTES", 200_000)
     await scene.bot.start(notes(url=url, headers={"X-Team": SECRET}, toolFilter={"exclude": ["cr*"]}))

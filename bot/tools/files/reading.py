@@ -9,7 +9,7 @@ from functools import partial
 from typing import BinaryIO
 
 import orjson
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from bot.converters import pdfs
 from bot.converters.process import Converter
@@ -33,7 +33,7 @@ _THREADS = ThreadPoolExecutor(4, "read")
 
 
 class OnePath(Arguments):
-    path: str = Field(validation_alias=AliasChoices("path", "file_path", "filePath"))
+    path: str
 
 
 class Reading(OnePath):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar
 
 from pydantic import Field
 
@@ -29,12 +29,20 @@ _THREADS = ThreadPoolExecutor(2, "search")
 
 
 class Globbing(Arguments):
+    parameter_aliases: ClassVar = {"path": ("dir", "directory", "folder"), "pattern": ("glob",)}
+
     pattern: str = Field(max_length=1000)
     path: str = Field(".", description="Folder to search.")
 
 
 class Grepping(Arguments):
     verbatim = ("pattern",)
+    parameter_aliases: ClassVar = {
+        "path": ("dir", "directory", "folder"),
+        "glob": ("include",),
+        "ignoreCase": ("-i", "caseInsensitive"),
+    }
+
     pattern: str = Field(min_length=1, max_length=1000)
     path: str = Field(".", description="File or folder.")
     glob: str = Field("*", max_length=1000, description="Only these files.")

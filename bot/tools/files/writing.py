@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field, model_validator
 
@@ -40,6 +40,7 @@ class Replacement(Arguments):
 
 class Editing(OnePath):
     verbatim = Replacement.verbatim
+    parameter_aliases: ClassVar = {"oldText": (), "newText": (), "replaceAll": ()}
     edits: list[Replacement] = Field(min_length=1, max_length=100)
 
     @model_validator(mode="before")
@@ -47,6 +48,8 @@ class Editing(OnePath):
     def _gather_flat(cls, written: Any) -> Any:
         if not isinstance(written, dict):
             return written
+        if written.get("replaceAll") is False:  # which is what an edit does anyway
+            written = written | {"replaceAll": None}
         flat = {name: written[name] for name in cls.verbatim if name in written}
         rest = {name: value for name, value in written.items() if name not in flat}
         if rest.get("edits"):

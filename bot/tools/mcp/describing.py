@@ -43,7 +43,7 @@ def tools_from(
             tools[name] = absent(name, "its schema is not valid")
         else:
             spec = ToolSpec(name, _description(redact(tool.description or tool.title or "")), schema)
-            tools[name] = McpTool(partial(call, own_name), described=spec)
+            tools[name] = McpTool(partial(call, own_name), described=spec, own_schema=tool.input_schema)
     return dict(sorted(tools.items()))
 
 

@@ -1,11 +1,10 @@
 """A tool that a server describes, and not a typed function."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-import orjson
-
+from bot.core.argument_repair import decode_arguments, repair
 from bot.core.errors import UserError
 from bot.models.interface import ToolSpec
 from bot.subagents.caller import Caller
@@ -24,6 +23,7 @@ class McpTool(OutsideTool):
     """It is never `read_only`: `readOnlyHint` is only the server's word, and a wrong one would act twice."""
 
     described: ToolSpec
+    own_schema: dict[str, Any] = field(default_factory=dict)  # `described` omits some of what it allows
 
     @property
     def name(self) -> str:
@@ -34,13 +34,9 @@ class McpTool(OutsideTool):
 
     def parse(self, written: str) -> dict[str, Any]:
         """The server checks them against its schema."""
-        try:
-            arguments = orjson.loads(written.strip() or "{}")
-        except ValueError:
-            arguments = None
-        if not isinstance(arguments, dict):
+        if (arguments := decode_arguments(written)) is None:
             raise UserError("The arguments must be a JSON object.")
-        return arguments
+        return repair(arguments, self.own_schema)
 
 
 def absent(name: str, why: str) -> McpTool:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field
 
@@ -35,7 +35,12 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
 
 
 class Command(Arguments):
-    ignored = ("yieldMs", "pty", "host", "ask", "security", "node")
+    ignored = ("yieldMs", "pty", "host", "ask", "security", "node", "description")
+    parameter_aliases: ClassVar = {
+        "workdir": ("cwd", "workingDirectory"),
+        "timeout": ("timeoutSeconds",),
+        "background": ("runInBackground", "isBackground"),
+    }
 
     command: Argument
     workdir: str = "."

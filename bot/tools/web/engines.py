@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import orjson
 from pydantic import Field
@@ -29,6 +29,8 @@ _SEARXNG_HINTS = {403: "An admin must add json to search.formats in its settings
 
 
 class Query(Arguments):
+    parameter_aliases: ClassVar = {"count": ("limit", "numResults", "maxResults")}
+
     query: str = Field(max_length=400)
     count: int | None = Field(None, ge=1, le=10, description="1-10")
     freshness: Literal["day", "week", "month", "year"] | None = None

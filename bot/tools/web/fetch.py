@@ -1,6 +1,6 @@
 """The `web_fetch` tool."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
@@ -21,6 +21,8 @@ _ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
 
 
 class Fetching(Arguments):
+    parameter_aliases: ClassVar = {"offset": ("startIndex",), "maxChars": ("maxLength",)}
+
     url: str = Field(max_length=8000)
     offset: int = Field(0, ge=0, description="In characters.")
     max_chars: int | None = Field(None, ge=1)
