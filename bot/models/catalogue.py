@@ -1,4 +1,4 @@
-"""What is known of a model: the config's word first, then its family's, then safe defaults."""
+"""What is known of a model: the config's word first, then the provider's, then its family's."""
 
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -7,6 +7,16 @@ from bot.config.config import Provider
 from bot.config.schema.models import Api, Cost, ModelEntry
 from bot.models.families import COMMON_EFFORTS, Effort, Family, family_of
 
+ASSUMED_WINDOW = 128_000
+MAX_OUTPUT = 64_000  # more would take room from history, and some providers reserve quota or credit for it
+_GUESSED_OUTPUT = 32_000  # where a limit must be sent and none is published
+_ROOM_WITHOUT_LIMIT = 16_384
+_GROQ_OUTPUT = 16_384  # Groq counts the whole limit against the tokens per minute
+# Sent no limit, these stop some or all of their models after 2,048 to 8,192 tokens.
+_LOW_DEFAULTS = (
+    ".baseten.co", ".deepseek.com", ".fireworks.ai", ".groq.com", ".huggingface.co", ".mistral.ai",
+    ".together.ai", ".together.xyz",
+)  # fmt: skip
 _EMBEDDED = Family(context_window=32_768)  # whatever its file is called; more would cost memory
 
 
@@ -30,7 +40,7 @@ class Model:
     provider: str
     id: str
     context_window: int
-    max_tokens: int  # the output limit that we ask for
+    max_tokens: int  # the room to keep for the reply, and the output limit if one is sent
     binds_reasoning: bool = False  # its requests need a fingerprint
     api: Api = "openai-completions"
     vendor: str = ""  # whose price list applies, if the provider's address does not tell
@@ -39,31 +49,49 @@ class Model:
     cost: Cost | None = None
     compat: Compat = Compat()
     takes_images: bool = False
+    sends_max_tokens: bool = True  # else the provider's default applies
+    is_window_known: bool = True
 
 
-def describe(provider: Provider, model_id: str, measured_window: int | None = None) -> Model:
-    """`measured_window` is what the server says that it has; the config can only ask for less."""
-    listed = (entry for entry in provider.models if entry.id == model_id)
-    entry = next(listed, None) or ModelEntry(id=model_id)
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """What has been found out about a model's limits, in tokens."""
+
+    window: int | None = None
+    output: int | None = None
+    has_low_default: bool = False  # the provider cuts replies early unless it is sent a limit
+
+
+UNKNOWN = Limits()
+
+
+def describe(provider: Provider, model_id: str, found: Limits = UNKNOWN) -> Model:
+    """Combines the config, what was `found` at the provider, and the model's family. It does no I/O."""
+    entry = entry_of(provider, model_id)
     embedded = provider.dialect == "embedded"
     family = _EMBEDDED if embedded else family_of(model_id)
-    window = min(filter(None, (entry.context_window, measured_window)), default=family.context_window)
-    max_tokens = (
-        min(entry.max_tokens, window // 2) if entry.max_tokens else min(family.max_tokens, window // 4)
-    )
+    known_window = _window(provider, entry, found, family)
+    window = known_window or ASSUMED_WINDOW
+    if entry.max_tokens:
+        limit: int | None = min(entry.max_tokens, window // 2)
+    else:
+        limit = _output_limit(provider, model_id, found, family)
+        limit = limit and min(limit, window // 4)
     openrouter = provider.id == "openrouter" or host_of(provider) == "openrouter.ai"
     return Model(
         ref=f"{provider.id}/{model_id}",
         provider=provider.id,
         id=model_id,
         context_window=window,
-        max_tokens=max_tokens,
+        max_tokens=limit or max(min(_ROOM_WITHOUT_LIMIT, window // 4), 1),
+        sends_max_tokens=limit is not None,
+        is_window_known=known_window is not None,
         binds_reasoning=provider.api == "anthropic-messages",
         api=provider.api,
         vendor="openrouter" if openrouter else family.vendor,
         efforts=_efforts(provider, entry, family, openrouter),
         adaptive=family.adaptive,
-        cost=entry.cost or (Cost() if embedded else None),
+        cost=entry.cost or (Cost() if is_self_hosted(provider, model_id) else None),
         compat=_compat(provider, entry, family, openrouter),
         takes_images="image" in entry.input
         if "input" in entry.model_fields_set
@@ -71,9 +99,43 @@ def describe(provider: Provider, model_id: str, measured_window: int | None = No
     )
 
 
+def entry_of(provider: Provider, model_id: str) -> ModelEntry:
+    return next((entry for entry in provider.models if entry.id == model_id), None) or ModelEntry(id=model_id)
+
+
+def is_self_hosted(provider: Provider, model_id: str) -> bool:
+    """Whether the embedded server or the user's own Ollama runs it. Ollama passes cloud models on."""
+    if provider.dialect != "ollama":
+        return provider.dialect == "embedded"
+    in_cloud = model_id.lower().endswith((":cloud", "-cloud"))
+    return not (in_cloud or f".{urlsplit(provider.base_url).hostname}".endswith(".ollama.com"))
+
+
 def host_of(provider: Provider) -> str:
     """With its port, but without any password."""
     return urlsplit(provider.base_url).netloc.rpartition("@")[2]
+
+
+def _window(provider: Provider, entry: ModelEntry, found: Limits, family: Family) -> int | None:
+    if is_self_hosted(provider, entry.id):  # it has no more than it was started with, whatever is written
+        return min(filter(None, (entry.context_window, found.window)), default=family.context_window)
+    if family.vendor == "openai" and found.window and family.context_window:
+        # Listings give the sum of input and output, and OpenAI limits the input too.
+        return entry.context_window or min(found.window, family.context_window)
+    return entry.context_window or found.window or family.context_window
+
+
+def _output_limit(provider: Provider, model_id: str, found: Limits, family: Family) -> int | None:
+    """The limit to send, or None where the provider's default is better than a guess."""
+    host = host_of(provider)
+    needs_one = (
+        provider.api == "anthropic-messages"
+        or found.has_low_default
+        or host.endswith(_LOW_DEFAULTS)
+        or is_self_hosted(provider, model_id)  # a small model that loops would go on past its window
+    )
+    limit = found.output or family.max_output or (_GUESSED_OUTPUT if needs_one else None)
+    return limit and min(limit, _GROQ_OUTPUT if host.endswith(".groq.com") else MAX_OUTPUT)
 
 
 def _efforts(provider: Provider, entry: ModelEntry, family: Family, openrouter: bool) -> tuple[Effort, ...]:

@@ -37,9 +37,9 @@ def encode(model: Model, request: Request) -> CompletionCreateParamsStreaming:
     }
     if model.compat.usage_in_stream:
         body["stream_options"] = {"include_usage": True}
-    if model.compat.max_completion_tokens:
+    if model.sends_max_tokens and model.compat.max_completion_tokens:
         body["max_completion_tokens"] = model.max_tokens
-    else:
+    elif model.sends_max_tokens:
         body["max_tokens"] = model.max_tokens
     if request.tools:
         body["tools"] = [

@@ -1,36 +1,40 @@
 """Ollama's real context window. It depends on the machine, and what does not fit is cut without a word."""
 
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any
 
 from loguru import logger
 
+from bot.config.config import Provider
+from bot.models.catalogue import Limits
 from bot.models.failures import Failure
-from bot.models.wire import Json
-
-# Requests a path of Ollama's own API, as a POST if there is a body.
-Fetch = Callable[[str, Json | None], Awaitable[Any]]
+from bot.models.listings import Fetch, Listing, as_tokens
 
 COMFORTABLE_WINDOW = 32_000
 _TRUSTED_SECONDS = 60  # the warning makes people restart Ollama with another size
 
 
 class OllamaWindow:
+    """The window of one model that Ollama runs on its own machine."""
+
     def __init__(self, model_id: str) -> None:
         self.tokens: int | None = None
         self._model_id = model_id
         self._trusted_until = 0.0
 
-    async def measure(self, fetch: Fetch) -> None:
+    async def measure(self, provider: Provider, fetch: Fetch, *, may_load: bool) -> None:
         if time.monotonic() < self._trusted_until:
             return
         try:
-            tokens = await self._of_loaded_model(fetch)
+            tokens = await self._of_loaded_model(provider, fetch)
             if tokens is None:
-                await fetch("/api/generate", {"model": self._model_id, "stream": False})  # only loads it
-                tokens = await self._of_loaded_model(fetch)
+                if not may_load:
+                    return
+                # Without a prompt, this only loads it.
+                await fetch(_url(provider, "generate"), {"model": self._model_id, "stream": False})
+                tokens = await self._of_loaded_model(provider, fetch)
         except Failure as failure:
+            if not may_load:
+                return
             if failure.is_transient:
                 raise
             tokens = None  # a proxy may serve only the chat path, and the chat request explains the rest
@@ -44,9 +48,9 @@ class OllamaWindow:
             )
         self.tokens = tokens or self.tokens
 
-    async def _of_loaded_model(self, fetch: Fetch) -> int | None:
+    async def _of_loaded_model(self, provider: Provider, fetch: Fetch) -> int | None:
         wanted = self._model_id.lower()
-        match await fetch("/api/ps", None):
+        match await fetch(_url(provider, "ps"), None):
             case {"models": list(loaded)}:
                 for model in loaded:
                     match model:
@@ -54,3 +58,15 @@ class OllamaWindow:
                             if name.lower() in (wanted, f"{wanted}:latest"):
                                 return tokens
         return None
+
+
+async def fetch_cloud_listing(provider: Provider, model_id: str, fetch: Fetch) -> Listing:
+    """A model in Ollama's cloud is never loaded here, and has the whole window of its architecture."""
+    match await fetch(_url(provider, "show"), {"model": model_id}):
+        case {"model_info": {"general.architecture": str(architecture)} as info}:
+            return {model_id.lower(): Limits(as_tokens(info.get(f"{architecture}.context_length")))}
+    return {}
+
+
+def _url(provider: Provider, endpoint: str) -> str:
+    return f"{provider.base_url.removesuffix('/v1')}/api/{endpoint}"

@@ -3,17 +3,21 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec, module_from_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bot.config.config import Provider
+from bot.config.providers import BUILT_IN, EMBEDDED
 from bot.config.schema.models import Cost
 from bot.core.entries import Usage
 from bot.models.catalogue import Model
+from bot.models.families import makers_name
 
-# What a model without a price counts for in the spending limits: about the dearest in common use.
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+# What a model without a price counts for in the spending limits: as much as the makers' top models.
 ASSUMED = Cost.model_construct(input=10, output=50, cache_read=1, cache_write=12.5)
 
 
@@ -34,14 +38,14 @@ class Prices:
     async def of(self, model: Model, provider: Provider) -> Price:
         if model.cost:
             return Price(partial(by_config, model.cost))
-        if may_be_listed(model, provider.base_url):
+        if may_be_listed(model, provider):
             key = (model.ref, provider.base_url)
             if key not in self._listed:
-                self._listed[key] = asyncio.create_task(
-                    asyncio.to_thread(listed_price, model, provider.base_url)
-                )
+                self._listed[key] = asyncio.create_task(asyncio.to_thread(_listed_price, model, provider))
             if listed := await asyncio.shield(self._listed[key]):
                 return Price(listed)
+        if provider.id == EMBEDDED:  # with a baseUrl, the name still says that it is the user's own server
+            return Price(partial(by_config, Cost()))
         return Price(partial(by_config, ASSUMED), is_known=False)
 
     async def close(self) -> None:
@@ -60,26 +64,22 @@ def by_config(cost: Cost, usage: Usage) -> float:
     ) / 1_000_000
 
 
-def may_be_listed(model: Model, base_url: str) -> bool:
-    """genai-prices knows only https addresses, so a model on this machine never makes us load it."""
-    return bool(model.vendor) or base_url.startswith("https:")
+def may_be_listed(model: Model, provider: Provider) -> bool:
+    """genai-prices knows only hosted models, so one on the user's own server never makes us load it."""
+    return bool(model.vendor) or provider.base_url.startswith("https:") or provider.needs_key
 
 
-def listed_price(model: Model, base_url: str) -> Callable[[Usage], float] | None:
-    """Slow: call it once for each model, off the event loop."""
+def listed_window(model: Model, provider: Provider) -> int | None:
+    """The window in the bundled data. The first call loads that data, so make it off the event loop."""
+    found = _find(model, provider)
+    return found.model.context_window if found else None
+
+
+def _listed_price(model: Model, provider: Provider) -> Callable[[Usage], float] | None:
     import genai_prices
 
-    snapshot = genai_prices.data_snapshot.DataSnapshot(_whole_list(), from_auto_update=False)
-    lookups: list[tuple[str, str | None, str | None]] = [(model.id, None, base_url)]
-    if model.vendor:  # behind a proxy, the maker's price is the best estimate
-        lookups += [(model.id, model.vendor, None), (model.id.rpartition("/")[2], model.vendor, None)]
-    for model_id, vendor, url in lookups:
-        with suppress(LookupError):
-            provider, listing = snapshot.find_provider_model(model_id, None, vendor, url)
-            break
-    else:
+    if not (found := _find(model, provider)):
         return None
-    provider = replace(provider, models=[listing])
 
     def price(usage: Usage) -> float:
         tokens = genai_prices.Usage(
@@ -88,16 +88,21 @@ def listed_price(model: Model, base_url: str) -> Callable[[Usage], float] | None
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
         )
-        return float(listing.calc_price(tokens, provider).total_price)
+        return float(found.model.calc_price(tokens, found.provider).total_price)
 
-    price(Usage(1, 1))  # the first sum imports more modules
     return price
 
 
-def _whole_list() -> Any:
-    """An import would keep all 4 MiB of it, for the sake of one entry."""
-    spec = find_spec("genai_prices.data")
-    assert spec
-    assert spec.loader
-    spec.loader.exec_module(data := module_from_spec(spec))
-    return data.providers
+def _find(model: Model, provider: Provider) -> "PriceCalculation | None":
+    """By the provider's address, else its name. Behind a proxy, the maker's price is the best estimate."""
+    import genai_prices
+
+    usage = genai_prices.Usage(input_tokens=1, output_tokens=1)
+    with suppress(LookupError):
+        return genai_prices.calc_price(usage, model.id, provider_api_url=provider.base_url)
+    named = provider.id if provider.id in BUILT_IN else ""
+    for seller, name in ((named, model.id), (model.vendor, model.id), (model.vendor, makers_name(model.id))):
+        with suppress(LookupError):
+            if seller:
+                return genai_prices.calc_price(usage, name, provider_id=seller)
+    return None

@@ -28,10 +28,11 @@ def encode(model: Model, request: Request) -> ResponseCreateParamsStreaming:
     body: ResponseCreateParamsStreaming = {
         "model": model.id,
         "input": list(_items(model, request)),
-        "max_output_tokens": model.max_tokens,
         "store": False,
         "stream": True,
     }
+    if model.sends_max_tokens:
+        body["max_output_tokens"] = model.max_tokens
     if system := request.whole_system:
         body["instructions"] = system
     if request.tools:

@@ -18,7 +18,7 @@ from bot.models.adapters import ADAPTERS, request_headers
 from bot.models.catalogue import Model, describe
 from bot.models.failures import Failure
 from bot.models.interface import ModelError, OnText, Request, Response
-from bot.models.ollama import OllamaWindow
+from bot.models.limits import FIRST_WAIT_SECONDS, ModelLimits
 from bot.models.warming import Warming
 from bot.models.wire import Json, to_json
 
@@ -48,13 +48,12 @@ class Transport:
         self._local_servers: dict[str, LocalServer] = {}
         self._turnstile = asyncio.Semaphore(_BEGUN_AT_ONCE)
         self._warming = Warming()
+        self._limits = ModelLimits()
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
         """Applies from the next attempt on. Streams in progress, and open connections, stay."""
         self._config = config
-        self._models: dict[str, Model] = {}
-        self._ollama_windows: dict[str, OllamaWindow] = {}
         self._refused_images: defaultdict[str, Recent[str, None]] = defaultdict(Recent)
 
     async def warm_up(self, ref: str) -> None:
@@ -64,6 +63,7 @@ class Transport:
             await self._connection(provider)
 
     async def close(self) -> None:
+        await self._limits.close()
         connections, self._connections = self._connections, {}
         servers, self._local_servers = self._local_servers, {}
         await asyncio.gather(*(server.close() for server in servers.values()))
@@ -72,10 +72,16 @@ class Transport:
                 await connection.close()
 
     def model(self, ref: str) -> Model:
-        """An Ollama or embedded model's window is known once it is asked; `send` gives `build` that one."""
-        if ref not in self._models:
-            self._models[ref] = describe(self.provider(ref), ref.partition("/")[2])
-        return self._models[ref]
+        """The model with the limits that are known so far. `look_up` and `send` find out the rest."""
+        return self._limits.model(self.provider(ref), ref.partition("/")[2])
+
+    async def look_up(self, ref: str, agent_id: str) -> Model:
+        """The model with the limits that its provider publishes. It loads no model and never fails."""
+        provider = self.provider(ref)
+        fetch = partial(
+            self._fetch, provider, self._config.api_key(agent_id, provider.id), FIRST_WAIT_SECONDS
+        )
+        return await self._limits.look_up(provider, ref.partition("/")[2], fetch, may_load=False)
 
     def provider(self, ref: str) -> Provider:
         provider_id = ref.partition("/")[0]
@@ -97,11 +103,29 @@ class Transport:
         model, provider = self.model(ref), self.provider(ref)
         if provider.dialect != "embedded":
             key = self._config.api_key(query.agent_id, provider.id)
-            return await self._exchange(model, provider, key, query)
+            return await self._within_limits(model.id, provider, key, query)
         async with self._local_server(model, provider).serving() as endpoint:
-            model = self._models[model.ref] = describe(provider, model.id, endpoint.window)
+            self._limits.note_window(provider, model.id, endpoint.window)
+            model = self.model(ref)
             provider = replace(provider, base_url=endpoint.base_url)
             return await self._exchange(model, provider, endpoint.key, query)
+
+    async def _within_limits(
+        self, model_id: str, provider: Provider, key: str | None, query: Query
+    ) -> Response:
+        """Sends the request with the model's published limits, or a lower one that the provider asks for."""
+        await self._connection(provider)  # loading the SDK must not use up the wait for the listing
+        fetch = partial(self._fetch, provider, key, provider.timeout_seconds or query.silence_seconds)
+        model = await self._limits.look_up(provider, model_id, fetch, may_load=True)
+        try:
+            response = await self._exchange(model, provider, key, query)
+        except Failure as failure:
+            if not self._limits.lower_output(provider, model, failure):
+                raise
+            query.on_retry()
+            return await self._exchange(self.model(model.ref), provider, key, query)
+        self._limits.note_response(provider, model, response)
+        return response
 
     def _local_server(self, model: Model, provider: Provider) -> LocalServer:
         from bot.models.local_server import LocalServer
@@ -116,8 +140,6 @@ class Transport:
         headers = request_headers(provider, key)
         patience = provider.timeout_seconds or query.silence_seconds
         connection = await self._connection(provider)
-        if provider.dialect == "ollama":
-            model = await self._measured(model, provider, partial(connection.fetch, headers, patience))
         async with self._turnstile:
             await asyncio.sleep(0)
         request = await query.build(model)
@@ -148,14 +170,11 @@ class Transport:
         refused.update(dict.fromkeys(request.images))
         return response
 
-    async def _measured(
-        self, model: Model, provider: Provider, fetch: Callable[[str, Json | None], Awaitable[Any]]
-    ) -> Model:
-        window = self._ollama_windows.setdefault(model.ref, OllamaWindow(model.id))
-        root = provider.base_url.removesuffix("/v1")
-        await window.measure(lambda path, body: fetch(root + path, body))
-        self._models[model.ref] = describe(provider, model.id, window.tokens)
-        return self._models[model.ref]
+    async def _fetch(
+        self, provider: Provider, key: str | None, seconds: float, url: str, body: Json | None
+    ) -> Any:
+        headers = request_headers(provider, key)
+        return await (await self._connection(provider)).fetch(headers, seconds, url, body)
 
     def _connection(self, provider: Provider) -> Awaitable[Connection]:
         adapter = ADAPTERS[provider.api]

@@ -85,7 +85,7 @@ async def test_openrouter_gets_whole_reasoning_blocks_and_is_asked_to_cache(benc
 
 async def test_an_unknown_server_gets_only_common_fields(bench, server):
     await bench.ask(thinking="high", cache_key="session")
-    assert server.bodies[0].keys() == {"model", "messages", "stream", "stream_options", "max_tokens"}
+    assert server.bodies[0].keys() == {"model", "messages", "stream", "stream_options"}
 
 
 async def test_compat_settings_apply(bench, server):

@@ -10,7 +10,7 @@ ADAPTIVE = {"type": "adaptive"}
     ("model", "level", "thinking", "effort"),
     [
         ("claude-haiku-4-5", "low", {"type": "enabled", "budget_tokens": 2048}, None),
-        ("claude-sonnet-4-20250514", "max", {"type": "enabled", "budget_tokens": 24000}, None),
+        ("claude-opus-4-20250514", "max", {"type": "enabled", "budget_tokens": 24000}, None),
         ("claude-opus-4-5", "adaptive", {"type": "enabled", "budget_tokens": 8192}, None),
         ("claude-opus-4-6", "xhigh", ADAPTIVE, "high"),
         ("claude-opus-4-8", "xhigh", ADAPTIVE, "xhigh"),

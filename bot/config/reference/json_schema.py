@@ -64,6 +64,7 @@ def json_schema(example: str) -> JsonSchemaValue:
     sections = schema["$defs"]
     sections["ProviderEntry"]["properties"]["headers"]["additionalProperties"] = _SECRET
     sections["ModelChoice"]["type"] = ["string", "object"]
+    sections["Cost"] |= {"type": ["object", "number"], "minimum": 0, "maximum": 0}
     sections["Streaming"]["type"] = ["object", "string", "boolean"]
     for name in ("AgentSubagents", "Subagents"):
         sections[name]["properties"]["model"] = {"$ref": "#/$defs/ModelChoice"}

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from bot.config.schema.base import Amount, LowerName, Name, Positive, Secret, Section, section
 from bot.config.schema.ids import DistinctKeys
@@ -33,6 +33,11 @@ class Cost(Section):
     output: Amount = 0
     cache_read: Amount = 0
     cache_write: Amount = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _zero_is_free(cls, written: object) -> object:
+        return {"input": 0, "output": 0} if written == 0 and written is not False else written
 
 
 class Compat(Section):
