@@ -1,5 +1,6 @@
 """What is known of a model: the config's word first, then the provider's, then its family's."""
 
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -18,11 +19,18 @@ _LOW_DEFAULTS = (
     ".together.ai", ".together.xyz",
 )  # fmt: skip
 _EMBEDDED = Family(context_window=32_768)  # whatever its file is called; more would cost memory
+PROGRESS_NOTES_BETA = "thinking-display-updates-2026-08-18"
+_WRITES_PROGRESS_NOTES = re.compile(
+    r"claude-(fable|mythos-5[.-]\d\b|(opus|sonnet)-5[.-][5-9]\b|[a-z]+-[6-9])"
+)
+_MISTRAL = re.compile(r"(mi|mini|magi|code|dev|math)stral|(mi|pi|vo)xtral")
+# Ollama's own defaults. Its compatible endpoint would set both to 1, at which small models garble calls.
+_OLLAMA_SAMPLING = (("temperature", 0.8), ("top_p", 0.9))
 
 
 @dataclass(frozen=True, slots=True)
 class Compat:
-    """Where servers of the OpenAI formats differ."""
+    """Where servers of one format differ."""
 
     usage_in_stream: bool = True
     max_completion_tokens: bool = False  # instead of `max_tokens`
@@ -32,6 +40,11 @@ class Compat:
     reasoning_content: bool = False  # wants that field on every reply
     thought_signatures: bool = False
     thinking_switch: bool = False  # its chat template takes `enable_thinking`
+    effort_none: bool = False  # takes the effort "none", even for a model that cannot think
+    sampling: tuple[tuple[str, float], ...] = ()  # parameters to send, where the server's defaults are bad
+    mistral_rules: bool = False  # call ids of nine characters, and no user message right after a result
+    kimi_ids: bool = False  # reads a tool's name from the call's id
+    progress_notes: bool = False  # can send its notes between calls as the only thinking that has text
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +167,8 @@ def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: b
     openai = provider.id == "openai" or host_of(provider) == "api.openai.com"
     field = entry.compat.max_tokens_field
     prefers_new_field = (openai or family.vendor == "openai") and provider.dialect != "ollama"
+    name, ollama = entry.id.lower(), provider.dialect == "ollama"
+    has_beta = any(PROGRESS_NOTES_BETA in value for value in provider.headers.values())
     return Compat(
         usage_in_stream=entry.compat.supports_usage_in_streaming is not False,
         max_completion_tokens=field == "max_completion_tokens" if field else prefers_new_field,
@@ -163,4 +178,9 @@ def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: b
         reasoning_content=entry.id.startswith(("deepseek-", "kimi-")) and provider.dialect != "ollama",
         thought_signatures=provider.dialect == "google" or host_of(provider).endswith(".googleapis.com"),
         thinking_switch=provider.dialect == "embedded",
+        effort_none=ollama and entry.compat.supports_reasoning_effort is not False,
+        sampling=_OLLAMA_SAMPLING if ollama else (),
+        mistral_rules=host_of(provider).endswith(".mistral.ai") or bool(_MISTRAL.search(name)),
+        kimi_ids="kimi" in name,
+        progress_notes=has_beta and bool(_WRITES_PROGRESS_NOTES.search(name)),
     )
