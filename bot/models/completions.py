@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, cast
 
@@ -10,7 +11,14 @@ from bot.core.entries import Entry, Input, Reply, ToolResult
 from bot.models.catalogue import Model
 from bot.models.failures import reported
 from bot.models.families import nearest_effort
-from bot.models.history import parsed_arguments, portable_arguments, portable_id, portable_name, reasoning_for
+from bot.models.history import (
+    call_ids,
+    parsed_arguments,
+    portable_arguments,
+    portable_id,
+    portable_name,
+    reasoning_for,
+)
 from bot.models.interface import Request
 from bot.models.reader import PartialCall, Reader, as_text, ending_of, openai_usage
 from bot.models.showing import image_names
@@ -26,6 +34,7 @@ if TYPE_CHECKING:
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
 _SERVER_FAULTS = ("error", "insufficient_system_resource", "network_error")  # as finish reasons
+_AFTER_RESULTS = "(Results received.)"  # Mistral refuses an empty message in this place too
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -55,6 +64,9 @@ def encode(model: Model, request: Request) -> CompletionCreateParamsStreaming:
         ]
     if effort := nearest_effort(request.thinking, model.efforts):
         body["reasoning_effort"] = effort
+    elif request.thinking == "off" and model.compat.effort_none:
+        body["reasoning_effort"] = "none"
+    _extend(body, dict(model.compat.sampling))
     if request.cache_key and model.compat.cache_key:
         body["prompt_cache_key"] = portable_id(request.cache_key)
     if model.compat.cache_control:
@@ -78,15 +90,21 @@ def _messages(model: Model, request: Request) -> Iterator[ChatCompletionMessageP
         for entry in request.entries
         if entry.role == "assistant" and entry.reasoning
     )
-    for kind, entries in groupby(request.entries, type):
-        if kind is Input:  # many chat templates refuse two user messages in a row
-            yield {"role": "user", "content": _user_content(list(entries), request)}
-            continue
-        for entry in entries:
-            if isinstance(entry, Reply):
-                yield _assistant_message(model, entry, needs_reasoning)
-            elif isinstance(entry, ToolResult):
-                yield {"role": "tool", "tool_call_id": portable_id(entry.call_id), "content": entry.text}
+    ids, previous = call_ids(model, request.entries), None
+    for kind, group in groupby(request.entries, type):
+        entries = list(group)
+        # Many chat templates refuse two messages of one role in a row, so they are joined.
+        if kind is Input:
+            if previous is ToolResult and model.compat.mistral_rules:
+                yield {"role": "assistant", "content": _AFTER_RESULTS}
+            yield {"role": "user", "content": _user_content(entries, request)}
+        elif isinstance(last := entries[-1], Reply):  # only the last can have calls, as results follow those
+            text = "\n\n".join(entry.text for entry in entries if entry.text)
+            yield _assistant_message(model, replace(last, text=text), ids, needs_reasoning)
+        else:
+            for result in cast(list[ToolResult], entries):
+                yield {"role": "tool", "tool_call_id": ids[result.call_id], "content": result.text}
+        previous = kind
 
 
 def _user_content(entries: Sequence[Entry], request: Request) -> str | list[ChatCompletionContentPartParam]:
@@ -105,11 +123,11 @@ def _kept(reply: Reply) -> Json:
 
 
 def _assistant_message(
-    model: Model, reply: Reply, needs_reasoning: bool
+    model: Model, reply: Reply, ids: dict[str, str], needs_reasoning: bool
 ) -> ChatCompletionAssistantMessageParam:
     message: ChatCompletionAssistantMessageParam = {"role": "assistant", "content": reply.text or None}
     if reply.calls:
-        message["tool_calls"] = _tool_calls(model, reply)
+        message["tool_calls"] = _tool_calls(model, reply, ids)
     if needs_reasoning:
         _extend(message, {"reasoning_content": ""})
     if reply.reasoning:
@@ -117,10 +135,12 @@ def _assistant_message(
     return message
 
 
-def _tool_calls(model: Model, reply: Reply) -> list[ChatCompletionMessageFunctionToolCallParam]:
+def _tool_calls(
+    model: Model, reply: Reply, ids: dict[str, str]
+) -> list[ChatCompletionMessageFunctionToolCallParam]:
     calls: list[ChatCompletionMessageFunctionToolCallParam] = [
         {
-            "id": portable_id(call.id),
+            "id": ids[call.id],
             "type": "function",
             "function": {"name": portable_name(call), "arguments": portable_arguments(call)},
         }

@@ -1,8 +1,10 @@
 """Earlier replies, perhaps another provider's, in a form that every provider accepts."""
 
 import re
+import string
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
+from itertools import count
 from typing import Any
 
 import orjson
@@ -10,16 +12,55 @@ import orjson
 from bot.config.schema.models import Api
 from bot.core.entries import Entry, Input, Reply, ToolCall
 from bot.core.sizes import nests_too_deeply
+from bot.models.catalogue import Model
 from bot.models.wire import Json
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet, OpenAI's length
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+_ALPHANUMERIC = string.ascii_letters + string.digits
 
 
 def portable_id(call_id: str) -> str:
     if _PORTABLE_ID.fullmatch(call_id):
         return call_id
     return f"call_{blake2b(call_id.encode(), digest_size=12).hexdigest()}"
+
+
+def call_ids(model: Model, entries: Sequence[Entry]) -> dict[str, str]:
+    """The id to send for each stored one. It depends only on what came before, so caches stay valid."""
+    ids: dict[str, str] = {}
+    taken: set[str] = set()
+    for call in (call for entry in entries if isinstance(entry, Reply) for call in entry.calls):
+        if call.id in ids:
+            continue
+        if model.compat.kimi_ids:
+            ids[call.id] = _kimi_id(model, call, taken)
+        else:
+            ids[call.id] = _mistral_id(call.id) if model.compat.mistral_rules else portable_id(call.id)
+        taken.add(ids[call.id])
+    return ids
+
+
+def _mistral_id(call_id: str) -> str:
+    if _MISTRAL_ID.fullmatch(call_id):
+        return call_id
+    digest = blake2b(call_id.encode(), digest_size=9).digest()
+    return "".join(_ALPHANUMERIC[byte % len(_ALPHANUMERIC)] for byte in digest)
+
+
+def _kimi_id(model: Model, call: ToolCall, taken: set[str]) -> str:
+    """Kimi imitates the ids in its history, and its calls are parsed only as `functions.<name>:<number>`."""
+    prefix, _, number = call.id.replace(":", "_").rpartition(
+        "_"
+    )  # some hosts shorten it or replace the colon
+    is_own = number.isdecimal() and prefix in (call.name, f"functions.{call.name}", f"functions_{call.name}")
+    if is_own and call.id not in taken:
+        return call.id
+    if model.api == "anthropic-messages":  # a host may hold to Anthropic's alphabet, and make the ids itself
+        return portable_id(call.id)
+    candidates = (f"functions.{portable_name(call)}:{number}" for number in count(len(taken)))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def portable_name(call: ToolCall) -> str:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
 from bot.core.entries import Entry, Input, Reply, ToolCall, Usage
 from bot.models.catalogue import Model
 from bot.models.failures import Failure, reported
 from bot.models.families import nearest_effort
-from bot.models.history import ends_with_task, in_original_order, parsed_arguments, portable_id, portable_name
-from bot.models.interface import Request
+from bot.models.history import call_ids, ends_with_task, in_original_order, parsed_arguments, portable_name
+from bot.models.interface import Request, Response
 from bot.models.reader import PartialCall, Reader, as_text, token_count
 from bot.models.wire import Json, to_json
 
@@ -31,7 +32,7 @@ _BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 8_192, "high": 16_384, "xh
 def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
     body: MessageCreateParamsStreaming = {
         "model": model.id,
-        "messages": _messages(request),
+        "messages": _messages(model, request),
         "max_tokens": model.max_tokens,
         "stream": True,
     }
@@ -48,6 +49,10 @@ def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
             body["tool_choice"] = {"type": "none"}
     if request.thinking and model.efforts:
         _set_thinking(body, model, request)
+    if (
+        model.compat.progress_notes
+    ):  # these models always think adaptively; the SDK has the value only as a beta
+        cast(Json, body)["thinking"] = {"type": "adaptive", "display": "updates"}
     return body
 
 
@@ -89,14 +94,14 @@ def _turn_began_without_thinking(entries: Sequence[Entry]) -> bool:
     return first is not None and first.reasoning is None
 
 
-def _messages(request: Request) -> list[MessageParam]:
+def _messages(model: Model, request: Request) -> list[MessageParam]:
     messages: list[MessageParam] = []
     user_contents = []
     content: list[ContentBlockParam] = []
-    was_reply = None
+    was_reply, ids = None, call_ids(model, request.entries)
     for entry in request.entries:
         is_reply = entry.role == "assistant"
-        for block in _blocks(entry, request):
+        for block in _blocks(entry, request, ids):
             if is_reply != was_reply:
                 was_reply, content = is_reply, []
                 if is_reply:
@@ -115,7 +120,7 @@ def _messages(request: Request) -> list[MessageParam]:
     return messages
 
 
-def _blocks(entry: Entry, request: Request) -> Iterator[ContentBlockParam]:
+def _blocks(entry: Entry, request: Request, ids: dict[str, str]) -> Iterator[ContentBlockParam]:
     if isinstance(entry, Input):
         for name in entry.images:
             image = request.images[name]
@@ -132,16 +137,16 @@ def _blocks(entry: Entry, request: Request) -> Iterator[ContentBlockParam]:
             elif isinstance(content, ToolCall):
                 yield {
                     "type": "tool_use",
-                    "id": portable_id(content.id),
+                    "id": ids[content.id],
                     "name": portable_name(content),
                     "input": parsed_arguments(content.arguments) or {},
                 }
-            elif content.strip():
+            elif content.strip() and "note" not in notes:  # a note goes back as its thinking block
                 yield {"type": "text", "text": content}
     else:
         yield {
             "type": "tool_result",
-            "tool_use_id": portable_id(entry.call_id),
+            "tool_use_id": ids[entry.call_id],
             "content": entry.text,
             "is_error": entry.is_error,
         }
@@ -234,6 +239,24 @@ class MessagesReader(Reader):
             cache_write=token_count(usage.get("cache_creation_input_tokens"), self.usage.cache_write),
         )
         self.read_bill(usage)
+
+    def response(self, model: Model, request: Request) -> Response:
+        if model.compat.progress_notes and self._checked_ending(model)[0] == "complete":
+            self._add_notes_to_text()
+        return super().response(model, request)
+
+    def _add_notes_to_text(self) -> None:
+        """Makes a remark of each progress note that introduces a call. Any other is no answer."""
+        rest, pieces, layout = "".join(self.text), [], []
+        for part, following in pairwise([*self._layout, {}]):
+            layout.append(part)
+            if "text" in part:
+                pieces.append(rest[: part["text"]])
+                rest = rest[part["text"] :]
+            elif "call" in following and (note := part.get("reasoning", {}).get("thinking", "").strip()):
+                pieces.append(f"\n\n{note}" if any(pieces) else note)
+                layout.append({"text": len(pieces[-1]), "note": True})
+        self.text, self._layout = [*pieces, rest], layout
 
     def reasoning(self) -> list[Json] | None:
         return self._layout if any("reasoning" in part for part in self._layout) else None

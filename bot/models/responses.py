@@ -9,7 +9,7 @@ from bot.core.entries import Input, Reply, ToolCall
 from bot.models.catalogue import Model
 from bot.models.failures import reported
 from bot.models.families import nearest_effort
-from bot.models.history import in_original_order, portable_arguments, portable_id, portable_name
+from bot.models.history import call_ids, in_original_order, portable_arguments, portable_id, portable_name
 from bot.models.interface import Request
 from bot.models.reader import PartialCall, Reader, as_text, openai_usage
 from bot.models.wire import Json
@@ -56,6 +56,7 @@ def encode(model: Model, request: Request) -> ResponseCreateParamsStreaming:
 
 
 def _items(model: Model, request: Request) -> Iterator[ResponseInputItemParam]:
+    ids = call_ids(model, request.entries)
     for entry in request.entries:
         if isinstance(entry, Input):
             yield {"role": "user", "content": _user_content(model, entry, request)}
@@ -64,13 +65,13 @@ def _items(model: Model, request: Request) -> Iterator[ResponseInputItemParam]:
                 if content is None:
                     yield notes["reasoning"]
                 elif isinstance(content, ToolCall):
-                    yield _function_call(notes, content)
+                    yield _function_call(notes, content, ids[content.id])
                 else:
                     yield _message(notes, content)
         else:
             yield {
                 "type": "function_call_output",
-                "call_id": portable_id(entry.call_id),
+                "call_id": ids[entry.call_id],
                 "output": entry.text,
             }
 
@@ -96,10 +97,10 @@ def _with_images(entry: Input, request: Request) -> list[ResponseInputContentPar
     return [*images, {"type": "input_text", "text": entry.text}]
 
 
-def _function_call(notes: Json, call: ToolCall) -> ResponseFunctionToolCallParam:
+def _function_call(notes: Json, call: ToolCall, call_id: str) -> ResponseFunctionToolCallParam:
     item: ResponseFunctionToolCallParam = {
         "type": "function_call",
-        "call_id": portable_id(call.id),
+        "call_id": call_id,
         "name": portable_name(call),
         "arguments": portable_arguments(call),
     }

@@ -29,8 +29,10 @@ def halves(text):
     return [half for half in (text[: len(text) // 2], text[len(text) // 2 :]) if half]
 
 
-def check_call(call_id, name, arguments):
-    require(re.fullmatch(r"[\w-]{1,40}", call_id, re.ASCII), "invalid call id")
+def check_call(body, call_id, name, arguments):
+    forms = {"stral": r"[A-Za-z0-9]{9}", "kimi": r"[\w.:-]+"}
+    form = next((form for word, form in forms.items() if word in body["model"].lower()), r"[\w-]{1,40}")
+    require(re.fullmatch(form, call_id, re.ASCII), "invalid call id")
     require(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII), "invalid tool name")
     require(isinstance(arguments, dict), "arguments must be an object")
 
@@ -45,7 +47,10 @@ def completions(body, say):
     unanswered, previous = set(), None
     for message in body["messages"]:
         role = message["role"]
-        require(not (role == previous == "user"), "roles must alternate")
+        require(role != previous or role == "tool", "roles must alternate")
+        require(role != "assistant" or message["content"] or message.get("tool_calls"), "an empty message")
+        if "stral" in body["model"].lower():
+            require((previous, role) != ("tool", "user"), "Unexpected role 'user' after role 'tool'")
         previous = role
         if role == "tool":
             require(message["tool_call_id"] in unanswered, "a result answers no call")
@@ -54,7 +59,7 @@ def completions(body, say):
         require(not unanswered, "a call has no result")
         calls = message.get("tool_calls", [])
         for call in calls:
-            check_call(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+            check_call(body, call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
             unanswered.add(call["id"])
         if calls and body["model"].startswith("gemini"):
             require("extra_content" in calls[0], "Function call is missing a thought_signature")
@@ -84,7 +89,7 @@ def responses(body, say):
             require(item.get("encrypted_content", "").startswith("sealed:"), "invalid_encrypted_content")
             require("id" in following, "reasoning was provided without its required following item")
         elif item.get("type") == "function_call":
-            check_call(item["call_id"], item["name"], json.loads(item["arguments"]))
+            check_call(body, item["call_id"], item["name"], json.loads(item["arguments"]))
     asked, answered = (
         [item["call_id"] for item in items if item.get("type") == kind]
         for kind in ("function_call", "function_call_output")
@@ -138,7 +143,7 @@ def check_messages(body):
                 case "text":
                     require(block["text"].strip(), "text blocks must not be blank")
                 case "tool_use":
-                    check_call(block["id"], block["name"], block["input"])
+                    check_call(body, block["id"], block["name"], block["input"])
                     require(body.get("tools"), "a history with calls needs tools")
                 case "tool_result":
                     require(block["content"] or not block["is_error"], "an error must have content")

@@ -18,7 +18,9 @@ def configured(state_dir, ref="acme/small", **provider):
     return config_from(document, state_dir=Path(state_dir))
 
 
-async def send(step, api="openai-completions", ref="acme/small", *, request=None, server=None, shown=None):
+async def send(
+    step, api="openai-completions", ref="acme/small", *, request=None, server=None, shown=None, **provider
+):
     """The response to one request, which a server of its own answers with `step`."""
     server, shown = server or Server(), [] if shown is None else shown
     server.script = [step]
@@ -28,7 +30,8 @@ async def send(step, api="openai-completions", ref="acme/small", *, request=None
 
     with TemporaryDirectory() as state_dir:
         async with TestServer(server.app) as running:
-            transport = Transport(configured(state_dir, ref, api=api, baseUrl=str(running.make_url("/v1"))))
+            url = str(running.make_url("/v1"))
+            transport = Transport(configured(state_dir, ref, api=api, baseUrl=url, **provider))
             try:
                 return await transport.send(ref, Query(build, "main", shown.append, shown.clear, 300))
             finally:

@@ -1,13 +1,19 @@
 import json
 import re
+from contextlib import suppress
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.core.entries import Reasoning, Reply, ToolCall
-from bot.models.failures import reported
-from bot.models.history import in_original_order, portable_id
+from bot.core.entries import Input, Reasoning, Reply, ToolCall, decode, encode
+from bot.models.adapters import ADAPTERS
+from bot.models.catalogue import Compat, Model
+from bot.models.failures import Failure, reported
+from bot.models.history import call_ids, in_original_order, portable_id
+from bot.models.interface import Request
 from bot.models.wire import EventSplitter, from_json, to_json, well_formed
+from tests.models.formats import BY_PATH, Say
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 any_text = st.text(st.sampled_from('a é\n\r"\\\u2028🙂\ud83d\ude42'))
@@ -62,3 +68,46 @@ def test_no_layout_loses_text_or_calls(layout, text, count):
 @given(any_json)
 def test_a_rate_limit_is_recognised_whatever_its_body(body):
     assert reported(body, 429).kind == "rate_limited"
+
+
+def model_with(api="openai-completions", **compat):
+    return Model("acme/small", "acme", "small", 8000, 1000, api=api, compat=Compat(**compat))
+
+
+@quick
+@given(
+    st.lists(
+        st.sampled_from(["a", "é", "read:1", "abcdefghi", *(f"functions.read:{n}" for n in range(4))]),
+        unique=True,
+    ),
+    st.sampled_from([{}, {"kimi_ids": True}, {"mistral_rules": True}]),
+)
+def test_sent_ids_are_distinct_and_do_not_change_as_history_grows(stored, compat):
+    replies = [Reply("", (ToolCall(each, "read", "{}"),)) for each in stored]
+    ids = call_ids(model_with(**compat), replies)
+    assert len(set(ids.values())) == len(stored)
+    assert call_ids(model_with(**compat), replies[:-1]).items() <= ids.items()
+
+
+def places(node):
+    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
+        yield node, key
+        yield from places(node[key])
+
+
+@pytest.mark.parametrize("api", ADAPTERS)
+@pytest.mark.parametrize("junk", [None, 7, -1e999, "x", ["x"], {"x": 1}])
+def test_a_stream_with_any_one_wrong_value_gives_a_reply_that_can_be_stored(api, junk):
+    adapter, request = ADAPTERS[api], Request("", [Input("Hello")])
+    body = adapter.encode(model_with(api), request)
+    stream = BY_PATH[api.rpartition("-")[2]](body, Say("Hi", [("a", "read", "{}")], "hm"))
+    events = [event for event in stream if event != "[DONE]"]
+    for position in range(len(list(places(events)))):
+        damaged, reader = json.loads(json.dumps(events)), adapter.reader()
+        holder, key = list(places(damaged))[position]
+        holder[key] = junk
+        with suppress(Failure, AttributeError, LookupError, TypeError, ValueError):  # as the connection does
+            for event in damaged:
+                reader.read(event)
+        reply = reader.response(model_with(api, progress_notes=True), request).reply
+        assert decode(encode(reply)) == reply
