@@ -24,7 +24,7 @@ _WRITES_PROGRESS_NOTES = re.compile(
     r"claude-(fable|mythos-5[.-]\d\b|(opus|sonnet)-5[.-][5-9]\b|[a-z]+-[6-9])"
 )
 _MISTRAL = re.compile(r"(mi|mini|magi|code|dev|math)stral|(mi|pi|vo)xtral")
-# Ollama's own defaults. Its compatible endpoint would set both to 1, at which small models garble calls.
+# Ollama's own defaults. Its compatible endpoint would set both to 1, whatever the model asks for.
 _OLLAMA_SAMPLING = (("temperature", 0.8), ("top_p", 0.9))
 
 
@@ -179,7 +179,7 @@ def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: b
         thought_signatures=provider.dialect == "google" or host_of(provider).endswith(".googleapis.com"),
         thinking_switch=provider.dialect == "embedded",
         effort_none=ollama and entry.compat.supports_reasoning_effort is not False,
-        sampling=_OLLAMA_SAMPLING if ollama else (),
+        sampling=_OLLAMA_SAMPLING if ollama and is_self_hosted(provider, entry.id) else (),
         mistral_rules=host_of(provider).endswith(".mistral.ai") or bool(_MISTRAL.search(name)),
         kimi_ids="kimi" in name,
         progress_notes=has_beta and bool(_WRITES_PROGRESS_NOTES.search(name)),

@@ -10,10 +10,11 @@ from typing import Any
 import orjson
 
 from bot.config.schema.models import Api
+from bot.core.argument_repair import decode_arguments
 from bot.core.entries import Entry, Input, Reply, ToolCall
 from bot.core.sizes import nests_too_deeply
 from bot.models.catalogue import Model
-from bot.models.wire import Json
+from bot.models.wire import Json, to_json
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet, OpenAI's length
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -76,9 +77,14 @@ def parsed_arguments(arguments: str) -> Json | None:
     return parsed if isinstance(parsed, dict) and not nests_too_deeply(arguments) else None
 
 
+def portable_input(call: ToolCall) -> Json:
+    """The arguments as the tool read them. The call's result says what was wrong with malformed ones."""
+    return decode_arguments(call.arguments) or {}
+
+
 def portable_arguments(call: ToolCall) -> str:
-    """The call's result has already told the model what was wrong with malformed ones."""
-    return call.arguments if parsed_arguments(call.arguments) else "{}"
+    """`portable_input` as JSON text, in the model's own spelling if that is valid."""
+    return call.arguments if parsed_arguments(call.arguments) else to_json(portable_input(call)).decode()
 
 
 def ends_with_task(entries: Sequence[Entry]) -> bool:

@@ -10,7 +10,7 @@ from bot.core.entries import Entry, Input, Reply, ToolCall, Usage
 from bot.models.catalogue import Model
 from bot.models.failures import Failure, reported
 from bot.models.families import nearest_effort
-from bot.models.history import call_ids, ends_with_task, in_original_order, parsed_arguments, portable_name
+from bot.models.history import call_ids, ends_with_task, in_original_order, portable_input, portable_name
 from bot.models.interface import Request, Response
 from bot.models.reader import PartialCall, Reader, as_text, token_count
 from bot.models.wire import Json, to_json
@@ -139,7 +139,7 @@ def _blocks(entry: Entry, request: Request, ids: dict[str, str]) -> Iterator[Con
                     "type": "tool_use",
                     "id": ids[content.id],
                     "name": portable_name(content),
-                    "input": parsed_arguments(content.arguments) or {},
+                    "input": portable_input(content),
                 }
             elif content.strip() and "note" not in notes:  # a note goes back as its thinking block
                 yield {"type": "text", "text": content}

@@ -1,5 +1,7 @@
 """What particular models and servers need beyond their format."""
 
+import json
+
 import pytest
 
 from bot.core.entries import Input, Reply, ToolCall, ToolResult, decode, encode
@@ -50,6 +52,12 @@ async def test_cut_replies_and_runs_of_one_role_are_accepted(api, ref):
         1,
         1,
     ]
+
+
+@pytest.mark.parametrize("api", ADAPTERS)
+async def test_arguments_that_were_encoded_twice_go_back_as_they_were_run(api):
+    call = ToolCall("a", "read", json.dumps('{"path": "notes.md"}'))
+    assert "notes.md" in str(await sent(Reply("", (call,)), ToolResult("a", "read", "done"), api=api))
 
 
 async def test_mistrals_thinking_parts_are_not_shown():
