@@ -116,7 +116,8 @@ class Reader(ABC):
             return "refused", "".join(self.refusal)
         if self.ending != "complete":
             return self.ending or "unknown", self.reason
-        if self.calls and self.usage.output >= model.max_tokens and not self.calls[-1].is_whole:
+        is_at_limit = model.sends_max_tokens and self.usage.output >= model.max_tokens
+        if is_at_limit and self.calls and not self.calls[-1].is_whole:
             return "cut_short", self.reason  # some servers say `tool_calls` whenever a call has begun
         if any(call.is_open for call in self.calls):
             return "call_rejected", f"{self.reason}, with an unfinished call"

@@ -86,14 +86,16 @@ async def test_every_format_names_the_calls_that_it_drops(api, ending, kept, dro
             [chunk("function_call", function_call={"name": "read", "arguments": WHOLE})],
             ("complete", ["read"], []),
         ),
-        (
-            [call("write", CUT), chunk("tool_calls") | {"usage": {"completion_tokens": 1_000_000}}],
-            ("cut_short", [], ["write"]),
-        ),
     ],
 )
 async def test_a_misleading_finish_reason_is_corrected(events, expected):
     assert outcome(await send(events)) == expected
+
+
+@pytest.mark.parametrize(("written", "ending"), [(499, "complete"), (500, "cut_short")])
+async def test_a_broken_call_at_the_output_limit_was_cut_whatever_the_server_says(written, ending):
+    events = [call("write", CUT), chunk("tool_calls") | {"usage": {"completion_tokens": written}}]
+    assert (await send(events, models=[{"id": "small", "maxTokens": 500}])).ending == ending
 
 
 @pytest.mark.parametrize(
