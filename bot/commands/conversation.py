@@ -5,9 +5,8 @@ from bot.commands.options import Message, ModelOrDefault
 from bot.core.amounts import counted
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape, in_quotes, shorten
-from bot.sessions.choices import models_of
+from bot.sessions.choices import find_model, model_choices, models_of
 from bot.subagents import control, stopping
-from bot.subagents.casting import MOST_NAMED_MODELS
 from storage import mail, runs, sessions, transcripts
 from storage.transaction import Transaction
 
@@ -64,10 +63,10 @@ def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
         raise UserError("A coding agent chooses its own model.")
     if not (caller.is_owner or call.approach.route.is_direct):
         raise Refused("Only an owner can switch the model in a server.")
-    chosen = None
-    if model.lower() != "default" and not (chosen := config.find_model(model)):
-        known = escape(", ".join([*config.known_models[:MOST_NAMED_MODELS], "default"]))
-        raise UserError(f"{in_quotes(model, 80)} is not a model that I may use. Try {known}.")
+    chosen, asker = None, caller.origin.asker
+    if model.lower() != "default" and not (chosen := find_model(config, caller.session, model, asker)):
+        known = escape(model_choices(config, caller.session, asker))
+        raise UserError(f"{in_quotes(model, 80)} is not a model that you can choose. Try {known}, default.")
     sessions.change(tx, caller.session, model=chosen)
     name = f"**{escape(chosen or caller.agent.models[0])}**"
     return Answer(f"The model here is now {name}.", f"{call.person} switched the model to {name}.")

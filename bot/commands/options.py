@@ -8,7 +8,7 @@ from bot.config.config import Config
 from bot.core.thinking import THINKING_LEVELS
 from bot.runtime.inbox import Approach, session_key
 from bot.subagents import casting, coding_agents
-from storage import sessions
+from storage import owners, sessions
 from storage.transaction import Transaction
 
 
@@ -40,7 +40,7 @@ def _agents(tx: Transaction, config: Config, approach: Approach) -> list[Choice]
 
 
 def _models(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
-    return [Choice(model, model) for model in config.known_models]
+    return [Choice(model, model) for model in config.models_for(approach.origin(owners.GATEWAY).asker)]
 
 
 def _models_or_default(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:

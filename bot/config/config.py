@@ -86,9 +86,21 @@ class Config:
         hiding_both = replace(self, secrets=secrets, redact=Redactor(secrets))
         return hiding_both.with_application_owners(earlier._application_owners)
 
-    def find_model(self, name: str) -> str | None:
-        """An alias, an id or "provider/id" as "provider/id"; None if it is unknown or not allowed."""
-        return self._names.find(name)
+    def find_model(self, name: str, asker: str = LOCAL_ASKER) -> str | None:
+        """An alias, an id or "provider/id" as "provider/id"; None if it is unknown or not allowed.
+
+        Anyone but an owner may choose only a model that the config names.
+        """
+        return self._names.find(name, only_named=not self.is_owner(asker))
+
+    def models_for(self, asker: str) -> list[str]:
+        """The known models that this person may choose."""
+        return [ref for ref in self.known_models if self.find_model(ref, asker)]
+
+    @property
+    def model_patterns(self) -> list[str]:
+        """The allowlist's wildcards."""
+        return self._names.patterns()
 
     @property
     def store(self) -> Location:

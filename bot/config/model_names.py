@@ -29,8 +29,8 @@ class ModelNames:
         self._problems = problems
         self._aliases: dict[str, str] = {}
         self.configured: list[str] = []  # by agents and the like, in order of appearance
-        self._offered = [f"{each.id}/{model.id}" for each in providers.values() for model in each.models]
-        self._offered += [
+        self._declared = [f"{each.id}/{model.id}" for each in providers.values() for model in each.models]
+        self._offered = self._declared + [
             f"{name}/{built_in.default_model}"
             for name, built_in in BUILT_IN.items()
             if name in usable and built_in.default_model and not providers[name].models
@@ -42,12 +42,14 @@ class ModelNames:
             self._pattern(name, (*_POLICY, n)) for n, name in enumerate(defaults.model_policy.allow)
         ]
 
-    def find(self, name: str) -> str | None:
+    def find(self, name: str, *, only_named: bool = False) -> str | None:
+        """With `only_named`, the config must name the model, or match it with a pattern in its allowlist."""
         ref = self._resolve(name)
         if ref is None or not self._allows(ref):
             return None
-        if self._is_embedded(ref) and not (self._policy or self._listed or ref in self._named()):
-            return None  # or anyone in a chat could have any file loaded, or any repository downloaded
+        # Otherwise an embedded model's name could have any file loaded, or any repository downloaded.
+        if (only_named or self._is_embedded(ref)) and not self._is_named(ref):
+            return None
         return ref if provider_of(ref) in self._usable or ref in self.configured + self._listed else None
 
     def require(self, name: str, path: KeyPath) -> str:
@@ -64,8 +66,18 @@ class ModelNames:
     def known(self) -> list[str]:
         return [ref for ref in self._named(*self._policy) if self.find(ref)]
 
+    def patterns(self) -> list[str]:
+        return [pattern for pattern in self._policy or self._listed if "*" in pattern]
+
     def first_usable(self) -> str | None:
-        return next((ref for ref in self.known() if provider_of(ref) in self._usable), None)
+        """Chooses the default model for a config that sets none. It then counts as named."""
+        ref = next((ref for ref in self.known() if provider_of(ref) in self._usable), None)
+        self.configured += [ref] if ref else []
+        return ref
+
+    def _is_named(self, ref: str) -> bool:
+        """Of a model that is allowed: an allowlist names all that it admits."""
+        return bool(self._policy or self._listed) or ref in self.configured or ref in self._declared
 
     def _is_embedded(self, ref: str) -> bool:
         provider = self._providers.get(provider_of(ref).lower())

@@ -3,9 +3,13 @@
 from typing import cast
 
 from bot.config.config import Agent, Config
+from bot.core import keys
 from bot.core.errors import UserError
+from bot.core.routes import LOCAL_ASKER
 from bot.core.thinking import Thinking
 from storage.tables import Session
+
+MAX_LISTED_MODELS = 12
 
 
 def agent_of(config: Config, session: Session) -> Agent:
@@ -19,8 +23,28 @@ def models_of(config: Config, session: Session) -> tuple[str, ...]:
     if session.harness:
         return (f"acp/{session.harness}",)
     defaults = agent_of(config, session).models
-    chosen = config.find_model(session.model) if session.model else None
+    chosen = find_model(config, session, session.model) if session.model else None
     return (chosen,) if chosen and chosen != defaults[0] else defaults
+
+
+def find_model(config: Config, session: Session, name: str, asker: str = LOCAL_ASKER) -> str | None:
+    """The model of that name, if the asker may choose it for this session or a child of it."""
+    return config.find_model(name, _chooser(config, session, asker))
+
+
+def model_choices(config: Config, session: Session, asker: str) -> str:
+    """What the asker may choose here, for a refusal to list."""
+    refs = config.models_for(_chooser(config, session, asker))
+    return ", ".join([*refs[:MAX_LISTED_MODELS], *config.model_patterns[:MAX_LISTED_MODELS]])
+
+
+def _chooser(config: Config, session: Session, asker: str) -> str:
+    """Whose rights decide. A choice that is stored in a person's DMs is theirs, however long ago it was made.
+
+    Until the bot has logged in, it may not know its owners.
+    """
+    person = keys.person_of(session.root_key)
+    return person if person and config.owners and config.is_owner(asker) else asker
 
 
 def thinking_of(config: Config, session: Session) -> Thinking | None:

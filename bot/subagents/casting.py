@@ -6,11 +6,10 @@ from bot.config.config import Agent, Config
 from bot.core.errors import Refused
 from bot.core.markdown import shorten
 from bot.core.thinking import Thinking
-from bot.sessions.choices import models_of, thinking_of
+from bot.sessions.choices import find_model, model_choices, models_of, thinking_of
 from bot.subagents.caller import Caller
 from storage.tables import Session
 
-MOST_NAMED_MODELS = 12
 CODING_AGENT_SECONDS = 30 * 60
 
 
@@ -54,13 +53,19 @@ def default_model(caller: Caller, agent: Agent) -> str:
 
 def model_for(caller: Caller, agent: Agent, wanted: str | None) -> tuple[str, str]:
     """Returns a warning too, which may be empty."""
-    if wanted and (found := caller.config.find_model(wanted)):
+    config, session, asker = caller.config, caller.session, caller.origin.asker
+    if wanted and (found := find_model(config, session, wanted, asker)):
         return found, ""
     model = default_model(caller, agent)
-    if not wanted:
+    exists = wanted and config.find_model(wanted)
+    if not wanted or exists == model:  # such as the one that an owner chose for this conversation
         return model, ""
-    known = ", ".join(caller.config.known_models[:MOST_NAMED_MODELS])
-    return model, f"The model {shorten(wanted, 80)!r} is not available, so {model} is used. Known: {known}."
+    name, known = shorten(wanted, 80), model_choices(config, session, asker)
+    if exists:
+        raise Refused(
+            f"Only an owner can choose {name!r}, as the config does not name it. Use one of: {known}."
+        )
+    return model, f"The model {name!r} is not available, so {model} is used. Known: {known}."
 
 
 def default_thinking(caller: Caller, agent: Agent) -> Thinking | None:

@@ -9,6 +9,7 @@ from bot.core.quoting import defuse
 from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
 from bot.core.sizes import check_size
 from bot.sessions import posts, queues
+from bot.sessions.choices import find_model
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import lifecycle, output_schema, stopping
 from bot.turns import delivery, reports, selecting
@@ -60,7 +61,7 @@ def begin(
         tx,
         origin,
         session_key=session.key,
-        model=_model(config, request),
+        model=_model(config, session, request),
         thinking=request.thinking,
         output_schema=schema,
         waits_for_all=is_embedded or request.waits_for_all,  # sub-agents end with their process
@@ -172,10 +173,11 @@ def refuse_if_busy(tx: Transaction, config: Config, session: Session) -> None:
         )
 
 
-def _model(config: Config, request: TurnRequest) -> str | None:
-    if request.model and not config.find_model(request.model):
+def _model(config: Config, session: Session, request: TurnRequest) -> str | None:
+    found = find_model(config, session, request.model) if request.model else None
+    if request.model and not found:
         raise WrongUsage(f"--model {request.model!r} is unknown or not allowed. See `threadwright models`.")
-    return config.find_model(request.model) if request.model else None
+    return found
 
 
 def _schema(request: TurnRequest) -> str:

@@ -118,3 +118,9 @@ def test_replace_mode_drops_the_built_in_providers(build):
 
 def test_a_custom_provider_needs_an_address(refusal):
     assert "models.providers.lab.baseUrl: is required" in refusal({"models": {"providers": {"lab": {}}}})
+
+
+def test_the_default_that_a_key_brings_counts_as_named_but_no_other(build):
+    config = build({}, {"ANTHROPIC_API_KEY": "one-key", "OPENAI_API_KEY": "another-key"})
+    assert len(config.known_models) == 2
+    assert config.models_for("discord:1") == list(config.default_agent.models)
