@@ -50,7 +50,8 @@ def status(tx: Transaction, call: Call) -> Answer:
     who = f"The sub-agent **{escape(session.label)}**" if session.depth else f"**{escape(agent.name)}**"
     lines = (
         f"{who} · {escape(model.ref)}" + (f" · thinking {thinking}" if thinking else ""),
-        f"**Context:** {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})",
+        f"**Context:** {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})"
+        + ("" if model.is_window_known else ", an assumed window"),
         f"**Used here:** {task_views.usage(runs.cost_of_session(tx, session.key))}, without sub-agents",
         f"**Today, everywhere:** {dollars(today)}"
         + (f" of {dollars(limit)}" if limit else "")

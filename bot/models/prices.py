@@ -1,6 +1,7 @@
 """What a reply cost: by the config's prices, else by those that genai-prices bundles."""
 
 import asyncio
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,6 +51,22 @@ class Prices:
 
     async def close(self) -> None:
         await asyncio.gather(*self._listed.values(), return_exceptions=True)
+
+
+def is_assumed(model: Model, price: Price) -> bool:
+    """Whether the limits count the model's replies at `ASSUMED`. OpenRouter states what each one cost."""
+    return not price.is_known and model.vendor != "openrouter"
+
+
+def assumption(ref: str) -> tuple[str, str]:
+    """Tells an admin that a model's price is assumed, and how to set it."""
+    provider, _, model_id = ref.partition("/")
+    entry = f"{{ id: {json.dumps(model_id)}, cost: {{ input: 1, output: 4 }} }}"
+    return (
+        f"{ref} has no known price, so the spending limits assume ${ASSUMED.input:g} for a million tokens "
+        f"read and ${ASSUMED.output:g} for a million written.",
+        f"Put its price in models.providers.{provider}.models, as {entry}, or with cost: 0 if it is free.",
+    )
 
 
 def by_config(cost: Cost, usage: Usage) -> float:

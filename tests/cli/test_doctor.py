@@ -157,3 +157,9 @@ async def test_a_tombstone_is_reported_until_it_is_fixed(scene, tmp_path, monkey
         findings = (await admin.run("doctor", "--json", *flags)).json()["findings"]
         [records] = (it for it in findings if it["check"] == "records")
         assert (records["status"], "tombstone" in records["message"]) == (status, True)
+
+
+async def test_a_model_without_a_price_is_a_warning(doctor):
+    code, [finding] = await doctor(models={"providers": {"scripted": {"models": [{"id": "main"}]}}})
+
+    assert (code, finding.startswith("price warning: scripted/main has no known price")) == (0, True)

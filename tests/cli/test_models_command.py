@@ -1,9 +1,12 @@
+import asyncio
 import json
 import sys
 
 import pytest
+from aiohttp import web
 
 from bot.cli.main import main
+from tests.harness.loopback import json_response, serve
 
 CONFIG = """{
   secrets: {providers: {vault: {source: "file", path: "key", mode: "singleValue"}}},
@@ -12,7 +15,7 @@ CONFIG = """{
     Lab: {
       baseUrl: "http://127.0.0.1:9", apiKey: {source: "file", provider: "vault", id: "value"},
       headers: {"X-Team": "${TEAM}", "X-Other": "hush-header"},
-      models: [{id: "planner", contextWindow: 64000, cost: {input: 2}}],
+      models: [{id: "planner", contextWindow: 64000, maxTokens: 4000, cost: {input: 2}}],
     },
     google: {apiKey: "hush-written"},
     openrouter: {apiKey: {source: "env", id: "TEAM"}},
@@ -62,7 +65,28 @@ def test_the_table_marks_the_default(models):
     assert models().splitlines()[1].split() == [
         "lab/planner",
         "64,000",
+        "4,000",
+        "2,",
+        "0",
         "secretref-managed",
         "default,",
         "big",
     ]
+
+
+async def test_the_table_has_the_servers_figures_and_says_what_is_assumed(models, tmp_path):
+    async def listing(_):
+        return json_response({"data": [{"id": "big", "context_length": 96_000, "max_output_tokens": 12_000}]})
+
+    app = web.Application()
+    app.add_routes([web.get("/v1/models", listing)])
+    async with serve(app) as url:
+        lab = {"baseUrl": f"{url}/v1", "models": [{"id": "big"}, {"id": "odd", "cost": 0}]}
+        config = {"models": {"mode": "replace", "providers": {"lab": lab}}}
+        (tmp_path / "config.json5").write_text(json.dumps(config))
+        _, big, odd, _, assumed, advice = (await asyncio.to_thread(models)).splitlines()
+
+    assert big.split()[:4] == ["lab/big", "96,000", "12,000", "assumed"]
+    assert odd.split()[:6] == ["lab/odd", "128,000", "(assumed)", "default", "0,", "0"]
+    assert assumed.startswith("lab/big has no known price")
+    assert "models.providers.lab.models" in advice

@@ -72,7 +72,8 @@ async def test_openclaw_is_taken_over_without_being_touched(newcomer, discord_se
     newcomer.write(".openclaw/workspace/SOUL.md", "Be kind.")
     newcomer.write("ops/notes/today.md", "All is up.")
     before = newcomer.files()
-    done = await newcomer.run("setup", "--no-start", answers=["y", option("Keep openai/theirs")])
+    answers = ["y", option("Keep openai/theirs"), option("I don't know")]
+    done = await newcomer.run("setup", "--no-start", answers=answers)
 
     config = newcomer.config()
     assert before.items() <= newcomer.files().items()

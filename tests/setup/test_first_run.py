@@ -30,6 +30,7 @@ async def choose_the_scripted_model(screen, model):
     await answer(screen, "Its address", model.base_url)
     await answer(screen, "Its key", model.api_key)
     await answer(screen, "name there", "main")
+    await answer(screen, "I can enter its price", option("Nothing"))
 
 
 async def test_with_a_token_setup_ends_in_a_bot_that_answers(world):

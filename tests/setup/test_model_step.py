@@ -34,7 +34,7 @@ async def test_a_servers_models_are_offered_once_its_address_and_key_are_right(n
     async with serve(app) as url:
         server, address = option("Another server"), url.removeprefix("http://")
         tries = [server, "ftp://x", server, address, "", server, address, "it's a \\ $key"]
-        done = await newcomer.run(*SETUP, answers=[*tries, option("org/large")])
+        done = await newcomer.run(*SETUP, answers=[*tries, option("org/large"), ""])
 
     assert "not a server's address" in done.stdout
     assert "needs a key" in done.stdout

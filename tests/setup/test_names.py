@@ -46,7 +46,7 @@ async def test_somebody_elses_server_counts_only_once_it_is_confirmed(newcomer, 
     assert (done.code, newcomer.state_dir.exists()) == (1, False)
     assert f"may be {discord_server.guild_id}, which belongs to {discord_server.owner.name}" in done.stderr
 
-    await newcomer.run(*SETUP, "--from-openclaw", theirs, answers=["y", KEEP])
+    await newcomer.run(*SETUP, "--from-openclaw", theirs, answers=["y", KEEP, option("I don't know")])
     assert list(newcomer.config().accounts["default"].guilds) == [str(discord_server.guild_id)]
 
 

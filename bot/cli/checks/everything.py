@@ -10,7 +10,7 @@ from bot.cli.checks.coding_agents import check_coding_agents
 from bot.cli.checks.discord_bot import check_intent, check_invited, check_permissions, check_token
 from bot.cli.checks.finding import Finding
 from bot.cli.checks.mcp import check_mcp
-from bot.cli.checks.model import check_model, models_in_use
+from bot.cli.checks.model import check_model, check_price, models_in_use
 from bot.cli.checks.plugins import check_plugins
 from bot.cli.checks.sandbox import check_sandbox
 from bot.cli.checks.state import check_modes, check_store, check_writing
@@ -46,6 +46,9 @@ async def check_everything(named: Path | None, *, fix: bool) -> AsyncIterator[Fi
     tries = [check_model(config, ref, agent_id) for ref, agent_id in models_in_use(config).items()]
     for finding in await asyncio.gather(*tries):
         yield finding
+    for ref in models_in_use(config):
+        if warning := await check_price(config, ref):
+            yield warning
 
 
 def _check_config(named: Path | None, file: Path) -> tuple[Config | None, list[Finding]]:

@@ -7,9 +7,11 @@ from bot.config.config import Config
 from bot.config.model_names import provider_of
 from bot.core.entries import Input
 from bot.core.errors import UserError
+from bot.models.catalogue import describe, is_self_hosted
 from bot.models.client import Models
 from bot.models.interface import Request
 from bot.models.ollama import COMFORTABLE_WINDOW
+from bot.models.prices import Prices, assumption, is_assumed
 
 PATIENCE_SECONDS = 120  # a server on this machine may first have to load the model
 LONGEST_PAUSE_SECONDS = 0.3  # someone is watching, and would rather hear of the fault
@@ -39,7 +41,9 @@ async def check_model(config: Config, ref: str, agent_id: str) -> Finding:
     finally:
         await models.close()
     window = models.model(ref).context_window
-    if config.providers[provider_of(ref)].dialect == "ollama" and window < COMFORTABLE_WINDOW:
+    provider = config.providers[provider_of(ref)]
+    is_own_ollama = provider.dialect == "ollama" and is_self_hosted(provider, ref.partition("/")[2])
+    if is_own_ollama and window < COMFORTABLE_WINDOW:
         return Finding(
             "model",
             "warning",
@@ -47,3 +51,11 @@ async def check_model(config: Config, ref: str, agent_id: str) -> Finding:
             "Restart Ollama with OLLAMA_CONTEXT_LENGTH=64000, and set no smaller contextWindow.",
         )
     return Finding("model", "ok", f"{ref} answers.")
+
+
+async def check_price(config: Config, ref: str) -> Finding | None:
+    """A warning if the spending limits have to assume the model's price."""
+    provider = config.providers[provider_of(ref)]
+    model = describe(provider, ref.partition("/")[2])
+    price = await Prices().of(model, provider)
+    return Finding("price", "warning", *assumption(ref)) if is_assumed(model, price) else None

@@ -9,6 +9,7 @@ from bot.cli.setup.discord_step import set_up_discord
 from bot.cli.setup.draft import Draft
 from bot.cli.setup.model_step import set_up_model
 from bot.cli.setup.names import look_up_names
+from bot.cli.setup.price_step import set_up_price
 from bot.cli.setup.saving import save
 from bot.config.locations import default_config, named_config
 from bot.gateway.logs import start_logging
@@ -28,6 +29,7 @@ def set_up(arguments: Namespace) -> bool:
     draft = openclaw.offer(dialogue, draft, arguments.from_openclaw)
     has_discord = set_up_discord(dialogue, draft, arguments)
     draft = set_up_model(dialogue, draft, arguments)
+    draft = set_up_price(dialogue, draft)
 
     dialogue.heading("Done")
     for line in save(draft):
