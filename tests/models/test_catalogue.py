@@ -157,3 +157,23 @@ def test_the_assumed_price_is_above_nearly_every_real_one():
         for model in provider.models
     ]
     assert sum(dearer) < len(dearer) * 0.03
+
+
+@pytest.mark.parametrize(
+    ("address", "model_id", "seller"),
+    [
+        ("https://api.groq.com/openai/v1", "openai/gpt-oss-120b", "groq"),
+        ("https://api.together.xyz/v1", "openai/gpt-oss-120b", "together"),
+        ("https://api.mistral.ai/v1", "mistral-large-latest", "mistral"),
+        ("https://api.x.ai/v1", "grok-4.3", "x-ai"),
+        ("https://acme.openai.azure.com/openai/v1", "gpt-5.5", "azure"),
+        ("https://bedrock-runtime.us-east-1.amazonaws.com", "us.anthropic.claude-sonnet-5-6", "aws"),
+        ("https://us-east5-aiplatform.googleapis.com", "claude-sonnet-4-5@20250929", "google"),
+        ("https://aiplatform.googleapis.com", "google/gemini-2.5-pro", "google"),
+    ],
+)
+async def test_a_hosted_model_costs_what_its_host_charges(tmp_path, address, model_id, seller):
+    usage = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+    listed = genai_prices.calc_price(usage, model_id.removeprefix("google/"), provider_id=seller)
+    usd, is_known = await price_of(tmp_path, f"host/{model_id}", baseUrl=address)
+    assert (usd, is_known) == (pytest.approx(float(listed.total_price)), True)
