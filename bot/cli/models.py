@@ -95,15 +95,14 @@ def _price(model: "Model", price: "Price") -> dict[str, Any]:
 
 
 def _provider(config: "Config", provider: "Provider") -> dict[str, Any]:
-    from bot.config.providers import BUILT_IN
     from bot.config.secret_refs import env_marker
     from bot.core.redaction import REDACTED
 
     key = config.markers.get((provider.id, "apiKey"))
     if not key and provider.api_key:
         entry = config.models.providers.get(provider.id)
-        is_written = (entry and entry.api_key) or provider.id not in BUILT_IN
-        key = REDACTED if is_written else env_marker(BUILT_IN[provider.id].key_variable)
+        is_written = (entry and entry.api_key) or not provider.key_variable
+        key = REDACTED if is_written else env_marker(provider.key_variable)
     return {
         "api": provider.api,
         "baseUrl": provider.base_url,

@@ -39,21 +39,29 @@ def check_keys(
     """An agent cannot do without its primary model. It can do without the others."""
     for agent in agents:
         if not agent.models and not problems.concern((*DEFAULTS, "model")):
-            variables = ", ".join(each.key_variable for each in BUILT_IN.values() if each.key_variable)
+            variables = ", ".join(each.key_variable for each in BUILT_IN.values() if each.default_model)
             problems.error(
                 (*DEFAULTS, "model"),
                 f"no model can be used; set one of {variables} {WHERE_TO_SET}, "
                 'or name a model here as "provider/id"',
             )
         for ref in filter(None, (*agent.models, agent.subagents.model)):
-            provider = providers.get(provider_of(ref))
-            if provider and provider.needs_key and provider.id not in keys[agent.id]:
-                variable = BUILT_IN[provider.id].key_variable
-                complaint = f'agent "{agent.id}" has no key for {ref}; set {variable} {WHERE_TO_SET}'
-                if agent.models[:1] == (ref,):
-                    problems.error(("models", "providers", provider.id, "apiKey"), complaint)
-                else:
-                    problems.warn(f"The {complaint}.")
+            if not (provider := providers.get(provider_of(ref))):
+                continue
+            path: KeyPath = ("models", "providers", provider.id)
+            if provider.cloud and provider.cloud.problem:
+                complaint = f'agent "{agent.id}" cannot use {ref}, as {"; ".join(provider.cloud.problem)}'
+            elif provider.needs_key and provider.id not in keys[agent.id]:
+                path += ("apiKey",)
+                complaint = (
+                    f'agent "{agent.id}" has no key for {ref}; set {provider.key_variable} {WHERE_TO_SET}'
+                )
+            else:
+                continue
+            if agent.models[:1] == (ref,):
+                problems.error(path, complaint)
+            else:
+                problems.warn(f"The {complaint}.")
 
 
 class Profiles:

@@ -99,7 +99,10 @@ def _build(
     secrets |= vault.revealed
     secrets.update(secret for server in settings.mcp.servers.values() for secret in server.secrets())
     check_workspaces(declared, [file, state_dir, *sources.stamps], problems)
-    usable = {name for name, each in providers.items() if not each.needs_key}.union(*keys.values())
+    # The machine's own cloud credentials are used only where the config asks for that.
+    unasked = {name for name, each in providers.items() if each.cloud} - settings.models.providers.keys()
+    keyless = {name for name, each in providers.items() if not each.needs_key}
+    usable = (keyless - unasked).union(*keys.values())
     names = ModelNames(settings.agents.defaults, providers, usable & providers.keys(), problems)
     resolver = AgentResolver(settings.agents.defaults, list(keys), names, problems)
     agents = {agent.id: resolver.resolve(agent) for agent in declared}

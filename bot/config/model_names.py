@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
 from bot.config.problems import KeyPath, Problems
-from bot.config.providers import BUILT_IN, Provider
+from bot.config.providers import BUILT_IN, RESERVED, Provider
 from bot.config.schema.agents import Defaults
 
 _MODELS = ("agents", "defaults", "models")
@@ -95,7 +95,16 @@ class ModelNames:
 
     def _resolve(self, name: str) -> str | None:
         name = name.strip()
-        return self._aliases.get(name.lower()) or self._by_ref(name) or self._by_id(name)
+        by_ref = None if self._is_an_id(name) else self._by_ref(name)
+        return self._aliases.get(name.lower()) or by_ref or self._by_id(name)
+
+    def _is_an_id(self, name: str) -> bool:
+        """Whether a name such as nvidia/nemotron is the id of another provider's model."""
+        provider = self._providers.get(provider_of(name).lower())
+        if provider is None or not provider.is_built_in or provider.id in RESERVED:
+            return False
+        refs = self._offered if provider.id in self._usable else self._named()
+        return any(ref.partition("/")[2].lower() == name.lower() for ref in refs)
 
     def _by_ref(self, name: str) -> str | None:
         provider_id, _, model_id = name.partition("/")
@@ -108,7 +117,7 @@ class ModelNames:
             if model.id.lower() == model_id.lower():
                 return f"{provider.id}/{model.id}"
         # Makers release models faster than we do, so only a custom provider's list is complete.
-        complete = provider.models and provider.id not in BUILT_IN and not embedded
+        complete = provider.models and not provider.is_built_in and not embedded
         return None if complete else f"{provider.id}/{model_id}"
 
     def _by_id(self, name: str) -> str | None:

@@ -5,9 +5,12 @@ from importlib.util import find_spec
 from storage.extras import how_to_install
 
 _MODULES = {
+    "azure": ("azure", "azure.identity"),  # a package comes first, or looking inside it would raise
+    "bedrock": ("boto3", "botocore"),
     "browser": ("playwright",),
     "local": ("xllamacpp", "huggingface_hub"),
     "notify": ("apprise",),
+    "vertex": ("google", "google.auth", "requests"),
 }
 
 

@@ -11,11 +11,13 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any
 
 import aiohttp
 import httpx2
 
+from bot.models import clouds
+from bot.models.adapters import Endpoint
 from bot.models.bounds import LARGEST_EVENT, Meter, cut_error, start_of
 from bot.models.failures import Failure
 from bot.models.interface import OnText
@@ -28,6 +30,7 @@ Headers = Mapping[str, str]
 _CONNECT_SECONDS = 5
 _SECONDS_FOR_USAGE = 2  # it follows the end of the text, and then the server should end the response
 _HARMLESS_DEFAULTS = ("accept", "content-type", "user-agent", "anthropic-version")
+_KEY_HEADERS = ("authorization", "api-key", "x-api-key")
 
 TIMEOUT = httpx2.Timeout(None, connect=_CONNECT_SECONDS, pool=_CONNECT_SECONDS)  # `pool` covers DNS too
 
@@ -35,10 +38,13 @@ TIMEOUT = httpx2.Timeout(None, connect=_CONNECT_SECONDS, pool=_CONNECT_SECONDS) 
 class Connection(ABC):
     """Making one takes a while, and is safe on another thread."""
 
-    sdk_error: ClassVar[type[Exception]]
+    network_errors: tuple[type[Exception], ...] = (httpx2.HTTPError, aiohttp.ClientError, TimeoutError)
 
-    @abstractmethod
-    def __init__(self, base_url: str) -> None: ...
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        cloud = endpoint.cloud
+        takes_tokens = cloud and cloud.name in ("azure", "vertex") and not endpoint.key
+        self._tokens = clouds.Tokens(cloud) if cloud and takes_tokens else None
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -53,7 +59,7 @@ class Connection(ABC):
         """Feeds `reader` up to its final event, or raises `Failure`."""
         try:
             async with self._exchange(patience) as silence:
-                response = await self._send(path, body, headers)
+                response = await self._send_signed(path, body, headers)
                 try:
                     await _read_events(response, reader, on_text, silence)
                 finally:
@@ -65,11 +71,30 @@ class Connection(ABC):
     async def fetch(self, headers: Headers, patience: float, url: str, body: Json | None) -> Any:
         """A plain JSON request, which is a POST if it has a body."""
         async with self._exchange(patience):
-            response = await self._send(url, to_json(body) if body else None, headers)
+            response = await self._send_signed(url, to_json(body) if body else None, headers)
             try:
                 return from_json(await start_of(response, LARGEST_EVENT))
             except (ValueError, RecursionError):
                 raise Failure("not_a_stream") from None
+
+    async def _send_signed(self, path: str, content: bytes | None, headers: Headers) -> httpx2.Response:
+        """Sends with a cloud's credentials, unless the headers have a key. AWS's are the SDK's to add."""
+        cloud = self._endpoint.cloud
+        if cloud is None or any(name.lower() in _KEY_HEADERS for name in headers):
+            return await self._send(path, content, headers)
+        try:
+            if self._tokens:
+                headers = {**headers, "Authorization": f"Bearer {await self._tokens.get()}"}
+            return await self._send(path, content, headers)
+        except Failure as failure:
+            raise (clouds.no_credentials(cloud) if failure.kind == "wrong_key" else failure) from None
+        except self.network_errors:
+            raise
+        except Exception as error:  # each library and each kind of credential has its own
+            raise clouds.sign_in_failure(cloud, error) from None
+
+    async def _access_token(self) -> str:
+        return await self._tokens.get() if self._tokens else self._endpoint.key or ""
 
     @asynccontextmanager
     async def _exchange(self, patience: float) -> AsyncIterator[SilenceLimit]:
@@ -77,7 +102,7 @@ class Connection(ABC):
             async with asyncio.timeout(None) as timeout:
                 with SilenceLimit(patience, timeout) as silence:
                     yield silence
-        except (self.sdk_error, httpx2.HTTPError, aiohttp.ClientError, TimeoutError) as error:
+        except self.network_errors as error:
             raise (Failure("silent") if timeout.expired() else _network_failure(error)) from None
 
 
@@ -94,7 +119,8 @@ def pool_options(base_url: str) -> dict[str, Any]:
 
 def unwanted_headers(defaults: Mapping[str, object]) -> list[str]:
     """The SDKs fill their default headers from the environment, which was not meant for this provider."""
-    return [name for name in (*defaults, "Authorization") if name.lower() not in _HARMLESS_DEFAULTS]
+    names = dict.fromkeys(map(str.lower, (*defaults, *_KEY_HEADERS)))
+    return [name for name in names if name not in _HARMLESS_DEFAULTS]
 
 
 @cache
@@ -122,11 +148,14 @@ async def _read_events(
     """Reads past the final event, as only a response that was read in full leaves its connection open."""
     splitter, meter = EventSplitter(), Meter(reader)
     shown = 0
-    async for chunk in response.aiter_bytes():
-        reader.begun.set()
-        if reader.ending is None:
-            silence.heard()
-        try:
+    chunks = response.aiter_bytes()
+    while True:
+        try:  # Bedrock's events are decoded as they are read, so reading may fail in the same ways
+            if (chunk := await anext(chunks, None)) is None:
+                break
+            reader.begun.set()
+            if reader.ending is None:
+                silence.heard()
             for data in (events := splitter.feed(chunk)):
                 if data == b"[DONE]":
                     reader.done()

@@ -9,7 +9,6 @@ from typing import Literal
 
 from bot.config import credentials
 from bot.config.config import Provider
-from bot.config.providers import BUILT_IN
 from bot.core.markdown import escape, shorten
 from bot.core.redaction import REDACTED, Redactor
 from bot.models.catalogue import Model, host_of
@@ -269,5 +268,4 @@ def _key_place(provider: Provider, key: str | None) -> str:
     if key and key != (provider.api_key and provider.api_key.get_secret_value()):
         return f"the agent's {credentials.FILE_NAME}"
     setting = f"models.providers.{provider.id}.apiKey"
-    variable = BUILT_IN[provider.id].key_variable if provider.id in BUILT_IN else ""
-    return f"{variable} or {setting}" if variable else setting
+    return f"{provider.key_variable} or {setting}" if provider.key_variable else setting

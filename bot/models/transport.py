@@ -13,8 +13,8 @@ from loguru import logger
 
 from bot.config.config import Config, Provider
 from bot.core.recent import Recent
-from bot.models import showing
-from bot.models.adapters import ADAPTERS, request_headers
+from bot.models import clouds, showing
+from bot.models.adapters import ADAPTERS, Endpoint, request_headers
 from bot.models.catalogue import Model, describe
 from bot.models.failures import Failure
 from bot.models.interface import ModelError, OnText, Request, Response
@@ -44,7 +44,7 @@ class Transport:
     """Makes single attempts. Fallbacks, waiting and cost are the client's."""
 
     def __init__(self, config: Config) -> None:
-        self._connections: dict[tuple[str, str], asyncio.Future[Connection]] = {}
+        self._connections: dict[tuple[str, Endpoint], asyncio.Future[Connection]] = {}
         self._local_servers: dict[str, LocalServer] = {}
         self._turnstile = asyncio.Semaphore(_BEGUN_AT_ONCE)
         self._warming = Warming()
@@ -59,8 +59,12 @@ class Transport:
     async def warm_up(self, ref: str) -> None:
         """Loads the model's SDK. Nothing is sent."""
         provider = self.provider(ref)
-        if provider.base_url:  # an embedded model has none before its first use
-            await self._connection(provider)
+        if not provider.base_url:  # an embedded model has none before its first use
+            return
+        try:
+            await self._connection(provider, self._config.api_key(self._config.default_agent.id, provider.id))
+        except Failure as failure:
+            logger.warning("{} will not answer: {}; {}.", ref, failure.message, failure.advice)
 
     async def close(self) -> None:
         await self._limits.close()
@@ -139,7 +143,7 @@ class Transport:
     async def _exchange(self, model: Model, provider: Provider, key: str | None, query: Query) -> Response:
         headers = request_headers(provider, key)
         patience = provider.timeout_seconds or query.silence_seconds
-        connection = await self._connection(provider)
+        connection = await self._connection(provider, key)
         async with self._turnstile:
             await asyncio.sleep(0)
         request = await query.build(model)
@@ -147,7 +151,7 @@ class Transport:
 
         async def send(request: Request) -> Response:
             reader = adapter.reader()
-            body = to_json(adapter.encode(model, request))
+            body = to_json(adapter.encode(clouds.as_served(model, provider), request))
             async with self._warming.turn(model, request, len(body), reader.begun):
                 try:
                     await connection.stream(adapter.path, body, headers, reader, query.on_text, patience)
@@ -174,16 +178,22 @@ class Transport:
         self, provider: Provider, key: str | None, seconds: float, url: str, body: Json | None
     ) -> Any:
         headers = request_headers(provider, key)
-        return await (await self._connection(provider)).fetch(headers, seconds, url, body)
+        return await (await self._connection(provider, key)).fetch(headers, seconds, url, body)
 
-    def _connection(self, provider: Provider) -> Awaitable[Connection]:
+    async def _connection(self, provider: Provider, key: str | None) -> Connection:
+        if provider.cloud and provider.cloud.problem:
+            problem, advice = provider.cloud.problem
+            raise Failure("no_key", problem, advice=advice)
         adapter = ADAPTERS[provider.api]
-        key = (adapter.sdk_module, provider.base_url)
-        if key not in self._connections:
-            self._connections[key] = asyncio.create_task(
-                asyncio.to_thread(adapter.connect, provider.base_url)
-            )
-        return asyncio.shield(self._connections[key])  # other requests wait for it too
+        endpoint = Endpoint(provider.base_url, provider.cloud, key if provider.cloud else None)
+        pool = (adapter.sdk_module, endpoint)
+        if pool not in self._connections:
+            self._connections[pool] = asyncio.create_task(asyncio.to_thread(adapter.connect, endpoint))
+        try:
+            return await asyncio.shield(self._connections[pool])  # other requests wait for it too
+        except Failure:
+            self._connections.pop(pool, None)  # the missing extra may be installed meanwhile
+            raise
 
 
 def _release_request(error: BaseException) -> None:

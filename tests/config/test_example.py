@@ -75,7 +75,7 @@ def test_the_example_shows_every_key(load):
 def test_the_manual_has_the_default_models():
     manual = (ROOT / "docs/configuration.md").read_text()
     for each in BUILT_IN.values():
-        assert not each.key_variable or f"`{each.key_variable}` | `{each.default_model}`" in manual
+        assert not each.default_model or f"`{each.key_variable}` | `{each.default_model}`" in manual
 
 
 FULL = json5.loads(UNCOMMENTED)

@@ -10,7 +10,7 @@ def with_lab(**defaults):
     return {"models": {"providers": {"lab": LAB}}, "agents": {"defaults": defaults}}
 
 
-@pytest.mark.parametrize("provider", [name for name, each in BUILT_IN.items() if each.key_variable])
+@pytest.mark.parametrize("provider", [name for name, each in BUILT_IN.items() if each.default_model])
 def test_one_key_is_enough_and_its_default_model_has_a_price(build, provider):
     built_in = BUILT_IN[provider]
     config = build({}, {built_in.key_variable: "the-key\n"})

@@ -26,7 +26,7 @@ class Newcomer:
         monkeypatch.setattr("bot.cli.checks.model.LONGEST_PAUSE_SECONDS", 0)
         # No choice can reach a real provider, or whatever listens on Ollama's port.
         for name, built_in in BUILT_IN.items():
-            if built_in.key_variable or name == "ollama":
+            if built_in.base_url.startswith("https:") or name == "ollama":
                 scripted = replace(built_in, api="openai-completions", base_url=model.base_url)
                 monkeypatch.setitem(BUILT_IN, name, scripted)
 

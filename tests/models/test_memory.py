@@ -1,9 +1,7 @@
 """A request's body is freed when the request ends, without the help of the cycle collector."""
 
 import asyncio
-import gc
-import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 from aiohttp import web
@@ -16,9 +14,9 @@ from bot.models.interface import Request
 from bot.models.transport import Query, Transport
 from tests.models.conftest import APIS
 from tests.models.formats import BY_PATH, Say
+from tests.models.memory import SIZE, large_blocks, tracing_without_collector
 from tests.models.server import encode
 
-SIZE = 4_000_000
 ENDINGS = ["complete", "status", "early_status", "page", "garbage", "reset", "hung_up", "silent", "cancelled"]
 
 
@@ -56,21 +54,6 @@ class Sink:
         return response
 
 
-@contextmanager
-def tracing_without_collector():
-    gc.disable()
-    tracemalloc.start()
-    try:
-        yield
-    finally:
-        tracemalloc.stop()
-        gc.enable()
-
-
-def large_blocks():
-    return [str(trace) for trace in tracemalloc.take_snapshot().traces if trace.size >= SIZE / 2]
-
-
 async def send_large_request(transport, sink):
     """Returns the failure, if any, since a caller may keep that for as long as an outage lasts."""
 
@@ -103,8 +86,6 @@ async def test_a_body_is_freed_however_its_request_ends(api, ending, tmp_path):
         await transport.warm_up("acme/small")
         with tracing_without_collector():
             failure = await send_large_request(transport, sink)
-            for _ in range(20):  # for callbacks that are already due
-                await asyncio.sleep(0)
-            kept = large_blocks()
+            kept = await large_blocks()
         await transport.close()
     assert (failure is None, kept) == (ending in ("complete", "cancelled"), [])

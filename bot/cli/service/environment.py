@@ -6,7 +6,8 @@ import sys
 from collections.abc import Mapping
 
 from bot.config.config import Config
-from bot.config.providers import BUILT_IN
+from bot.config.model_names import provider_of
+from bot.config.providers import RESERVED
 from bot.config.syntax import read_text
 from bot.config.variables import read_dotenv
 from bot.config.web_search import BRAVE_KEY, SEARXNG_URL
@@ -35,7 +36,11 @@ def environment_for(config: Config) -> dict[str, str]:
 
 def only_in_the_shell(config: Config, given: Mapping[str, str]) -> list[str]:
     """The variables that the config takes from this shell, and for which `.env` has no value or another."""
-    read = {"DISCORD_BOT_TOKEN", BRAVE_KEY, SEARXNG_URL, *(it.key_variable for it in BUILT_IN.values())}
+    read = {"DISCORD_BOT_TOKEN", BRAVE_KEY, SEARXNG_URL}
+    in_use = {provider_of(ref) for ref in config.known_models}
+    for provider in config.providers.values():
+        if provider.id in (*RESERVED, *in_use):
+            read.update([provider.key_variable], dict(provider.cloud.variables if provider.cloud else ()))
     for file, stamp in config.sources.stamps.items():
         if stamp and (file == config.path or file.suffix in (".json", ".json5")):
             read.update(_VARIABLE.findall(read_text(file)))

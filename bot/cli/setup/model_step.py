@@ -97,7 +97,7 @@ def _use_found_key(provider: str, dialogue: Dialogue, draft: Draft) -> None:
 
 
 def _remember_found_key(provider: str, draft: Draft, key: str | None) -> None:
-    variable = BUILT_IN[provider].key_variable if provider in _MAKERS else ""
+    variable = BUILT_IN[provider].key_variable if provider in BUILT_IN else ""
     if variable and key == draft.variables.get(variable, "").strip():
         draft.remember(variable)
 

@@ -10,7 +10,15 @@ from bot.config.schema.base import Amount, LowerName, Name, Positive, Secret, Se
 from bot.config.schema.ids import DistinctKeys
 
 Api = Literal["openai-completions", "openai-responses", "anthropic-messages"]
-WrittenApi = Literal[Api, "ollama", "google-generative-ai"]
+WrittenApi = Literal[
+    Api,
+    "ollama",
+    "google-generative-ai",
+    "azure-openai-responses",
+    "bedrock-converse-stream",
+    "google-vertex",
+]
+CloudName = Literal["azure", "bedrock", "bedrock-mantle", "vertex"]
 
 
 def _web_address(written: str) -> str:
@@ -63,6 +71,9 @@ class ProviderEntry(Section):
     base_url: Annotated[Name, AfterValidator(_web_address)] | None = None
     api_key: Secret = None
     api: WrittenApi | None = None
+    cloud: CloudName | None = None
+    region: Name | None = None
+    project: Name | None = None
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     auth_header: StrictBool | None = None
     timeout_seconds: Amount | None = None
