@@ -20,6 +20,8 @@ def regex(written: str, *, ignore_case: bool = False, largest: int = LARGEST_PRO
     options.case_sensitive, options.max_mem = not ignore_case, 1024 * 1024
     try:
         compiled = re2.compile(f"(?m){written}".encode(), options)
+    except UnicodeEncodeError:
+        raise UserError("Bad pattern: it holds half of a surrogate pair.") from None
     except re2.error as error:
         reason = shorten(error.args[0].decode(errors="replace").replace("(?m)", ""), 200)
         raise UserError(f"Bad pattern: {reason}. Use RE2: no look-around or backreferences.") from None

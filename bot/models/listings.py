@@ -38,7 +38,7 @@ _WITHOUT_LISTING = ("api.openai.com", ".azure.com", ".googleapis.com", ".amazona
 
 
 def listing_url(provider: Provider, model_id: str) -> str | None:
-    if not provider.base_url or host_of(provider).endswith(_WITHOUT_LISTING):
+    if not provider.base_url or provider.cloud or host_of(provider).endswith(_WITHOUT_LISTING):
         return None
     if provider.api == "anthropic-messages":  # the whole list lacks the aliases
         return f"{provider.base_url}/v1/models/{quote(model_id, safe='')}"

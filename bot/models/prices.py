@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bot.config.config import Provider
-from bot.config.providers import BUILT_IN, EMBEDDED
+from bot.config.providers import EMBEDDED
 from bot.config.schema.models import Cost
 from bot.core.entries import Usage
 from bot.models.catalogue import Model
@@ -117,7 +117,7 @@ def _find(model: Model, provider: Provider) -> "PriceCalculation | None":
     usage = genai_prices.Usage(input_tokens=1, output_tokens=1)
     with suppress(LookupError):
         return genai_prices.calc_price(usage, model.id, provider_api_url=provider.base_url)
-    named = provider.id if provider.id in BUILT_IN else ""
+    named = provider.id if provider.is_built_in else ""
     for seller, name in ((named, model.id), (model.vendor, model.id), (model.vendor, makers_name(model.id))):
         with suppress(LookupError):
             if seller:

@@ -118,7 +118,7 @@ class Transport:
         self, model_id: str, provider: Provider, key: str | None, query: Query
     ) -> Response:
         """Sends the request with the model's published limits, or a lower one that the provider asks for."""
-        await self._connection(provider)  # loading the SDK must not use up the wait for the listing
+        await self._connection(provider, key)  # loading the SDK must not use up the wait for the listing
         fetch = partial(self._fetch, provider, key, provider.timeout_seconds or query.silence_seconds)
         model = await self._limits.look_up(provider, model_id, fetch, may_load=True)
         try:

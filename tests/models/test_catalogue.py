@@ -175,5 +175,5 @@ def test_the_assumed_price_is_above_nearly_every_real_one():
 async def test_a_hosted_model_costs_what_its_host_charges(tmp_path, address, model_id, seller):
     usage = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
     listed = genai_prices.calc_price(usage, model_id.removeprefix("google/"), provider_id=seller)
-    usd, is_known = await price_of(tmp_path, f"host/{model_id}", baseUrl=address)
+    usd, is_known = await price_of(tmp_path, f"host/{model_id}", baseUrl=address, project="lab-1")
     assert (usd, is_known) == (pytest.approx(float(listed.total_price)), True)

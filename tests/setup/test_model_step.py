@@ -24,6 +24,23 @@ async def test_a_rejected_key_is_explained_and_only_the_working_one_is_saved(new
     assert newcomer.hidden == ["the-wrong-key", "the-right-key"]
 
 
+async def test_a_provider_known_by_name_takes_a_pasted_key(newcomer, model_server):
+    answers = [option("Another provider"), option("groq"), model_server.api_key, "llama-3.3-70b-versatile"]
+    await newcomer.run(*SETUP, answers=answers)
+
+    assert newcomer.dotenv.read_text() == f"GROQ_API_KEY='{model_server.api_key}'\n"
+    assert newcomer.config().default_agent.models == ("groq/llama-3.3-70b-versatile",)
+
+
+async def test_a_key_of_such_a_provider_is_used_only_when_it_is_chosen(newcomer, model_server):
+    newcomer.env["GROQ_API_KEY"] = model_server.api_key
+    assert "There is no model" in (await newcomer.run(*SETUP, "--yes")).stderr
+
+    answers = [option("Another provider"), option("groq"), "y", "llama-3.3-70b-versatile"]
+    await newcomer.run(*SETUP, answers=answers)
+    assert newcomer.dotenv.read_text() == f"GROQ_API_KEY='{model_server.api_key}'\n"
+
+
 async def test_a_servers_models_are_offered_once_its_address_and_key_are_right(newcomer, model_server):
     async def listing(request):
         allowed = request.headers.get("Authorization") == "Bearer it's a \\ $key"

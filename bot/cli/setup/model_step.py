@@ -68,6 +68,7 @@ def _ask(dialogue: Dialogue, draft: Draft) -> Choice:
         raise WrongUsage("There is no model; set a key such as ANTHROPIC_API_KEY, or add --model.")
     for provider, (name, _) in _MAKERS.items():
         options[f"{name}: paste a key"] = partial(_use_pasted_key, provider)
+    options["Another provider: Groq, Mistral, DeepSeek, xAI and more"] = servers.use_hosted
     options["Ollama"] = servers.use_ollama
     options["Another server: LM Studio, vLLM, llama.cpp or the like"] = servers.use_server
     if local.fits_in_memory():

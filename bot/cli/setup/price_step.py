@@ -9,7 +9,6 @@ from bot.cli.checks.model import check_price
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import Draft, setting_in
 from bot.config.model_names import provider_of
-from bot.config.providers import BUILT_IN
 from bot.core.errors import ConfigError
 
 _ANSWERS = {
@@ -60,7 +59,7 @@ def _with_cost(draft: Draft, ref: str, cost: object) -> Draft | None:
     entries: list[dict[str, Any]] = draft.get(path) or []
     if entries != (setting_in(draft.document, path) or []):
         return None
-    if not entries and provider not in BUILT_IN:
+    if not entries and not draft.config().providers[provider].is_built_in:
         # Once a custom provider lists a model, it serves no others, so those in use are listed too.
         in_use = (each for each in draft.config().known_models if provider_of(each) == provider)
         entries = [{"id": each.partition("/")[2]} for each in in_use]

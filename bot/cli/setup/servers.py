@@ -1,4 +1,4 @@
-"""A model server of the person's own. Only the address that they give is ever asked."""
+"""A model server that the person names. Only that address is ever asked."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ from yarl import URL
 
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import Draft, variable_for
-from bot.config.providers import BUILT_IN
+from bot.config.providers import BUILT_IN, RESERVED
 from bot.core.errors import UserError
 
 PATIENCE = aiohttp.ClientTimeout(total=10)
@@ -15,6 +15,18 @@ MOST_LISTED = 20  # of more, the name is quicker to type
 
 _SERVER = ("models", "providers", "server")
 _KEY = (*_SERVER, "apiKey")
+
+
+def use_hosted(dialogue: Dialogue, draft: Draft) -> None:
+    names = [name for name, row in BUILT_IN.items() if name not in RESERVED and not row.cloud]
+    provider = dialogue.choose("Which provider?", {name: name for name in names})
+    row = BUILT_IN[provider]
+    key = draft.variables.get(row.key_variable, "").strip()
+    if not (key and dialogue.agrees(f"Use the key found in {row.key_variable}?")):
+        if not (key := dialogue.ask_secret("Its key")):
+            raise UserError("No key was pasted.")
+        draft.set_secret(("models", "providers", provider, "apiKey"), key)
+    draft.use_model(f"{provider}/{_choose_model(dialogue, row.base_url, key)}")
 
 
 def use_ollama(dialogue: Dialogue, draft: Draft) -> None:
