@@ -1,6 +1,7 @@
 """Shows a slow reply while it is written: one message, which the finished reply then takes over."""
 
 import asyncio
+import re
 import string
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,9 +9,9 @@ from uuid import uuid4
 
 from bot.config.config import Config
 from bot.core.channel import Content, Message
-from bot.core.media import split_media
+from bot.core.media import split_media, without_open_media_line
 from bot.core.routes import Route, decode_route
-from bot.core.sanitising import is_silent, sanitise
+from bot.core.sanitising import may_be_silent, sanitise, without_thinking
 from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnded, TextShown
 from bot.runtime.pacing import Rank
 from bot.runtime.services import Services
@@ -24,7 +25,8 @@ FIRST_PAUSE = 0.7  # a reply that is complete by then is simply sent
 TICK = 0.25
 
 # The last word may yet turn out to be a secret, a tag or a wish for silence.
-_OPEN_WORD = string.ascii_letters + string.digits + string.punctuation
+_OPEN_WORD = string.ascii_letters + string.digits + string.punctuation.replace(">", "")
+_OPEN_DIRECTIVE = re.compile(r"\[\[[^\[\]\n]{0,300}\Z")
 _END_OF_THINKING = "</think>"
 
 
@@ -68,8 +70,9 @@ class Streamer:
         return stream
 
     def _note_habit(self, ended: _Stream) -> None:
-        before, closing, _ = "".join(ended.pieces).partition(_END_OF_THINKING)
-        if closing and "<think>" not in before:
+        written = "".join(ended.pieces)
+        before, closing, _ = written.partition(_END_OF_THINKING)
+        if closing and "<think>" not in before and without_thinking(written) != written.strip():
             self._think_untagged.add(self._model_of(ended))
         elif before and self._think_untagged:
             self._think_untagged.discard(self._model_of(ended))
@@ -121,8 +124,9 @@ class Streamer:
 def preview(config: Config, route: Route, written: str) -> tuple[str, bool]:
     """What is safe to show, and whether it fills a message."""
     settled = config.redact.without_begun(config.redact.known(written).rstrip(_OPEN_WORD))
-    text, _ = split_media(sanitise(settled, config.redact))
-    if is_silent(text) or not (parts := posts.split(config, route, text.removesuffix("MEDIA:"))):
+    settled = _OPEN_DIRECTIVE.sub("", settled)
+    text, _ = split_media(without_open_media_line(sanitise(settled, config.redact, partial=True)))
+    if may_be_silent(text) or not (parts := posts.split(config, route, text)):
         return "", False
     return parts[0], len(parts) > 1
 

@@ -1,17 +1,29 @@
 """The `MEDIA:<path>` lines with which a model attaches files."""
 
 import re
+from urllib.parse import unquote
 
 from bot.core.markdown import find_code
 
 LARGEST_UPLOAD = 24 * 1024 * 1024  # of one message's files; Discord takes 25 MiB, with the text
 
-_LINE = re.compile(r"^[ \t]*MEDIA:[ \t]*+(\S[^\n]{0,1024})$\n?", re.MULTILINE)
+_QUOTES = "`\"'“”‘’"
+_HEAD = rf"""
+    ^[ \t]*+ (?:(?:[-*+•]|\d{{1,3}}[.)])[ ]{{1,4}})?
+    (?P<opening> [*_{_QUOTES}]{{0,4}} (?:!?\[[^\]\n]{{0,200}}\]\(|\[)? )
+    (?P<word>(?i:MEDIA)) [*_`]{{0,3}} [:：]
+"""
+_LINE = re.compile(_HEAD + r"(?P<rest>[^\n]{1,1100})$\n?", re.MULTILINE | re.VERBOSE)
+_OPEN_LINE = re.compile(_HEAD + r"[^\n]{0,1100}\Z", re.MULTILINE | re.VERBOSE)
+_LINK_TARGET = re.compile(r"\]\(<?([^<>]+?)>?\)\Z")
+_SCHEME = re.compile(r"\A(?:file://|sandbox:)")
+_EXTENSION = re.compile(r"\S\.[A-Za-z0-9]{1,8}\Z")
+_COMMON_FILE = re.compile(r"\S+\.(?:png|jpe?g|gif|webp|svg|pdf|csv|txt|md|json|zip|mp[34]|wav|ogg|xlsx|docx)")
 
 
 def split_media(text: str) -> tuple[str, list[str]]:
     """The text without those lines, and their paths. A line that a code block merely shows stays."""
-    if "MEDIA:" not in text:
+    if not _LINE.search(text):
         return text, []
     blocks = (code for code in find_code(text) if code.is_block)
     block, paths = next(blocks, None), []
@@ -20,9 +32,42 @@ def split_media(text: str) -> tuple[str, list[str]]:
         nonlocal block
         while block and block.end <= line.start():
             block = next(blocks, None)
-        if block and block.start <= line.start():
+        if (block and block.start <= line.start()) or not (path := _path_in(line)):
             return line[0]
-        paths.append(line[1].strip().strip("`\"'"))
+        paths.append(path)
         return ""
 
-    return _LINE.sub(take, text).strip(), list(dict.fromkeys(paths))
+    rest = _LINE.sub(take, text)
+    return rest.strip() if paths else text, list(dict.fromkeys(paths))
+
+
+def without_open_media_line(text: str) -> str:
+    """A text that is still being written, without a last line that may yet name a file."""
+    return _OPEN_LINE.sub("", text).rstrip()
+
+
+def _path_in(line: re.Match[str]) -> str | None:
+    """None if the line is prose, such as "MEDIA: attaches a file" or "Media: radio"."""
+    opening, written = line["opening"], line["rest"].strip()
+    path = _undecorated(written, opening)
+    if line["word"] != "MEDIA":
+        return path if _COMMON_FILE.fullmatch(path) else None
+    if (opening or written.startswith("<")) and re.search(r"[`*<>]", path):
+        return None  # the decoration ends before the line does
+    if _EXTENSION.search(path):
+        return path
+    is_plain = line[0].lstrip().startswith("MEDIA") and (" " not in path or written[0] in _QUOTES)
+    is_joined = line["rest"][0] not in " \t*_`" and not (opening and " " in path)
+    return path if (is_plain or is_joined) and not written.startswith("<") else None
+
+
+def _undecorated(written: str, opening: str) -> str:
+    marks = f"*{_QUOTES} " + ("_" if "_" in opening else "")
+    path = written.lstrip(marks).rstrip(marks + ".,;。") or written.strip(marks)
+    if link := _LINK_TARGET.search(path):
+        path = unquote(link[1]).removeprefix("MEDIA:")
+    elif opening.endswith(("[", "(")):
+        path = path.removesuffix("]" if opening.endswith("[") else ")")
+    elif path[:1] + path[-1:] in ("<>", "[]"):
+        path = path[1:-1]
+    return _SCHEME.sub("", path)

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from bot.core.markdown import Code, find_code
-from bot.core.sanitising import CALL_OPENER, end_of_brackets, without_thinking
+from bot.core.markup import CALL_OPENER, announces_example, end_of_brackets, end_of_call, sentences
+from bot.core.sanitising import without_thinking
 from bot.core.tool_names import offered_name
 
 MAX_LEAD_IN = 400  # more prose than this before a call without markup is an answer
@@ -47,15 +48,6 @@ _JSON_HEAD = re.compile(
 )
 _CALL_LANGUAGES = ("", "json", "jsonc", "xml", "text", "tool", "tool_call", "tool_code", "tool_use")
 _NOT_PROSE = re.compile(r"<[^<>\s]{1,80}>|`{3,8}\w{0,30}|\bfunctools\Z")
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)\s+|(?<=[。！？])|\n")
-_SHOWS_EXAMPLE = re.compile(
-    r"""\b(?: (?:for|an|this|one)\ (?:example|instance) | (?:example|sample|format|syntax|usage)s?\W*$
-            | ^\W*example | e\.g | such\ as | like\ (?:this|so) | looks?\ like\W*$
-            | would | you\ (?:can|could) | show\ you
-            | beispiel | exemple | ejemplo | exemplo | esempio | (?:на)?пример )
-        | 例如 | 示例 | 比如 | 例えば | 예를 | 예시 | مثال""",
-    re.VERBOSE | re.IGNORECASE,
-)
 _STATES_INTENT = re.compile(
     r"""\b(?: I(?:['’]ll|\ will|\ need\ to|\ should|(?:['’]m|\ am)\ (?:going\ to|\w+ing))
             | ^(?:calling|running|checking|reading|searching|thought:|observation:)
@@ -98,7 +90,7 @@ def _calls(text: str, tool_names: Collection[str]) -> Iterator[_Call]:
         start, position = found.span()
         if found["marked"]:
             label = _NAME_AFTER_MARKUP.search(text, start, start + _CONTEXT)
-            position = _end_of_markup(found)
+            position = end_of_call(found)
             yield _Call(start, position, label["labelled"] or label["bare"] if label else "", has_markup=True)
         elif found["json"]:
             position = end_of_brackets(text, start)
@@ -109,14 +101,6 @@ def _calls(text: str, tool_names: Collection[str]) -> Iterator[_Call]:
             opening = start if found["list"] or found["print"] else position
             position = _end_of_line(text, position) if is_one_line else end_of_brackets(text, opening)
             yield _Call(start, position, name)
-
-
-def _end_of_markup(opener: re.Match[str]) -> int:
-    """Formats close in many ways, but hardly any has a blank line or a fence between its parts."""
-    ending = re.compile(r"\n\n|\n```(?!\w)|`(?!`)(?<!``)|</(?:tool_call|function|invoke)>|\Z")
-    found = ending.search(opener.string, opener.end())
-    assert found
-    return found.end() if found[0].startswith("<") else found.start()
 
 
 def _end_of_line(text: str, start: int) -> int:
@@ -176,13 +160,13 @@ def _is_meant(text: str, call: _Call, code: Code | None, is_offered: bool) -> bo
         return True
     if code and not code.is_block:
         return False
-    sentences = (_SENTENCE_END.split(before.rstrip("。！？"))[-1], _SENTENCE_END.split(after)[0])
-    if any(map(_SHOWS_EXAMPLE.search, sentences)):
+    beside = (sentences(before)[-1], sentences(after)[0])
+    if any(map(announces_example, beside)):
         return False
     is_raw = call.has_markup and not code
     if not is_raw and start > MAX_LEAD_IN:
         return False
-    if any(map(_STATES_INTENT.search, sentences)):
+    if any(map(_STATES_INTENT.search, beside)):
         return is_offered or not after
     if is_raw:
         return not after or (

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from bot.channels import streaming
+from bot.core.routes import Route
 from storage import runs
 from tests.harness import ALWAYS, DELETE, EDIT, SEND, attempts, call, say, spawn, together
 from tests.harness.acting import hold, slash, subagent_defaults
@@ -198,6 +199,9 @@ async def test_a_result_streams_where_it_is_announced(scene, reply):
         ("Hiddenä", "ß-1234567 "),
         ("MEDIA: Hidden ", "file.png\n"),
         ("MEDIA: ", "chart.png\n"),
+        ("- **MEDIA:** my ", "chart.png\n"),
+        ("[[ reply_to: ", "1 ]]"),
+        ('[TOOL_CALLS]read[ARGS]{"path": ', '"a"}'),
     ],
 )
 async def test_what_is_not_for_readers_never_flashes_by(scene, first, rest):
@@ -219,10 +223,31 @@ async def test_silence_never_flashes_by(scene, text):
     assert not scene.discord.calls(SEND)
 
 
+@pytest.mark.parametrize(
+    ("written", "answer"),
+    [
+        *((it, "") for it in ("“NO_REPLY” ", "- **NO_REPLY**. ", "```\nHEARTBEAT_OK\n``` ", "1. no_reply ")),
+        ("<think>Hm, a b</think><final>NO_REPLY</final> ", ""),
+        ("[[ reply_to: 12 ]] <final>It is 4.</final> ", "It is 4."),
+        ("**HEARTBEAT_OK**\nIt is 4. ", "It is 4."),
+        ("It is 4.\n\nNO_REPLY ", "It is 4."),
+        ("It is 4.\n<think>\nIs it so?\n</think>\n", "It is 4."),
+        ("模型先输出<think>标签，然后回答。", "模型先输出<think>标签，然后回答。"),
+    ],
+)
+async def test_every_draft_is_a_start_of_the_answer(scene, written, answer):
+    await scene.bot.start()
+    config, route = scene.bot.services.config, Route("discord", "default", "1")
+    drafts = [streaming.preview(config, route, written[:end])[0] for end in range(len(written) + 1)]
+
+    assert [draft for draft in drafts if not answer.startswith(draft)] == []
+    assert drafts[-1] == answer
+
+
 async def test_the_text_is_not_gone_through_again_for_each_chunk(scene, monkeypatch):
     monkeypatch.setattr(streaming, "FIRST_PAUSE", 0.1)
     swept, sanitise = [], streaming.sanitise
-    monkeypatch.setattr(streaming, "sanitise", lambda text, redact: swept.append(1) or sanitise(text, redact))
+    monkeypatch.setattr(streaming, "sanitise", lambda *it, **how: swept.append(1) or sanitise(*it, **how))
     await begin(scene, halting("<think>" + "hm " * 300 + "</think>Well, ", "yes.", chunks=400, seconds=0.2))
 
     assert 0 < len(swept) < 50

@@ -15,7 +15,8 @@ BLOCKS += " function_calls minimax:tool_call tool_result ｜DSML｜function_call
 @pytest.mark.parametrize("tag", BLOCKS.split())
 def test_a_block_goes_whole_or_cut_off(tag):
     assert sanitise(f"Before.\n\n<{tag}>\n{CALL}\n</{tag}>\n\nAfter.", redact) == "Before.\n\nAfter."
-    assert sanitise(f"Let me look <{tag}>{CALL[:20]}", redact) == "Let me look"
+    assert sanitise(f"<{tag}>{CALL[:20]}", redact) == ""
+    assert sanitise(f"Before.\n<{tag}>{CALL[:20]}", redact, partial=True) == "Before."
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,28 @@ def test_a_block_goes_whole_or_cut_off(tag):
         "<think>a<think>b</think>c</think>Answer.",
         "opened by the chat template\n</think>\n\nAnswer.",
         "Answer.</think>",
-        "Answer. <think> Should I add",
+        "Answer. <think>Should I add more?</think>",
+        "<think>\nThey ask about </think> tags.\n</think>\nAnswer.",
+        "<think> hm </think> Answer.",
+        "<think>...</think>Answer.",
+        "<think>Tags are easy.</think>Answer.",
+        "好的。</think>Answer.",
+        "<think>easy</think>\n<final>Answer.</final>",
+        "<final>\nAnswer.",
+        "[[reply_to_current]] Answer.",
+        "[[ reply_to: 123 ]]Answer. [[audio_as_voice]]",
+        "[[tts:speed=1.1]][[tts:text]]Answer.[[/tts:text]]",
+        'Answer. <tool_call>{"name": "re',
+        '<tool_call>{"name": "read"}\n\nAnswer.',
+        'Answer.[TOOL_CALLS]read[ARGS]{"path": "a"}',
+        '<function=read>{"path": "a"}</function>Answer.',
+        'Answer.\n[TOOL_CALLS]exec[ARGS]{"command": "echo `date`"}',
+        "Answer.\n<function=write>\n<parameter=content>\na\n\n`b`\n</parameter>\n</function>",
+        "Answer.\n\nNO_REPLY",
+        "Answer. **HEARTBEAT_OK**",
+        "`ANNOUNCE_SKIP`\nAnswer.",
+        "HEARTBEAT_OK. Answer.",
+        "HEARTBEAT_OK — Answer.",
         "<tool_calls><tool_call>a</tool_call><tool_call>b</tool_call></tool_calls>Answer.",
         '<invoke name="read">\n<parameter name="path">a</parameter>\n</invoke>\n</minimax:tool_call>Answer.',
         "<tool_call/>Answer.",
@@ -68,14 +90,49 @@ def test_only_the_answer_is_left(text):
         "It opens with <think>, like so:\n```\n<think>a</think>\n```",
         "<b>bold</b>, <thinker>, f <| x |> g, <@123>, a <to",
         "[Historical context: Rome](https://example.com)",
+        "模型先输出<think>标签，然后才给出答案。",
+        "推理放在<think>和</think>之间，答案在后面。",
+        "模型输出<think>推理过程</think>之后才回答。",
+        "<think>标签用于推理，</think>标签结束它。",
+        "模型写完</think>以后回答。",
+        "<think>は推論の開始、</think>は終了を示します。",
+        "モデルは<think>で考え始めます。",
+        "모델은 <think> 태그를 씁니다.",
+        "يبدأ النموذج بـ<think>، ثم يجيب بعد </think> مباشرة.",
+        "Модель пишет <think>, а потом отвечает.",
+        "<think> opens the reasoning, and </think> closes it.",
+        "<think> is what Qwen writes first.",
+        "Tags:\n- <think> opens it\n- </think> closes it\nUse both.",
+        "1. <think>\n2. </think>\n3. The answer",
+        "Two tags matter.\n<think> opens it.\n</think> closes it.",
+        "| Tag | Use |\n|---|---|\n| <think> | Opens |\n|</think>|Closes|\nDone.",
+        "## <think>\nIt opens.\n\n## </think>\n\nIt closes.",
+        "**<think>** opens it, and **</think>** closes it.",
+        "It writes <think>its reasoning</think> and then answers.",
+        "The output is:\n<think>\nreasoning\n</think>\nThe answer",
+        "It ends with:\n</think>\n\nThen comes the answer.",
+        "The last tag is </think>\n\nThen comes the answer.",
+        "Here is the tag.\n<think>\nThe rest of a long answer.",
+        "ChatML ends a turn with <|im_end|> and Harmony has <|channel|>analysis<|message|> for thoughts.",
+        f"Qwen writes <tool_call>{CALL}</tool_call> and stops.",
+        f"It starts with <tool_call>{CALL} and so on.\n\nThe rest.",
+        f"For example:\n<tool_call>\n{CALL}\n</tool_call>\nThe server parses it.",
+        "Wrap it in <final> and </final>, after `[[reply_to_current]]`. See [[a wiki page]].",
+        "NO_REPLY means that I stay silent.",
+        "NO_REPLY: the word for silence",
+        "To stay silent I answer NO_REPLY.",
+        "The word is:\n\nNO_REPLY",
+        "Two words\n- ANNOUNCE_SKIP\n- NO_REPLY",
+        "Use a word, e.g. NO_REPLY",
+        "NO_REPLY_ADDRESS is unset.",
     ],
 )
 def test_text_that_only_shows_or_mentions_a_tag_stays_whole(text):
     assert sanitise(text, redact) == text
 
 
-def test_thinking_in_the_middle_of_a_sentence_goes():
-    assert sanitise("It is <think> let me see </think>four.", redact) == "It is four."
+def test_a_removal_leaves_no_gap():
+    assert sanitise("Well. <think>Let me see.</think> It is [[tts]] four.", redact) == "Well. It is four."
 
 
 @pytest.mark.parametrize(
@@ -99,7 +156,7 @@ def test_tags_nested_to_outlast_the_passes_are_disarmed():
 FRAGMENTS = [
     *("<think>", "</think>", "<thi", "nk>", "<tool_call>", "</tool_call>", "<|", "|>", "<|x|>", "<", "]"),
     *(
-        "[Tool Call:",
+        *("[Tool Call:", "<final>", "</final>", "[[tts]]", "NO_REPLY", ". "),
         "[Tool Result for ID",
         "`",
         "```",
@@ -122,6 +179,16 @@ def test_sanitising_is_idempotent_and_leaks_no_secret(text):
     assert SECRET not in clean
 
 
-def test_only_the_exact_tokens_are_silence():
-    assert all(map(is_silent, ["ANNOUNCE_SKIP", " NO_REPLY\n", "no_reply"]))
-    assert not any(map(is_silent, ["", "No_Reply", "announce_skip", "NO_REPLY.", "I said NO_REPLY"]))
+@pytest.mark.parametrize("word", ["NO_REPLY", "ANNOUNCE_SKIP", "HEARTBEAT_OK", "no_reply", "Heartbeat_Ok"])
+def test_a_silence_word_counts_however_it_is_decorated(word):
+    forms = ("{}", " {}\n", "**{}**", "_{}_", "`{}`", '"{}".', "“{}”", "{}。", "- {}", "1. {}")
+    forms += ("[{}]", "{} ✅", "> {}!")
+    forms += ("```text\n{}\n```", "<b>{}</b>", "<final>{}</final>", "{0}\n{0}", "[[reply_to_current]] {}")
+    assert [form for form in forms if not is_silent(sanitise(form.format(word), redact))] == []
+
+
+@pytest.mark.parametrize(
+    "text", ["", "...", "👍", "No reply.", "NO_REPLY?", "I said NO_REPLY", "NO_REPLY 42", '{"a": "NO_REPLY"}']
+)
+def test_anything_more_is_an_answer(text):
+    assert not is_silent(sanitise(text, redact))

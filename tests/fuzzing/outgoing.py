@@ -7,11 +7,13 @@ from collections import Counter
 from urllib.parse import quote
 
 from bot.core.markdown import code_block, escape, find_code, inline_code, shorten
+from bot.core.media import split_media
 from bot.core.quoting import HEADINGS, as_data, defuse
 from bot.core.redaction import REDACTED, Redactor
 from bot.core.sanitising import sanitise
 from bot.core.splitting import split_message
 from bot.core.tables import align_tables
+from bot.core.written_calls import written_call
 from tests.fuzzing.target import Target
 
 RANDOM = "a1B2c3D4e5F6g7H8i9J0" * 2
@@ -35,10 +37,24 @@ def check_sanitiser(text):
     assert_no_secret(clean)
     assert sanitise(clean, redact) == clean, "a second pass changed it"
     assert is_subsequence(re.sub(r'\[?redacted\]?|["‹]', "", clean), text) or "\\u" in clean, "invented"
-    if "<" not in text and "[" not in text:
+    if not re.search(r"[<\[]|to=functions|_REPLY|_SKIP|_OK", text):
         assert clean == redact(text.strip()), "plain text was lost"
     if "<" not in text:
         assert sanitise(f"<think>\n{text}</think>Answer", redact) == "Answer"
+
+
+def check_written_calls(text):
+    assert written_call(text, ()) is None
+    if "<" not in text:
+        assert written_call(f"<think>\n{text}</think>Answer", ["read"]) is None
+    assert written_call(json.dumps({"answer": text}), ["read"]) is None or "</" in text
+
+
+def check_media(text):
+    rest, paths = split_media(text)
+    assert is_subsequence(rest, text)
+    assert all(paths)
+    assert paths or rest == text
 
 
 def check_redaction(text):
@@ -103,7 +119,9 @@ _MARKUP = (
     *("<thi", "nk>", "<", ">", "</", "<invoke name=", " tag", " and ", "use ", "<|", "|>", "｜", "<|end|>"),
     *("<|channel|>analysis<|message|>", "<|start|>assistant", "<|tool_calls_begin|>", "<|tool_calls_end|>"),
     *("[Tool Call: ", "[Tool Result for ID ", "[Historical context: ", "Arguments: ", "](", "~~~\n", "\n~~~"),
-    *'[]{}"',
+    *("<final>", "</final>", "[[reply_to_current]]", "[[tts:", "]]", "NO_REPLY", "**", ". ", ":", "标签"),
+    *("[TOOL_CALLS]", "<function=read>", '{"name": "read", "arguments": ', "read(a=", "- "),
+    *'[]{}()"',
 )
 _CREDENTIALS = (
     *(*SECRETS, TOKEN, RANDOM, RANDOM[:16], "hunter2", "-Zq81", quote(SECRETS[1]), REDACTED),
@@ -126,6 +144,10 @@ TARGETS = {
     "sanitiser": Target(
         lambda text: sanitise(text, redact), check_sanitiser, (*_MARKUP, *CODE, *_CREDENTIALS[:9])
     ),
+    "written_calls": Target(
+        lambda text: written_call(text, ["read"]), check_written_calls, (*_MARKUP, *CODE)
+    ),
+    "media": Target(split_media, check_media, ("MEDIA:", "\nmedia: ", "a.png", "](", *"*_[]()<>.-", *CODE)),
     "redaction": Target(redact, check_redaction, _CREDENTIALS),
     "fencing": Target(lambda text: (as_data(text), escape(text)), check_fencing, (*_FENCES, *CODE)),
     "splitter": Target(split_message, check_splitter, (*_PROSE, *CODE)),
