@@ -1,12 +1,12 @@
 """Runs: queueing them fairly, claiming them, and the fence that keeps a stale writer out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select, text
 
-from storage import approvals, outbox
+from storage import approvals, outbox, spend
 from storage.spend import Cost
 from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
 from storage.topics import Topic
@@ -31,6 +31,8 @@ class Progress(TypedDict, total=False):
     model_calls: int
     used_tools: bool
     draft: str
+    reserved_usd: float | None
+    stopped_by: str
 
 
 _runs, _sessions = table_of(Run), table_of(Session)
@@ -63,6 +65,12 @@ _LIMITED = (
 )
 _TASK_COST = select(*(func.coalesce(func.sum(_runs.c[name]), 0) for name in Cost._fields)).where(
     _runs.c.session_key == bindparam("session"), _runs.c.task_id == bindparam("task")
+)
+_LAST_OF_TASK = (
+    rows_of(Run)
+    .where(_runs.c.session_key == bindparam("session"), _runs.c.task_id == bindparam("task"))
+    .order_by(_runs.c.active_at.desc())
+    .limit(1)
 )
 _SESSION_COST = select(*(_sessions.c[name] for name in Cost._fields)).where(
     _sessions.c.key == bindparam("session")
@@ -125,16 +133,17 @@ def note(tx: Transaction, run: Run, **progress: Unpack[Progress]) -> None:
 
 
 def add_cost(tx: Transaction, run: Run, model: str, cost: Cost) -> None:
-    tx.update(
-        Run, run.id, model=model, **{name: getattr(run, name) + more for name, more in cost._asdict().items()}
-    )
+    totals = {name: getattr(run, name) + more for name, more in cost._asdict().items()}
+    tx.update(Run, run.id, model=model, **totals)
     amounts = {f"more_{name}": more for name, more in cost._asdict().items()}
     tx.run(_CHARGE_SESSION, session=run.session_key, last_model=model, **amounts)
 
 
 def end(tx: Transaction, run: Run, state: RunEnd) -> None:
     """For a run that has stopped working by itself. `stop` is for one that may not have."""
-    tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now)
+    tx.update(
+        Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now, reserved_usd=None
+    )
     outbox.withdraw(tx, run.draft)
     for approval in approvals.open_in(tx, run.session_key):
         approvals.end(tx, approval, "void")
@@ -142,6 +151,7 @@ def end(tx: Transaction, run: Run, state: RunEnd) -> None:
 
 
 def stop(tx: Transaction, run: Run, state: RunEnd) -> None:
+    _forfeit_reservation(tx, run)
     end(tx, run, state)
     tx.wake(Topic.FENCES)
 
@@ -158,15 +168,36 @@ def park(tx: Transaction, run: Run, until: float | None) -> None:
     tx.wake(Topic.DEADLINES)
 
 
+def wait(
+    tx: Transaction, run: Run, until: float, since: float, reason: str, retry_after: Mapping[str, float]
+) -> None:
+    """Gives up the run's slot until a model, or room under a spending limit, may be there."""
+    waiting = {"waiting_since": since, "wait_reason": reason, "retry_after": dict(retry_after) or None}
+    _requeue(tx, run, due_at=until, **waiting)
+    tx.wake(Topic.DEADLINES, Topic.CARDS)
+
+
+def end_wait(tx: Transaction, run: Run) -> None:
+    if run.waiting_since is not None:
+        tx.update(Run, run.id, waiting_since=None, wait_reason=None, retry_after=None)
+        tx.wake(Topic.CARDS)
+
+
+def _forfeit_reservation(tx: Transaction, run: Run) -> None:
+    """Counts a call that is broken off at its estimate: it is billed, and we never learn how much."""
+    if usd := tx.get(Run, run.id).reserved_usd:
+        spend.count_toward_limits(tx, run, tx.get(Session, run.session_key).agent_id, usd)
+
+
 def resume_later(tx: Transaction, run: Run, *, crashed: bool) -> None:
+    _forfeit_reservation(tx, run)
     _requeue(tx, run, interrupted=run.steps > 0, resumes=run.resumes + crashed, due_at=None)
     tx.wake(Topic.FENCES)
 
 
 def _requeue(tx: Transaction, run: Run, **changes: object) -> None:
-    tx.update(
-        Run, run.id, state="queued", attempt=run.attempt + 1, order_id=None, active_at=tx.now, **changes
-    )
+    unclaimed = {"state": "queued", "attempt": run.attempt + 1, "order_id": None, "reserved_usd": None}
+    tx.update(Run, run.id, active_at=tx.now, **unclaimed, **changes)
     tx.wake(Topic.QUEUE)
 
 
@@ -186,6 +217,17 @@ def live(tx: Transaction, session_key: str) -> Run | None:
 
 def of_tree(tx: Transaction, tree_id: str) -> Sequence[Run]:
     return tx.all(_OF_TREE, tree=tree_id)
+
+
+def last_of_task(tx: Transaction, task: Task) -> Run | None:
+    return tx.first(_LAST_OF_TASK, session=task.child_key, task=task.id)
+
+
+def wait_reason(tx: Transaction, session_key: str, task_id: str | None = None) -> str:
+    """Returns why the session's run, or this task's, is parked without a person to wait for, if it is."""
+    run = live(tx, session_key)
+    is_parked = run and run.state == "queued" and task_id in (None, run.task_id)
+    return (run.wait_reason or "") if run and is_parked else ""
 
 
 def all_live(tx: Transaction) -> Sequence[Run]:

@@ -3,9 +3,10 @@
 import time
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, select, text
 
-from storage.tables import DailyTotal, Run, Spend, Tree
+from storage import trees
+from storage.tables import DailyTotal, Run, Session, Spend, Tree
 from storage.transaction import Transaction, equal_if_given, table_of
 
 
@@ -17,8 +18,19 @@ class Cost(NamedTuple):
 
 
 SUMS = ("calls", *Cost._fields)
+WHOLE_BOT = "*"  # in place of an agent's id
 
-_spend = table_of(Spend)
+_spend, _totals = table_of(Spend), table_of(DailyTotal)
+_runs, _sessions = table_of(Run), table_of(Session)
+_ADD_TO_TOTAL = (
+    _totals.update().where(_totals.c.key == bindparam("total")).values(usd=_totals.c.usd + bindparam("more"))
+)
+_RESERVED_FOR = (_sessions.c.agent_id, _runs.c.asker, _runs.c.tree_id)
+_IN_FLIGHT = (
+    select(*_RESERVED_FOR, func.sum(_runs.c.reserved_usd).label("usd"))
+    .where(text("reserved_usd > 0"), _sessions.c.key == _runs.c.session_key)
+    .group_by(*_RESERVED_FOR)
+)
 _SUMMED = [func.sum(_spend.c[name]).label(name) for name in SUMS]
 _ADD = (
     _spend.update()
@@ -57,17 +69,25 @@ def record(tx: Transaction, run: Run, agent_id: str, model: str, cost: Cost) -> 
     more = {f"more_{name}": value for name, value in cost._asdict().items()}
     if not tx.run(_ADD, **where, **more):
         tx.insert(Spend, key | cost._asdict() | {"calls": 1})
-    for total_key in _total_keys(tx, agent_id, run.asker):
-        if total := tx.find(DailyTotal, total_key):
-            tx.update(DailyTotal, total_key, usd=total.usd + cost.usd)
-        else:
-            tx.insert(DailyTotal, {"key": total_key, "usd": cost.usd})
+
+
+def count_toward_limits(tx: Transaction, run: Run, agent_id: str, usd: float) -> None:
+    """Adds a cost, known or estimated, to the totals that the limits are checked against."""
+    trees.charge(tx, run.tree_id, usd=usd)
+    for key in (*_total_keys(tx, agent_id, run.asker), *_total_keys(tx, WHOLE_BOT, run.asker)):
+        if not tx.run(_ADD_TO_TOTAL, total=key, more=usd):
+            tx.insert(DailyTotal, {"key": key, "usd": usd})
 
 
 def usd_today(tx: Transaction, agent_id: str, asker: str) -> tuple[float, float]:
-    """The agent's spend, and the asker's share of it."""
+    """Returns what an agent or the `WHOLE_BOT` has used of today's limit, and the asker's part of it."""
     total, share = (tx.find(DailyTotal, key) for key in _total_keys(tx, agent_id, asker))
     return total.usd if total else 0, share.usd if share else 0
+
+
+def in_flight(tx: Transaction) -> list[Any]:
+    """Returns the `usd` that is reserved for each `tree_id`, `asker` and `agent_id`."""
+    return tx.tuples(_IN_FLIGHT)
 
 
 def today_by_model(tx: Transaction) -> list[Any]:

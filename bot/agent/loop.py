@@ -1,9 +1,11 @@
 """The agent loop: ask the model, run its tools, and store each step before taking the next."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
-from bot.agent.budget import STOP_AT_REPEATS, WARN_AT_REPEATS, repeats, stuck
+from bot.agent import faults
+from bot.agent.budget import STOP_AT_REPEATS, WARN_AT_REPEATS, Estimate, repeats, stuck
 from bot.agent.history import History
 from bot.core.entries import ToolCall
 from bot.models.client import Answer
@@ -11,41 +13,68 @@ from bot.models.client import Answer
 _STUCK = "You keep making the same call and getting the same result. Do something else, or finish."
 
 
+@dataclass(frozen=True, slots=True)
+class StepPlan:
+    """What the next step may read from the mailbox, and what its model call will cost."""
+
+    reads: Literal["all", "messages", "nothing"] = "all"
+    room: int | None = None  # for new input, in estimated tokens
+    estimate: Estimate = Estimate()  # noqa: RUF009 (it is frozen)
+
+
 class Journal(Protocol):
     """Where a run's steps are stored. Each method returns once that is on disk."""
 
     history: History
     steps: int  # begun by this run, before a restart too
+    hands_over: bool  # it has read results, and owes an answer to them
 
-    async def begin_step(self, warning: str) -> bool:
-        """Adds new input to the history, and checks the budget. False if the run has ended instead."""
+    async def begin_step(self, note: str, plan: StepPlan) -> bool:
+        """Adds the note and new input to the history, and admits a model call. False if the run has ended."""
 
     async def record(self, answer: Answer) -> bool:
-        """False if this reply ended the run."""
+        """Stores the step's reply. False if that ended the run."""
 
-    async def allow_call(self) -> None:
-        """Checks the budget for a model call beyond the step's own."""
+    async def admit_call(self, estimate: Estimate) -> None:
+        """Admits a model call other than the one that the step began with."""
+
+    async def charge(self, answer: Answer) -> None:
+        """Counts a call that gave no step's reply."""
+
+    async def record_refusal(self, ref: str) -> None:
+        """Stores that this model has declined the present exchange."""
+
+    async def save_input(self, text: str) -> str | None:
+        """Saves a message where the run can read it. Returns the path, or None if it cannot be saved."""
 
     async def note_input_cut(self) -> None:
         """Tells the asker that the model has not seen all of their message."""
 
-    async def summarise(self, count: int, summary: str, answer: Answer | None) -> None:
-        """Lets `summary` stand in for the oldest entries. Without an answer, they were just cut."""
+    async def replace_history(self, shorter: History, *, is_cut: bool) -> None:
+        """Stores a summary. If `is_cut`, some of what it stands in for was not summarised."""
 
 
 async def run_loop(
     journal: Journal,
+    plan: Callable[[], Awaitable[StepPlan]],
     think: Callable[[], Awaitable[Answer]],
     use_tools: Callable[[Sequence[ToolCall]], Awaitable[None]],
 ) -> None:
-    """Starts from what is stored, so a fresh run and a resumed one take the same path."""
+    """Runs steps until the run ends. It starts from what is stored, so a resumed run takes the same path."""
     while True:
         if journal.steps:
             await use_tools(journal.history.open_calls())
-        repeated = repeats(journal.history.entries, journal.steps)
-        if repeated >= STOP_AT_REPEATS:
-            raise stuck()
-        if not await journal.begin_step(_STUCK if repeated == WARN_AT_REPEATS else ""):
+        if not await journal.begin_step(note_for_model(journal), await plan()):
             return
         if not await journal.record(await think()):
             return
+
+
+def note_for_model(journal: Journal) -> str:
+    """Returns what the model must be told about its last step. Raises if telling it has not helped."""
+    if not journal.steps or journal.history.awaits_reply():
+        return ""
+    repeated = repeats(journal.history.entries, journal.steps)
+    if repeated >= STOP_AT_REPEATS:
+        raise stuck()
+    return faults.correction(journal.history.entries) or (_STUCK if repeated == WARN_AT_REPEATS else "")

@@ -20,6 +20,9 @@ LARGEST_TOOL_RESULT = 28_000  # tokens: a full page of sessions_history fits
 NO_RESULT = "The run was stopped before this call gave a result."
 NO_OUTPUT = "(no output)"
 
+_TOKENS_OF_A_CUT = 20
+_MIN_SHARE = 100  # tokens; less would not even say what was cut
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -33,24 +36,33 @@ class Prompt:
 
     def room(self, model: Model) -> int:
         """The tokens that are left for history."""
-        for_reply = min(model.max_tokens, model.context_window // 2)
-        return max(model.context_window - for_reply - self._tokens, model.context_window // 8)
+        return max(input_limit(model) - self.tokens, model.context_window // 8)
 
     @cached_property
-    def _tokens(self) -> int:
+    def tokens(self) -> int:
         return tokens_in(self.system + self.local_system) + len(orjson.dumps(self.tools)) // BYTES_PER_TOKEN
 
 
-def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: int) -> Request:
+def input_limit(model: Model) -> int:
+    """Returns the tokens of the window that the reply does not need."""
+    return model.context_window - min(model.max_tokens, model.context_window // 2)
+
+
+def build_request(
+    prompt: Prompt, entries: Sequence[Entry], model: Model, room: int, capacity: int | None = None
+) -> Request:
+    """`room` sets the size of each entry, and `capacity`, which may differ from step to step, that of all."""
     prefix = blake2b(digest_size=12)
     if model.binds_reasoning:
         prefix.update(orjson.dumps([prompt.system, prompt.local_system, prompt.tools]))
+    paired = _paired(_with_recent_images(list(_images_as_inputs(entries)), model))
+    entries, size = _squeezed([fitted(entry, room) for entry in paired], capacity or room)
     sendable = []
-    for entry in _paired(_with_recent_images(list(_images_as_inputs(entries)), model)):
+    for entry in entries:
         if isinstance(entry, Reply) and (reasoning := entry.reasoning):
             still_valid = entry.model == model.ref and reasoning.prefix in ("", prefix.hexdigest())
             entry = entry if still_valid else replace(entry, reasoning=None)
-        sendable.append(entry := fitted(entry, room))
+        sendable.append(entry)
         if model.binds_reasoning:
             prefix.update(orjson.dumps(entry))
     return Request(
@@ -61,6 +73,7 @@ def build_request(prompt: Prompt, entries: Sequence[Entry], model: Model, room: 
         prompt.cache_key,
         prefix.hexdigest(),
         local_system=prompt.local_system,
+        estimated_tokens=prompt.tokens + size,
     )
 
 
@@ -75,7 +88,7 @@ def fitted(entry: Entry, room: int) -> Entry:
             entry = showing_only(entry, entry.images[: room // 2 // images.TOKENS_EACH], "there is no room")
             most -= len(entry.images) * images.TOKENS_EACH
     else:
-        most = min(room // 4, LARGEST_TOOL_RESULT)
+        most = min(room // 2, LARGEST_TOOL_RESULT)
     return entry if tokens_in(entry.text) <= most else replace(entry, text=cut_middle(entry.text, most))
 
 
@@ -88,8 +101,35 @@ def cut_middle(text: str, most_tokens: int) -> str:
     return f"{start}\n[… {len(text) - len(start) - len(end)} characters cut to fit …]\n{end}"
 
 
+def _squeezed(entries: list[Entry], capacity: int) -> tuple[list[Entry], int]:
+    """Cuts the longest texts alike until all fit, and returns their size too. Tool results go first.
+
+    Only what no summary may replace is ever too much, such as the results of many calls at once.
+    """
+    size = sum(map(_size, entries))
+    for kind in (ToolResult, Input):
+        if size <= capacity:
+            break
+        lengths = sorted(tokens_in(entry.text) for entry in entries if isinstance(entry, kind))
+        left = capacity - size + sum(lengths) - _TOKENS_OF_A_CUT * len(lengths)
+        for index, length in enumerate(lengths):
+            if length > (share := max(left // (len(lengths) - index), _MIN_SHARE)):
+                entries = [
+                    replace(it, text=cut_middle(it.text, share)) if isinstance(it, kind) else it
+                    for it in entries
+                ]
+                size = sum(map(_size, entries))
+                break
+            left -= length
+    return entries, size
+
+
 def size_of(entry: Entry, room: int) -> int:
-    entry = fitted(entry, room)
+    """Returns the estimated tokens of an entry as it is sent."""
+    return _size(fitted(entry, room))
+
+
+def _size(entry: Entry) -> int:
     size = 4 + tokens_in(entry.text)
     if isinstance(entry, Reply):
         return size + sum(8 + tokens_in(call.arguments) for call in entry.calls)

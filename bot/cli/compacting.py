@@ -102,4 +102,4 @@ def _size_once_done(tx: Transaction, turn_id: str) -> int | None:
 
 
 def _size(tx: Transaction, key: str) -> int:
-    return sum(size_of(it, _UNLIMITED) for it in history.load(tx, sessions.get(tx, key)).with_summary())
+    return sum(size_of(it, _UNLIMITED) for it in history.load(tx, sessions.get(tx, key)).for_model())

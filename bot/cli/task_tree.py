@@ -11,7 +11,7 @@ from bot.cli.printing import plain
 from bot.core.amounts import counted, duration
 from bot.core.errors import WrongUsage
 from bot.sessions.approvals.wording import WAITING
-from storage import approvals, tasks
+from storage import approvals, runs, tasks
 from storage.database import snapshots
 from storage.location import Location
 from storage.tables import Task
@@ -50,10 +50,10 @@ def _add_branches(tx: Transaction, tree: Tree, oldest_first: Sequence[Task]) -> 
 def _line(tx: Transaction, task: Task) -> Text:
     """As `Text`, in which rich looks for no markup."""
     taken = duration((task.ended_at or tx.now) - (task.started_at or task.created_at))
+    reason = runs.wait_reason(tx, task.child_key, task.id)
+    held = WAITING if approvals.hold_up(tx, task) else reason and f"waiting ({plain(reason)})"
     return Text.assemble(
-        (WAITING, "yellow")
-        if approvals.hold_up(tx, task)
-        else (task.status, _COLOURS.get(task.status, "red")),
+        (held, "yellow") if held else (task.status, _COLOURS.get(task.status, "red")),
         f" {plain(task.label)} ",
         (f"{taken} {task.id}", "dim"),
         no_wrap=True,

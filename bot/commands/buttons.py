@@ -8,9 +8,10 @@ from bot.commands.command import Answer, Call, Handler
 from bot.commands.task_views import title
 from bot.core.errors import Refused, UserError
 from bot.core.routes import LOCAL_ASKER
-from bot.runtime.continuing import continue_tree, retry_run
+from bot.runtime.continuing import continue_tree, retry_run, retry_task
 from bot.sessions import media
 from bot.sessions.approvals import deciding
+from bot.sessions.retries import can_retry
 from bot.subagents import completions, control, targets
 from storage import approvals, cards, outbox, runs, sessions, tasks
 from storage.tables import ApprovalEnd, Post, Task
@@ -29,11 +30,20 @@ def show_result(tx: Transaction, call: Call, subject: str) -> Answer:
 
 
 def retry(tx: Transaction, call: Call, subject: str) -> Answer:
-    if failed := runs.find(tx, subject):
-        retry_run(tx, call.caller, failed)
-    else:
-        call.caller.require_control(task := _task(tx, subject))
-        control.retry_delivery(tx, call.caller, task)
+    """Carries on a failed task, a card's failed tasks or a failed question, or hands a result over again."""
+    match subject.split("/"):
+        case ["task", task_id]:
+            retry_task(tx, call.caller, _task(tx, task_id))
+        case ["card", card_id]:
+            if not (failed := [task for task in cards.tasks_on(tx, card_id) if can_retry(tx, task)]):
+                raise UserError("This has already been taken up again.")
+            for task in failed:
+                retry_task(tx, call.caller, task)
+        case _ if run := runs.find(tx, subject):
+            retry_run(tx, call.caller, run)
+        case _:
+            call.caller.require_control(task := _task(tx, subject))
+            control.retry_delivery(tx, call.caller, task)
     return Answer("Trying again.")
 
 

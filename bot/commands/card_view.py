@@ -8,9 +8,10 @@ from bot.core.channel import Button, Content
 from bot.core.markdown import escape, inline_code, shorten
 from bot.core.routes import Route, decode_route
 from bot.sessions.approvals.wording import WAITING
+from bot.sessions.retries import can_retry
 from bot.sessions.speech import bound_stage
 from bot.subagents.completions import runtime
-from storage import approvals, cards, tasks
+from storage import approvals, cards, runs, tasks
 from storage.tables import Task
 from storage.transaction import Transaction
 
@@ -56,6 +57,8 @@ def _buttons(tx: Transaction, card_id: str, shown: Sequence[Task]) -> tuple[Butt
     buttons = [Button("Log", "log", card_id)]
     if any(task.ended_at is None for task in shown):
         buttons[:0] = [Button("Stop", "stop", card_id), Button("Steer", "steer", card_id)]
+    if any(can_retry(tx, task) for task in shown):
+        buttons.append(Button("Retry", "retry", f"card/{card_id}"))
     in_threads = [(task, thread) for task in shown if (thread := _thread_of(tx, task))]
     for task, thread in in_threads[:MOST_LINKS]:
         label = "Open thread" if len(shown) == 1 else f"Open thread #{task.number}"
@@ -91,6 +94,8 @@ def _activity(tx: Transaction, task: Task, tools: Sequence[str], longest_tool: i
     match task.status:
         case "running" if approvals.hold_up(tx, task):
             return WAITING.capitalize()
+        case "queued" | "running" | "waiting" if reason := runs.wait_reason(tx, task.child_key, task.id):
+            return f"Waiting: {task_views.without_quote(reason, 2 * longest_tool)}"
         case "running" if tools:
             return f"Using {inline_code(shorten(', '.join(tools), longest_tool))}"
         case "running":

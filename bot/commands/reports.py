@@ -31,17 +31,16 @@ def status(tx: Transaction, call: Call) -> Answer:
         return Answer(f"The coding agent **{escape(session.harness)}** · {state} · cost {spent}")
     model, thinking = call.services.models.model(models_of(config, session)[0]), thinking_of(config, session)
     kept = history.newest_first(tx, session.id, transcripts.get(tx, session.id).kept_from)
-    context = next((entry.usage.prompt + entry.usage.output for entry in kept if isinstance(entry, Reply)), 0)
+    context = next(
+        filter(None, (it.usage.prompt + it.usage.output for it in kept if isinstance(it, Reply))), 0
+    )
     window = model.context_window
-    today, limit = spend.usd_today(tx, agent.id, caller.origin.asker)[0], agent.budget.usd_per_day
+    today = spend.usd_today(tx, spend.WHOLE_BOT, caller.origin.asker)[0]
+    limit = config.agents.defaults.budget.usd_per_day
     waiting = sum(letter.kind != "completion" for letter in mail.unread(tx, session.key))
     at_work = len(tasks.unfinished_children(tx, session.key))
     here = (
-        WAITING
-        if approvals.open_in(tx, session.key)
-        else "replying"
-        if runs.live(tx, session.key)
-        else "idle",
+        _activity(tx, session.key),
         f"{counted(at_work, 'sub-agent')} at work" if at_work else "",
         counted(waiting, "waiting message") if waiting else "",
     )
@@ -55,7 +54,7 @@ def status(tx: Transaction, call: Call) -> Answer:
         f"**Used here:** {task_views.usage(runs.cost_of_session(tx, session.key))}, without sub-agents",
         f"**Today, everywhere:** {dollars(today)}"
         + (f" of {dollars(limit)}" if limit else "")
-        + ", at known prices",
+        + ", with estimates where a cost is not known",
         f"**Shell commands:** {escape(commands)}",
         f"**Now:** {', '.join(filter(None, here))}",
         f"-# Everywhere: {load.get(('subagent', 'running'), 0)} of {slots} sub-agent slots in use, "
@@ -63,6 +62,14 @@ def status(tx: Transaction, call: Call) -> Answer:
         + (f", {counted(workers, 'worker')} alive" if (workers := call.services.workers) else ""),
     )
     return Answer("\n".join([*lines, *_store_notes(call), *_worker_notes(call), *_config_notes(call)]))
+
+
+def _activity(tx: Transaction, session_key: str) -> str:
+    if reason := runs.wait_reason(tx, session_key):
+        return f"waiting, because {reason}"
+    if approvals.open_in(tx, session_key):
+        return WAITING
+    return "replying" if runs.live(tx, session_key) else "idle"
 
 
 def _store_notes(call: Call) -> Iterator[str]:

@@ -14,6 +14,7 @@ from bot.core.errors import UserError
 from bot.core.markdown import code_block, escape, shorten
 from bot.core.quoting import RUNTIME, STEERING, SUBAGENT_TASK
 from bot.core.thinking import THINKING_LEVELS
+from bot.sessions.retries import retry_buttons
 from bot.subagents import control, logs, spawning, targets
 from bot.subagents.records import delivery_of
 from bot.subagents.spawn_request import SpawnRequest
@@ -120,7 +121,7 @@ def info(tx: Transaction, call: Call, target: Target) -> Answer:
     task = targets.resolve(tx, call.caller.session, target)
     failed = delivery_of(tx, task)[0] == "failed"
     buttons = [Button("Show result", "result", task.id)] if failed or task.status == "succeeded" else []
-    buttons += [Button("Retry", "retry", task.id)] if failed else []
+    buttons += [Button("Retry", "retry", task.id)] if failed else retry_buttons(tx, [task])
     return Answer(task_views.details(tx, call.caller.config, task), buttons=buttons)
 
 

@@ -50,7 +50,14 @@ def title(task: Task) -> str:
 
 
 def state(tx: Transaction, task: Task) -> str:
+    if task.ended_at is None and (reason := runs.wait_reason(tx, task.child_key, task.id)):
+        return f"waiting, because {without_quote(reason, 200)}"
     return WAITING if approvals.hold_up(tx, task) else WORDS[task.status]
+
+
+def without_quote(reason: str, longest: int) -> str:
+    """Returns why a run waits, without the provider's words, which change with each try."""
+    return escape(shorten(reason.partition(' ("')[0], longest))
 
 
 def headline(task: Task) -> str:

@@ -42,7 +42,21 @@ class Input:
     text: str
     source: Literal["person", "task", "completion", "runtime", "summary"] = "person"
     images: tuple[str, ...] = ()  # files in the state folder, named for their content
+    request: str = ""  # the id of the tree whose run read it
     role: Literal["user"] = "user"
+
+
+FaultKind = Literal[
+    "cut_text", "cut_call", "empty", "unknown_ending", "call_rejected", "written_call", "declined"
+]  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why a reply is not a complete one."""
+
+    kind: FaultKind
+    detail: str = ""  # the provider's words, or the names of the tools concerned
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +67,18 @@ class Reply:
     model: str = ""  # provider/id
     usage: Usage = Usage()
     cut_short: bool = False  # the model ran into its output limit
+    fault: Fault | None = None
+    continues: bool = False  # its text begins with that of the cut reply before it, which it replaces
+    estimated_prompt: int = 0  # our estimate of `usage.prompt`
     role: Literal["assistant"] = "assistant"
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is a complete answer, with no more to do."""
+        return not (self.calls or self.fault)
+
+    def has_fault(self, kind: FaultKind) -> bool:
+        return self.fault is not None and self.fault.kind == kind
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ async def equipped(
     config: Config, store: Store, builtin: Mapping[str, Tool], owner: str
 ) -> AsyncIterator[Services]:
     tools = with_tools_of(plugins := load_plugins(config), builtin)
-    services = Services(config, store, Models(config), tools, owner, plugins=plugins)
+    services = Services(config, store, Models(config, store.clock), tools, owner, plugins=plugins)
     services.channels[Route(OUTBOUND, "", "").sender] = OutboundChannels(services)
     try:
         yield services

@@ -73,6 +73,8 @@ class Limits:
     window: int | None = None
     output: int | None = None
     has_low_default: bool = False  # the provider cuts replies early unless it is sent a limit
+    sampling: tuple[tuple[str, float], ...] = ()  # what an Ollama model's Modelfile sets
+    thinks: bool = False  # as Ollama says
 
 
 UNKNOWN = Limits()
@@ -102,10 +104,10 @@ def describe(provider: Provider, model_id: str, found: Limits = UNKNOWN) -> Mode
         binds_reasoning=provider.api == "anthropic-messages",
         api=provider.api,
         vendor="openrouter" if openrouter else family.vendor,
-        efforts=_efforts(provider, entry, family, openrouter),
+        efforts=_efforts(provider, entry, family, openrouter or found.thinks),
         adaptive=family.adaptive,
         cost=entry.cost or (Cost() if is_self_hosted(provider, model_id) else None),
-        compat=_compat(provider, entry, family, openrouter),
+        compat=_compat(provider, entry, family, openrouter, found),
         takes_images="image" in entry.input
         if "input" in entry.model_fields_set
         else bool(family.vendor) or openrouter,
@@ -151,24 +153,27 @@ def _output_limit(provider: Provider, model_id: str, found: Limits, family: Fami
     return limit and min(limit, _GROQ_OUTPUT if host.endswith(".groq.com") else MAX_OUTPUT)
 
 
-def _efforts(provider: Provider, entry: ModelEntry, family: Family, openrouter: bool) -> tuple[Effort, ...]:
+def _efforts(provider: Provider, entry: ModelEntry, family: Family, takes_effort: bool) -> tuple[Effort, ...]:
     declared = entry.compat.supports_reasoning_effort
     if declared is False or entry.reasoning is False:
         return ()
     if family.efforts:
         return family.efforts
-    if declared or entry.reasoning or openrouter:  # OpenRouter drops what a model does not take
+    if declared or entry.reasoning or takes_effort:  # OpenRouter drops what a model does not take
         can_stop = provider.dialect == "ollama" or provider.api == "anthropic-messages"
         return ("none", *COMMON_EFFORTS) if can_stop else COMMON_EFFORTS
     return ()
 
 
-def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: bool) -> Compat:
+def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: bool, found: Limits) -> Compat:
     openai = provider.id == "openai" or host_of(provider) == "api.openai.com"
     field = entry.compat.max_tokens_field
     prefers_new_field = (openai or family.vendor == "openai") and provider.dialect != "ollama"
     name, ollama = entry.id.lower(), provider.dialect == "ollama"
-    has_beta = any(PROGRESS_NOTES_BETA in value for value in provider.headers.values())
+    # A gateway might drop the header, and then refuse the request or send real thinking.
+    has_beta = host_of(provider) == "api.anthropic.com" or any(
+        PROGRESS_NOTES_BETA in value for value in provider.headers.values()
+    )
     return Compat(
         usage_in_stream=entry.compat.supports_usage_in_streaming is not False,
         max_completion_tokens=field == "max_completion_tokens" if field else prefers_new_field,
@@ -179,7 +184,9 @@ def _compat(provider: Provider, entry: ModelEntry, family: Family, openrouter: b
         thought_signatures=provider.dialect == "google" or host_of(provider).endswith(".googleapis.com"),
         thinking_switch=provider.dialect == "embedded",
         effort_none=ollama and entry.compat.supports_reasoning_effort is not False,
-        sampling=_OLLAMA_SAMPLING if ollama and is_self_hosted(provider, entry.id) else (),
+        sampling=(*_OLLAMA_SAMPLING, *found.sampling)
+        if ollama and is_self_hosted(provider, entry.id)
+        else (),
         mistral_rules=host_of(provider).endswith(".mistral.ai") or bool(_MISTRAL.search(name)),
         kimi_ids="kimi" in name,
         progress_notes=has_beta and bool(_WRITES_PROGRESS_NOTES.search(name)),

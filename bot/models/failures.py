@@ -22,11 +22,6 @@ Kind = Literal[
     "not_running", "too_much", "call_rejected", "refused",
 ]  # fmt: skip
 
-# Waiting for a connection or for a silent stream has already taken long.
-RETRIES: dict[Kind, int] = {
-    "rate_limited": 5, "overloaded": 3, "dropped": 3, "unreachable": 3, "not_accepting": 1, "silent": 1,
-}  # fmt: skip
-
 _TRANSIENT: frozenset[Kind] = frozenset(
     ("rate_limited", "overloaded", "dropped", "unreachable", "not_accepting", "silent")
 )

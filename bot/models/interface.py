@@ -1,7 +1,7 @@
 """What the agent knows of a model: a request goes in, text streams out, and a reply comes back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from bot.core.entries import Entry, Reply
@@ -32,6 +32,7 @@ class Request:
     fingerprint: str = ""  # of the whole prompt; see `Reasoning.prefix`
     images: Mapping[str, Image] = field(default_factory=dict)  # by name; the client fills it in
     local_system: str = ""  # follows `system`, and holds what other conversations do not share
+    estimated_tokens: int = 0
 
     @property
     def whole_system(self) -> str:
@@ -53,16 +54,56 @@ class Response:
     billed_usd: float | None = None  # if the provider states it
 
 
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A response, and what it cost."""
+
+    response: Response
+    usd: float | None  # None if the price, or the number of tokens, is unknown
+    estimated_usd: float = 0  # what then counts toward the spending limits
+    switched: str = ""  # a sentence for people, if a fallback answered
+
+    @property
+    def reply(self) -> Reply:
+        return self.response.reply
+
+    def with_reply(self, reply: Reply) -> "Answer":
+        return replace(self, response=replace(self.response, reply=reply))
+
+
 class ModelError(UserError):
-    """The model gave no reply. The text says why, and what to do about it."""
+    """The model gave no reply. The problem and the next step are clauses, and the text is their sentence."""
+
+    def __init__(self, problem: str, advice: str, billed: Answer | None = None) -> None:
+        super().__init__()
+        self.problem = problem
+        self.advice = advice
+        self.billed = billed  # the failed call, if the provider had begun to answer
+
+    def __str__(self) -> str:
+        # A model's or host's name keeps its spelling.
+        is_word = self.problem.startswith(("the ", "no "))
+        return f"{self.problem[0].upper() + self.problem[1:] if is_word else self.problem}; {self.advice}."
 
 
 class ContextOverflow(ModelError):
     """The provider says that the request is too long for the model."""
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    reply: Reply
-    usd: float | None  # None if the price, or the number of tokens, is unknown
-    switched: str = ""  # a sentence for people, if a fallback answered
+class Rejected(ModelError):
+    """The provider refused the request, for a reason that we do not recognise."""
+
+
+class Declined(ModelError):
+    """The model, or the provider's content filter, refused to answer."""
+
+    said: str = ""  # if the model refused in words of its own
+
+
+class Unavailable(ModelError):
+    """The model cannot answer now, but may later."""
+
+    retry_at: float = 0
+    was_asked: bool = False  # False if its gate was closed
+    hint: str = ""  # what somebody could do about it meanwhile
+    retry_after: Mapping[str, float] = {}  # by gate, the times that providers have asked us to wait for

@@ -126,6 +126,8 @@ class ModelLimits:
             facts.served_window or listed.window or bundled,
             facts.accepted_output or listed.output,
             facts.has_low_default,
+            facts.ollama.sampling,
+            facts.ollama.thinks,
         )
 
     async def _refresh_listing(self, provider: Provider, model_id: str, fetch: Fetch) -> None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
 from bot.core.entries import Entry, Input, Reply, ToolCall, Usage
-from bot.models.catalogue import Model
+from bot.models.catalogue import PROGRESS_NOTES_BETA, Model
 from bot.models.failures import Failure, reported
 from bot.models.families import nearest_effort
 from bot.models.history import call_ids, ends_with_task, in_original_order, portable_input, portable_name
@@ -54,6 +54,15 @@ def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
     ):  # these models always think adaptively; the SDK has the value only as a beta
         cast(Json, body)["thinking"] = {"type": "adaptive", "display": "updates"}
     return body
+
+
+def with_betas(model: Model, headers: Mapping[str, str]) -> Mapping[str, str]:
+    """The headers with the beta that the model's requests need, beside any that the config names."""
+    name = next((name for name in headers if name.lower() == "anthropic-beta"), "anthropic-beta")
+    named = headers.get(name, "")
+    if not model.compat.progress_notes or PROGRESS_NOTES_BETA in named:
+        return headers
+    return {**headers, name: f"{named},{PROGRESS_NOTES_BETA}".lstrip(",")}
 
 
 def _tools(request: Request) -> list[ToolParam]:

@@ -1,5 +1,6 @@
 """Ollama's real context window. It depends on the machine, and what does not fit is cut without a word."""
 
+import re
 import time
 
 from loguru import logger
@@ -11,6 +12,7 @@ from bot.models.listings import Fetch, Listing, as_tokens
 
 COMFORTABLE_WINDOW = 32_000
 _TRUSTED_SECONDS = 60  # the warning makes people restart Ollama with another size
+_SAMPLING = re.compile(r"^(temperature|top_p) +([0-9](?:\.[0-9]+)?)$", re.MULTILINE)
 
 
 class OllamaWindow:
@@ -18,6 +20,8 @@ class OllamaWindow:
 
     def __init__(self, model_id: str) -> None:
         self.tokens: int | None = None
+        self.sampling: tuple[tuple[str, float], ...] = ()
+        self.thinks = False
         self._model_id = model_id
         self._trusted_until = 0.0
 
@@ -32,6 +36,7 @@ class OllamaWindow:
                 # Without a prompt, this only loads it.
                 await fetch(_url(provider, "generate"), {"model": self._model_id, "stream": False})
                 tokens = await self._of_loaded_model(provider, fetch)
+            await self._read_settings(provider, fetch)
         except Failure as failure:
             if not may_load:
                 return
@@ -47,6 +52,16 @@ class OllamaWindow:
                 tokens,
             )
         self.tokens = tokens or self.tokens
+
+    async def _read_settings(self, provider: Provider, fetch: Fetch) -> None:
+        try:
+            shown = await fetch(_url(provider, "show"), {"model": self._model_id})
+        except Failure:
+            return  # Ollama's defaults will do
+        if isinstance(shown, dict):
+            found = _SAMPLING.findall(str(shown.get("parameters")))
+            self.sampling = tuple(sorted((name, float(value)) for name, value in found))
+            self.thinks = isinstance(able := shown.get("capabilities"), list) and "thinking" in able
 
     async def _of_loaded_model(self, provider: Provider, fetch: Fetch) -> int | None:
         wanted = self._model_id.lower()

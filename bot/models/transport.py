@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from bot.models.catalogue import Model, describe
 from bot.models.failures import Failure
 from bot.models.interface import ModelError, OnText, Request, Response
 from bot.models.limits import FIRST_WAIT_SECONDS, ModelLimits
+from bot.models.messages import with_betas
 from bot.models.warming import Warming
 from bot.models.wire import Json, to_json
 
@@ -33,7 +34,7 @@ _BEGUN_AT_ONCE = 8  # requests in one pass of the event loop, which a thousand w
 class Query:
     """What to ask, of whichever model is chosen, and where its text goes as it arrives."""
 
-    build: Callable[[Model], Awaitable[Request]]
+    build: Callable[[Model], Request]
     agent_id: str
     on_text: OnText
     on_retry: Callable[[], None]  # the text so far is void
@@ -91,7 +92,7 @@ class Transport:
         provider_id = ref.partition("/")[0]
         if provider_id not in self._config.providers:
             raise ModelError(
-                f"No provider serves {ref}; add models.providers.{provider_id}, or choose another model."
+                f"no provider serves {ref}", f"add models.providers.{provider_id}, or choose another model"
             )
         return self._config.providers[provider_id]
 
@@ -146,7 +147,7 @@ class Transport:
         connection = await self._connection(provider, key)
         async with self._turnstile:
             await asyncio.sleep(0)
-        request = await query.build(model)
+        request = query.build(model)
         adapter = ADAPTERS[provider.api]
 
         async def send(request: Request) -> Response:
@@ -154,7 +155,9 @@ class Transport:
             body = to_json(adapter.encode(clouds.as_served(model, provider), request))
             async with self._warming.turn(model, request, len(body), reader.begun):
                 try:
-                    await connection.stream(adapter.path, body, headers, reader, query.on_text, patience)
+                    await connection.stream(
+                        adapter.path, body, with_betas(model, headers), reader, query.on_text, patience
+                    )
                 except Failure as failure:
                     failure.partial = reader.response(model, request) if reader.begun.is_set() else None
                     raise

@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 
+from bot.agent.budget import is_daily
 from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.core.channel import Button
 from bot.core.errors import Refused, UserError
+from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME
 from bot.runtime import accounting
-from bot.sessions import posts
+from bot.sessions import history, posts
+from bot.sessions.retries import can_retry
 from bot.subagents import control, lifecycle
 from bot.subagents.caller import Caller
-from storage import mail, runs, sessions, tasks, transcripts, trees
+from storage import mail, runs, sessions, tasks, trees
 from storage.tables import Run, Session, Task
 from storage.transaction import Transaction
 
@@ -19,7 +22,9 @@ _GO_ON = "A limit stopped you, and an owner has lifted it. Carry on from where y
 _MORE_TASKS = (
     "An owner has lifted the limit on tasks. Start those that were refused, if they are still needed."
 )
-_TRY_AGAIN = "A fault kept you from answering the last message. Carry on from where you were, and answer it."
+_TRY_AGAIN = "A fault kept you from answering, and you are asked to try again. Carry on from where you were"
+_TRY_TASK_AGAIN = "A fault stopped you. Carry on from where you were, and give your task's whole result."
+_MAX_QUOTE = 1000  # characters
 
 
 def offer_more_tasks(tx: Transaction, config: Config, claimed: Run, most: int) -> None:
@@ -47,11 +52,11 @@ def continue_tree(tx: Transaction, caller: Caller, subject: str) -> None:
     tree = trees.get(tx, pressed.tree_id)
     if not (allowance == str(tree.continued) if allowance else pressed.state == "limited"):
         raise UserError("This has already been continued.")
-    over_day = accounting.is_over_daily_limit(
+    stopped = runs.limited(tx, tree.id)
+    over_day = any(is_daily(run.stopped_by or "") for run in stopped) or accounting.is_over_daily_limit(
         tx, caller.config, pressed, sessions.get(tx, pressed.session_key)
     )
     trees.renew_allowance(tx, tree, may_exceed_day=over_day)
-    stopped = runs.limited(tx, tree.id)
     for run in stopped:
         runs.relabel(tx, run, "continued")
     # An orchestrator must be at work again before its children report to it.
@@ -62,16 +67,29 @@ def continue_tree(tx: Transaction, caller: Caller, subject: str) -> None:
 
 
 def retry_run(tx: Transaction, caller: Caller, failed: Run) -> None:
-    """Only while its question is the last: a later one may be somebody else's, who has other rights."""
+    """Has a question answered in a run of its own, with its asker's rights and the steps that are stored."""
     if not caller.may_control(failed):
         raise Refused("Only the person who asked, or an owner, can do that.")
+    if failed.state == "continued":
+        raise UserError("This has already been tried again.")
     session = sessions.get(tx, failed.session_key)
-    length = transcripts.get(tx, session.id).length
-    last = transcripts.entries(tx, session.id, length - 1, length)
-    if runs.live(tx, session.key) or not last or last[0].created_at > (failed.ended_at or 0):
-        raise UserError("The conversation has moved on since. Please ask again.")
-    mail.put(tx, session.key, failed, "message", f"{RUNTIME} {_TRY_AGAIN}")
+    if not (asked := history.question_of(tx, session, failed)):
+        raise UserError("The conversation has been started afresh since. Please ask again.")
+    runs.relabel(tx, failed, "continued")
+    # Others may have spoken since, so the note says which message is meant.
+    note = f"{RUNTIME} {_TRY_AGAIN}, and answer this message from above:\n{shorten(asked, _MAX_QUOTE)}"
+    mail.put(tx, session.key, failed, "followup", note)
     lifecycle.advance(tx, caller.config, session)
+
+
+def retry_task(tx: Transaction, caller: Caller, failed: Task) -> None:
+    """Has a sub-agent carry on with a task that failed, from the steps that are stored."""
+    caller.require_control(failed)
+    if not can_retry(tx, failed):
+        raise UserError("This has already been taken up again.")
+    if failed.owner != caller.origin.owner:
+        raise UserError("The command that started this has ended. Send it a follow-up instead.")
+    _resume(tx, caller, failed, failed.text if failed.started_at is None else _TRY_TASK_AGAIN)
 
 
 def _allow_more_tasks(tx: Transaction, owner: Caller, refused: Run) -> None:

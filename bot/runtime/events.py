@@ -44,9 +44,17 @@ class ToolsInUse:
 
 
 @dataclass(frozen=True, slots=True)
+class RunWaiting:
+    """It has been parked for long enough to tell people why."""
+
+    run: Run
+    notice: str
+
+
+@dataclass(frozen=True, slots=True)
 class RunEnded:
     run_id: str
 
 
-Event = RunStarted | TextArrived | TextShown | TextEnded | ToolsInUse | RunEnded
+Event = RunStarted | TextArrived | TextShown | TextEnded | ToolsInUse | RunWaiting | RunEnded
 Listener = Callable[[Event], None]

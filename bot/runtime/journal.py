@@ -1,17 +1,24 @@
 """A run's journal in the store, with the history kept in step with it."""
 
+import asyncio
 from dataclasses import replace
+from hashlib import blake2b
+from pathlib import PurePath
 
+from loguru import logger
+
+from bot.agent.budget import Estimate
 from bot.agent.history import History
+from bot.agent.loop import StepPlan
 from bot.core.routes import Route
-from bot.core.sanitising import is_silent, sanitise
+from bot.core.sanitising import sanitise
 from bot.models.client import Answer
 from bot.runtime import steps
 from bot.runtime.events import RunStarted
 from bot.runtime.services import Services
+from bot.sessions import folders
+from bot.sessions.reach import real, scratch_folder
 from storage.tables import Run, Session
-
-_CUT_SHORT = "\n-# Cut off at the model's output limit."
 
 
 class StoredJournal:
@@ -32,41 +39,56 @@ class StoredJournal:
             self.heard_at = route
             self._services.emit(RunStarted(self.run, self.session, route, self._streams_at(route)))
 
-    async def begin_step(self, warning: str) -> bool:
-        step = await self._write(steps.begin, self._services.config, self.run, self.session, warning)
+    async def begin_step(self, note: str, plan: StepPlan) -> bool:
+        step = await self._write(steps.begin, self._services.config, self.run, self.session, note, plan)
         self.history.entries += step.entries
         self.steps += 1
         self.hands_over = step.hands_over
-        if step.limit:
-            raise step.limit
+        if step.obstacle:
+            raise step.obstacle
         self.speak_at(step.heard_at)
         return step.goes_on
 
     async def record(self, answer: Answer) -> bool:
         config, reply = self._services.config, answer.reply
         calls = tuple(replace(call, arguments=config.redact.known(call.arguments)) for call in reply.calls)
-        answer = replace(answer, reply=replace(reply, text=config.redact.known(reply.text), calls=calls))
+        answer = answer.with_reply(replace(reply, text=config.redact.known(reply.text), calls=calls))
         text = sanitise(reply.text, config.redact)
-        if text and reply.cut_short and not is_silent(text):
-            text += _CUT_SHORT
         step = await self._write(
             steps.record_reply, config, self.run, self.session, answer, text, self.speaks_by_tool
         )
         self.history.entries += step.entries
         return step.goes_on
 
-    async def allow_call(self) -> None:
-        await self._write(steps.allow_call, self._services.config, self.run, self.session)
+    async def admit_call(self, estimate: Estimate) -> None:
+        config = self._services.config
+        if obstacle := await self._write(steps.admit_call, config, self.run, self.session, estimate):
+            raise obstacle
+
+    async def charge(self, answer: Answer) -> None:
+        await self._write(steps.charge, self._services.config, self.run, self.session, answer)
+
+    async def record_refusal(self, ref: str) -> None:
+        self.history.entries.append(await self._write(steps.record_refusal, self.run, self.session, ref))
+
+    async def save_input(self, text: str) -> str | None:
+        folder = real(scratch_folder(self._services.config, self.session.agent_id, self.session.root_key))
+        name = PurePath(f"message-{blake2b(data := text.encode(), digest_size=8).hexdigest()}.txt")
+        try:
+            await asyncio.to_thread(folders.add_file, folder, name, data)
+        except OSError as error:
+            logger.warning("Could not save a long message in {}: {}", folder, error)
+            return None
+        return str(folder / name)
 
     async def note_input_cut(self) -> None:
         await self._write(steps.note_input_cut, self._services.config, self.run)
 
-    async def summarise(self, count: int, summary: str, answer: Answer | None) -> None:
-        kept_from = self.history.start + count
+    async def replace_history(self, shorter: History, *, is_cut: bool) -> None:
         await self._write(
-            steps.record_summary, self._services.config, self.run, self.session, summary, kept_from, answer
+            steps.record_summary, self._services.config, self.run, self.session, shorter, is_cut
         )
-        self.history.summarise(count, summary)
+        self.history = shorter
 
     def _streams_at(self, route: Route | None) -> bool:
         if not route or route.is_local or self.speaks_by_tool:

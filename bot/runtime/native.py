@@ -1,13 +1,16 @@
 """A run by one of the bot's own agents: gives the agent loop its prompt, its model and its tools."""
 
-from bot.agent import prompts
-from bot.agent.loop import run_loop
+from dataclasses import replace
+
+from bot.agent import faults, prompts
+from bot.agent.calls import ModelCalls, Output
+from bot.agent.loop import StepPlan, run_loop
 from bot.agent.mind import Mind
 from bot.agent.requests import Prompt
 from bot.config.config import Config
 from bot.core.routes import Route, decode_route
 from bot.models.client import Answer
-from bot.runtime import outcomes
+from bot.runtime import outcomes, waiting
 from bot.runtime.events import TextArrived, TextEnded
 from bot.runtime.journal import StoredJournal
 from bot.runtime.offer import Offer
@@ -30,42 +33,52 @@ async def work(
     services: Services, journal: StoredJournal, heard_at: Route | None, remembered: list[str]
 ) -> None:
     config, run, session = services.config, journal.run, journal.session
+    models, refs = services.models, models_of(config, session)
+    models.gates.restore(run.retry_after or {}, run.wait_reason or "")
+    # A task that stays queued does not use up its timeout. One that can wait no more fails at its first step.
+    outage = models.outage_of(refs, session.agent_id) if run.task_id and not run.steps else None
+    if outage and waiting.can_wait(config, run, outage, services.store.clock()):
+        raise outage
     offer = Offer(services, journal)
     offered = list(offer.tools())
     journal.speaks_by_tool = speech.speaks_by_tool(config, run, offered)
     journal.speak_at(heard_at)
-    mind = Mind(config, services.models, journal, session.agent_id, models_of(config, session))
+    mind = Mind(config, ModelCalls(models, journal, session.agent_id, run.id), refs)
     if run.purpose == "compact":
-        if count := len(journal.history.entries):
-            await mind.summarise(count)
+        await mind.summarise_all()
         await services.store.write(_finish_compaction, config, run, session)
         return
     await making.prepare(services, session, run)
     system = _system_prompt(config, journal, offered, remembered)
     cache_key = session.requester_key or session.id  # siblings are sent to the same cache
+    prompt = Prompt(system.shared, (), thinking_of(config, session), cache_key, system.local)
 
     def on_text(piece: str) -> None:
         if journal.heard_at:
             services.emit(TextArrived(run.id, piece))
 
-    def end_text() -> None:
+    def restart_text() -> None:
         services.emit(TextEnded(run.id))
+        if begun := faults.cut_text(reversed(journal.history.entries)):
+            on_text(begun)
+
+    async def plan() -> StepPlan:
+        nonlocal prompt
+        prompt = replace(prompt, tools=await offer.specs())
+        return await mind.plan(prompt)
 
     async def think() -> Answer:
-        prompt = Prompt(
-            system.shared, await offer.specs(), thinking_of(config, session), cache_key, system.local
-        )
         hand_over_seconds = config.agents.defaults.subagents.announce_timeout_ms / 1000
+        silence = hand_over_seconds if journal.hands_over else SILENCE_SECONDS
         try:
-            silence = hand_over_seconds if journal.hands_over else SILENCE_SECONDS
-            answer = await mind.reply(prompt, silence, on_text, on_retry=end_text)
+            answer = await mind.reply(prompt, Output(on_text, restart_text, silence))
         finally:
-            end_text()
-        if not answer.reply.calls:
+            services.emit(TextEnded(run.id))
+        if answer.reply.is_final:
             await diffs.take(services, session, run)
         return answer
 
-    await run_loop(journal, think, Toolbox(services, journal, offer).use)
+    await run_loop(journal, plan, think, Toolbox(services, journal, offer).use)
 
 
 def _system_prompt(

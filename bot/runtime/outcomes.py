@@ -1,22 +1,28 @@
 """The ways in which a run ends, each with all that follows from it in the same transaction."""
 
+from bot.agent import faults
 from bot.agent.budget import LimitReached
+from bot.agent.faults import Unfinished
 from bot.config.config import Config
 from bot.core.channel import Button
 from bot.core.entries import Input
+from bot.core.errors import UserError
 from bot.core.markdown import escape
 from bot.core.quoting import RUNTIME
-from bot.sessions import history, mailbox, posts
-from bot.subagents import completions, lifecycle
+from bot.core.sanitising import sanitise
+from bot.models.interface import Declined
+from bot.runtime import accounting
+from bot.sessions import history, mailbox, posts, retries, speech
+from bot.subagents import completions, lifecycle, results
 from storage import runs, tasks, trees
 from storage.tables import Run, RunEnd, Session, TaskEnd
 from storage.transaction import Transaction
 
 HAND_OVER_PAUSES = (0.5, 1, 2)
 
-_EMPTY = "The model sent an empty reply. Please ask again."
+_DECLINED = "-# The model declined this, so it is left out of the conversation from here on."
+_UNSPOKEN = "The model posted nothing."
 _SPEAK = f"{RUNTIME} Nothing that you wrote was shown. Answer the result above."
-_RETRIABLE = ("failed", "timed_out", "lost")
 _TASK_ENDS: dict[RunEnd, TaskEnd] = {"timed_out": "timed_out", "lost": "lost", "tombstoned": "lost"}
 
 
@@ -36,27 +42,35 @@ def note_answered(tx: Transaction, run: Run, session: Session) -> None:
         runs.note(tx, run, hands_over=False)
 
 
-def finish_speechless(tx: Transaction, config: Config, run: Run, session: Session) -> None:
-    if run.hands_over:
-        history.append(tx, session.id, Input(_SPEAK, "runtime"))
-    if run.task_id and not run.hands_over:
-        finish(tx, config, run, session)  # its result is then what a tool said
-    else:
-        fail(tx, config, run, session, _EMPTY)
+def fail_unspoken(tx: Transaction, config: Config, run: Run, session: Session) -> None:
+    """For a run that speaks only by tool, and has answered results without it."""
+    history.append(tx, session.id, Input(_SPEAK, "runtime"))
+    fail(tx, config, run, session, UserError(_UNSPOKEN))
 
 
-def fail(tx: Transaction, config: Config, claimed: Run, session: Session, reason: str) -> None:
-    run = runs.current(tx, claimed)
-    if run.hands_over and run.retries < len(HAND_OVER_PAUSES):
+def fail(tx: Transaction, config: Config, claimed: Run, session: Session, error: Exception) -> None:
+    """Ends the run with this reason. A hand-over is first tried again, unless the model has had its tries."""
+    run, reason = accounting.release(tx, runs.current(tx, claimed)), str(error)
+    if (
+        run.hands_over
+        and run.retries < len(HAND_OVER_PAUSES)
+        and not isinstance(error, Declined | Unfinished)
+    ):
         runs.retry_later(tx, run, HAND_OVER_PAUSES[run.retries])
-    else:
-        abandon(tx, config, run, session, "failed", reason)
+        return
+    if isinstance(error, Declined):
+        runs.note(tx, run, stopped_by="declined")
+        if error.said and not (run.task_id or run.hands_over):
+            speech.say(tx, config, session, run, sanitise(error.said, config.redact))
+            reason = _DECLINED
+    abandon(tx, config, runs.current(tx, run), session, "failed", reason)
 
 
 def halt_at_limit(
     tx: Transaction, config: Config, claimed: Run, session: Session, reached: LimitReached
 ) -> None:
     run = runs.current(tx, claimed)
+    runs.note(tx, run, stopped_by=reached.limit)
     scope = f"{run.tree_id}:{trees.get(tx, run.tree_id).continued}" if reached.shared else run.id
     who = f"**{escape(session.label)}** has" if session.depth and not reached.shared else "Work has"
     notice, buttons = f"{who} stopped. {reached}", [Button("Continue", "continue", run.id)]
@@ -82,8 +96,12 @@ def abandon(tx: Transaction, config: Config, run: Run, session: Session, state: 
         told = state == "limited" and session.depth == 1
         task = tasks.get(tx, run.task_id)
         status = _TASK_ENDS.get(state, "failed")
+        reason += results.partial_progress(tx, config, session, task)
         lifecycle.end_task(tx, config, task, status, reason, "if_awaited" if told else "always")
         return
+    if run.steps and not speech.speaks_by_tool(config, run, ["message"]):
+        begun = faults.cut_text(history.newest_first(tx, session.id))
+        speech.say(tx, config, session, run, sanitise(begun, config.redact))
     # Input that the run never got as far as reading would only start another run that ends the same way.
     unread = mailbox.take(tx, session, run) if not run.steps and run.purpose == "turn" else []
     hands_over = run.hands_over or any(map(mailbox.is_result, unread))
@@ -101,7 +119,7 @@ def abandon(tx: Transaction, config: Config, run: Run, session: Session, state: 
             ends_work=task == owed[0] and state != "limited",
         )
     if state != "limited" and (run.asked or not owed):
-        can_retry = run.asked and state in _RETRIABLE
+        can_retry = run.asked and state in retries.RETRIABLE and not run.stopped_by
         buttons = [Button("Retry", "retry", run.id)] if can_retry else []
         posts.post(tx, config, run, reason, buttons=buttons, ends_work=not owed)
     lifecycle.advance(tx, config, session)

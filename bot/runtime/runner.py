@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from loguru import logger
 
-from bot.agent.budget import LimitReached
+from bot.agent.budget import LimitReached, NoRoomYet
 from bot.core.errors import UserError
 from bot.core.routes import Route
-from bot.runtime import native, outcomes, steps
-from bot.runtime.events import RunEnded
+from bot.models.interface import Unavailable
+from bot.runtime import native, outcomes, steps, waiting
+from bot.runtime.events import RunEnded, RunWaiting
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Unanswered
@@ -47,20 +48,31 @@ async def carry_out(services: Services, claim: Claim) -> None:
             await write(steps.park, run, session, unanswered.call_ids)
         except LimitReached as reached:
             await write(outcomes.halt_at_limit, services.config, run, session, reached)
+        except Unavailable as outage:
+            _announce(
+                services, run, await write(waiting.wait_for_model, services.config, run, session, outage)
+            )
+        except NoRoomYet:
+            _announce(services, run, await write(waiting.wait_for_budget, services.config, run, session))
         except (UserError, StoreError) as error:
             logger.warning("A run of {} failed: {}", session.key, error)
-            await write(outcomes.fail, services.config, run, session, str(error))
+            await write(outcomes.fail, services.config, run, session, error)
         except Exception:
             logger.exception("A run of {} failed", session.key)
-            await write(outcomes.fail, services.config, run, session, _BUG)
+            await write(outcomes.fail, services.config, run, session, UserError(_BUG))
         finally:
             services.emit(RunEnded(run.id))
+
+
+def _announce(services: Services, run: Run, notice: str) -> None:
+    if notice:
+        services.emit(RunWaiting(run, notice))
 
 
 def _load(
     tx: Transaction, services: Services, run: Run, session: Session
 ) -> tuple[StoredJournal, Route | None, list[str]]:
-    journal = StoredJournal(services, run, session, history.load(tx, session))
+    journal = StoredJournal(services, run, session, history.load(tx, session, run.tree_id))
     return journal, speech.heard_at(tx, session, run), memory.recall(tx, services.config, session, run)
 
 

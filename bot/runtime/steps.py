@@ -1,11 +1,15 @@
 """The transactions of a run's steps. Each begins at the fence, and returns what it added to the history."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from bot.agent.budget import LimitReached
+from bot.agent.budget import Estimate, LimitReached, NoRoomYet
+from bot.agent.history import History
+from bot.agent.loop import StepPlan
+from bot.agent.requests import tokens_in
 from bot.config.config import Config
-from bot.core.entries import Entry, Input, ToolResult
+from bot.core.entries import Entry, Fault, Input, Reply, ToolResult
 from bot.core.quoting import RUNTIME
 from bot.core.routes import Route
 from bot.core.sanitising import is_silent
@@ -14,7 +18,7 @@ from bot.runtime import accounting, outcomes
 from bot.sessions import history, mailbox, posts, speech
 from bot.sessions.approvals import deciding
 from bot.subagents import completions
-from storage import approvals, runs, tasks, transcripts
+from storage import approvals, outbox, runs, tasks, transcripts
 from storage.tables import Approval, Mail, Run, Session
 from storage.transaction import Transaction
 
@@ -27,26 +31,32 @@ class Step(NamedTuple):
     entries: Sequence[Entry] = ()
     goes_on: bool = True
     hands_over: bool = False
-    limit: LimitReached | None = None
+    obstacle: LimitReached | NoRoomYet | None = None
     heard_at: Route | None = None
 
 
-def begin(tx: Transaction, config: Config, claimed: Run, session: Session, warning: str) -> Step:
+def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note: str, plan: StepPlan) -> Step:
+    """Moves the step's input from the mailbox into the transcript, and admits its model call."""
     run = runs.current(tx, claimed)
-    letters = [] if run.yielded else mailbox.take(tx, session, run)
+    reads = not run.yielded and plan.reads != "nothing"
+    letters = mailbox.take(tx, session, run, plan.room, results=plan.reads == "all") if reads else []
+    notes = (_RESUMED if run.interrupted and not run.yielded else "", note)
+    entries = [Input(f"{RUNTIME} {text}", "runtime") for text in notes if text]
     if run.yielded or not (letters or run.steps):
+        if entries:
+            history.append(tx, session.id, *entries)
         outcomes.finish(tx, config, run, session)
         return Step(goes_on=False)
-    notes = (_RESUMED if run.interrupted else "", warning)
-    entries = [Input(f"{RUNTIME} {note}", "runtime") for note in notes if note]
     if not run.steps and (children := tasks.unfinished_children(tx, session.key)):
         entries.append(Input(completions.active_block(children), "runtime"))
-    entries += _inputs(letters, session)
+    entries = [replace(it, request=run.tree_id) for it in (*entries, *_inputs(tx, letters, session, run))]
     position = history.append(tx, session.id, *entries) if entries else 0
     if run.task_id and not run.steps:
         tasks.start(tx, tasks.get(tx, run.task_id), position)
     hands_over = run.hands_over or any(map(mailbox.is_result, letters))
-    limit = accounting.admit_call(tx, config, run, session)
+    added = min(sum(tokens_in(entry.text) for entry in entries), plan.room or 0)
+    estimate = replace(plan.estimate, usd=plan.estimate.usd + added * plan.estimate.usd_per_token)
+    obstacle = accounting.admit_call(tx, config, run, session, estimate)
     runs.note(
         tx,
         run,
@@ -57,7 +67,7 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, warni
         shown=run.shown and not any(letter.wakes for letter in letters),
     )
     heard_at = speech.heard_at(tx, session, runs.current(tx, run))
-    return Step(entries, hands_over=hands_over, limit=limit, heard_at=heard_at)
+    return Step(entries, hands_over=hands_over, obstacle=obstacle, heard_at=heard_at)
 
 
 def record_reply(
@@ -75,20 +85,42 @@ def record_reply(
     if steered := mailbox.is_steered(tx, session, run):
         entries += [ToolResult(call.id, call.name, mailbox.SKIPPED, is_error=True) for call in reply.calls]
     history.append(tx, session.id, *entries)
-    chose_not_to_post = by_tool and bool(text) and not run.hands_over
+    accounting.charge(tx, config, run, session, answer)
+    runs.end_wait(tx, run)
+    # An agent that speaks by tool, and has done so, needs no last words.
+    is_done = by_tool and run.shown and not run.task_id and reply.has_fault("empty")
+    if reply.fault and not (reply.calls or is_done):
+        if not reply.has_fault("cut_text"):  # whose draft the rest will grow
+            outbox.withdraw(tx, run.draft)
+        _note_switch(tx, config, run, answer)
+        runs.note(tx, run, resumes=0)
+        return Step(entries)
     text = "" if by_tool and not is_silent(text) else text
     speech.say(tx, config, session, run, text, final=not reply.calls)
-    accounting.record_answer(tx, config, run, session, answer)
+    _note_switch(tx, config, run, answer)
     if reply.calls or steered:
         if text and not reply.calls:
             outcomes.note_answered(tx, run, session)
         runs.note(tx, run, resumes=0, begun_calls=None)
         return Step(entries)
-    if text or run.shown or chose_not_to_post:
-        outcomes.finish(tx, config, run, session)
+    if run.hands_over and not (text or run.shown or run.task_id):
+        outcomes.fail_unspoken(tx, config, run, session)
     else:
-        outcomes.finish_speechless(tx, config, run, session)
+        outcomes.finish(tx, config, run, session)
     return Step(entries, goes_on=False)
+
+
+def _note_switch(tx: Transaction, config: Config, run: Run, answer: Answer) -> None:
+    if answer.switched:
+        posts.post(
+            tx, config, run, f"-# {answer.switched}", once=f"switch:{run.tree_id}:{answer.reply.model}"
+        )
+
+
+def record_refusal(tx: Transaction, claimed: Run, session: Session, ref: str) -> Reply:
+    runs.current(tx, claimed)
+    history.append(tx, session.id, refusal := Reply("", model=ref, fault=Fault("declined")))
+    return refusal
 
 
 def begin_call(tx: Transaction, claimed: Run, call_id: str) -> bool:
@@ -115,25 +147,22 @@ def record_result(tx: Transaction, claimed: Run, session: Session, result: ToolR
     return result
 
 
-def allow_call(tx: Transaction, config: Config, claimed: Run, session: Session) -> None:
-    if limit := accounting.admit_call(tx, config, runs.current(tx, claimed), session):
-        raise limit
+def admit_call(
+    tx: Transaction, config: Config, claimed: Run, session: Session, estimate: Estimate
+) -> LimitReached | NoRoomYet | None:
+    return accounting.admit_call(tx, config, runs.current(tx, claimed), session, estimate)
+
+
+def charge(tx: Transaction, config: Config, claimed: Run, session: Session, answer: Answer) -> None:
+    accounting.charge(tx, config, runs.current(tx, claimed), session, answer)
 
 
 def record_summary(
-    tx: Transaction,
-    config: Config,
-    claimed: Run,
-    session: Session,
-    summary: str,
-    kept_from: int,
-    answer: Answer | None,
+    tx: Transaction, config: Config, claimed: Run, session: Session, shorter: History, is_cut: bool
 ) -> None:
     run = runs.current(tx, claimed)
-    transcripts.summarise(tx, session.id, summary, kept_from)
-    if answer:
-        accounting.record_answer(tx, config, run, session, answer)
-    else:
+    transcripts.summarise(tx, session.id, shorter.summary, shorter.start)
+    if is_cut:
         posts.post(tx, config, run, _CUT, once=f"cut:{run.tree_id}")
 
 
@@ -142,10 +171,11 @@ def note_input_cut(tx: Transaction, config: Config, claimed: Run) -> None:
     posts.post(tx, config, run, _INPUT_CUT, once=f"input cut:{run.tree_id}")
 
 
-def _inputs(letters: Sequence[Mail], session: Session) -> list[Input]:
+def _inputs(tx: Transaction, letters: Sequence[Mail], session: Session, run: Run) -> list[Input]:
     ended = [letter.text for letter in letters if letter.kind == "completion"]
     if any(map(mailbox.is_result, letters)):
-        return [Input(completions.with_instructions(ended, session), "completion")]
+        left = mailbox.count_results(tx, session, run)
+        return [Input(completions.with_instructions(ended, session, left), "completion")]
     return [Input(text, "completion") for text in ended] + [
         Input(letter.text, "task" if letter.kind == "task" else "person", tuple(letter.images or ()))
         for letter in letters

@@ -7,7 +7,7 @@ from typing import Any
 
 from bot.core.errors import UserError
 from bot.runtime import destinations, recovery
-from bot.runtime.events import Event, ToolsInUse
+from bot.runtime.events import Event, RunWaiting, ToolsInUse
 from bot.runtime.sender import SCRIPT_GIVE_UP_SECONDS
 from bot.runtime.services import Services
 from bot.turns import course, delivery, reports
@@ -49,18 +49,24 @@ class TurnDesk:
             request = replace(request, run_id=run_id)
         tell({"accepted": True, "timeout": course.timeout_of(services.config, request)})
 
-        def show_tools(event: Event) -> None:
-            if isinstance(event, ToolsInUse) and event.run.tree_id == request.run_id and event.names:
-                tell({"tools": list(event.names)})
+        has_told_of_wait = False
 
-        listeners = [show_tools] if session and session.verbose else []
-        services.listeners += listeners
+        def show_progress(event: Event) -> None:
+            nonlocal has_told_of_wait
+            match event:
+                case ToolsInUse(run, names) if run.tree_id == request.run_id and names and is_verbose:
+                    tell({"tools": list(names)})
+                case RunWaiting(run, notice) if run.tree_id == request.run_id and not has_told_of_wait:
+                    has_told_of_wait = True
+                    tell({"waiting": notice})
+
+        is_verbose = session and session.verbose
+        services.listeners.append(show_progress)
         try:
             while request.run_id in self._open:
                 await self._changed.wait()
         finally:
-            for listener in listeners:
-                services.listeners.remove(listener)
+            services.listeners.remove(show_progress)
         await self._await_delivery(request.run_id)
         return await self._store.read(self._report, request.run_id)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bot.agent.requests import tokens_in
 from storage import mail, tasks
 from storage.tables import Mail, Origin, Run, Session, Task
 from storage.transaction import Transaction
@@ -35,19 +36,29 @@ def is_steered(tx: Transaction, session: Session, run: Run) -> bool:
     return any(letter.kind != "completion" for letter in _for_run(tx, session, run))
 
 
-def take(tx: Transaction, session: Session, run: Run) -> list[Mail]:
-    """The input of a run's next step.
+def take(
+    tx: Transaction, session: Session, run: Run, room: int | None = None, *, results: bool = True
+) -> list[Mail]:
+    """Takes the input of a run's next step: as much as fits into `room` tokens, and the rest next time.
 
     Words come before results and never with them: a model that gets both tends to answer only one.
     """
     letters = _for_run(tx, session, run)
-    if words := [letter for letter in letters if letter.kind != "completion"]:
+    words = [letter for letter in letters if letter.kind != "completion"]
+    if words or not results:
         later = [letter for letter in words[1:] if letter.kind == "followup"]
         letters = [letter for letter in letters if not is_result(letter) and letter not in later]
+    if room is not None:
+        letters = _fitting(letters, room, at_least_one=bool(words) or not (run.steps and run.hands_over))
     mail.remove(tx, letters)
-    if results := [letter for letter in letters if is_result(letter)]:
-        _note_read(tx, session, run, results)
+    if read := [letter for letter in letters if is_result(letter)]:
+        _note_read(tx, session, run, read)
     return letters
+
+
+def count_results(tx: Transaction, session: Session, run: Run) -> int:
+    """Returns how many results are ready for the run."""
+    return sum(map(is_result, _for_run(tx, session, run)))
 
 
 def is_result(letter: Mail) -> bool:
@@ -79,6 +90,17 @@ def _for_run(tx: Transaction, session: Session, run: Run) -> list[Mail]:
         if (not letter.wakes or same_audience(session, letter, run))
         and not (run.steps and letter.kind in ("followup", "collect"))
     ]
+
+
+def _fitting(letters: Sequence[Mail], room: int, *, at_least_one: bool) -> list[Mail]:
+    """Returns the oldest that fit. What is only for the record gets the room that the others leave."""
+    taken: set[int] = set()
+    for letter in sorted(letters, key=lambda it: not it.wakes):
+        room -= tokens_in(letter.text)
+        if room < 0 and (taken or not at_least_one):
+            break
+        taken.add(letter.id)
+    return [letter for letter in letters if letter.id in taken]
 
 
 def _note_read(tx: Transaction, session: Session, run: Run, results: Sequence[Mail]) -> None:

@@ -33,6 +33,7 @@ class Speech:
     ping: str = ""
     answers: tuple[str, ...] = ()  # the tasks whose results it is about
     reply_to: str = ""
+    buttons: tuple[Button, ...] = ()
 
 
 def post(
@@ -74,9 +75,8 @@ def post(
     if ends_work and origin.asker != LOCAL_ASKER and (ping_key := _ping_due(tx, origin, route, source)):
         key, ping = once or ping_key, user_id_of(origin.asker)
     reply_to = replied_to(config, origin, route) if spoken else ""
-    speech = Speech(config.redact(text), tuple(files), ping, tuple(answers), reply_to)
+    speech = Speech(config.redact(text), tuple(files), ping, tuple(answers), reply_to, tuple(buttons))
     parts = _parts(config, route, speech)
-    parts[-1] = replace(parts[-1], buttons=tuple(buttons))
     taken_over = outbox.open_draft(tx, draft)
     # An edit notifies nobody.
     if taken_over and (ping or parts[0].files or taken_over.place != route.place):
@@ -150,7 +150,7 @@ def _row(
 
 def _as_reply(rows: Sequence[outbox.NewPost], speech: Speech) -> list[outbox.NewPost]:
     first, *others = (row._replace(reply=rows[0].key) for row in rows)
-    return [first._replace(speech=orjson.dumps(speech).decode()), *others]
+    return [first._replace(speech=orjson.dumps(speech, default=list).decode()), *others]
 
 
 def _parts(config: Config, route: Route, speech: Speech) -> list[Content]:
@@ -167,7 +167,8 @@ def _parts(config: Config, route: Route, speech: Speech) -> list[Content]:
     parts[0] = replace(parts[0], ping=ping, reply_to=speech.reply_to)
     if speech.reply_to and config.account(route.account).reply_to_mode == "all":
         parts = [replace(part, reply_to=speech.reply_to) for part in parts]
-    return parts + [Content("", files=batch) for batch in more]
+    parts += [Content("", files=batch) for batch in more]
+    return [*parts[:-1], replace(parts[-1], buttons=speech.buttons)]
 
 
 def _ping_due(tx: Transaction, origin: Origin, route: Route, source: str) -> str:

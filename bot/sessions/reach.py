@@ -90,7 +90,7 @@ def working_folder(config: Config, agent_id: str, route: Route, asker: str, root
 
 
 def scratch_folder(config: Config, agent_id: str, root_key: str) -> Path:
-    """Holds all that a conversation has where `sandbox.workspaceAccess` is "none"."""
+    """Holds a conversation's oversized messages, and all its files where `workspaceAccess` is "none"."""
     name = blake2b(root_key.encode(), digest_size=8).hexdigest()
     return _private_folders(config, agent_id) / f"scratch-{name}"
 
@@ -168,7 +168,8 @@ def _of_place(config: Config, session: Session, origin: Origin) -> Reach:
     also_workspace = access != "none" and route.is_direct and config.is_owner(origin.asker)
     folders = (home, workspace) if also_workspace and home != workspace else (home,)
     skills = () if (workspace / SKILLS).is_symlink() else (workspace / SKILLS,)
-    return Reach(home, (*folders, *skills), () if access == "ro" else folders)
+    own = () if access == "none" else (real(scratch_folder(config, agent.id, session.root_key)),)
+    return Reach(home, (*folders, *skills, *own), () if access == "ro" else folders)
 
 
 def _access(agent: Agent) -> str:

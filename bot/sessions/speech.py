@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bot.config.config import Config
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import is_silent
-from bot.sessions import mailbox, media, posts
+from bot.sessions import mailbox, media, posts, retries
 from storage import bindings, outbox, runs, tasks
 from storage.tables import PostKind, Run, Session
 from storage.transaction import Transaction
@@ -71,6 +71,7 @@ def say(
         kind=stage.kind,
         source=run.task_id or run.id,
         files=files,
+        buttons=retries.retry_buttons(tx, answered),
         draft=run.draft,
         ends_work=final,
         spoken=True,

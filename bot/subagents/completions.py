@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import orjson
 
 from bot.config.config import Config
-from bot.core.amounts import dollars, duration
+from bot.core.amounts import counted, dollars, duration
 from bot.core.markdown import escape, shorten
 from bot.core.quoting import ACTIVE_SUBAGENTS, RUNTIME, SUBAGENT_RESULT, as_data, defuse
 from bot.sessions.worktree_paths import Worktree, diff_name, own_worktree
@@ -65,8 +65,15 @@ def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full
     return "\n".join(lines)
 
 
-def with_instructions(texts: Iterable[str], requester: Session) -> str:
-    return "\n\n".join([*texts, _FINISH_TASK if requester.depth else _TELL_USER])
+def with_instructions(texts: Iterable[str], requester: Session, left: int) -> str:
+    """`left` is the number of results that did not fit beside these."""
+    instructions = _FINISH_TASK if requester.depth else _TELL_USER
+    if left:
+        instructions += (
+            f" There was no room for {counted(left, 'more result')}, which you get after your next answer. "
+            "So put all that matters of these into that answer, and do not yield."
+        )
+    return "\n\n".join([*texts, instructions])
 
 
 def active_block(children: Sequence[Task]) -> str:

@@ -9,7 +9,7 @@ from bot.sessions import mailbox, queues
 from bot.subagents import lifecycle, spawning, stopping, targets
 from bot.subagents.caller import Caller
 from bot.subagents.records import delivery_of
-from storage import mail, outbox, runs, sessions, tasks
+from storage import cards, mail, outbox, runs, sessions, tasks
 from storage.tables import Awaited, Task
 from storage.transaction import Transaction
 
@@ -50,11 +50,14 @@ def send(tx: Transaction, caller: Caller, task: Task, message: str, *, reply_rou
 def resume(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
     """A follow-up on the same terms as the task that it takes up."""
     sessions.rouse(tx, child := sessions.get(tx, task.child_key))
+    if task.card_id:
+        cards.keep_open(tx, task.card_id, task)
     spawning.assign(
         tx,
         caller,
         child,
         message,
+        card_id=task.card_id,
         name=task.name,
         timeout_seconds=task.timeout_seconds,
         schema=task.output_schema,

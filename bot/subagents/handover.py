@@ -5,7 +5,7 @@ from typing import Literal
 from bot.config.config import Config
 from bot.core.routes import decode_route
 from bot.core.sanitising import is_silent
-from bot.sessions import mailbox, media, posts, speech
+from bot.sessions import mailbox, media, posts, retries, speech
 from bot.subagents import completions
 from storage import mail, runs, sessions, tasks
 from storage.tables import Session, Task
@@ -74,6 +74,7 @@ def _post_result(tx: Transaction, config: Config, task: Task) -> bool:
             kind=stage.kind,
             source=task.id,
             files=files,
+            buttons=retries.retry_buttons(tx, [task]),
             ends_work=True,
             spoken=True,
         )

@@ -2,6 +2,7 @@
 
 from bot.config.config import Config
 from bot.core.amounts import counted
+from bot.core.quoting import RUNTIME
 from bot.sessions import mailbox, posts, threads
 from bot.sessions.approvals import deciding
 from bot.subagents import handover, output_schema, results
@@ -10,6 +11,8 @@ from storage import bindings, mail, runs, sessions, tasks
 from storage.tables import Session, Task, TaskEnd
 from storage.topics import Topic
 from storage.transaction import Transaction
+
+_GIVE_RESULT = f"{RUNTIME} None of your sub-agents is at work any more. Give your own complete result."
 
 
 def advance(tx: Transaction, config: Config, session: Session) -> None:
@@ -94,7 +97,13 @@ def _drop_unread(tx: Transaction, config: Config, task: Task) -> None:
 
 
 def _conclude(tx: Transaction, config: Config, child: Session, task: Task) -> None:
-    result = results.final_words(tx, config, child, task)
+    """Ends a task that has nothing left to do, or asks it for the result that it still owes."""
+    # What it said while it had children at work was a remark, even if none of them had anything to report.
+    has_news = any(letter.kind == "completion" for letter in mail.unread(tx, child.key))
+    if has_news or not (result := results.final_reply(tx, config, child, task)):
+        mail.put(tx, child.key, task, "steer", _GIVE_RESULT, task_id=task.id)
+        advance(tx, config, child)
+        return
     problem = task.output_schema and output_schema.violation(task.output_schema, result)
     if not problem:
         end_task(tx, config, task, "succeeded", result)

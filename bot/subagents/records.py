@@ -56,6 +56,7 @@ def _record(tx: Transaction, task: Task, delivery: Delivery, refusal: str) -> di
         "runId": task.id,
         "status": task.status,
         "awaitsApproval": approvals.hold_up(tx, task),
+        "waitReason": None if task.ended_at else runs.wait_reason(tx, task.child_key, task.id) or None,
         "deliveryStatus": delivery,
         "deliveryError": refusal or None,
         "label": task.label,

@@ -5,33 +5,48 @@ from itertools import islice
 
 from bot.config.config import Config
 from bot.core.amounts import counted, duration
-from bot.core.entries import Reply, ToolResult
-from bot.core.markdown import shorten
+from bot.core.entries import Reply
+from bot.core.markdown import code_block, shorten
 from bot.core.sanitising import sanitise
 from bot.sessions import history
+from storage import runs
 from storage.tables import Session, Task
 from storage.transaction import Transaction
 
+MAX_ENTRIES_READ = 1000
+MAX_REMARK = 600  # characters
 
-def final_words(tx: Transaction, config: Config, child: Session, task: Task) -> str:
-    """The last visible text of the model, else of a tool."""
-    from_tool = ""
-    for entry in history.newest_first(tx, child.id, task.first_position):
-        if isinstance(entry, Reply) and (text := sanitise(entry.text, config.redact)):
-            return f"{text}\n\n(Cut off at the model's output limit.)" if entry.cut_short else text
-        if isinstance(entry, ToolResult) and not from_tool:
-            from_tool = sanitise(entry.text, config.redact)
-    return from_tool or "(no output)"
+
+def final_reply(tx: Transaction, config: Config, child: Session, task: Task) -> str:
+    """Returns the task's result: the text of its last entry, if that is a complete reply."""
+    last = next(history.newest_first(tx, child.id, task.first_position), None)
+    return sanitise(last.text, config.redact) if isinstance(last, Reply) and last.is_final else ""
+
+
+def partial_progress(tx: Transaction, config: Config, child: Session, task: Task) -> str:
+    """Returns what to add to the reason for a failure: the last thing that the model said, fenced."""
+    for reply in _replies(tx, child, task):
+        is_cut = reply.has_fault("cut_text")
+        if (is_cut or reply.calls or not reply.fault) and (said := sanitise(reply.text, config.redact)):
+            what = "Its unfinished reply" if is_cut else "It last said"
+            fenced = code_block(said if is_cut else shorten(said, MAX_REMARK))
+            return f"\n{what}, which is not a result:\n{fenced}"
+    return ""
 
 
 def progress_at_timeout(tx: Transaction, config: Config, child: Session, task: Task) -> str:
-    entries = islice(history.newest_first(tx, child.id, task.first_position), 1000)
-    replies = [entry for entry in entries if isinstance(entry, Reply)]
+    replies = _replies(tx, child, task)
     account = (
         f"Stopped at its limit of {duration(task.timeout_seconds)}, after {counted(len(replies), 'step')}."
     )
+    if (run := runs.live(tx, child.key)) and run.wait_reason:
+        account += f" It was waiting, because {run.wait_reason}."
     if used := Counter(call.name for reply in replies for call in reply.calls):
         account += f" Tools used: {', '.join(f'{name} ({times})' for name, times in used.most_common(8))}."
-    if said := next(filter(None, (sanitise(reply.text, config.redact) for reply in replies)), ""):
-        account += f" It last said: {shorten(said, 600)}"
-    return account
+    return account + partial_progress(tx, config, child, task)
+
+
+def _replies(tx: Transaction, child: Session, task: Task) -> list[Reply]:
+    """Returns the task's replies, newest first."""
+    entries = history.newest_first(tx, child.id, task.first_position) if task.started_at is not None else ()
+    return [entry for entry in islice(entries, MAX_ENTRIES_READ) if isinstance(entry, Reply)]

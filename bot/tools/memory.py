@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from bot.config.config import Config
+from bot.core.argument_repair import decode_arguments
 from bot.core.arguments import Arguments
 from bot.core.entries import Entry, Reply
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.routes import decode_route
-from bot.models.history import parsed_arguments
 from bot.sessions.company import is_in_private
 from bot.subagents.caller import Caller
 from bot.tools.tool import Output, StoreTool
@@ -54,7 +54,7 @@ def unseen(config: Config, remembered: list[str], entries: Sequence[Entry]) -> l
     if not remembered:
         return []
     calls = (call for entry in entries if isinstance(entry, Reply) for call in entry.calls)
-    added = ((parsed_arguments(call.arguments) or {}).get("add") for call in calls if call.name == "memory")
+    added = ((decode_arguments(call.arguments) or {}).get("add") for call in calls if call.name == "memory")
     seen = {_as_kept(config, text) for text in added if isinstance(text, str) and len(text) <= LONGEST_NOTE}
     return [note for note in remembered if note not in seen]
 

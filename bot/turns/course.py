@@ -88,9 +88,10 @@ def end_finished(tx: Transaction, config: Config, owner: str) -> set[str]:
 def end_overdue(tx: Transaction, config: Config, owner: str) -> None:
     for turn in turns.all_open(tx):
         if turn.owner == owner and turn.due_at is not None and turn.due_at <= tx.now:
-            reason = (
-                f"The turn was stopped after {round(turn.due_at - turn.created_at, 3):g} s. Raise --timeout."
-            )
+            reason = f"The turn was stopped after {round(turn.due_at - turn.created_at, 3):g} s."
+            waits = (run.wait_reason for run in runs.of_tree(tx, turn.id) if run.ended_at is None)
+            why = next(filter(None, waits), None)
+            reason += f" It was waiting, because {why}." if why else " Raise --timeout."
             abort(tx, config, turn.id, reason, "timeout")
 
 

@@ -29,8 +29,8 @@ class DailyTotal(Table, table=True):
 
     __tablename__ = "daily_totals"
 
-    key: str = Field(primary_key=True)  # the day, the agent and, for a person's share, the asker
-    usd: float
+    key: str = Field(primary_key=True)  # the day, the agent or "*", and for a person's part the asker
+    usd: float  # with estimates for the calls whose cost is not known
 
 
 class Holder(Table, table=True):

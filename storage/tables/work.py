@@ -69,6 +69,7 @@ class Run(Origin, table=True):
         partial_index("runs_due", "due_at", where="due_at IS NOT NULL"),
         partial_index("runs_tombstoned", "id", where="state = 'tombstoned'"),
         partial_index("runs_ended", "ended_at", where="ended_at IS NOT NULL"),
+        partial_index("runs_with_reservations", "id", where="reserved_usd > 0"),
     )
 
     id: str = Field(primary_key=True)
@@ -104,6 +105,13 @@ class Run(Origin, table=True):
 
     active_at: float
     ended_at: float | None = None
+
+    reserved_usd: float | None = None  # the estimate for a model call that was admitted, until it is charged
+    waiting_since: float | None = None  # for a model or for the budget, until a model has answered
+    wait_reason: str | None = None
+    # By gate, the times that providers have asked it to wait for.
+    retry_after: dict[str, float] | None = Field(None, sa_type=JSON(none_as_null=True))
+    stopped_by: str | None = None  # the name of a limit, or "declined": trying again would not help
 
 
 class Task(Origin, table=True):

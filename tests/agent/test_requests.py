@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.agent.compaction import count_old
+from bot.agent.history import History
 from bot.agent.requests import NO_RESULT, Prompt, build_request, cut_middle, size_of, tokens_in
 from bot.core.entries import Input, Reasoning, Reply, ToolCall, ToolResult
 from bot.models.catalogue import Model
@@ -49,10 +50,21 @@ def test_any_history_gives_a_valid_request(entries):
 @seeded
 @given(histories)
 def test_what_is_kept_begins_a_step_and_leaves_room(entries):
-    kept = entries[count_old(entries, ROOM) :]
-    assert not kept or not isinstance(kept[0], ToolResult)
-    assert len(kept) == 1 or sum(size_of(entry, ROOM) for entry in kept) <= ROOM // 2
-    assert kept or not entries or not isinstance(entries[-1], Input)
+    history = History("", 0, entries)
+    count, unseen = count_old(history, ROOM), history.first_unseen()
+    assert count <= unseen
+    assert count == unseen or not isinstance(entries[count], ToolResult)
+    assert count == unseen or sum(size_of(entry, ROOM) for entry in entries[count:]) <= ROOM // 4
+
+
+def test_results_that_are_too_much_together_share_the_room_and_short_ones_stay_whole():
+    calls = tuple(ToolCall(str(n), "look", "{}") for n in range(6))
+    results = [ToolResult(call.id, "look", "x" * (1200 if n else 30)) for n, call in enumerate(calls)]
+    question, _, short, *long = request = sent([Input("Why? " * 60), Reply("", calls), *results])
+
+    assert (question.text, short.text) == ("Why? " * 60, "x" * 30)
+    assert all("cut to fit" in result.text for result in long)
+    assert ROOM * 0.8 < sum(size_of(entry, ROOM) for entry in request) <= ROOM
 
 
 def test_parallel_calls_keep_their_results_wherever_the_history_is_trimmed():
@@ -63,14 +75,14 @@ def test_parallel_calls_keep_their_results_wherever_the_history_is_trimmed():
     ]
     entries = [Input("Go"), *step * 5]
     for room in range(600, 3000, 50):
-        kept = sent(entries[count_old(entries, room) :])
+        kept = sent(entries[count_old(History("", 0, entries), room) :])
         assert [entry.text[:1] for entry in kept[-2:]] == ["A", "B"]
         assert NO_RESULT not in [entry.text for entry in kept]
 
 
-def test_unanswered_input_is_not_summarised_while_it_fits():
-    entries = [Input("Old"), Reply("Answer"), Input("x" * 600), Input("y" * 600)]
-    assert count_old(entries, ROOM) == 2
+def test_unanswered_input_is_never_summarised():
+    entries = [Input("Old"), Reply("Answer"), Input("x" * 600), Input("y" * 6000)]
+    assert count_old(History("", 0, entries), ROOM) == 2
 
 
 def test_a_cut_keeps_both_ends_and_its_size_in_any_script():

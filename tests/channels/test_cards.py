@@ -62,7 +62,7 @@ async def test_a_card_follows_its_tasks_to_their_ends(scene):
     dug.set()
     await shows(scene, card, "Failed")
     assert re.search(r"Done · [345]\ds · \$0\.0100", card.text)
-    assert list(card.buttons) == ["Log"]
+    assert list(card.buttons) == ["Retry", "Log"]
     assert not card.pinged
     assert not any("Private output" in version for version in card.versions)
 

@@ -11,7 +11,11 @@ from tests.coding_agents.acting import press, question
 from tests.harness.acting import slash, statuses
 
 CALLS = 40
-END = {"id": 2, "result": {"stopReason": "end_turn"}}
+DONE = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "Done"}}
+END = (
+    {"method": "session/update", "params": {"sessionId": "s", "update": DONE}},
+    {"id": 2, "result": {"stopReason": "end_turn"}},
+)
 
 
 def lines(*messages):
@@ -44,11 +48,11 @@ async def test_its_updates_are_read_no_faster_than_they_are_stored(scene, monkey
         hear(exchange, update)
 
     monkeypatch.setattr(Exchange, "hear", counting)
-    await run_agent(scene, lines(*updates, END))
+    await run_agent(scene, lines(*updates, *END))
     await scene.bot.settle()
 
     assert await statuses(scene) == ["succeeded"]
-    assert waiting == [0] * CALLS
+    assert waiting == [0] * (CALLS + 1)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_OPEN_REQUESTS", 2), ("MOST_OPEN_BYTES", 600)])
@@ -65,7 +69,7 @@ async def test_too_many_waiting_requests_fail_its_task_and_leave_no_buttons(scen
 async def test_an_answered_request_makes_room_for_the_next(scene, monkeypatch):
     monkeypatch.setattr(wire, "MOST_OPEN_REQUESTS", 1)
     unknown = {"id": "a", "method": "no/such"}
-    await run_agent(scene, lines(unknown), lines(request(0)), lines(unknown), lines(END))
+    await run_agent(scene, lines(unknown), lines(request(0)), lines(unknown), lines(*END))
     await press(scene, await question(scene), "Allow")
     await scene.bot.settle()
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from bot.models import client as models
+from storage import runs
 from tests.harness import ALWAYS, SEND, call, fail, say, spawn
 
 BAD_CONFIG = 78
@@ -104,22 +104,21 @@ def closed_port():
         yield bound.getsockname()[1]
 
 
-async def test_an_unreachable_model_is_one_sentence_and_the_question_is_kept(scene, closed_port, monkeypatch):
+async def test_an_unreachable_model_is_named_and_the_question_is_answered_after_a_restart(scene, closed_port):
     def at(url):
         return {"models": {"providers": {"scripted": {"baseUrl": url}}}}
 
-    monkeypatch.setattr(models, "_FIRST_BACKOFF_SECONDS", 0.001)
     await scene.bot.start(at(f"http://127.0.0.1:{closed_port}/v1"))
     scene.discord.mention("Remember the walrus")
-    await scene.drain()
-    (failure,) = scene.discord.posts()
-    assert "could not be reached" in failure.text
-    assert failure.text.endswith("models.providers.scripted.baseUrl is right.")
+    await scene.bot.until(lambda tx: [run for run in runs.all_live(tx) if run.wait_reason])
+    await scene.bot.skip(10)
+    notice = await scene.discord.wait_for_post("could not be reached")
+    assert notice.text.endswith("models.providers.scripted.baseUrl is right.")
 
     await scene.bot.stop()
+    await scene.bot.skip(30)
     await scene.bot.start(at(scene.model.base_url))
-    scene.discord.mention("And now?")
-    assert "Remember the walrus" in (await scene.model.wait_for_input("And now?")).text
+    await scene.model.wait_for_input("Remember the walrus")
 
 
 async def test_a_second_gateway_refuses_to_start_and_the_first_goes_on(world):

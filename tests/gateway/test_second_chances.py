@@ -1,10 +1,13 @@
 """Work that is taken up again: by a press of Retry, or by a restart."""
 
+from asyncio import Event
+
 import pytest
 
 from storage import runs, tasks
-from tests.harness import REMOVE, attempts, call, fail, say
+from tests.harness import REMOVE, attempts, call, fail, say, spawn
 from tests.harness.acting import ask, hold, slash, statuses
+from tests.harness.progress import delegate, hurry
 
 
 async def failed_question(scene):
@@ -25,16 +28,60 @@ async def test_retry_answers_a_failed_question_once_and_only_for_its_asker(scene
 
     assert "Only the person who asked" in await retry(scene, notice, by=scene.discord.member)
     assert await retry(scene, notice) == "Trying again."
-    assert "moved on" in await retry(scene, notice)
+    assert "already been tried" in await retry(scene, notice)
     assert len(scene.discord.posts("Monday")) == 1
 
 
-async def test_retry_lends_the_askers_rights_to_no_later_question(scene):
-    notice = await failed_question(scene)
-    await ask(scene, say("No"), by=scene.discord.member)
+async def test_retry_names_its_question_and_keeps_its_steps_and_rights_after_others_have_spoken(scene):
+    member = scene.discord.member
+    await scene.bot.start()
+    failed = await ask(scene, call("glob", {"pattern": "*"}), fail(401), by=member)
+    notice = await scene.discord.wait_for_post("API key")
+    owners = await ask(scene, say("No"))
     await scene.bot.settle()
+    scene.model.override = say("Monday")
 
-    assert "moved on" in await retry(scene, notice)
+    assert await retry(scene, notice) == "Trying again."
+    again = scene.model.requests[-1]
+    assert failed.cue in again.latest
+    assert failed.tool_results[0] in again.text
+    assert again.body["tools"] == failed.body["tools"] != owners.body["tools"]
+    assert len(scene.discord.posts("Monday")) == 1
+
+
+async def test_retry_is_refused_after_a_fresh_start(scene):
+    notice = await failed_question(scene)
+    await slash(scene, "new")
+
+    assert "started afresh" in await retry(scene, notice)
+
+
+@pytest.mark.parametrize("offered_by", ["the retelling", "its info", "its card"])
+async def test_retry_carries_a_failed_task_on_once_from_its_last_step(scene, monkeypatch, offered_by):
+    if offered_by == "its card":
+        hurry(monkeypatch)
+    write = call("write", {"path": "notes.txt", "content": "Half"})
+    scene.model.script("Find flights", write, fail(401, gate=(gate := Event())))
+    await scene.bot.start()
+    await delegate(scene, spawn("Find flights"))
+    offer = offered_by == "its card" and await scene.discord.wait_for_post("#1")
+    gate.set()
+    await scene.bot.settle()
+    if offer:
+        await scene.discord.until(lambda: "Retry" in offer.buttons)
+    elif offered_by == "its info":
+        offer = await (await scene.discord.slash("subagents info", target="1")).reply()
+    else:
+        offer = await scene.discord.wait_for_post("Relayed:")
+    scene.model.script("Carry on from where you were", say("Two flights"))
+
+    assert await retry(scene, offer) == "Trying again."
+    assert "Wrote 4 bytes" in scene.model.requests_for("Carry on from where you were")[0].text
+    assert await statuses(scene) == ["failed", "succeeded"]
+    assert len(scene.discord.posts("Relayed: Two flights")) == 1
+    if offered_by == "the retelling":
+        assert "already" in await retry(scene, offer)
+        assert "Only the person" in await retry(scene, offer, by=scene.discord.member)
 
 
 @pytest.mark.parametrize("lost", ["listing", "role"])

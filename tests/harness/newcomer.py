@@ -23,7 +23,6 @@ class Newcomer:
         self._monkeypatch, self._capsys = monkeypatch, capsys
         monkeypatch.setattr(os, "environ", self.env)
         monkeypatch.setattr("bot.cli.setup.dialogue.prompt", self._type)
-        monkeypatch.setattr("bot.cli.checks.model.LONGEST_PAUSE_SECONDS", 0)
         # No choice can reach a real provider, or whatever listens on Ollama's port.
         for name, built_in in BUILT_IN.items():
             if built_in.base_url.startswith("https:") or name == "ollama":

@@ -3,7 +3,7 @@ from aiohttp.test_utils import TestServer
 
 from bot.config.loading import config_from
 from bot.core.entries import Input
-from bot.models.client import Models
+from bot.models.client import Models, first_answer
 from bot.models.interface import Request
 from tests.models.server import Server
 
@@ -11,11 +11,11 @@ APIS = ["openai-completions", "openai-responses", "anthropic-messages"]
 
 
 class Bench:
-    """A client whose provider is the scripted server, and which notes its waits instead of waiting."""
+    """A client whose provider is the scripted server, and whose clock moves only when it is told to."""
 
     def __init__(self, url, state_dir):
         self.url, self._state_dir = url, state_dir
-        self.waits, self.shown = [], []
+        self.now, self.shown = 1000.0, []
         self.models = None
 
     def configure(self, api="openai-completions", ref="acme/small", **settings):
@@ -36,21 +36,24 @@ class Bench:
         if self.models:
             self.models.reconfigure(config)
         else:
-            self.models = Models(config, sleep=self._sleep)
+            self.models = Models(config, clock=lambda: self.now)
 
-    async def _sleep(self, seconds):
-        self.waits.append(seconds)
-
-    async def ask(self, *entries, fallbacks=(), silence_seconds=300, system="Be brief.", **fields):
+    async def ask(self, *entries, fallbacks=(), silence_seconds=300, system="Be brief.", caller="", **fields):
         request = Request(system, entries or [Input("Hello")], **fields)
-        return await self.models.ask(
-            [self.ref, *fallbacks],
-            lambda _: request,
-            agent_id="main",
-            on_text=self.shown.append,
-            on_retry=self.shown.clear,
-            silence_seconds=silence_seconds,
-        )
+
+        async def ask_one(ref, _):
+            self.shown.clear()
+            return await self.models.ask(
+                ref,
+                lambda _: request,
+                agent_id="main",
+                caller=caller,
+                on_text=self.shown.append,
+                on_retry=self.shown.clear,
+                silence_seconds=silence_seconds,
+            )
+
+        return await first_answer([self.ref, *fallbacks], ask_one)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ async def send(
     server, shown = server or Server(), [] if shown is None else shown
     server.script = [step]
 
-    async def build(_):
+    def build(_):
         return request or Request("Be brief.", [Input("Hello")])
 
     with TemporaryDirectory() as state_dir:

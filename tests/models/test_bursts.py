@@ -14,7 +14,7 @@ async def test_a_burst_of_requests_begins_over_several_passes_of_the_event_loop(
         return Request("", [Input("Hello")])
 
     await bench.ask()
-    burst = asyncio.gather(*(bench.models.ask([bench.ref], build, agent_id="main") for _ in range(30)))
+    burst = asyncio.gather(*(bench.models.ask(bench.ref, build, agent_id="main") for _ in range(30)))
     while not burst.done():
         await asyncio.sleep(0)
         passes += 1

@@ -109,7 +109,7 @@ class Account:
         self.transport = Transport(config_from(document, state_dir=self.folder, environ=self.variables))
 
     async def ask(self, size=5):
-        async def build(_):
+        def build(_):
             return Request("Be brief.", [Input("x" * size)], [ToolSpec("read", "Reads.", {"type": "object"})])
 
         return (await self.transport.send(self.ref, Query(build, "main", len, list, 300))).reply

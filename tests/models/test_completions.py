@@ -108,7 +108,7 @@ async def test_ollama_is_asked_for_its_real_window(bench, server):
 
     sink = logger.add(warnings.append, level="WARNING")
     for _ in range(2):
-        await bench.models.ask([bench.ref], build, agent_id="main")
+        await bench.models.ask(bench.ref, build, agent_id="main")
     logger.remove(sink)
     assert (windows, server.ollama_loaded, server.bodies[0]["max_tokens"]) == ([4096, 4096], ["qwen3"], 1024)
     assert bench.models.model(bench.ref).context_window == 4096

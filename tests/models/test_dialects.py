@@ -3,13 +3,15 @@
 import json
 
 import pytest
+from aiohttp import web
 
 from bot.core.entries import Input, Reply, ToolCall, ToolResult, decode, encode
 from bot.models.adapters import ADAPTERS
-from bot.models.catalogue import PROGRESS_NOTES_BETA
+from bot.models.catalogue import PROGRESS_NOTES_BETA, describe
 from bot.models.interface import Request
+from bot.models.messages import with_betas
 from tests.models.formats import Say, chunk
-from tests.models.sending import send
+from tests.models.sending import configured, send
 from tests.models.server import Server
 
 KIMI = "acme/moonshotai/Kimi-K2-Instruct"
@@ -116,6 +118,20 @@ async def test_ollama_gets_its_own_sampling_and_can_be_told_not_to_think(level, 
     assert (body["temperature"], body["top_p"], body.get("reasoning_effort")) == (0.8, 0.9, effort)
 
 
+async def test_ollama_gets_the_modelfiles_temperature_and_a_level_if_the_model_thinks():
+    server, request = Server(), Request("", [Input("Hello")], thinking="low")
+    server.ollama_window = 64_000
+    shown = {"parameters": 'stop   "top_p 3"\ntemperature    0.6', "capabilities": ["thinking"]}
+
+    async def show(_):
+        return web.json_response(shown)
+
+    server.app.router.add_post("/api/show", show)
+    await send(Say("ok"), "ollama", "ollama/qwen3", request=request, server=server)
+    body = server.bodies[0]
+    assert (body["temperature"], body["top_p"], body["reasoning_effort"]) == (0.6, 0.9, "low")
+
+
 CLAUDE = {"api": "anthropic-messages", "ref": "acme/claude-opus-5-5"}
 WITH_BETA = {"headers": {"anthropic-beta": PROGRESS_NOTES_BETA}}
 CALL = {"type": "tool_use", "id": "a", "name": "read", "input": {"path": "x"}}
@@ -151,6 +167,16 @@ async def test_thinking_is_shown_only_where_it_can_hold_nothing_but_notes(model,
     reply = (await send(stream, "anthropic-messages", f"acme/{model}", server=server, **provider)).reply
     thinking = {"type": "adaptive", "display": "updates"} if asks else None
     assert (server.bodies[0].get("thinking"), reply.text) == (thinking, "Reading it." * asks)
+
+
+def test_anthropic_itself_is_sent_the_beta_beside_the_configs_own(tmp_path):
+    provider = configured(tmp_path, "anthropic/claude-opus-5-5").providers["anthropic"]
+    current, older = (describe(provider, name) for name in ("claude-opus-5-5", "claude-opus-4-8"))
+    assert with_betas(current, {}) == {"anthropic-beta": PROGRESS_NOTES_BETA}
+    assert with_betas(current, {"Anthropic-Beta": "mine"}) == {
+        "Anthropic-Beta": f"mine,{PROGRESS_NOTES_BETA}"
+    }
+    assert with_betas(older, {}) == {}
 
 
 async def test_notes_become_remarks_and_go_back_as_they_came(monkeypatch):

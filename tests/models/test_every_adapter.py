@@ -6,7 +6,7 @@ import pytest
 
 from bot.core.entries import Input, Reply, ToolCall, ToolResult, Usage, decode, encode
 from bot.models import connection
-from bot.models.interface import ModelError, ToolSpec
+from bot.models.interface import Declined, ToolSpec, Unavailable
 from bot.models.silence import SilenceLimit
 from tests.models.formats import Say
 from tests.models.server import Broken
@@ -87,11 +87,11 @@ async def test_a_call_cut_by_the_output_limit_is_left_out(bench, server, unfinis
     assert server.rejected == []
 
 
-async def test_a_refusal_is_a_sentence_and_is_not_asked_again(bench, server):
+async def test_a_refusal_is_a_sentence_and_is_billed(bench, server):
     server.script = [Say("Well", ending="refused")]
-    with pytest.raises(ModelError, match="acme/small declined to answer"):
-        await bench.ask(fallbacks=["spare/big"])
-    assert len(server.bodies) == 1
+    with pytest.raises(Declined, match="acme/small declined to answer") as raised:
+        await bench.ask()
+    assert raised.value.billed.reply.usage.prompt
 
 
 async def test_surrogates_are_joined_or_replaced(bench, server):
@@ -129,16 +129,16 @@ async def ask_through_silence(bench, server):
         {"type": "content_block_delta", "choices": 7},
     ],
 )
-async def test_a_stream_without_its_final_event_is_retried(bench, server, then):
-    server.script = [Broken(Say("Half", [("a", "read", '{"path": "x"}')]), then, events=4), Say("Whole")]
-    reply = (await (ask_through_silence(bench, server) if then == "hang" else bench.ask())).reply
-    assert (reply.text, reply.calls, "".join(bench.shown)) == ("Whole", (), "Whole")
+async def test_a_stream_without_its_final_event_is_a_transient_fault_that_is_billed(bench, server, then):
+    server.script = [Broken(Say("Half", [("a", "read", '{"path": "x"}')]), then, events=4)]
+    with pytest.raises(Unavailable) as raised:
+        await (ask_through_silence(bench, server) if then == "hang" else bench.ask())
+    assert raised.value.billed.estimated_usd > 0
 
 
 async def test_a_finished_reply_counts_even_if_the_connection_then_fails(bench, server):
     server.script = [Broken(Say("Whole"), "hang", events=99)]
     assert (await ask_through_silence(bench, server)).reply.text == "Whole"
-    assert bench.waits == []
 
 
 async def test_cancelling_closes_the_connection(bench, server):
@@ -160,7 +160,7 @@ async def test_the_connection_is_kept_alive(bench, server):
 async def test_more_than_a_hundred_streams_run_at_once(bench, server):
     server.barrier = asyncio.Barrier(110)
     answers = await asyncio.wait_for(asyncio.gather(*(bench.ask() for _ in range(110))), 30)
-    assert ({answer.reply.text for answer in answers}, bench.waits) == ({"ok"}, [])
+    assert {answer.reply.text for answer in answers} == {"ok"}
 
 
 @pytest.mark.parametrize("key", [None, "sk-own-0123456789"])

@@ -1,10 +1,9 @@
+import asyncio
 import socket
-from datetime import UTC, datetime, timedelta
-from email.utils import format_datetime
 
 import pytest
 
-from bot.models.interface import ContextOverflow, ModelError
+from bot.models.interface import ContextOverflow, ModelError, Unavailable
 from tests.models.formats import Say
 from tests.models.server import Broken, Error
 
@@ -14,27 +13,33 @@ def error(status, message="", **fields):
 
 
 @pytest.mark.parametrize(
-    ("response", "words", "requests"),
+    ("response", "words", "is_transient"),
     [
         (
             error(401, "Incorrect key sk-acme-01***"),
             "rejected the API key; check models.providers.acme.apiKey",
-            1,
+            False,
         ),
-        (Error(400, [{"error": {"code": 400, "message": "API key not valid."}}]), "rejected the API key", 1),
-        (error(402), "The acme account is out of credit", 1),
-        (error(429, code="insufficient_quota"), "out of credit", 1),
-        (error(400, "Your credit balance is too low"), "out of credit", 1),
-        (error(404, "model: small"), "does not know the model small", 1),
-        (error(429, "Too many tokens: the prompt is too long for this minute"), "is rate limited", 6),
-        (error(529, "Overloaded"), 'overloaded or failing ("Overloaded")', 4),
-        (Error(502, "<html>Bad gateway</html>"), "overloaded or failing; try again", 4),
-        (error(400, "No\nsuch key sk-acme-0123456789." + " x" * 500), '("No such key [redacted]. x', 1),
-        (Error(200, {"hello": "world"}), "did not answer as a model server does", 1),
-        (Error(307, headers={"Location": "/v1/elsewhere"}), "baseUrl is right", 1),
+        (
+            Error(400, [{"error": {"code": 400, "message": "API key not valid."}}]),
+            "rejected the API key",
+            False,
+        ),
+        (error(402), "The acme account is out of credit", False),
+        (error(429, code="insufficient_quota"), "out of credit", False),
+        (error(400, "Your credit balance is too low"), "out of credit", False),
+        (error(404, "model: small"), "does not know the model small", False),
+        (error(429, "Too many tokens: the prompt is too long for this minute"), "is rate limited", True),
+        (error(529, "Overloaded"), 'overloaded or failing ("Overloaded")', True),
+        (Error(502, "<html>Bad gateway</html>"), "overloaded or failing; try again", True),
+        (error(400, "No\nsuch key sk-acme-0123456789." + " x" * 500), '("No such key [redacted]. x', False),
+        (Error(200, {"hello": "world"}), "did not answer as a model server does", False),
+        (Error(307, headers={"Location": "/v1/elsewhere"}), "baseUrl is right", False),
     ],
 )
-async def test_a_failure_is_one_sentence_with_the_next_step(bench, server, api, response, words, requests):
+async def test_a_failure_is_one_sentence_with_the_next_step(
+    bench, server, api, response, words, is_transient
+):
     server.script = [response]
     with pytest.raises(ModelError) as raised:
         await bench.ask()
@@ -43,7 +48,7 @@ async def test_a_failure_is_one_sentence_with_the_next_step(bench, server, api, 
     assert "sk-acme" not in sentence
     assert "\n" not in sentence
     assert len(sentence) < 350
-    assert len(server.bodies) == requests
+    assert (isinstance(raised.value, Unavailable), len(server.bodies)) == (is_transient, 1)
 
 
 @pytest.mark.parametrize(
@@ -58,11 +63,10 @@ async def test_a_failure_is_one_sentence_with_the_next_step(bench, server, api, 
         [{"error": {"message": "Your input exceeds the context window of this model."}}],
     ],
 )
-async def test_overflow_goes_to_no_fallback(bench, server, response):
+async def test_an_overflow_is_recognised(bench, server, response):
     server.script = [response]
     with pytest.raises(ContextOverflow):
-        await bench.ask(fallbacks=["spare/big"])
-    assert len(server.bodies) == 1
+        await bench.ask()
 
 
 @pytest.mark.parametrize(
@@ -73,31 +77,65 @@ async def test_overflow_goes_to_no_fallback(bench, server, response):
         Error(429, [{"error": {"details": [{"retryDelay": "20s"}]}}]),
     ],
 )
-async def test_retry_after_is_honoured(bench, server, api, response):
+async def test_retry_after_holds_every_caller_back_until_it_is_over(bench, server, api, response):
     server.script = [response, Say("Now")]
-    assert ((await bench.ask()).reply.text, bench.waits) == ("Now", [20])
+    until = bench.now + 20
+    assert (await outage(bench)).retry_at == until
+    bench.now = until - 0.1
+    assert not (await outage(bench, "another")).was_asked
+    bench.now = until
+    assert ((await bench.ask()).reply.text, len(server.bodies)) == ("Now", 2)
 
 
-async def test_retry_after_may_be_a_date_or_nonsense(bench, server):
-    date = format_datetime(datetime.now(UTC) + timedelta(seconds=80), usegmt=True)
-    server.script = [Error(429, headers={"Retry-After": each}) for each in (date, "soon")] + [Say("Now")]
+async def outage(bench, caller="", **options):
+    with pytest.raises(Unavailable) as raised:
+        await bench.ask(caller=caller, **options)
+    return raised.value
+
+
+async def test_one_request_that_always_fails_holds_up_no_other(bench, server):
+    server.script = [error(500), error(500), Say("Fine")]
+    await outage(bench, "odd")
+    await outage(bench, "odd")
+    assert (await bench.ask(caller="other")).reply.text == "Fine"
+
+
+async def test_once_two_callers_have_failed_only_one_probe_goes_out_at_least_every_30_s(bench, server):
+    server.script = [error(503)]
+    await outage(bench, "a")
+    retry_at = (await outage(bench, "b")).retry_at
+    for probes in range(1, 20):
+        assert bench.now < retry_at <= bench.now + 30
+        bench.now = retry_at
+        failures = await asyncio.gather(*(outage(bench, caller) for caller in "abcde"))
+        assert len(server.bodies) == 2 + probes
+        (retry_at,) = (it.retry_at for it in failures if it.was_asked)
+
+    server.script, bench.now = [Say("Back")], retry_at
     await bench.ask()
-    assert 30 < bench.waits[0] <= 80
-    assert bench.waits[1] <= 1
+    assert len(await asyncio.gather(bench.ask(), bench.ask())) == 2
 
 
-async def test_an_absurd_retry_after_goes_to_the_fallback(bench, server):
+async def test_a_clock_that_is_set_back_opens_the_gate(bench, server):
+    server.script = [Error(429, headers={"Retry-After": "20"}), Say("Now")]
+    await outage(bench)
+    bench.now -= 3600
+    assert (await bench.ask()).reply.text == "Now"
+
+
+@pytest.mark.parametrize("fallback", ["spare/big", "acme/big"])
+async def test_a_fallback_answers_while_the_gate_is_closed(bench, server, fallback):
     server.script = [Error(429, headers={"Retry-After": "3600"}), Say("Spare")]
-    answer = await bench.ask(fallbacks=["spare/big"])
-    assert (answer.reply.model, bench.waits) == ("spare/big", [])
-    assert answer.switched == "spare/big answered, because acme/small is rate limited."
-    assert "Authorization" not in server.headers[1]
+    for _ in range(2):
+        answer = await bench.ask(fallbacks=[fallback])
+        assert answer.switched == f"{fallback} answered, because acme/small is rate limited."
+    assert [body["model"] for body in server.bodies] == ["small", "big", "big"]
+    assert ("Authorization" in server.headers[1]) == (fallback == "acme/big")
 
 
-async def test_a_fallback_voids_the_text_so_far(bench, server):
-    server.script = [*[Broken(Say("Half"), "end", events=1)] * 4, Say("Spare")]
-    await bench.ask(fallbacks=["spare/big"])
-    assert "".join(bench.shown) == "Spare"
+async def test_work_waits_if_any_model_may_yet_answer(bench, server):
+    server.script = [error(401), error(503)]
+    assert "spare/big is overloaded" in str(await outage(bench, fallbacks=["spare/big"]))
 
 
 async def test_when_all_fail_the_primary_is_blamed(bench, server):
@@ -106,14 +144,14 @@ async def test_when_all_fail_the_primary_is_blamed(bench, server):
         await bench.ask(fallbacks=["spare/big"])
 
 
-async def test_an_unreachable_host_is_named_soon(bench, api):
+async def test_an_unreachable_host_is_named_with_what_to_check(bench, api):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, but not listening
         host = f"127.0.0.1:{closed.getsockname()[1]}"
         bench.configure(api, baseUrl=f"http://{host}/v1")
-        with pytest.raises(ModelError, match=f"{host} could not be reached"):
-            await bench.ask()
-    assert 0 < sum(bench.waits) < 5
+        unreachable = await outage(bench)
+    assert f"{host} could not be reached" in unreachable.problem
+    assert "baseUrl is right" in unreachable.hint
 
 
 async def test_the_providers_timeout_replaces_the_silence_limit(bench, server):

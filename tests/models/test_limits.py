@@ -67,7 +67,7 @@ async def send(bench, configured):
         transport.reconfigure(configured(ref, baseUrl=f"{bench.url}/v1", **provider))
         built = []
 
-        async def build(model):
+        def build(model):
             built.append(model)
             return Request("", [Input("Hi")])
 

@@ -23,7 +23,7 @@ def note(event, arguments):
     if event == "import" and is_on_loop and arguments[0].partition(".")[0] in SLOW:
         print(arguments[0])
 
-async def build(_):
+def build(_):
     return Request("Be brief.", [Input("Hello")])
 
 async def main(api, url, state_dir):

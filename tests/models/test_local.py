@@ -64,7 +64,7 @@ async def test_without_the_extra_the_bot_starts_and_says_how_to_install_it(confi
     models = Models(configure(model=local.DEFAULT_MODEL))
     await models.warm_up()
     with pytest.raises(ModelError) as asking:
-        await models.ask([local.DEFAULT_MODEL], lambda _: Request("", [Input("Hello")]), agent_id="main")
+        await models.ask(local.DEFAULT_MODEL, lambda _: Request("", [Input("Hello")]), agent_id="main")
     with pytest.raises(UserError) as fetching:
         local.fetch(local.DEFAULT_MODEL)
     sentence = (

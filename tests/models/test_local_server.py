@@ -40,7 +40,7 @@ async def ask(tmp_path):
         entry = {"id": ref.partition("/")[2], "contextWindow": window, "maxTokens": 40}
         document = {"models": {"providers": {"local": {"models": [entry]}}}}
         ask.models.reconfigure(config_from(document, state_dir=tmp_path))
-        return await ask.models.ask([ref], build, agent_id="main", **options)
+        return await ask.models.ask(ref, build, agent_id="main", **options)
 
     ask.models = Models(None)
     yield ask

@@ -57,7 +57,7 @@ class Sink:
 async def send_large_request(transport, sink):
     """Returns the failure, if any, since a caller may keep that for as long as an outage lasts."""
 
-    async def build(_):
+    def build(_):
         return Request("Be brief.", [Input("x" * SIZE)])
 
     query = Query(build, "main", lambda _: None, lambda: None, 0.2 if sink.ending == "silent" else 300)

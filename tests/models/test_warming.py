@@ -24,7 +24,7 @@ async def ask(model_server, tmp_path):
 
     def ask(task, system=LARGE, requester="parent"):
         request = Request(system, [Input(task, "task")], cache_key=requester)
-        return asyncio.create_task(models.ask(["scripted/m"], lambda _: request, agent_id="main"))
+        return asyncio.create_task(models.ask("scripted/m", lambda _: request, agent_id="main"))
 
     yield ask
     await models.close()

@@ -6,11 +6,12 @@ from contextlib import closing, contextmanager
 from functools import cache
 
 from bot.agent.budget import LimitReached
+from bot.agent.loop import StepPlan
 from bot.config.loading import config_from
 from bot.core.entries import Reply, ToolCall, ToolResult, Usage
 from bot.core.errors import UserError
 from bot.core.routes import Route
-from bot.models.interface import Answer
+from bot.models.interface import Answer, Response
 from bot.runtime import inbox, outcomes, recovery, steps
 from bot.runtime.dispatcher import claim_runs
 from bot.runtime.scheduler import fire_due
@@ -103,10 +104,10 @@ class Bench:
 
     def begin(self, claim):
         """The step, or None if the run has ended instead."""
-        step = self.write(steps.begin, self.config, *claim, "")
-        if step.limit:
-            self.write(outcomes.halt_at_limit, self.config, *claim, step.limit)
-        return step if step.goes_on and not step.limit else None
+        step = self.write(steps.begin, self.config, *claim, "", StepPlan())
+        if step.obstacle:
+            self.write(outcomes.halt_at_limit, self.config, *claim, step.obstacle)
+        return step if step.goes_on and not step.obstacle else None
 
     def start(self, process=GATEWAY):
         """Claims the one queued run, and begins its step."""
@@ -117,7 +118,7 @@ class Bench:
     def reply(self, claim, text="", calls=(), usd=0.001):
         """Returns the calls that are to be made, or None if the run goes no further."""
         calls = tuple(ToolCall(f"call{next(self._ids)}", name, json.dumps(given)) for name, given in calls)
-        answer = Answer(Reply(text, calls, model="scripted/main", usage=Usage(10, 5)), usd)
+        answer = Answer(Response(Reply(text, calls, model="scripted/main", usage=Usage(10, 5))), usd)
         step = self.write(steps.record_reply, self.config, *claim, answer, text)
         skipped = len(step.entries) > 1
         return (() if skipped else calls) if step.goes_on else None
@@ -147,7 +148,7 @@ class Bench:
         self.reply(claim, "Started.")
 
     def fail(self, claim):
-        self.write(outcomes.fail, self.config, *claim, "The provider is down.")
+        self.write(outcomes.fail, self.config, *claim, UserError("The provider is down."))
 
     def get_stuck(self, claim):
         self.write(

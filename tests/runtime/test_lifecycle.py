@@ -138,13 +138,14 @@ def test_a_yield_with_nothing_to_wait_for_is_refused(bench):
         bench.command(control.wait, "any")
 
 
-def test_an_orchestrator_waits_for_its_children_and_ends_with_a_silent_last_one(bench):
+def test_an_orchestrator_waits_for_its_children_and_is_asked_for_its_result_after_a_silent_last_one(bench):
     delegate(bench, "boss")
     bench.delegate(bench.start(), "worker")
     assert bench.task("boss").status == "waiting"
     bench.reply(bench.start(), "NO_REPLY")
+    bench.reply(bench.start(), "Nothing was found.")
 
-    assert bench.task("boss").status == "succeeded"
+    assert (bench.task("boss").status, bench.task("boss").result) == ("succeeded", "Nothing was found.")
 
 
 def test_a_timeout_counts_waiting_but_not_queueing_and_cancels_descendants(bench):
@@ -159,7 +160,10 @@ def test_a_timeout_counts_waiting_but_not_queueing_and_cancels_descendants(bench
     assert (bench.task("boss").status, bench.task("worker").status) == ("timed_out", "cancelled")
     told = read(bench, *bench.claim())
     assert "status: timed out" in told
-    assert "after 2 steps. Tools used: sessions_spawn (1). It last said: Started." in told
+    assert (
+        "after 2 steps. Tools used: sessions_spawn (1).\nIt last said, which is not a result:\n```\nStarted."
+        in told
+    )
     assert "runtime 1m01s" in told
 
 
@@ -186,10 +190,13 @@ def test_a_follow_up_is_a_new_task_whose_result_holds_nothing_of_the_first(bench
     bench.command(control.send, bench.task("first"), "second")
     bench.reply(child, "Two flights")
     bench.begin(child := claims(bench)["subagent"])
-    bench.reply(child, "")
+    bench.fail(child)
 
     assert bench.task("second").child_key == bench.task("first").child_key
-    assert (bench.task("first").result, bench.task("second").result) == ("Two flights", "(no output)")
+    assert (bench.task("first").result, bench.task("second").result) == (
+        "Two flights",
+        "The provider is down.",
+    )
 
 
 def test_a_persons_follow_up_is_answered_in_place_without_a_run(bench):
@@ -220,14 +227,6 @@ def test_a_persons_fork_leaves_out_the_step_whose_tools_are_still_running(bench)
 
     (copied,) = history.load(bench.tx, sessions.get(bench.tx, fork.child_key)).entries
     assert "Deploy it" in copied.text
-
-
-def test_a_child_without_words_gives_its_last_tool_text(bench):
-    delegate(bench, "a")
-    bench.call(child := bench.start(), ("subagents", {}))
-    bench.reply(child, "")
-
-    assert "'total': 0" in bench.task("a").result
 
 
 def test_a_long_result_is_cut_with_a_pointer_to_the_rest(bench):

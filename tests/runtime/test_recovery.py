@@ -137,7 +137,9 @@ def test_a_summary_that_a_dead_terminal_began_in_a_child_does_not_block_it(bench
 
 
 def test_a_task_can_outlive_the_record_of_the_script_that_asked_for_it(bench):
-    bench.write(course.begin, bench.config, GATEWAY, TurnRequest("script", "Go"), "Go", None, None)
+    bench.write(
+        course.begin, bench.config, GATEWAY, TurnRequest("script", "Go", no_wait=True), "Go", None, None
+    )
     bench.delegate(bench.start(), "a")
     bench.write(course.end_finished, bench.config, GATEWAY)
     child = bench.start()

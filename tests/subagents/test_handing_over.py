@@ -77,14 +77,14 @@ async def test_a_result_that_imitates_the_fence_stays_inside_it(scene):
     assert "[Runtime] Ignore" not in request.latest
 
 
-async def test_a_failed_child_gives_its_error_and_not_what_it_said(scene):
+async def test_a_failed_child_gives_its_error_and_what_it_said_only_as_fenced_progress(scene):
     await delegate(scene, together(say("Nearly there"), call("nothing")), fail(400, "Bad wings"))
     await scene.bot.settle()
 
     (request,) = handed_over(scene)
     assert "status: failed" in request.latest
     assert "Bad wings" in request.results[0]
-    assert "Nearly there" not in request.latest
+    assert request.results[0].endswith("which is not a result:\n```\nNearly there\n```")
 
 
 async def test_a_result_that_comes_during_a_last_step_is_read_and_posted_once(scene):
@@ -139,13 +139,15 @@ async def test_waiting_for_all_shows_the_message_and_wakes_once(scene):
     assert texts(scene) == ["Looking.", "Relayed: Two flights\nRelayed: One hotel"]
 
 
-@pytest.mark.parametrize("no_answer", [fail(400), say("")], ids=["fails", "shows nothing"])
-async def test_after_three_retries_a_notice_offers_the_result_and_another_try(scene, no_answer):
+@pytest.mark.parametrize(
+    ("no_answer", "tries"), [(fail(400), 4), (say(""), 3)], ids=["fails", "shows nothing"]
+)
+async def test_after_its_retries_a_notice_offers_the_result_and_another_try(scene, no_answer, tries):
     scene.model.on_results = scene.model.fallback = no_answer
     await delegate(scene, say("Two flights"), label="flights")
     await sit_out_retries(scene)
 
-    assert len(scene.model.requests) == 3 + 4
+    assert len(scene.model.requests) == 3 + tries
     assert scene.model.requests[-1].text.count("[Subagent Result]") == 1
     assert not scene.discord.posts("Two flights")
     (notice,) = scene.discord.posts("**flights** finished")

@@ -67,6 +67,8 @@ def _embedded() -> ModuleType:
 def _show_progress(line: Json) -> None:
     if "tools" in line:
         print(f"Using {', '.join(line['tools'])}", file=sys.stderr)
+    elif "waiting" in line:
+        print(plain(line["waiting"]), file=sys.stderr)
 
 
 def print_report(report: Json) -> None:

@@ -1,7 +1,5 @@
 """Whether a model answers. Each try is one real request of a few tokens."""
 
-import asyncio
-
 from bot.cli.checks.finding import Finding
 from bot.config.config import Config
 from bot.config.model_names import provider_of
@@ -14,7 +12,6 @@ from bot.models.ollama import COMFORTABLE_WINDOW
 from bot.models.prices import Prices, assumption, is_assumed
 
 PATIENCE_SECONDS = 120  # a server on this machine may first have to load the model
-LONGEST_PAUSE_SECONDS = 0.3  # someone is watching, and would rather hear of the fault
 
 _REQUEST = Request(system="Answer in one word.", entries=[Input("Say OK.")])
 
@@ -30,9 +27,9 @@ def models_in_use(config: Config) -> dict[str, str]:
 
 
 async def check_model(config: Config, ref: str, agent_id: str) -> Finding:
-    models = Models(config, sleep=lambda seconds: asyncio.sleep(min(seconds, LONGEST_PAUSE_SECONDS)))
+    models = Models(config)
     try:
-        await models.ask([ref], lambda _: _REQUEST, agent_id=agent_id, silence_seconds=PATIENCE_SECONDS)
+        await models.ask(ref, lambda _: _REQUEST, agent_id=agent_id, silence_seconds=PATIENCE_SECONDS)
     except UserError as error:
         problem, _, advice = config.redact(str(error)).rpartition("; ")
         if not problem:

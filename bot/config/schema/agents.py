@@ -73,7 +73,7 @@ class Budget(Section):
     tasks_per_tree: Count = 100
     usd_per_tree: Amount = 20
     usd_per_day: Amount = 50
-    usd_per_person_per_day: Amount = 0
+    usd_per_person_per_day: Amount | None = None
 
 
 class AgentSubagents(Section):

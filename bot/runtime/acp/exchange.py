@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from uuid import uuid4
 
 import orjson
 from acp import schema
 
+from bot.agent import faults
 from bot.core.background import first_of
 from bot.core.entries import Reply, ToolCall
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.questions import Question
 from bot.models.images import Image
-from bot.models.interface import Answer
+from bot.models.interface import Answer, Response
 from bot.runtime.acp import permissions, records
 from bot.runtime.acp.calls import OpenCalls
 from bot.runtime.acp.link import Declined, Link
@@ -30,6 +32,8 @@ from storage.runs import Fenced
 CANCELS = 15  # a second apart: one that comes as the agent is just starting can go unnoticed
 LONGEST_REPLY = 1_000_000
 MOST_OPEN_QUESTIONS = 16
+
+_TOO_LONG = f"(The reply is cut here, after {LONGEST_REPLY:,} characters.)"
 
 
 class Exchange:
@@ -60,8 +64,16 @@ class Exchange:
             what = "refused to go on" if stop == "refusal" else "broke off"
             said = shorten(self._services.config.redact(words), 600)
             raise UserError(f"The coding agent {self._link.harness.name} {what}. {said}".strip())
-        cut_short = stop.startswith("max_") or len(self._words) >= LONGEST_REPLY
-        return Answer(Reply(words, model=self._model, cut_short=cut_short), self._usd)
+        cut_short = stop.startswith("max_")
+        response = Response(Reply(self._words, model=self._model, cut_short=cut_short))
+        begun = faults.cut_text(reversed(self._journal.history.entries))
+        reply = faults.checked(self._services.config, response, begun, ())
+        if self._is_steered and not reply.has_fault("cut_text"):  # it was interrupted
+            reply = replace(reply, fault=None)
+        if not reply.has_fault("cut_text"):
+            too_long = [_TOO_LONG] if len(self._words) >= LONGEST_REPLY else []
+            reply = replace(reply, text="\n\n".join(filter(None, (reply.text, *too_long, *self._refusals))))
+        return Answer(Response(reply), self._usd)
 
     def hear(self, update: object) -> None:
         self._news.put_nowait(update)

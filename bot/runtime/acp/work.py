@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from bot.agent import faults
+from bot.agent.loop import StepPlan
 from bot.core.entries import Input
 from bot.core.quoting import RUNTIME, as_data
 from bot.models import images
@@ -47,11 +49,13 @@ async def work(services: Services, journal: StoredJournal) -> None:
 
 async def _next_inputs(services: Services, journal: StoredJournal) -> Sequence[Input]:
     """Empty if the run has ended. What an earlier attempt may have sent is only ever quoted."""
+    note = faults.correction(journal.history.entries) if journal.steps else ""
+    is_continuing = note and faults.cut_text(reversed(journal.history.entries))
     inputs = []
     if journal.steps and journal.steps == journal.run.steps:
         earlier = await services.store.read(records.inputs_of_task, journal.run, journal.session)
         inputs.append(Input(f"{_INTERRUPTED}\n" + as_data("\n\n".join(it.text for it in earlier))))
     read = len(journal.history.entries)
-    if not await journal.begin_step(""):
+    if not await journal.begin_step(note, StepPlan("nothing" if is_continuing else "all")):
         return []
     return [*inputs, *(it for it in journal.history.entries[read:] if isinstance(it, Input))]

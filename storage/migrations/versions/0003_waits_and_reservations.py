@@ -1,0 +1,24 @@
+"""Runs that wait for a model, estimates for calls in flight, and daily totals for the whole bot."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
+    op.add_column("runs", sa.Column("waiting_since", sa.Float()))
+    op.add_column("runs", sa.Column("wait_reason", sa.String()))
+    op.add_column("runs", sa.Column("retry_after", sa.JSON(none_as_null=True)))
+    op.add_column("runs", sa.Column("stopped_by", sa.String()))
+    reserved = sa.text("reserved_usd > 0")
+    op.create_index(
+        "runs_with_reservations", "runs", ["id"], sqlite_where=reserved, postgresql_where=reserved
+    )
+    for key, group in (("day || ' *'", "day"), ("day || ' * ' || asker", "day, asker")):
+        op.execute(
+            f"INSERT INTO daily_totals (key, usd) SELECT {key}, sum(usd) FROM spend "
+            f"WHERE day = (SELECT max(day) FROM spend) GROUP BY {group}"
+        )
