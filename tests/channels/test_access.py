@@ -38,6 +38,8 @@ def configured(tmp_path):
         ({"groupPolicy": "open"}, IN_CHANNEL, {OWNER, PERSON}),
         ({"groupPolicy": "open"}, DM, {OWNER}),
         ({"groupPolicy": "open", **guild(users=[PERSON])}, IN_CHANNEL, {PERSON}),
+        ({"groupPolicy": "open", "guilds": {OTHER: {}}}, IN_CHANNEL, set()),
+        ({"groupPolicy": "open", "guilds": {OTHER: {}, "*": {}}}, IN_THREAD, {OWNER, PERSON}),
         ({"groupPolicy": "disabled", **guild()}, IN_CHANNEL, set()),
         (guild(), IN_CHANNEL, {OWNER, PERSON}),
         (guild(), DM, {OWNER}),

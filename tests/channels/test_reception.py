@@ -71,6 +71,23 @@ async def test_until_access_is_configured_only_owners_are_heard(scene, owned_by)
         assert await is_heard(scene, discord.say_in_dm(f"Privately {person.name}", by=person)) == owns
 
 
+async def test_of_a_team_only_admins_and_developers_who_have_joined_are_owners(scene):
+    discord = scene.discord
+    cases = [
+        ({"role": "admin"}, True),
+        ({"role": "developer"}, True),
+        ({"role": "read_only"}, False),
+        ({"role": "a role of next year"}, False),
+        ({"membership_state": 1}, False),
+    ]
+    discord.team = [discord.add_user(f"colleague{number}") for number in range(len(cases))]
+    discord.team_fields = {user.id: fields for user, (fields, _) in zip(discord.team, cases, strict=True)}
+    await scene.bot.start(UNCONFIGURED)
+
+    for person, (_, owns) in zip(discord.team, cases, strict=True):
+        assert await is_heard(scene, discord.mention(f"Here is {person.name}", by=person)) == owns
+
+
 async def test_a_role_admits_its_holders_to_messages_and_commands(scene):
     discord = scene.discord
     holder = discord.add_user("holder", roles=[role := discord.add_role("staff")])

@@ -10,6 +10,7 @@ from discord import ChannelType
 
 from bot.core.entries import decode
 from bot.sessions.posts import content_of
+from storage import facts
 from storage.database import snapshot
 from storage.schema import REVISION
 from storage.tables import Origin, Post, TranscriptEntry
@@ -53,6 +54,16 @@ def test_every_row_reads_back(scene, outside):
         posts = [content_of(post).text for post in tx.all(rows_of(Post)) if post.content]
 
     assert "Understood, één 🦭" in {entry.text for entry in entries} & set(posts)
+
+
+def test_a_team_that_was_remembered_without_its_roles_is_forgotten(scene):
+    scene.bot.store.file.write_bytes(lzma.decompress((STORES / "0002.sqlite3.xz").read_bytes()))
+    with closing(sqlite3.connect(scene.bot.store.file)) as store, store:
+        remembered = [("discord owners of team", "1 2"), ("discord owners of single", "3")]
+        store.executemany("INSERT INTO facts (name, value) VALUES (?, ?)", remembered)
+
+    with snapshot(scene.bot.store) as tx:
+        assert [facts.application_owners(tx, it) for it in ("team", "single")] == [[], ["3"]]
 
 
 async def test_all_is_remembered_and_unfinished_work_goes_on_once(scene, outside):

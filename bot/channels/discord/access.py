@@ -82,7 +82,7 @@ def _place_refusal(config: Config, route: Route, user_id: str, is_owner: bool) -
         return f'servers are off; set {config.key_of(route.account, "group_policy")} to "allowlist"'
     guild, channel = settings.rules_for(route)
     if not guild:
-        if settings.group_policy == "open" or (is_owner and not settings.guilds):
+        if settings.is_open_to_any_server or (is_owner and not settings.guilds):
             return None
         key = config.key_of(route.account, "guilds")
         return f'the server is not listed; add "{route.guild}": {{users: ["{user_id}"]}} to {key}'

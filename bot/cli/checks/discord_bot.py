@@ -45,7 +45,7 @@ async def check_permissions(token: str, application: Application, account: Accou
     for server_id in sorted(account.guilds.keys() - application.servers.keys() - {ANY}):
         message = f"The bot is not in the server {server_id}, which the config lists."
         yield Finding("permissions", "error", message, _invite(application))
-    unlisted = Guild() if account.group_policy == "open" or not account.guilds else None
+    unlisted = None if account.guilds else Guild()
     for server_id, name in application.servers.items():
         if not (rules := account.guilds.get(server_id) or account.guilds.get(ANY) or unlisted):
             continue

@@ -84,6 +84,11 @@ class Account(Section):
                 return current | {"dmPolicy": "disabled"}
         raise ValueError("dm.enabled must be true or false")
 
+    @property
+    def is_open_to_any_server(self) -> bool:
+        """Once `guilds` lists a server, unlisted ones stay out under every policy, as in OpenClaw."""
+        return self.group_policy == "open" and not self.guilds
+
     def rules_for(self, route: Route) -> tuple[Guild | None, GuildChannel | None]:
         """The entries of a place's server and channel. A thread without its own follows its channel."""
         guild = None if route.is_direct else self.guilds.get(route.guild) or self.guilds.get(ANY)

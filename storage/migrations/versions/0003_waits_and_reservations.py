@@ -8,6 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _forget_teams()
     op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
     op.add_column("runs", sa.Column("waiting_since", sa.Float()))
     op.add_column("runs", sa.Column("wait_reason", sa.String()))
@@ -22,3 +23,8 @@ def upgrade() -> None:
             f"INSERT INTO daily_totals (key, usd) SELECT {key}, sum(usd) FROM spend "
             f"WHERE day = (SELECT max(day) FROM spend) GROUP BY {group}"
         )
+
+
+def _forget_teams() -> None:
+    """A remembered list of several owners may hold read-only members. The next login learns it again."""
+    op.execute("DELETE FROM facts WHERE name LIKE 'discord owners of %' AND value LIKE '% %'")

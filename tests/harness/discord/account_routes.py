@@ -23,10 +23,10 @@ def get_application(state, call):
         "flags": state.application_flags,
         "owner": state.owner.payload(),
     }
-    return application | (_team_fields(state.team) if state.team else {})
+    return application | (_team_fields(state.team, state.team_fields) if state.team else {})
 
 
-def _team_fields(users):
+def _team_fields(users, fields):
     # The owner of a team's application is a stand-in user with the team's id.
     stand_in = User("team")
     team = {
@@ -34,7 +34,10 @@ def _team_fields(users):
         "name": stand_in.name,
         "icon": None,
         "owner_user_id": str(users[0].id),
-        "members": [{"user": user.payload(), "membership_state": 2, "role": "admin"} for user in users],
+        "members": [
+            {"user": user.payload(), "membership_state": 2, "role": "admin"} | fields.get(user.id, {})
+            for user in users
+        ],
     }
     return {"owner": stand_in.payload(), "team": team}
 

@@ -37,6 +37,7 @@ class State:
         self.bot = User("threadwright", bot=True)
         self.owner = User("owner")
         self.team = []  # when it has users, a team owns the application
+        self.team_fields = {}  # by user id, for a member who is not an admin that has joined
         self.everyone = Role("@everyone", permission_bits(DEFAULT_PERMISSIONS), id=self.guild_id)
         self.bot_role = Role(self.bot.name, bot_id=self.bot.id)
         self.bot.roles.append(self.bot_role)
