@@ -10,11 +10,13 @@ from storage.tables import (
     Approval,
     Binding,
     Card,
+    FolderChange,
     Job,
     Mail,
     Note,
     Post,
     Run,
+    SeenFile,
     Session,
     Task,
     Transcript,
@@ -31,9 +33,8 @@ _sessions, _transcripts, _entries = table_of(Session), table_of(Transcript), tab
 _tasks, _mail, _outbox, _trees = table_of(Task), table_of(Mail), table_of(Post), table_of(Tree)
 _KEYS = select(_sessions.c.key).where(_sessions.c.root_key == bindparam("root"))
 _ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS))
-_ITS_ENTRIES = _entries.c.transcript_id.in_(
-    select(_transcripts.c.id).where(_transcripts.c.session_key.in_(_KEYS))
-)
+_ITS_TRANSCRIPTS = select(_transcripts.c.id).where(_transcripts.c.session_key.in_(_KEYS))
+_ITS_ENTRIES = _entries.c.transcript_id.in_(_ITS_TRANSCRIPTS)
 _WORK = [
     (it, it.c.session_key.in_(_KEYS))
     for it in (table_of(Run), table_of(Turn), table_of(Binding), table_of(Approval))
@@ -60,6 +61,8 @@ _ERASE: tuple[Statement, ...] = (
     _tasks.delete().where(_ITS_TASKS),
     *(table.delete().where(its) for table, its in _WORK),
     table_of(Note).delete().where(table_of(Note).c.session_key == bindparam("root")),
+    table_of(FolderChange).delete().where(table_of(FolderChange).c.root_key == bindparam("root")),
+    table_of(SeenFile).delete().where(table_of(SeenFile).c.transcript_id.in_(_ITS_TRANSCRIPTS)),
     _entries.delete().where(_ITS_ENTRIES),
     _transcripts.delete().where(_transcripts.c.session_key.in_(_KEYS)),
     _sessions.delete().where(_sessions.c.root_key == bindparam("root")),

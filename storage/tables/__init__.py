@@ -6,6 +6,7 @@ Rows that are read back are immutable views with these attributes, not ORM objec
 from storage.tables.base import Origin
 from storage.tables.bookkeeping import DailyTotal, Fact, Holder, Spend
 from storage.tables.chat import Approval, ApprovalEnd, Binding, Card, DirectChannel, Pairing, Post, PostKind
+from storage.tables.files import FolderChange, SeenFile
 from storage.tables.history import (
     TRANSCRIPT_IS_STALE,
     TRANSCRIPT_IS_UNINDEXED,
@@ -33,8 +34,9 @@ from storage.tables.work import (
 )
 
 __all__ = [
-    "TRANSCRIPT_IS_STALE", "TRANSCRIPT_IS_UNINDEXED", "Approval", "ApprovalEnd", "Awaited", "Binding",
-    "Card", "DailyTotal", "Delivery", "DirectChannel", "Fact", "Holder", "Job", "Lane", "Mail", "MailKind",
-    "Note", "Origin", "Pairing", "Passage", "Post", "PostKind", "Purpose", "Run", "RunEnd", "Session",
-    "Spend", "Task", "TaskEnd", "Transcript", "TranscriptEntry", "Tree", "Turn", "TurnEnd",
+    "TRANSCRIPT_IS_STALE", "TRANSCRIPT_IS_UNINDEXED", "Approval", "ApprovalEnd", "Awaited", "Binding", "Card",
+    "DailyTotal", "Delivery", "DirectChannel", "Fact", "FolderChange", "Holder", "Job", "Lane", "Mail",
+    "MailKind", "Note", "Origin", "Pairing", "Passage", "Post", "PostKind", "Purpose", "Run", "RunEnd",
+    "SeenFile", "Session", "Spend", "Task", "TaskEnd", "Transcript", "TranscriptEntry", "Tree", "Turn",
+    "TurnEnd",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _forget_teams()
+    _track_files()
     op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
     op.add_column("runs", sa.Column("waiting_since", sa.Float()))
     op.add_column("runs", sa.Column("wait_reason", sa.String()))
@@ -28,3 +29,25 @@ def upgrade() -> None:
 def _forget_teams() -> None:
     """A remembered list of several owners may hold read-only members. The next login learns it again."""
     op.execute("DELETE FROM facts WHERE name LIKE 'discord owners of %' AND value LIKE '% %'")
+
+
+def _track_files() -> None:
+    op.create_table(
+        "folder_changes",
+        sa.Column("run_id", sa.String(), primary_key=True),
+        sa.Column("folder", sa.String(), primary_key=True, index=True),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("session_key", sa.String(), nullable=False),
+        sa.Column("root_key", sa.String(), nullable=False, index=True),
+        sa.Column("files", sa.Integer()),
+        sa.Column("undoes", sa.String()),
+        sa.Column("changed_at", sa.Float(), nullable=False, index=True),
+        sa.Column("undone_at", sa.Float()),
+    )
+    op.create_table(
+        "seen_files",
+        sa.Column("transcript_id", sa.String(), primary_key=True),
+        sa.Column("path", sa.String(), primary_key=True),
+        sa.Column("version", sa.String(), nullable=False),
+        sa.Column("seen_at", sa.Float(), nullable=False, index=True),
+    )
