@@ -10,6 +10,7 @@ REDACTED = "[redacted]"
 
 # Local model servers want some key, and people give them an ordinary word.
 _PLACEHOLDERS = {"anything", "changeme", "llamacpp", "lm-studio", "lmstudio", "password", "placeholder"}
+_PLACEHOLDERS |= {"postgres"}  # the usual password of a database for development
 _UNMISTAKABLE_LENGTH = 8
 
 # A word also starts after an escape: \n in JSON, %20 in a URL, a colour code in a terminal.
@@ -30,10 +31,10 @@ def _token(pattern: str) -> str:
 
 
 # A pattern runs only if its clue is in the lower-cased text, which is far cheaper to find out.
-# Each ends in the group to replace: a `secret` always is, a `suspect` unless it reads as words.
+# Each ends in the group to replace, unless that is a placeholder. A `suspect` is one if it reads as words.
 _SHAPES = (
     ("private key", rf"(?P<secret>{_PEM_BEGIN}(?:{_PEM_BODY}{_PEM_END}|{_PEM_CUT_OFF}))"),
-    ("://", r"""://[^\s/:@"\\]*+:(?![$%{*])(?P<secret>[^\s/?#"`<>\\]+)(?=@)"""),
+    ("://", r"""://[^\s/:@"\\]*+:(?![$%{*])(?P<password>[^\s/?#"`<>\\]+)(?=@)"""),
     ("webhooks", r"discord(?:app)?\.com/api/(?:v\d+/)?webhooks/\d+/(?P<secret>[\w-]{20,})"),
     ("hooks.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/(?P<secret>[\w/]{20,})"),
     (".", r"(?P<suspect>[MNO][\w-]{22,27}\.[\w-]{6,7}\.[\w-]{27,})"),  # a Discord bot's token
@@ -68,6 +69,13 @@ _SHAPES = (
 
 _SEPARATORS = re.compile(r"[-_./]+")
 _WORD = re.compile(r"(?:[A-Z]{1,15}|[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{2,15}){0,5})?\d{0,4}")
+# What examples put where a credential goes: a run of x, a word that says so, or something to fill in.
+_EXAMPLE = re.compile(r"(?i:x{8}|example)|0{12}|(?:\A|[-_])(?i:your)[-_]|\A(?:\[.*\]|[.…]+|[xX]+)\Z")
+_EXAMPLE_PASSWORD = re.compile(
+    r"(?i:(?:my|your|some|the|db|test|dev|app|root|user)?[-_]?"
+    r"(?:pass(?:w(?:or)?d)?|pwd?|secret|token|(?:api[-_]?)?key|change[-_]?(?:me|this|it))(?:[-_]?here)?"
+    r"|postgres|mysql|redis|root|admin|guest|test|dev|bar)"
+)
 _JSON_STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|[-\d][\d.eE+-]*+')
 
 
@@ -134,9 +142,19 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _hide_match(match: re.Match[str]) -> str:
-    if match.lastgroup == "suspect" and all(map(_WORD.fullmatch, _SEPARATORS.split(match["suspect"]))):
-        return match[0]  # a name or a placeholder, such as YOUR_API_KEY_HERE
-    return match.string[match.start() : match.start(1)] + REDACTED
+    return match[0] if _is_placeholder(match) else match.string[match.start() : match.start(1)] + REDACTED
+
+
+def _is_placeholder(match: re.Match[str]) -> bool:
+    value = match[1]
+    if match.lastgroup == "suspect" and all(map(_WORD.fullmatch, _SEPARATORS.split(value))):
+        return True  # a name, or words such as YOUR_API_KEY_HERE
+    if match.lastgroup == "password" and (
+        _EXAMPLE_PASSWORD.fullmatch(value) or match[0] == f"://{value}:{value}"
+    ):
+        return True
+    # A private key's body is long enough to hold such a run by its format.
+    return not value.startswith("-----") and bool(_EXAMPLE.search(value))
 
 
 def _keeping_json(text: str, hide: Callable[[str], str]) -> str:

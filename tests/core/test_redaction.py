@@ -61,6 +61,12 @@ def test_a_value_is_known_by_its_context(context):
         "API_KEY=sk-your-api-key-goes-here",
         "Authorization: Bearer YOUR_ACCESS_TOKEN",
         "Bearer authentication is simple.",
+        "DATABASE_URL=postgres://postgres:postgres@localhost/dev",
+        "amqp://guest:guest@mq, mysql://user:password@db, redis://:YOUR_PASSWORD@cache, x://shop:shop@db",
+        "postgres://user:[PASSWORD]@db, https://me:xxx@host, https://me:...@host, x://a:mypassword@db",
+        "AKIAIOSFODNN7EXAMPLE, aws_secret_access_key = wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+        f"ghp_{'x' * 36} sk-{'X' * 40} hf_{'x' * 34} xoxb-1234-your-bot-token",
+        "https://discord.com/api/webhooks/123/YOUR_WEBHOOK_TOKEN_GOES_HERE",
         "commit 3f786850e387550fdab836ed7e6dc881de23001b",
         "agent:main:subagent:0b0e7c1a-52f4-4c3e-9d55-6a1f0c2b7e90",
         "/srv/task-0b0e7c1a-52f4-4c3e-9d55-6a1f0c2b7e90/sk-learn-pipeline-notes.md",
@@ -73,6 +79,11 @@ def test_a_value_is_known_by_its_context(context):
 )
 def test_ordinary_text_stays_whole(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("password", ["hunter2", "sunshine", "password7Qx", "postgres-9f3k", "Tr4ng3rine"])
+def test_a_weak_password_is_no_placeholder(password):
+    assert redact(f"postgres://postgres:{password}@localhost") == "postgres://postgres:[redacted]@localhost"
 
 
 def test_the_longest_secret_goes_first():
