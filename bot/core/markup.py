@@ -5,8 +5,11 @@ code, or that a sentence runs through, is only mentioned. In doubt, the text cou
 """
 
 import re
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
+
+import orjson
 
 from bot.core.markdown import find_code
 
@@ -19,13 +22,15 @@ _NAMES = (
 # A vendor's prefix: "minimax:", or DeepSeek's "DSML" between bars.
 _VENDOR = r"(?:[a-z]{1,12}:|[|｜‖]{1,2}DSML[|｜‖]{1,2})?"
 _ATTRIBUTES = r"(?:\s{1,8}[\w:-]{1,40}=[^<>\n]{0,300}+)?"
+_NAME_ATTRIBUTE = r"""\ name=["'][\w.-]{1,128}["']\ ?"""
 _TOOL_TOKEN = r"[|｜]tool[_▁]calls?[_▁](?:section_)?"
 
 # How each family of models opens a call, where a call's body follows. For a verbose pattern.
 CALL_OPENER = rf"""(?:
       <(?i:{_VENDOR}(?:tool_?calls?|function_calls?|tool_use|tool_code))>
         (?=\s{{0,40}}(?:[\[{{]|<(?!/)|```|[\w.-]{{1,128}}+\s{{0,8}}(?:<(?!/)|[{{(])|(?<=\n)\Z))
-    | <{_VENDOR}(?:invoke|function)\ name=["'][\w.-]{{1,128}}["']\ ?>(?=\s{{0,40}}[<{{])
+    | <{_VENDOR}invoke{_NAME_ATTRIBUTE}>(?=\s{{0,40}}[<{{])
+    | <function{_NAME_ATTRIBUTE}>(?=\s{{0,40}}(?:<param|\{{))
     | <function=[\w.-]{{1,128}}>?(?=\s{{0,40}}[<{{])
     | <{_TOOL_TOKEN}begin[|｜]>(?=\s{{0,40}}<|[a-zA-Z])
     | <(?:\|(?:python_tag|tool_calls?|tool_call_start|START_ACTION|action_start)\|?|start_function_call)>
@@ -71,7 +76,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)\s+|(?<=[。！？])|\n")
 _CONTINUATION = re.compile(r"""[,;:?)”’，。、；：！？）」』،؛]|[.!"'*`](?![\w*`\[])| {1,4}[-–—:|(=→]""")
 _CALLED_A_TAG = re.compile(
     r" (?:tag|block|element|token|marker)s?\b"
-    r"| ?(?:[标標][签籤记記]|是一[个個种種]|用[于於来來]|表示|タグ|は(?!い)|[がをの]|태그|[은는] |тег)"
+    r"| ?(?:(?:是\w{0,4})?[标標][签籤记記]|是一[个個种種]|用[于於来來]|表示|タグ|は(?![いじ])|[がをの]"
+    r"|태그|[은는] |тег|แท็ก)"
 )
 _BETWEEN_TWO_TAGS = re.compile(r" ?(?:and|or|to|[,/…、和与與或とやو]|\.\.\.|……) ?")
 _ANNOUNCES_EXAMPLE = re.compile(
@@ -148,12 +154,15 @@ class _Scanner:
         self._prose_at = self._skip_whitespace(0)  # after the last markup in use
         self._has_prose = False  # before that
         self._mentions_thinking = False
+        self._shows_block = False  # an opening think tag began a line, and was not in use
         self._is_in_final = False
         self._next: dict[str, re.Match[str] | None] = {}
 
     def run(self) -> list[Span]:
         position = 0
         while markup := _MARKUP.search(self._text, position):
+            if position <= self._prose_at < markup.start() and self._is_json():
+                break
             code_end = max((it.end for it in find_code(self._text, position, markup.start())), default=0)
             is_thinking = bool(markup["analysis"]) or (markup["name"] or "").lower() in _THINKING
             position, is_in_use = (code_end, False) if code_end > markup.start() else self._judge(markup)
@@ -161,12 +170,22 @@ class _Scanner:
                 self._add(markup, position, is_thinking)
             elif is_thinking:
                 self._mentions_thinking = True
+                self._shows_block |= self._starts_line(markup)
         return self._spans
+
+    def _is_json(self) -> bool:
+        """Whether the whole answer is JSON, in whose strings a tag is data."""
+        if self._has_prose or not self._text.startswith(("{", "["), self._prose_at):
+            return False
+        with suppress(ValueError):
+            return bool(orjson.loads(self._text[self._prose_at :]))
+        return False
 
     def _add(self, markup: re.Match[str], end: int, is_thinking: bool) -> None:
         start = markup.start()
         # Some chat templates open the thinking themselves, so only its end is in the text.
-        if is_thinking and markup["closing"] and (self._partial or end < len(self._text)):
+        is_stray = end == len(self._text) and (bool(self._spans) or not self._starts_line(markup))
+        if is_thinking and markup["closing"] and (self._partial or not is_stray):
             while self._spans and not self._spans[-1].is_thinking:
                 self._spans.pop()
             start = self._spans[-1].end if self._spans else 0
@@ -177,7 +196,8 @@ class _Scanner:
     def _judge(self, markup: re.Match[str]) -> tuple[int, bool]:
         if markup["name"]:
             return self._judge_closing(markup) if markup["closing"] else self._judge_opening(markup)
-        if markup["cut_off"] and not _is_cut_off_tag(markup["cut_off"]):
+        is_word = self._text[markup.start() - 1] == " " and not self._stands_apart(markup.start())
+        if markup["cut_off"] and ((is_word and not self._partial) or not _is_cut_off_tag(markup["cut_off"])):
             return markup.start() + 1, False
         if markup["cut_off"] or markup["directive"] or markup["tilde_block"]:
             return markup.end(), not markup["tilde_block"]
@@ -186,7 +206,7 @@ class _Scanner:
         if markup["marker"]:
             end = _end_of_marker(markup)
             return end, not self._is_in_sentence(markup.start(), end)
-        if self._is_in_sentence(markup.start(), markup.end()):
+        if (is_word and markup["token"]) or self._is_in_sentence(markup.start(), markup.end()):
             return markup.end(), False
         if markup["calls"] or markup["analysis"]:
             ending = rf"<{re.escape(markup['calls'])}end[|｜]>" if markup["calls"] else r"<\|end\|>"
@@ -232,6 +252,10 @@ class _Scanner:
         """A later block must be closed, or the rest of an answer could go with it."""
         if tag["name"].lower() == "final" and closing and closing.end() == len(self._text):
             return not self._is_mentioned(closing) or not self._is_mentioned(tag)
+        if tag["name"].lower() == "reasoning":  # further on, it is an element of an answer in XML
+            return False
+        if closing and self._starts_line(tag) and self._has_own_line(closing):
+            return not self._is_introduced(tag)
         if self._is_mentioned(tag):
             return False
         if not closing:
@@ -245,10 +269,18 @@ class _Scanner:
         if name not in _THINKING:
             return tag.end(), tag.start() <= self._prose_at or not self._is_mentioned(tag)
         if self._mentions_thinking or self._is_introduced(tag):
-            return tag.end(), False
+            return tag.end(), self._ends_unopened_thinking(tag)
         following = text[tag.end() : tag.end() + 1]
         starts_answer = (following.isascii() and following.isupper()) or (self._partial and not following)
         return tag.end(), starts_answer or not self._is_mentioned(tag)
+
+    def _ends_unopened_thinking(self, tag: re.Match[str]) -> bool:
+        """Thinking may itself mention the tags, or end in a colon. It still ends on a line of its own."""
+        if self._shows_block or self._spans or tag[0] != "</think>" or not self._has_own_line(tag):
+            return False
+        if self._mentions_thinking:
+            return self._text.endswith((".\n", "。\n"), 0, tag.start())
+        return tag.start() > _CONTEXT  # so long an answer about this tag would have named the opening one
 
     def _judge_call(self, opener: re.Match[str], end: int) -> tuple[int, bool]:
         """Models put a call even in mid-sentence, but then they do not finish the sentence."""
@@ -277,6 +309,12 @@ class _Scanner:
     def _is_introduced(self, tag: re.Match[str]) -> bool:
         before = self._text[max(self._prose_at, tag.start() - 40) : tag.start()]
         return before.rstrip().endswith((":", "："))
+
+    def _has_own_line(self, tag: re.Match[str]) -> bool:
+        return self._starts_line(tag) and (self._ends_line(tag) or tag.end() == len(self._text))
+
+    def _starts_line(self, tag: re.Match[str]) -> bool:
+        return self._text[tag.start() - 1 : tag.start()] in ("", "\n")
 
     def _ends_line(self, tag: re.Match[str]) -> bool:
         return self._text.startswith(("\n", "\r\n"), tag.end())

@@ -11,14 +11,13 @@ _QUOTES = "`\"'“”‘’"
 _HEAD = rf"""
     ^[ \t]*+ (?:(?:[-*+•]|\d{{1,3}}[.)])[ ]{{1,4}})?
     (?P<opening> [*_{_QUOTES}]{{0,4}} (?:!?\[[^\]\n]{{0,200}}\]\(|\[)? )
-    (?P<word>(?i:MEDIA)) [*_`]{{0,3}} [:：]
+    MEDIA [*_`]{{0,3}} [:：]
 """
 _LINE = re.compile(_HEAD + r"(?P<rest>[^\n]{1,1100})$\n?", re.MULTILINE | re.VERBOSE)
 _OPEN_LINE = re.compile(_HEAD + r"[^\n]{0,1100}\Z", re.MULTILINE | re.VERBOSE)
 _LINK_TARGET = re.compile(r"\]\(<?([^<>]+?)>?\)\Z")
 _SCHEME = re.compile(r"\A(?:file://|sandbox:)")
-_EXTENSION = re.compile(r"\S\.[A-Za-z0-9]{1,8}\Z")
-_COMMON_FILE = re.compile(r"\S+\.(?:png|jpe?g|gif|webp|svg|pdf|csv|txt|md|json|zip|mp[34]|wav|ogg|xlsx|docx)")
+_EXTENSION = re.compile(r"\S\.\d?[A-Za-z][A-Za-z0-9]{0,7}\Z")
 
 
 def split_media(text: str) -> tuple[str, list[str]]:
@@ -47,11 +46,9 @@ def without_open_media_line(text: str) -> str:
 
 
 def _path_in(line: re.Match[str]) -> str | None:
-    """None if the line is prose, such as "MEDIA: attaches a file" or "Media: radio"."""
+    """None if the line is prose, such as "MEDIA: attaches a file" or "**MEDIA:** radio"."""
     opening, written = line["opening"], line["rest"].strip()
     path = _undecorated(written, opening)
-    if line["word"] != "MEDIA":
-        return path if _COMMON_FILE.fullmatch(path) else None
     if (opening or written.startswith("<")) and re.search(r"[`*<>]", path):
         return None  # the decoration ends before the line does
     if _EXTENSION.search(path):

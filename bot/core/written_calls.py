@@ -28,10 +28,11 @@ _CANDIDATE = re.compile(
     | (?P<json> (?:\[\s{{0,40}})? \{{ (?=\s{{0,40}}["']) )
     | ^[ \t]{{0,8}} \**Action\**:\**\ ?`? (?P<react>{_NAME}) `?\s{{1,8}} \**Action\ Input\**:\**\s{{0,8}}
     | (?: (?P<list>\[)\s{{0,8}} | ^[ \t]{{0,8}}(?P<print>print\()? )
-      (?P<python>{_NAME}) (?=\(\s{{0,40}}(?:\w{{1,64}}\ ?=|\{{|\)))
+      (?P<python>{_NAME}) (?= \(\s{{0,40}}(?:\w{{1,64}}\ ?=|\{{|\)) | \ ?\{{" )
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_STARTS_WITH_DATA = re.compile(r"""\ ?\{|\(\s*(?:\w+ ?= ?)?["'\[{]""")
 _NAME_AFTER_MARKUP = re.compile(
     rf"""
       (?: \bname["']?\ ?[:=]\ ?["'] | <function= | \bfunctions\. | \bcall: | Call:\ | sep[|｜]> )
@@ -49,12 +50,14 @@ _JSON_HEAD = re.compile(
 _CALL_LANGUAGES = ("", "json", "jsonc", "xml", "text", "tool", "tool_call", "tool_code", "tool_use")
 _NOT_PROSE = re.compile(r"<[^<>\s]{1,80}>|`{3,8}\w{0,30}|\bfunctools\Z")
 _STATES_INTENT = re.compile(
-    r"""\b(?: I(?:['’]ll|\ will|\ need\ to|\ should|(?:['’]m|\ am)\ (?:going\ to|\w+ing))
+    r"""\b(?: I(?:['’]ll|\ will|\ need|\ should|(?:['’]m|\ am)\ (?:going\ to|\w+ing))
             | ^(?:calling|running|checking|reading|searching|thought:|observation:)
             | let(?:\ me(?!\ know)|['’]s) | je\ vais | ich\ werde | voy\ a | vou\  )
+          (?!\ (?:show|explain))
         | 让我 | 我来 | 我将 | 我先""",
     re.VERBOSE | re.IGNORECASE,
 )
+_POINTS_AT_TEXT = re.compile(r"\b(?:here|this|following|below)\b", re.IGNORECASE)
 
 
 class _Call(NamedTuple):
@@ -97,6 +100,9 @@ def _calls(text: str, tool_names: Collection[str]) -> Iterator[_Call]:
             if offered_name(name := _name_in_json(text[start:position]), tool_names):
                 yield _Call(start, position, name)
         elif offered_name(name := found["react"] or found["python"], tool_names):
+            # Programs have their own `read()` and `process(item=x)`.
+            if found["python"] and name.isalpha() and not _STARTS_WITH_DATA.match(text, position):
+                continue
             is_one_line = found["react"] and not text.startswith("{", position)
             opening = start if found["list"] or found["print"] else position
             position = _end_of_line(text, position) if is_one_line else end_of_brackets(text, opening)
@@ -130,12 +136,9 @@ def _name_in(value: object) -> str:
     """The name, if the value is a call or a list of calls, and has nothing that a call has not."""
     if isinstance(value, list) and value:
         return _name_in(value[0])
-    if not isinstance(value, dict) or value.keys() - {
-        *_NAME_KEYS,
-        *_ARGUMENT_KEYS,
-        *_WRAPPER_KEYS,
-        *_OTHER_KEYS,
-    }:
+    if not isinstance(value, dict):
+        return ""
+    if value.keys() - {*_NAME_KEYS, *_ARGUMENT_KEYS, *_WRAPPER_KEYS, *_OTHER_KEYS}:
         return ""
     name = next((value[key] for key in _NAME_KEYS if isinstance(value.get(key), str)), "")
     if not name:
@@ -143,6 +146,8 @@ def _name_in(value: object) -> str:
     arguments = next((value[key] for key in _ARGUMENT_KEYS if key in value), None)
     if isinstance(arguments, dict):
         return "" if "properties" in arguments else name  # that would be the tool's definition
+    if arguments is None:
+        return name if value.keys() & {"arguments", "parameters"} else ""
     is_encoded = isinstance(arguments, str) and (arguments.startswith("{") or "action_input" in value)
     return name if is_encoded else ""
 
@@ -172,7 +177,7 @@ def _is_meant(text: str, call: _Call, code: Code | None, is_offered: bool) -> bo
         return not after or (
             is_offered and not text[max(0, start - _CONTEXT) : start].rstrip(" ")[-1:].isalpha()
         )
-    return not after and before[-1] in ".!。！…"
+    return not after and before[-1] in ".!。！…" and not _POINTS_AT_TEXT.search(beside[0])
 
 
 def _prose(text: str, start: int, end: int) -> str:

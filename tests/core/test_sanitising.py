@@ -33,6 +33,11 @@ def test_a_block_goes_whole_or_cut_off(tag):
         "<think>...</think>Answer.",
         "<think>Tags are easy.</think>Answer.",
         "好的。</think>Answer.",
+        "They ask what <think> is, and `</think>` too. I will explain.\n</think>\n\nAnswer.",
+        pytest.param("A long thought. " * 20 + "So I say:\n</think>\n\nAnswer.", id="ends in a colon"),
+        "Answer.\n<think> should I add more\n</think>\n",
+        "<think>はじめに考える。</think>Answer.",
+        "<reasoning>a</reasoning><reasoning>b</reasoning>Answer.",
         "<think>easy</think>\n<final>Answer.</final>",
         "<final>\nAnswer.",
         "[[reply_to_current]] Answer.",
@@ -118,6 +123,13 @@ def test_only_the_answer_is_left(text):
         f"It starts with <tool_call>{CALL} and so on.\n\nThe rest.",
         f"For example:\n<tool_call>\n{CALL}\n</tool_call>\nThe server parses it.",
         "Wrap it in <final> and </final>, after `[[reply_to_current]]`. See [[a wiki page]].",
+        "有两个标签。</think>是结束标签。",
+        "<think>แท็กนี้ใช้สำหรับการคิด",
+        "The output is:\n<think>\nFirst it reasons.\n</think>\n\nThe answer",
+        "Set the stop token to <|im_end|>\nOthers:\n- <|endoftext|>\n- <|eot_id|>",
+        "Wait until count <tool",
+        "<review>\n<reasoning>\nIt crashes.\n</reasoning>\n<verdict>bad</verdict>\n</review>",
+        '{"sample": "Done.</think>Next", "stop": "a<|im_end|>"}',
         "NO_REPLY means that I stay silent.",
         "NO_REPLY: the word for silence",
         "To stay silent I answer NO_REPLY.",
@@ -129,6 +141,11 @@ def test_only_the_answer_is_left(text):
 )
 def test_text_that_only_shows_or_mentions_a_tag_stays_whole(text):
     assert sanitise(text, redact) == text
+
+
+def test_thinking_that_the_chat_template_opened_is_no_answer_even_alone():
+    assert sanitise("They ask for the sum.\n</think>\n\n", redact) == ""
+    assert sanitise("<think>hm</think>\nAnswer.\n</think>", redact) == "Answer."
 
 
 def test_a_removal_leaves_no_gap():

@@ -26,6 +26,8 @@ BARE = [
     f"<tools>{CALL}</tools>",
     '[read(path="a.txt"), exec(command="ls")]',
     'read(path="a (1).txt")',
+    f"read {ARGUMENTS}",
+    '{"name": "read", "arguments": null}',
     f"Action: read\nAction Input: {ARGUMENTS}",
     "Action: read\nAction Input: a.txt",
     '{"action": "read", "action_input": "a.txt"}',
@@ -87,6 +89,7 @@ def test_a_call_that_is_shown_or_only_thought_of_is_an_answer(call):
     "text",
     [
         f"I'll read it. {CALL}",
+        f"To answer, I need the file:\n{CALL}",
         f"I will read it now.\n```json\n{CALL}\n```\nOne moment.",
         f"`{CALL}`",
         f"I would like to check it first.\n<tool_call>{CALL}</tool_call>",
@@ -100,6 +103,10 @@ def test_a_call_that_is_shown_or_only_thought_of_is_an_answer(call):
 )
 def test_a_call_among_other_words(text):
     assert written_call(text, TOOLS) == "read"
+
+
+def test_a_name_that_only_a_tool_has_needs_no_quoted_argument():
+    assert written_call("Let me see.\nweb_search(count=3)", TOOLS) == "web_search"
 
 
 def test_markup_needs_no_offered_name():
@@ -128,6 +135,13 @@ def test_markup_needs_no_offered_name():
         '```python\nread(path="a.txt")\n```',
         '```\nimport x\nread(path="a.txt")\n```',
         "read() returns bytes.",
+        "I'll compare the two.\n\nread() returns bytes.\nexec() runs code.",
+        "read() blocks, so let's use select.",
+        "I fixed the call.\n```\nread(size=10)\n```",
+        f"Here is the JSON that you asked for.\n```json\n{CALL}\n```",
+        f"I found the cause. The model sent this.\n{CALL}",
+        f"Let me show the payload:\n```json\n{CALL}\n```\nIt has two keys.",
+        'Your file lacks an element.\n<function name="add">\n<arg/>\n</function>',
         "Use [read(path=x)](https://example.com).",
         "<tool_call> tags hold JSON, and [TOOL_CALLS] is Mistral's. Llama has <|python_tag|>.",
         "Action: read the manual\nOwner: me",
