@@ -3,6 +3,7 @@
 Nothing is rejected here. What is doubtful is left as it is, for the tool's own check to report.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -29,11 +30,11 @@ _SYNONYMS = [
         "message text content",
         "command cmd",
         "query q search_query search_term",
-        "pattern regex glob_pattern query",
         "url uri link",
         "task prompt instructions",
     )
 ]
+_LIST_IN_TEXT = re.compile(r"\A\[|[,\n]")
 _WRAPPERS = ("arguments", "parameters", "params", "args", "input")
 _JSON_TYPES = {
     dict: {"object"},
@@ -128,8 +129,8 @@ class _Repairer:
             return decoded
         if _accepts(options, []) and not _is_blank(value):
             items = self.options(_only(options, "array").get("items"))
-            is_broken_list = isinstance(value, str) and value.lstrip().startswith("[")
-            if not is_broken_list and (_accepts(items, value) or _accepts(items, decoded)):
+            may_be_several = isinstance(value, str) and _LIST_IN_TEXT.search(value.strip())
+            if not may_be_several and (_accepts(items, value) or _accepts(items, decoded)):
                 return [value]
         return value
 

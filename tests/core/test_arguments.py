@@ -13,6 +13,7 @@ from bot.core.arguments import Arguments
 from bot.core.errors import UserError
 from bot.subagents.spawn_request import SpawnRequest
 from bot.tools.delegation import Control
+from bot.tools.files.searching import Globbing, Grepping
 from bot.tools.files.writing import Editing, Writing
 from bot.tools.shell.planning import Command
 
@@ -94,6 +95,7 @@ EDIT = {"path": "a", "edits": [{"oldText": "x", "newText": ""}]}
         (SpawnRequest, {"prompt": "Go", "tools": "read"}, {"task": "Go", "tools": ["read"]}),
         (SpawnRequest, {"task": "Go", "output_schema": '{"a": 1}'}, {"task": "Go", "outputSchema": {"a": 1}}),
         (Control, {"action": "Kill", "target": 2}, {"action": "kill", "target": "2"}),
+        (Grepping, {"regex": "a+", "glob_pattern": "*.py"}, {"pattern": "a+", "glob": "*.py"}),
         (Control, None, {}),
         (Control, "", {}),
     ],
@@ -111,6 +113,9 @@ def test_arguments_with_one_plain_meaning_are_read_so(tool, written, meant):
         (Writing, {"file": "a", "file_path": "b", "content": ""}, "file_path"),
         (Editing, {"path": "a", "old_string": "x", "new_string": "y", "replace_all": True}, "replaceAll"),
         (Editing, {"path": "a", "old_string": "x"}, "newText"),
+        (Grepping, {"glob_pattern": "a.py"}, "pattern"),
+        (Globbing, {"regex": ".*py"}, "regex"),
+        (SpawnRequest, {"task": "Go", "tools": "read, write"}, "tools"),
         (SpawnRequest, {"task": "Go", "timeout": 5000}, "timeout"),
         (SpawnRequest, {"task": "Go", "tools": '["read", '}, "tools"),
         (SpawnRequest, {"task": "Go", "outputSchema": '{"a":' * 200 + "1" + "}" * 200}, "outputSchema"),

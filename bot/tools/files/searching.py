@@ -29,7 +29,7 @@ _THREADS = ThreadPoolExecutor(2, "search")
 
 
 class Globbing(Arguments):
-    parameter_aliases: ClassVar = {"path": ("dir", "directory", "folder"), "pattern": ("glob",)}
+    parameter_aliases: ClassVar = {"path": ("dir", "directory", "folder"), "pattern": ("glob", "globPattern")}
 
     pattern: str = Field(max_length=1000)
     path: str = Field(".", description="Folder to search.")
@@ -39,7 +39,8 @@ class Grepping(Arguments):
     verbatim = ("pattern",)
     parameter_aliases: ClassVar = {
         "path": ("dir", "directory", "folder"),
-        "glob": ("include",),
+        "pattern": ("regex", "query"),
+        "glob": ("include", "globPattern"),
         "ignoreCase": ("-i", "caseInsensitive"),
     }
 
