@@ -86,6 +86,11 @@ def cloud_named_by(entry: ProviderEntry) -> CloudName | None:
     return entry.cloud or _CLOUD_OF_API.get(entry.api) or next(at_host, None)
 
 
+def is_in_cloud(name: CloudName, url: str) -> bool:
+    """Whether the address is on one of that cloud's own hosts."""
+    return bool(re.match(f"{_HOSTS[name]}/", f"{url}/"))
+
+
 def locate(
     name: CloudName, api: Api, provider_id: str, entry: ProviderEntry, variables: Mapping[str, str]
 ) -> Cloud:

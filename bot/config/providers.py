@@ -1,12 +1,13 @@
 """The built-in providers, merged with those of the file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from bot.config.clouds import Cloud, cloud_named_by, locate
+from bot.config.clouds import Cloud, cloud_named_by, is_in_cloud, locate
 from bot.config.problems import Problems
 from bot.config.schema.models import Api, CloudName, ModelEntry, Models, ProviderEntry, WrittenApi
 
@@ -126,7 +127,8 @@ def _provider(provider_id: str, entry: ProviderEntry, variables: Mapping[str, st
         base_url=cloud.base_url if cloud else base_url,
         api_key=entry.api_key or (SecretStr(key) if key else None),
         # A proxy in the maker's place may need none, and a cloud has other ways to sign in.
-        needs_key=bool(built_in.key_variable) and not cloud and base_url.startswith(built_in.base_url),
+        needs_key=bool(built_in.key_variable and built_in.base_url)
+        and base_url.startswith(built_in.base_url),
         headers=entry.headers,
         auth_header=entry.auth_header,
         timeout_seconds=entry.timeout_seconds,
@@ -142,7 +144,13 @@ def _row(provider_id: str, entry: ProviderEntry) -> BuiltIn:
     row = BUILT_IN.get(provider_id, _CUSTOM)
     if cloud := cloud_named_by(entry):
         return next(each for each in (row, *BUILT_IN.values()) if each.cloud == cloud)
-    return _CUSTOM if entry.base_url and provider_id not in RESERVED else row
+    if not entry.base_url or provider_id in RESERVED:
+        return row
+    if row.cloud:
+        is_own_host = is_in_cloud(row.cloud, entry.base_url)
+    else:
+        is_own_host = urlsplit(entry.base_url)[:2] == urlsplit(row.base_url)[:2]
+    return replace(_CUSTOM, key_variable=row.key_variable) if is_own_host else _CUSTOM
 
 
 def _embedded(entry: ProviderEntry) -> Provider:

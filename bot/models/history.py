@@ -52,9 +52,8 @@ def _mistral_id(call_id: str) -> str:
 
 def _kimi_id(model: Model, call: ToolCall, taken: set[str]) -> str:
     """Kimi imitates the ids in its history, and its calls are parsed only as `functions.<name>:<number>`."""
-    prefix, _, number = call.id.replace(":", "_").rpartition(
-        "_"
-    )  # some hosts shorten it or replace the colon
+    # Some hosts shorten it or replace the colon.
+    prefix, _, number = call.id.replace(":", "_").rpartition("_")
     is_own = number.isdecimal() and prefix in (call.name, f"functions.{call.name}", f"functions_{call.name}")
     if is_own and call.id not in taken:
         return call.id

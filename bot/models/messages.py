@@ -49,9 +49,8 @@ def encode(model: Model, request: Request) -> MessageCreateParamsStreaming:
             body["tool_choice"] = {"type": "none"}
     if request.thinking and model.efforts:
         _set_thinking(body, model, request)
-    if (
-        model.compat.progress_notes
-    ):  # these models always think adaptively; the SDK has the value only as a beta
+    if model.compat.progress_notes:
+        # These models always think adaptively. The SDK has the value only as a beta.
         cast(Json, body)["thinking"] = {"type": "adaptive", "display": "updates"}
     return body
 

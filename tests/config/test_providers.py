@@ -41,7 +41,7 @@ def test_the_machines_cloud_credentials_serve_only_a_config_that_asks_for_them(b
     assert build({"models": {"providers": {"amazon-bedrock": {}}}}, variables).find_model(ref) == ref
 
 
-@pytest.mark.parametrize("url", ["http://127.0.0.1:1/v1", "https://lab.openai.azure.com/openai/v1"])
+@pytest.mark.parametrize("url", ["http://127.0.0.1:1/v1", "https://lab.openai.azure.com.example/openai/v1"])
 @pytest.mark.parametrize("name", LATER)
 def test_with_an_address_a_known_name_is_a_custom_provider_like_any_other(build, name, url):
     entry = {"baseUrl": url, "models": [{"id": "big"}]}
@@ -49,6 +49,21 @@ def test_with_an_address_a_known_name_is_a_custom_provider_like_any_other(build,
     provider = config.providers[name]
     assert (provider.api, provider.base_url, provider.cloud) == ("openai-completions", url, None)
     assert (config.api_key("main", name), config.find_model(f"{name}/other")) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "key"),
+    [
+        ("zai", "https://api.z.ai/api/coding/paas/v4", "a-key"),
+        ("zai", "http://api.z.ai/api/coding/paas/v4", None),
+        ("microsoft-foundry", "https://lab.openai.azure.com/openai/v1", "a-key"),
+        ("amazon-bedrock", "https://lab.openai.azure.com/openai/v1", None),
+    ],
+)
+def test_a_providers_variable_goes_only_to_its_own_host(build, name, url, key):
+    document = using(f"{name}/big", {name: {"baseUrl": url}})
+    assert build(document, EVERYTHING).api_key("main", name) == key
+    assert build(document, {}).providers[name].base_url == url  # its key may be in `headers`
 
 
 @pytest.mark.parametrize("variables", [{}, EVERYTHING])

@@ -67,7 +67,7 @@ async def _served_models(url: str, key: str) -> list[str]:
     """Empty if the server answers without a list, as some do."""
     try:
         async with (
-            aiohttp.ClientSession(timeout=PATIENCE) as session,
+            aiohttp.ClientSession(timeout=PATIENCE, trust_env=url.startswith("https:")) as session,
             session.get(
                 f"{url}/models", headers={"Authorization": f"Bearer {key}"} if key else {}
             ) as response,
