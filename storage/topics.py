@@ -6,7 +6,8 @@ from enum import Enum, auto
 class Topic(Enum):
     """A kind of row that somebody acts on."""
 
-    TURNS = auto()  # first, since ending a turn can queue a run and a post
+    PLACES = auto()  # who can view a place; before all that goes by it
+    TURNS = auto()  # early, since ending a turn can queue a run and a post
     QUESTIONS = auto()  # an approval is wanted
     APPROVALS = auto()  # one has ended
     QUEUE = auto()

@@ -32,6 +32,8 @@ class Setting(NamedTuple):
     tools: Collection[str]
     route: Route
     folder: Path
+    also_writable: Collection[Path] = ()
+    read_only: Collection[Path] = ()
 
 
 class System(NamedTuple):
@@ -79,7 +81,13 @@ def _common(config: Config, setting: Setting, files: Collection[str]) -> Iterato
 
 
 def _folder(setting: Setting, heading: str) -> str:
-    return "" if _FOLDER_TOOLS.isdisjoint(setting.tools) else f"{heading}: {setting.folder}"
+    if _FOLDER_TOOLS.isdisjoint(setting.tools):
+        return ""
+    others = {"You can also read and write": setting.also_writable, "You can only read": setting.read_only}
+    lines = (
+        f"{label}, by full path: {', '.join(map(str, paths))}" for label, paths in others.items() if paths
+    )
+    return "\n".join((f"{heading}: {setting.folder}", *lines))
 
 
 def _skills(config: Config, setting: Setting) -> str:

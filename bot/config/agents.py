@@ -33,6 +33,7 @@ class Agent:
     id: str
     name: str
     workspace: Path
+    workspace_guild: str | None  # the server that has it, if the config names one
     agent_dir: Path
     models: tuple[str, ...]  # "provider/id": the primary, then its fallbacks
     thinking: Thinking | None
@@ -132,6 +133,7 @@ class AgentResolver:
             id=declared.id,
             name=entry.identity.name or entry.name or declared.id,
             workspace=declared.workspace,
+            workspace_guild=entry.workspace_guild or self.defaults.workspace_guild,
             agent_dir=declared.agent_dir,
             models=tuple(dict.fromkeys([primary, *fallbacks])) if primary else (),
             thinking=entry.thinking_default or self.defaults.thinking_default,

@@ -27,6 +27,7 @@ from bot.config.schema.settings import Commands, Gateway, Logging, Session, Stor
 from bot.config.schema.skills import Skills
 from bot.config.schema.tools import Tools
 from bot.config.sources import Sources
+from bot.core.places import Places
 from bot.core.redaction import Redactor
 from bot.core.regexes import Pattern
 from bot.core.routes import LOCAL_ASKER, Route, asker_on
@@ -75,6 +76,7 @@ class Config:
     _names: ModelNames = field(repr=False)
     _keys: Mapping[str, Mapping[str, str]] = field(repr=False)
     _application_owners: tuple[str, ...] = ()
+    places: Places = field(default_factory=Places, repr=False)  # the running bot fills it in
 
     def with_application_owners(self, user_ids: Collection[str]) -> Self:
         owners = frozenset(asker_on("discord", it) for it in self.commands.owner_allow_from or user_ids)
@@ -83,7 +85,7 @@ class Config:
     def succeeding(self, earlier: "Config") -> Self:
         """With what only the running bot knows. A secret that was replaced may still be good, and in use."""
         secrets = self.secrets | earlier.secrets
-        hiding_both = replace(self, secrets=secrets, redact=Redactor(secrets))
+        hiding_both = replace(self, secrets=secrets, redact=Redactor(secrets), places=earlier.places)
         return hiding_both.with_application_owners(earlier._application_owners)
 
     def find_model(self, name: str, asker: str = LOCAL_ASKER) -> str | None:

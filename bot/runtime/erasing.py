@@ -13,7 +13,7 @@ from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME
 from bot.core.routes import decode_route
 from bot.models import images
-from bot.sessions.reach import scratch_folder
+from bot.sessions.audience import of_conversation
 from bot.sessions.worktree_paths import own_worktree
 from bot.subagents import stopping
 from bot.turns import course
@@ -51,7 +51,7 @@ def erase(config: Config, key: str, *, stop: bool, quick: bool = False) -> Erase
         }
         # Files go first: once the rows are gone, nothing could find one that was left.
         files = _remove([*copies, *_attachments(tx, config, key, unread), *_images(tx, config, key, unread)])
-        files += _remove(scratch_folder(config, it.agent_id, key) for it in family)
+        files += _remove(of_conversation(config, it.agent_id, key).folder for it in family)
         files += _remove(worktree.root for it in family if (worktree := own_worktree(config, it)))
         speakers = dict(erasure.speakers(tx, key))
         erasure.blank_posts(tx, set(speakers), {decode_route(it).place for it in speakers.values()})

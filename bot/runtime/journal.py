@@ -17,7 +17,8 @@ from bot.runtime import steps
 from bot.runtime.events import RunStarted
 from bot.runtime.services import Services
 from bot.sessions import folders
-from bot.sessions.reach import real, scratch_folder
+from bot.sessions.audience import of_conversation
+from bot.sessions.reach import real
 from storage.tables import Run, Session
 
 
@@ -72,7 +73,9 @@ class StoredJournal:
         self.history.entries.append(await self._write(steps.record_refusal, self.run, self.session, ref))
 
     async def save_input(self, text: str) -> str | None:
-        folder = real(scratch_folder(self._services.config, self.session.agent_id, self.session.root_key))
+        folder = real(
+            of_conversation(self._services.config, self.session.agent_id, self.session.root_key).folder
+        )
         name = PurePath(f"message-{blake2b(data := text.encode(), digest_size=8).hexdigest()}.txt")
         try:
             await asyncio.to_thread(folders.add_file, folder, name, data)

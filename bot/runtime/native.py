@@ -17,9 +17,9 @@ from bot.runtime.offer import Offer
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox
 from bot.sessions import posts, speech
+from bot.sessions.audience import is_in_private
 from bot.sessions.choices import agent_of, models_of, thinking_of
-from bot.sessions.company import is_in_private
-from bot.sessions.reach import usual_home
+from bot.sessions.reach import folders_of
 from bot.subagents.worktrees import diffs, making
 from bot.tools import memory
 from storage import runs
@@ -86,7 +86,11 @@ def _system_prompt(
 ) -> prompts.System:
     run, session = journal.run, journal.session
     agent, route = agent_of(config, session), decode_route(run.route)
-    setting = prompts.Setting(agent, tools, route, usual_home(config, session, run))
+    reach = folders_of(config, session, run)
+    also_writable = [it for it in reach.writable if it != reach.home]
+    named = (reach.home, reach.beside.shared) if reach.beside else (reach.home,)
+    read_only = [it for it in named if it not in reach.writable]
+    setting = prompts.Setting(agent, tools, route, reach.home, also_writable, read_only)
     if session.requester_key:
         return prompts.subagent_prompt(config, setting, session.requester_key)
     _, channel = config.account(route.account).rules_for(route)

@@ -9,7 +9,7 @@ from loguru import logger
 
 from bot.agent.budget import LimitReached, NoRoomYet
 from bot.core.errors import UserError
-from bot.core.routes import Route
+from bot.core.routes import Route, decode_route
 from bot.models.interface import Unavailable
 from bot.runtime import native, outcomes, steps, waiting
 from bot.runtime.events import RunEnded, RunWaiting
@@ -17,10 +17,13 @@ from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Unanswered
 from bot.sessions import history, speech
+from bot.sessions.audience import claim_workspace
 from bot.tools import memory
 from storage.errors import StoreError
+from storage.owners import GATEWAY
 from storage.runs import Fenced
 from storage.tables import Run, Session
+from storage.topics import Topic
 from storage.transaction import Transaction
 
 _BUG = "Something went wrong on my side. Please ask again; the details are in the bot's log."
@@ -72,6 +75,9 @@ def _announce(services: Services, run: Run, notice: str) -> None:
 def _load(
     tx: Transaction, services: Services, run: Run, session: Session
 ) -> tuple[StoredJournal, Route | None, list[str]]:
+    claim_workspace(tx, services.config, session.agent_id, decode_route(run.route))
+    if services.owner != GATEWAY:  # the news of a channel's change may still be on its way
+        tx.wake(Topic.PLACES)
     journal = StoredJournal(services, run, session, history.load(tx, session, run.tree_id))
     return journal, speech.heard_at(tx, session, run), memory.recall(tx, services.config, session, run)
 

@@ -4,23 +4,35 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from pathlib import Path
+from typing import NamedTuple
 
-from bot.config.config import Agent, Config
+from bot.config.config import Config
 from bot.config.locations import expand
 from bot.config.sources import stamp_of
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
-from bot.core.routes import Route, decode_route
+from bot.core.routes import SCRIPT, decode_route
+from bot.sessions.audience import admits_others, audience_of, is_in_private, of_conversation, workspace_access
 from bot.sessions.choices import agent_of
-from bot.sessions.company import admits_others, is_in_private
 from bot.sessions.worktree_paths import Worktree, worktree_of
 from storage.tables import Origin, Session
 
 PROMPT_FILES = ("AGENTS.md", "TOOLS.md", "SOUL.md", "IDENTITY.md", "USER.md")
 SKILLS, MEMORY, GIT = "skills", "MEMORY.md", ".git"
+ATTACHMENTS, DIFFS = "attachments", "diffs"
 LONGEST_PATH = 1024
+
+# The bot reads these in the workspace alone.
+_ONLY_IN_WORKSPACE = frozenset((*PROMPT_FILES, SKILLS, MEMORY, "memory"))
+
+
+class Beside(NamedTuple):
+    """An audience's folder, and a wider audience's that is in reach too."""
+
+    own: Path
+    shared: Path
+    is_workspace: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +48,12 @@ class Reach:
     protected: tuple[Path, ...] = ()  # can be read, but not changed, made or removed
     hidden: tuple[Path, ...] = ()  # can be neither read nor changed
     may_change_git: bool = True  # git on the host runs what a repository's config says
+    beside: Beside | None = None
 
     def locate(self, written: str, *, writing: bool = False) -> Path:
         """The path without links, which need not exist. Open it with `folders.opened` to keep it so."""
-        path, name = self._resolved(written), shorten(written, 200)
+        name = shorten(written, 200)
+        path = self._meant(self._resolved(written), written, writing=writing)
         if not (root := _deepest_above(path, (*self.readable, *self.writable))):
             raise Refused(f"{name} is outside your folder, or a link leads out of it. Stay in {self.home}.")
         if _is_guarded(path, root, self.hidden):
@@ -65,6 +79,29 @@ class Reach:
         both = dict.fromkeys(it for path in paths for it in (path, real(path)))
         return [path for path in both if _deepest_above(path, (*self.readable, *self.writable))]
 
+    def _meant(self, path: Path, written: str, *, writing: bool) -> Path:
+        """Finds what a path means in the other of the two folders, as it may in an older history."""
+        if not self.beside:
+            return path
+        own, shared, is_workspace = self.beside
+        if path.parent.is_relative_to(own):
+            inner = path.relative_to(own)
+            is_named_in_full = Path(written).is_absolute() and os.path.lexists(path)
+            if is_workspace and inner.parts[0] in _ONLY_IN_WORKSPACE and not is_named_in_full:
+                return self._resolved(str(shared / inner))
+            if not (writing or os.path.lexists(path)) and self._can_read(there := shared / inner):
+                raise UserError(f"{shorten(written, 200)} is not in your folder. Do you mean {there}?")
+        elif path.parent.is_relative_to(shared) and not os.path.lexists(path):
+            inner = path.relative_to(shared)
+            if inner.parts[0] in (ATTACHMENTS, DIFFS) and os.path.lexists(own / inner):  # it has moved
+                return self._resolved(str(own / inner))
+        return path
+
+    def _can_read(self, path: Path) -> bool:
+        with suppress(UserError):
+            return os.path.lexists(replace(self, beside=None).locate(str(path)))
+        return False
+
     def _resolved(self, written: str) -> Path:
         if len(written) <= LONGEST_PATH:
             with suppress(OSError, ValueError, RuntimeError):
@@ -78,26 +115,9 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def working_folder(config: Config, agent_id: str, route: Route, asker: str, root_key: str) -> Path:
-    """Each person's DMs have a folder of their own. All else shares the agent's workspace."""
-    if _access(config.agents_by_id[agent_id]) == "none":
-        return scratch_folder(config, agent_id, root_key)
-    if route.folder:
-        return Path(route.folder)
-    if route.is_direct and not route.is_local:
-        return _private_folders(config, agent_id) / asker.replace(":", "-")
-    return config.agents_by_id[agent_id].workspace
-
-
-def scratch_folder(config: Config, agent_id: str, root_key: str) -> Path:
-    """Holds a conversation's oversized messages, and all its files where `workspaceAccess` is "none"."""
-    name = blake2b(root_key.encode(), digest_size=8).hexdigest()
-    return _private_folders(config, agent_id) / f"scratch-{name}"
-
-
 def reach_of_place(config: Config, session: Session, origin: Origin) -> Reach:
     """As if the session had been given no folder."""
-    return _guarded(config, session, origin, _of_place(config, session, origin))
+    return _guarded(config, session, origin, folders_of(config, session, origin))
 
 
 def reach_of(config: Config, session: Session, origin: Origin) -> Reach:
@@ -157,23 +177,26 @@ def _has_entries(folder: Path) -> bool:
     return False
 
 
-def usual_home(config: Config, session: Session, origin: Origin) -> Path:
-    agent, route = agent_of(config, session), decode_route(origin.route)
-    return real(working_folder(config, agent.id, route, origin.asker, session.root_key))
-
-
-def _of_place(config: Config, session: Session, origin: Origin) -> Reach:
+def folders_of(config: Config, session: Session, origin: Origin) -> Reach:
+    """The folders of the session's audience, before anything in them is guarded."""
     route, agent = decode_route(origin.route), agent_of(config, session)
-    access, workspace, home = _access(agent), real(agent.workspace), usual_home(config, session, origin)
-    also_workspace = access != "none" and route.is_direct and config.is_owner(origin.asker)
-    folders = (home, workspace) if also_workspace and home != workspace else (home,)
+    audience, access = audience_of(config, session, origin), workspace_access(agent)
+    home, workspace = real(audience.folder), real(agent.workspace)
     skills = () if (workspace / SKILLS).is_symlink() else (workspace / SKILLS,)
-    own = () if access == "none" else (real(scratch_folder(config, agent.id, session.root_key)),)
-    return Reach(home, (*folders, *skills, *own), () if access == "ro" else folders)
-
-
-def _access(agent: Agent) -> str:
-    return "rw" if agent.sandbox.mode == "off" else agent.sandbox.workspace_access
+    if access == "none":
+        return Reach(home, (home, *skills), (home,))
+    writable = [home]
+    if route.channel == SCRIPT:
+        writable.insert(0, home := real(Path(route.folder)) if route.folder else workspace)
+    if route.is_direct and config.is_owner(origin.asker):
+        writable.append(workspace)
+    server = [real(audience.server.folder)] if audience.server else []
+    saved = real(of_conversation(config, agent.id, session.root_key).folder)
+    readable = tuple(dict.fromkeys((*writable, *server, *skills, saved)))
+    changeable = () if access == "ro" else tuple(it for it in readable if it in writable and it != saved)
+    shared = next((it for it in (*server, workspace) if it in readable and it != home), None)
+    beside = Beside(home, shared, shared == workspace) if shared and route.channel != SCRIPT else None
+    return Reach(home, readable, changeable, beside=beside)
 
 
 def _guarded(config: Config, session: Session, origin: Origin, reach: Reach) -> Reach:
@@ -195,10 +218,6 @@ def _linked_skills(config: Config) -> list[Path]:
     """Where links in `skills/` lead, even if nothing is there yet."""
     folders = (it for skills in in_workspaces(config, SKILLS) for it in skills.glob("*"))
     return [real(it) for folder in folders for it in (folder, folder / "SKILL.md") if it.is_symlink()]
-
-
-def _private_folders(config: Config, agent_id: str) -> Path:
-    return config.state_dir / "agents" / agent_id / "private"
 
 
 def _deepest_above(path: Path, folders: Iterable[Path]) -> Path | None:

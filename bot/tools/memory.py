@@ -11,7 +11,7 @@ from bot.core.entries import Entry, Reply
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.routes import decode_route
-from bot.sessions.company import is_in_private
+from bot.sessions.audience import is_in_private
 from bot.subagents.caller import Caller
 from bot.tools.tool import Output, StoreTool
 from storage import notes

@@ -147,9 +147,7 @@ async def test_an_oversized_message_is_a_file_that_only_its_conversation_can_pag
 
     def read_middle(request):
         path, lines = re.search(r"All of it is in (\S+) \((\d+) lines\)", request.text).groups()
-        return call(
-            "read", {"path": path, "offset": int(lines) // 2, "limit": 3}
-        )
+        return call("read", {"path": path, "offset": int(lines) // 2, "limit": 3})
 
     scene.model.script("Check these", read_middle, say("All in order"))
     await scene.bot.start()

@@ -129,7 +129,7 @@ async def test_a_long_reply_comes_whole_with_its_file_by_path(scene, open_termin
     terminal, long = await open_terminal(), "\n".join(f"Line {number} of many" for number in range(900))
     scene.bot.workspace.mkdir(exist_ok=True)
     (file := scene.bot.workspace / "plan.txt").write_text("plan")
-    scene.model.script("Write", say(f"{long}\nMEDIA:plan.txt"))
+    scene.model.script("Write", say(f"{long}\nMEDIA:{file}"))
     await terminal.enter("Write")
     await terminal.sees("Line 0")
 

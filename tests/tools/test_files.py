@@ -41,6 +41,7 @@ class Hands:
             "agents": agents or {},
         }
         config = config_from(document, state_dir=state, environ={"OPENAI_API_KEY": "unused"})
+        config.places.guild_of_public_channel = {SERVER.target: SERVER.guild}
         session = Session(key="key", id="id", agent_id="main", root_key=root_key, active_at=0, **session)
         origin = Origin(tree_id="tree", asker=asker, route=route.encode(), owner="process")
         self.caller = Caller(config, session, origin, TOOLS)

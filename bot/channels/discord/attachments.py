@@ -17,7 +17,8 @@ from bot.core.quoting import RUNTIME, as_data
 from bot.core.routes import asker_on
 from bot.models import images
 from bot.runtime.inbox import Approach
-from bot.sessions import folders, reach
+from bot.sessions import folders
+from bot.sessions.audience import audience_for_files
 from storage.tables import Session
 
 MIB = 1024 * 1024
@@ -42,7 +43,8 @@ async def receive(
     key = conversation_key(agent_id, route, user_id, config.session.dm_scope)
     if session:  # in a bound thread, it is not the one that the place would have
         agent_id, key = session.agent_id, session.root_key
-    folder = reach.working_folder(config, agent_id, route, asker_on(route.channel, user_id), key)
+    asker = asker_on(route.channel, user_id)
+    folder = audience_for_files(config, config.agents_by_id[agent_id], route, asker, key).folder
     paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(files)]
     downloads = await _download_all(files)
     told = folder if session and session.folder else Path()  # its relative paths start elsewhere

@@ -25,7 +25,7 @@ from bot.core.routes import DEFAULT_ACCOUNT
 from bot.runtime.services import Services
 from storage import facts
 
-COGS = ("cogs.messages", "cogs.commands", "cogs.buttons", "cogs.threads")
+COGS = ("cogs.messages", "cogs.commands", "cogs.buttons", "cogs.threads", "cogs.permissions")
 LONGEST_PAUSE = 120  # reconnecting faster all day would use up Discord's 1,000 logins and reset the token
 
 _AUTHENTICATION_FAILED = 4004

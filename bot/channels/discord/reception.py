@@ -8,6 +8,7 @@ from loguru import logger
 
 from bot.channels.discord import access, reading, wording
 from bot.channels.discord.access import Speaker
+from bot.channels.discord.viewers import Viewers, is_public
 from bot.core.regexes import Pattern
 from bot.core.routes import Route, asker_on
 from bot.core.targets import Target, parse_target
@@ -24,6 +25,7 @@ class Reception:
         self.account = account
         self._client = client
         self._services = services
+        self.viewers = Viewers(services.store)
         self.late: set[int] = set()  # the messages from the history that are being looked at
 
     def is_speech(self, message: discord.Message) -> bool:
@@ -156,6 +158,8 @@ class Reception:
         if is_command and not reason:
             reason = access.command_refusal(config, speaker.id)
         if agent_id and not reason:
+            if route.guild and (guild := self._client.get_guild(int(route.guild))):
+                self.viewers.report_if_new(guild)
             self._services.roles_seen[route.guild, speaker.id] = tuple(speaker.roles)
             return Approach(str(event_id), route, speaker.id, user.display_name, agent_id)
         match = f'{{channel: "discord", accountId: "{self.account}"}}'
@@ -182,12 +186,7 @@ class Reception:
         channel = place.parent if isinstance(place, discord.Thread) else place
         if not channel or place.type == discord.ChannelType.private_thread:
             return ""
-        hidden_from_some = any(overwrite.view_channel is False for overwrite in channel.overwrites.values())
-        return (
-            reports
-            if channel.permissions_for(guild.default_role).view_channel and not hidden_from_some
-            else ""
-        )
+        return reports if is_public(channel) else ""
 
 
 def _fits(pattern: Pattern, message: discord.Message) -> bool:

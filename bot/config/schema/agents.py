@@ -19,7 +19,7 @@ from bot.config.schema.base import (
 )
 from bot.config.schema.cron import Zone
 from bot.config.schema.exec import Sandbox
-from bot.config.schema.ids import DistinctKeys, OneChannelId
+from bot.config.schema.ids import DistinctKeys, OneChannelId, OneGuildId
 from bot.config.schema.tools import AgentTools
 from bot.core.thinking import Thinking
 
@@ -105,6 +105,7 @@ class Defaults(Section):
     models: dict[Name, ModelAlias] = Field(default_factory=dict)
     model_policy: ModelPolicy = section()
     workspace: Folder | None = None
+    workspace_guild: OneGuildId | None = None
     timeout_seconds: Amount | None = None  # chat turns and the command line have different defaults
     max_concurrent: Positive = 8
     thinking_default: Thinking | None = None
@@ -149,6 +150,7 @@ class AgentEntry(Section):
     identity: Identity = section()
     group_chat: AgentGroupChat = section()
     workspace: Folder | None = None
+    workspace_guild: OneGuildId | None = None
     agent_dir: Folder | None = None
     model: Annotated[ModelChoice, BeforeValidator(_as_choice)] = section()
     thinking_default: Thinking | None = None

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from bot.core.errors import UserError
 from bot.sessions import folders
-from bot.sessions.reach import owners_notes, reach_of_place
+from bot.sessions.audience import audience_of
+from bot.sessions.reach import owners_notes, real
 from bot.sessions.worktree_paths import diff_name, own_worktree
 from bot.subagents.worktrees.git import LARGEST_DIFF, Surroundings, git_for
 from bot.subagents.worktrees.record import Record
@@ -41,7 +42,7 @@ async def save(bot: Surroundings, session: Session, task: Task) -> str:
     if not patch or patch == await latest(bot, session, handed_over=True):
         return ""
     requester = await bot.store.read(sessions.get, task.requester_key)
-    path = reach_of_place(bot.config, requester, task).home / diff_name(task)
+    path = real(audience_of(bot.config, requester, task).folder) / diff_name(task)
     try:
         await asyncio.to_thread(folders.replace_file, path, patch)
     except OSError as error:

@@ -1,5 +1,10 @@
 """Runs that wait for a model, estimates for calls in flight, and daily totals for the whole bot."""
 
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -8,6 +13,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _add_audiences()
     _forget_teams()
     _track_files()
     op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
@@ -51,3 +57,31 @@ def _track_files() -> None:
         sa.Column("version", sa.String(), nullable=False),
         sa.Column("seen_at", sa.Float(), nullable=False, index=True),
     )
+
+
+def _add_audiences() -> None:
+    """Each agent's workspace stays with the server that has used it most."""
+    op.create_table(
+        "servers",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("public_channels", sa.JSON(), nullable=False),
+    )
+    workspaces = op.create_table(
+        "workspaces",
+        sa.Column("agent_id", sa.String(), primary_key=True),
+        sa.Column("guild", sa.String(), nullable=False),
+    )
+    use: Counter[tuple[str, str]] = Counter()
+    for agent_id, route, tokens in _rows(
+        "SELECT s.agent_id, root.last_route, s.output_tokens FROM sessions s "
+        "JOIN sessions root ON root.key = s.root_key WHERE root.last_route != ''"
+    ):
+        if guild := json.loads(route)[3]:
+            use[agent_id, guild] += 1 + tokens
+    busiest = {agent_id: guild for (agent_id, guild), _ in reversed(use.most_common())}
+    op.bulk_insert(workspaces, [{"agent_id": it, "guild": guild} for it, guild in busiest.items()])
+
+
+def _rows(query: str) -> Iterable[Any]:
+    """Nothing can be read while the revision is only written out as SQL."""
+    return () if op.get_context().as_sql else op.get_bind().execute(sa.text(query))

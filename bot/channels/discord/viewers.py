@@ -1,0 +1,53 @@
+"""Tells the store which of a server's channels everyone there can view."""
+
+import asyncio
+from collections import defaultdict
+
+import discord
+
+from storage import places
+from storage.store import Store
+
+
+def is_public(channel: discord.abc.GuildChannel) -> bool:
+    """Whether every member can read it, history included.
+
+    A category counts only through the overwrites that Discord copies from it to its synced channels.
+    """
+    everyone = channel.permissions_for(channel.guild.default_role)
+    denials = (False in (it.view_channel, it.read_message_history) for it in channel.overwrites.values())
+    return everyone.view_channel and everyone.read_message_history and not any(denials)
+
+
+class Viewers:
+    """Keeps the store in step with one account's view of its servers."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._reported: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
+
+    def forget(self) -> None:
+        """Call it when a new connection begins: changes before that were not announced."""
+        for reported in self._reported.values():
+            reported.clear()
+
+    def report(self, guild: discord.Guild) -> None:
+        """Takes effect before any transaction that is queued after this call."""
+        if not guild.unavailable:
+            self._note(guild.id, [str(channel.id) for channel in guild.channels if is_public(channel)])
+
+    def report_if_new(self, guild: discord.Guild) -> None:
+        """discord.py can hand over a server's first message before it announces the server."""
+        if not self._reported[guild.id].is_set():
+            self.report(guild)
+
+    def report_gone(self, guild_id: int) -> None:
+        self._note(guild_id, [])
+
+    async def wait_for(self, guild_id: int) -> None:
+        """Returns once this connection has reported on the server."""
+        await self._reported[guild_id].wait()
+
+    def _note(self, guild_id: int, public: list[str]) -> None:
+        self._store.write(places.note_public_channels, str(guild_id), public)
+        self._reported[guild_id].set()
