@@ -2,6 +2,7 @@
 
 from sqlalchemy import bindparam, func, select
 
+from storage import mail
 from storage.tables import Approval, Run, Task, Turn
 from storage.transaction import Transaction, table_of
 
@@ -15,4 +16,4 @@ _EARLIEST = tuple(
 
 def of_owner(tx: Transaction, owner: str) -> list[float | None]:
     """The earliest of each kind of row that a process owns."""
-    return [tx.scalar(statement, process=owner) for statement in _EARLIEST]
+    return [*(tx.scalar(it, process=owner) for it in _EARLIEST), mail.next_notice(tx, owner)]

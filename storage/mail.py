@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Sequence
 from uuid import uuid4
 
-from sqlalchemy import bindparam, func, literal_column, select
+from sqlalchemy import bindparam, exists, func, literal_column, select
 
-from storage.tables import Mail, MailKind, Origin
+from storage import outbox
+from storage.tables import Mail, MailKind, Origin, Run
+from storage.topics import Topic
 from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
-_mail = table_of(Mail)
+MESSAGE_KINDS = ("message", "followup", "collect", "steer")
+
+_mail, _runs = table_of(Mail), table_of(Run)
 _UNREAD = (
     rows_of(Mail)
     .where(_mail.c.session_key == bindparam("session"), _mail.c.read_at.is_(None))
@@ -16,8 +20,21 @@ _UNREAD = (
 )
 _WAITING_FROM = select(func.count(), func.min(_mail.c.key)).where(
     _mail.c.asker == bindparam("asker"),
-    _mail.c.kind.in_([literal_column(f"'{kind}'") for kind in ("message", "followup", "collect", "steer")]),
+    _mail.c.kind.in_([literal_column(f"'{kind}'") for kind in MESSAGE_KINDS]),
     _mail.c.read_at.is_(None),
+)
+_TO_NOTICE = (_mail.c.notice_at.is_not(None), _mail.c.owner == bindparam("process"))
+_NOTICES_DUE = rows_of(Mail).where(*_TO_NOTICE, _mail.c.notice_at <= bindparam("now"))
+# Most messages are read by a run that starts in the commit that accepts them, and need no timer.
+_ABOUT_TO_BE_READ = exists().where(
+    _runs.c.session_key == _mail.c.session_key,
+    _runs.c.ended_at.is_(None),
+    _runs.c.state == "running",
+    _runs.c.steps == 0,
+    _runs.c.tree_id == _mail.c.tree_id,
+)
+_NEXT_NOTICE = (
+    select(_mail.c.notice_at).where(*_TO_NOTICE, ~_ABOUT_TO_BE_READ).order_by(_mail.c.notice_at).limit(1)
 )
 
 
@@ -33,6 +50,7 @@ def put(
     wakes: bool = True,
     held: bool = False,
     images: Sequence[str] = (),
+    notice_at: float | None = None,
 ) -> None:
     row = {
         "session_key": session_key,
@@ -42,12 +60,19 @@ def put(
         "wakes": wakes,
         "held": held,
         "images": list(images) or None,
+        "notice_at": notice_at,
     }
+    if notice_at:
+        tx.wake(Topic.DEADLINES)
     tx.insert(Mail, {"key": key or uuid4().hex, **origin_columns(origin), **row})
 
 
 def unread(tx: Transaction, session_key: str) -> Sequence[Mail]:
     return tx.all(_UNREAD, session=session_key)
+
+
+def is_unread(tx: Transaction, letter: Mail) -> bool:
+    return tx.get(Mail, letter.id).read_at is None
 
 
 def waiting_from(tx: Transaction, asker: str) -> tuple[int, str]:
@@ -59,7 +84,23 @@ def waiting_from(tx: Transaction, asker: str) -> tuple[int, str]:
 def remove(tx: Transaction, letters: Iterable[Mail]) -> None:
     """Takes letters out of the mailbox. Their keys stay, so that none can arrive a second time."""
     for letter in letters:
-        tx.update(Mail, letter.id, read_at=tx.now, text="")
+        tx.update(Mail, letter.id, read_at=tx.now, text="", notice_at=None)
+        outbox.withdraw(tx, letter.notice)
+
+
+def notices_due(tx: Transaction, owner: str) -> list[Mail]:
+    return sorted(tx.all(_NOTICES_DUE, process=owner, now=tx.now), key=lambda letter: letter.id)
+
+
+def next_notice(tx: Transaction, owner: str) -> float | None:
+    notice_at: float | None = tx.scalar(_NEXT_NOTICE, process=owner)
+    return notice_at
+
+
+def set_notice(
+    tx: Transaction, letter: Mail, *, due_at: float | None = None, post: str | None = None
+) -> None:
+    tx.update(Mail, letter.id, notice_at=due_at, notice=post)
 
 
 def set_urgency(tx: Transaction, letter: Mail, *, wakes: bool, held: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Runs: queueing them fairly, claiming them, and the fence that keeps a stale writer out."""
+"""Runs: queueing them, claiming them, and the fence that keeps a stale writer out."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
@@ -6,17 +6,24 @@ from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select, text
 
-from storage import approvals, outbox, spend
+from storage import approvals, lanes, outbox, spend
 from storage.spend import Cost
 from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
 from storage.topics import Topic
-from storage.transaction import MOST, Transaction, origin_columns, rows_of, table_of
+from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
 MOST_RESUMES = 3
+
+_MIN_TIME_LEFT = 0.001
+_UNCLAIMED = {"reserved_usd": None, "slot_released_at": None}  # what lasts only as long as an attempt
 
 
 class Fenced(Exception):
     """The run was stopped, or given to another attempt, so this one may write no more."""
+
+
+class Requeue(Exception):
+    """The attempt cannot go on as it is, and the run is to be queued again."""
 
 
 class Progress(TypedDict, total=False):
@@ -37,23 +44,13 @@ class Progress(TypedDict, total=False):
 
 _runs, _sessions = table_of(Run), table_of(Session)
 _LIVE = _runs.c.ended_at.is_(None)
-_IN_LANE = _LIVE & (_runs.c.lane == bindparam("lane"))
-_QUEUED, _RUNNING = _runs.c.state == "queued", _runs.c.state == "running"
+_RUNNING = _runs.c.state == "running"
 _OWN = _runs.c.owner == bindparam("process")
 
 _OF_SESSION = rows_of(Run).where(_LIVE, _runs.c.session_key == bindparam("session"))
 _OF_TREE = rows_of(Run).where(_runs.c.tree_id == bindparam("tree")).order_by(_runs.c.active_at)
 _ALL_LIVE = rows_of(Run).where(_LIVE)
 _TOMBSTONED = rows_of(Run).where(text("state = 'tombstoned'"))
-_TURNS = select(
-    select(func.max(_runs.c.turn)).where(_IN_LANE, _RUNNING).scalar_subquery(),
-    select(func.min(_runs.c.turn) - 1).where(_IN_LANE, _QUEUED).scalar_subquery(),
-    select(func.max(_runs.c.turn)).where(_IN_LANE, _runs.c.root_key == bindparam("root")).scalar_subquery(),
-)
-_COUNT_RUNNING = select(func.count()).where(_IN_LANE, _RUNNING, _OWN)
-_NEXT_IN_LANE = (
-    rows_of(Run).where(_IN_LANE, _QUEUED, _OWN, _runs.c.due_at.is_(None)).order_by(_runs.c.turn).limit(MOST)
-)
 _LOAD = select(_runs.c.lane, _runs.c.state, func.count()).where(_LIVE).group_by(_runs.c.lane, _runs.c.state)
 _ATTEMPTS = select(_runs.c.id, _runs.c.attempt).where(_LIVE, _RUNNING, _OWN)
 _HEARTBEAT = _runs.update().where(_LIVE, _OWN)
@@ -85,18 +82,15 @@ _CHARGE_SESSION = (
 def enqueue(
     tx: Transaction, session: Session, origin: Origin, task_id: str | None = None, purpose: Purpose = "turn"
 ) -> None:
-    """A conversation's runs take one turn after another, and a newcomer joins the next to be served."""
-    lane = "subagent" if session.depth else "chat"
-    (turns_taken,) = tx.tuples(_TURNS, lane=lane, root=session.root_key)
-    turn = max(taken or 0 for taken in turns_taken) + 1
+    lane: Lane = "subagent" if session.depth else "chat"
     row = {"session_key": session.key, "root_key": session.root_key, "task_id": task_id, "purpose": purpose}
     tx.insert(
         Run,
         {
             "id": str(uuid4()),
             "lane": lane,
-            "turn": turn,
             "active_at": tx.now,
+            **lanes.next_turns(tx, lane, session.root_key, origin.asker),
             **origin_columns(origin),
             **row,
         },
@@ -106,14 +100,39 @@ def enqueue(
 
 def claim(tx: Transaction, owner: str, lane: Lane, slots: int, timeout_seconds: float = 0) -> list[Run]:
     """Starts as many queued runs as the lane has room for."""
-    free = slots - tx.scalar(_COUNT_RUNNING, lane=lane, process=owner)
-    queued = tx.all(_NEXT_IN_LANE, lane=lane, process=owner, most=free) if free > 0 else ()
-    due_at = tx.now + timeout_seconds if timeout_seconds else None
-    for run in queued:
-        tx.update(Run, run.id, state="running", attempt=run.attempt + 1, due_at=due_at, active_at=tx.now)
+    claimed = []
+    for run in lanes.next_up(tx, owner, lane, slots):
+        due_at = tx.now + (run.time_left or timeout_seconds) if timeout_seconds else None
+        started = {"state": "running", "attempt": run.attempt + 1, "time_left": None}
+        tx.update(Run, run.id, due_at=due_at, active_at=tx.now, **started)
         if due_at:
             tx.wake(Topic.DEADLINES)
-    return [tx.get(Run, run.id) for run in queued]
+        claimed.append(tx.get(Run, run.id))
+    return claimed
+
+
+def release_slot(tx: Transaction, claimed: Run) -> None:
+    """Lets another run have its slot while it waits for a tool."""
+    if (run := find(tx, claimed.id)) and run.attempt == claimed.attempt:
+        tx.update(Run, run.id, slot_released_at=tx.now)
+        tx.wake(Topic.QUEUE)
+
+
+def regain_slot(tx: Transaction, claimed: Run, slots: int) -> bool:
+    """Takes a slot again, if one is free and no queued run is ahead."""
+    run = current(tx, claimed)
+    if is_free := lanes.has_spare_slot(tx, run.owner, run.lane, slots):
+        tx.update(Run, run.id, slot_released_at=None)
+        tx.wake(Topic.QUEUE)  # its asker may have been at their limit
+    return is_free
+
+
+def requeue(tx: Transaction, claimed: Run) -> None:
+    """Ends the attempt, and queues the run like a new one. It keeps what is left of its timeout."""
+    run = current(tx, claimed)
+    time_left = max(run.due_at - tx.now, _MIN_TIME_LEFT) if run.due_at else None
+    turns = lanes.next_turns(tx, run.lane, run.root_key, run.asker)
+    _requeue(tx, run, due_at=None, time_left=time_left, **turns)
 
 
 def find(tx: Transaction, run_id: str) -> Run | None:
@@ -141,9 +160,7 @@ def add_cost(tx: Transaction, run: Run, model: str, cost: Cost) -> None:
 
 def end(tx: Transaction, run: Run, state: RunEnd) -> None:
     """For a run that has stopped working by itself. `stop` is for one that may not have."""
-    tx.update(
-        Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now, reserved_usd=None
-    )
+    tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now, **_UNCLAIMED)
     outbox.withdraw(tx, run.draft)
     for approval in approvals.open_in(tx, run.session_key):
         approvals.end(tx, approval, "void")
@@ -196,7 +213,7 @@ def resume_later(tx: Transaction, run: Run, *, crashed: bool) -> None:
 
 
 def _requeue(tx: Transaction, run: Run, **changes: object) -> None:
-    unclaimed = {"state": "queued", "attempt": run.attempt + 1, "order_id": None, "reserved_usd": None}
+    unclaimed = {"state": "queued", "attempt": run.attempt + 1, "order_id": None, **_UNCLAIMED}
     tx.update(Run, run.id, active_at=tx.now, **unclaimed, **changes)
     tx.wake(Topic.QUEUE)
 

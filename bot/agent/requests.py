@@ -17,7 +17,7 @@ from bot.models.showing import image_names, showing_only
 
 BYTES_PER_TOKEN = 3  # a little under the truth for English, and about right for code and CJK
 LARGEST_TOOL_RESULT = 28_000  # tokens: a full page of sessions_history fits
-NO_RESULT = "The run was stopped before this call gave a result."
+NO_RESULT = "The run was stopped before this call gave a result. It may or may not have taken effect."
 NO_OUTPUT = "(no output)"
 
 _TOKENS_OF_A_CUT = 20

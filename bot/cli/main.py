@@ -28,6 +28,7 @@ _COMMANDS = {  # the module of each, and its line in the help
     "agent": ("agent.command", "run one turn, for a script"),
     "sessions": ("sessions", "look after conversations"),
     "tasks": ("tasks", "list, watch or stop sub-agent tasks"),
+    "runs": ("runs", "list or stop all work in progress"),
     "usage": ("usage", "show what the models have cost"),
     "cron": ("cron", "schedule tasks, and control them"),
     "models": ("models", "list the models that can be used"),

@@ -11,6 +11,7 @@ GROUPS = {
     "subagents": "Start, watch and control sub-agents",
     "session": "Limits of this thread's binding",
     "cron": "List and control scheduled jobs",
+    "runs": "See and stop all work, everywhere",
 }
 
 

@@ -7,6 +7,7 @@ BY_TOPIC: dict[str, dict[str, tuple[str, ...]]] = {
     "Sub-agents": {"subagents": ("subagents",)},
     "Threads": {"threads": ("focus", "unfocus", "agents", "session")},
     "Schedules": {"cron": ("cron",)},
+    "Everywhere": {"runs": ("runs",)},
     "Looking back": {"search": ("search",), "usage": ("usage",)},
     "This conversation": {
         "conversation": ("stop", "steer", "new", "reset", "compact", "model"),

@@ -9,6 +9,10 @@ class Refused(UserError):
     """The request was understood, but a rule or a limit forbids it."""
 
 
+class OutcomeUnknown(UserError):
+    """A tool call has no answer, but may have taken effect, or may still. It is not reported as failed."""
+
+
 class ConfigError(UserError):
     """The process cannot work until an admin changes something, so restarting it is pointless."""
 

@@ -9,6 +9,7 @@ from bot.core.channel import Content
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME, defuse
 from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
+from bot.runtime import queue_notices
 from bot.sessions import mailbox, posts, queues
 from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
@@ -98,7 +99,7 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
     else:
         if mode == "interrupt":
             _interrupt(tx, session, origin)
-        mail.put(tx, session.key, origin, _MAIL_KINDS[mode], text, key=origin.tree_id, images=said.images)
+        _put(tx, session, origin, _MAIL_KINDS[mode], text, said)
     lifecycle.advance(tx, config, session)
 
 
@@ -124,9 +125,7 @@ def _tell_child(
             and run.task_id == joined.id
         ):
             _interrupt(tx, child, origin)
-        mail.put(
-            tx, child.key, origin, "message", text, key=origin.tree_id, task_id=joined.id, images=said.images
-        )
+        _put(tx, child, origin, "message", text, said, joined.id)
         return
     task = tasks.create(
         tx,
@@ -140,5 +139,26 @@ def _tell_child(
         source=casting.source_of(child),
         timeout_seconds=casting.default_timeout(config, child),
     )
-    text = f"{_IN_THREAD}\n{text}"
-    mail.put(tx, child.key, task, "task", text, key=origin.tree_id, task_id=task.id, images=said.images)
+    _put(tx, child, task, "task", f"{_IN_THREAD}\n{text}", said, task.id)
+
+
+def _put(
+    tx: Transaction,
+    session: Session,
+    origin: Origin,
+    kind: MailKind,
+    text: str,
+    said: Said,
+    task_id: str | None = None,
+) -> None:
+    mail.put(
+        tx,
+        session.key,
+        origin,
+        kind,
+        text,
+        key=origin.tree_id,
+        task_id=task_id,
+        images=said.images,
+        notice_at=queue_notices.due_at(tx, origin),
+    )

@@ -1,6 +1,7 @@
 """A run by one of the bot's own agents: gives the agent loop its prompt, its model and its tools."""
 
 from dataclasses import replace
+from functools import partial
 
 from bot.agent import faults, prompts
 from bot.agent.calls import ModelCalls, Output
@@ -10,7 +11,7 @@ from bot.agent.requests import Prompt
 from bot.config.config import Config
 from bot.core.routes import Route, decode_route
 from bot.models.client import Answer
-from bot.runtime import outcomes, waiting
+from bot.runtime import outcomes, slots, waiting
 from bot.runtime.events import TextArrived, TextEnded
 from bot.runtime.journal import StoredJournal
 from bot.runtime.offer import Offer
@@ -78,7 +79,8 @@ async def work(
             await diffs.take(services, session, run)
         return answer
 
-    await run_loop(journal, plan, think, Toolbox(services, journal, offer).use)
+    use_tools = partial(slots.without_slot, services, run, Toolbox(services, journal, offer).use)
+    await run_loop(journal, plan, think, use_tools)
 
 
 def _system_prompt(

@@ -19,9 +19,10 @@ from bot.runtime.toolbox import Unanswered
 from bot.sessions import history, speech
 from bot.sessions.audience import claim_workspace
 from bot.tools import memory
+from storage import runs
 from storage.errors import StoreError
 from storage.owners import GATEWAY
-from storage.runs import Fenced
+from storage.runs import Fenced, Requeue
 from storage.tables import Run, Session
 from storage.topics import Topic
 from storage.transaction import Transaction
@@ -47,6 +48,8 @@ async def carry_out(services: Services, claim: Claim) -> None:
                 await native.work(services, journal, heard_at, remembered)
         except Fenced:
             raise
+        except Requeue:
+            await write(runs.requeue, run)
         except Unanswered as unanswered:
             await write(steps.park, run, session, unanswered.call_ids)
         except LimitReached as reached:

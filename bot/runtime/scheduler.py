@@ -9,7 +9,7 @@ from loguru import logger
 from bot.config.config import Config
 from bot.core.amounts import duration
 from bot.core.background import Background
-from bot.runtime import due_jobs, outcomes, recovery
+from bot.runtime import due_jobs, outcomes, queue_notices, recovery
 from bot.runtime.services import Services
 from bot.sessions import threads
 from bot.sessions.approvals import deciding
@@ -45,6 +45,7 @@ def fire_due(tx: Transaction, config: Config, owner: str = GATEWAY) -> None:
             limit = duration(chat_timeout(config))
             reason = f"This took too long, and was stopped after {limit} (`timeoutSeconds`)."
             outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "timed_out", reason)
+    queue_notices.tell_due(tx, config, owner)
     if owner == GATEWAY:
         threads.end_due(tx, config)
         sessions.archive_due(tx)

@@ -8,7 +8,7 @@ from loguru import logger
 
 from bot.core.background import is_being_cancelled
 from bot.core.entries import ToolCall, ToolResult
-from bot.core.errors import Refused, UserError
+from bot.core.errors import OutcomeUnknown, Refused, UserError
 from bot.core.questions import Question
 from bot.core.sizes import DEEPEST_ARGUMENTS, nests_too_deeply
 from bot.core.tool_names import offered_name
@@ -83,14 +83,14 @@ class Toolbox:
             )
             if isinstance(error, TasksUsedUp):
                 await self._write(offer_more_tasks, self._services.config, self._journal.run, error.most)
-            failure = {"status": "forbidden" if isinstance(error, Refused) else "error", "error": reason}
+            failure = {"status": _status_of(error), "error": reason}
             result = await self._record(self._result(call, failure, is_error=True))
         self._journal.history.entries.append(result)
 
     async def _call(self, call: ToolCall, offered: Offered) -> ToolResult:
         if not (name := offered_name(call.name, offered)):
             if self._had_begun(call):
-                raise UserError(_OUTCOME_UNKNOWN)
+                raise OutcomeUnknown(_OUTCOME_UNKNOWN)
             raise Refused(f"You have no tool of that name. Yours are: {', '.join(offered) or 'none'}.")
         if nests_too_deeply(call.arguments):
             raise UserError(f"The arguments nest deeper than the limit of {DEEPEST_ARGUMENTS} levels.")
@@ -115,7 +115,7 @@ class Toolbox:
         if tool.asks and not self._had_begun(call):
             await self._require_approval(call, await tool.asks(caller, arguments))
         if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
-            raise UserError(_OUTCOME_UNKNOWN)
+            raise OutcomeUnknown(_OUTCOME_UNKNOWN)
         return await self._record(self._result(call, await tool.function(caller, arguments)))
 
     async def _require_approval(self, call: ToolCall, question: Question | None) -> None:
@@ -146,3 +146,9 @@ class Toolbox:
         output, images = (output.text, output.images) if isinstance(output, Illustrated) else (output, ())
         text = output if isinstance(output, str) else orjson.dumps(output).decode()
         return ToolResult(call.id, call.name, self._services.config.redact(text), is_error, images)
+
+
+def _status_of(error: BaseException) -> str:
+    if isinstance(error, OutcomeUnknown):
+        return "unknown"
+    return "forbidden" if isinstance(error, Refused) else "error"

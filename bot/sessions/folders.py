@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import BinaryIO
@@ -80,12 +80,16 @@ def add_file(folder: Path, path: PurePath, data: bytes) -> None:
         os.link(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    """Writes it whole or not at all, and through no link. A file that is there keeps its mode."""
+def replace_file(path: Path, data: bytes, check: Callable[[], None] = lambda: None) -> None:
+    """Writes it whole or not at all, and through no link. A file that is there keeps its mode.
+
+    `check` is called at the last moment, and can raise to leave the file as it is.
+    """
     with (
         entered(path.parent, making=True) as parent,
         _drafted(parent, data, _present_mode(parent, path.name)) as draft,
     ):
+        check()
         os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
 
 

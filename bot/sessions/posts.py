@@ -113,9 +113,13 @@ def put_revised(tx: Transaction, config: Config, first: Post, route: Route, spee
 
 
 def replied_to(config: Config, origin: Origin, route: Route) -> str:
-    """A tree is named for the account and the message that began it."""
     if route.channel != "discord" or config.account(route.account).reply_to_mode not in ("first", "all"):
         return ""
+    return message_id_in(origin, route)
+
+
+def message_id_in(origin: Origin, route: Route) -> str:
+    """Returns the id of the message that began the work, if one did. Its tree is named for it."""
     message_id = origin.tree_id.removeprefix(f"{route.sender}:")
     return message_id if message_id.isdecimal() else ""
 

@@ -45,6 +45,7 @@ class Mail(Origin, table=True):
     __table_args__ = (
         partial_index("mail_unread", "session_key", "id", where="read_at IS NULL"),
         partial_index("mail_unread_by_asker", "asker", "kind", where="read_at IS NULL"),
+        partial_index("mail_notices_due", "notice_at", where="notice_at IS NOT NULL"),
     )
 
     id: int = serial()
@@ -57,6 +58,8 @@ class Mail(Origin, table=True):
     wakes: bool = True  # whether it is reason enough for a run
     held: bool = False  # until every task that is awaited with it has ended
     read_at: float | None = Field(None, index=True)
+    notice_at: float | None = None  # when its sender is told that it waits
+    notice: str | None = None  # the key of the post that has told them
 
 
 class Run(Origin, table=True):
@@ -65,6 +68,10 @@ class Run(Origin, table=True):
         partial_index("runs_one_live_per_session", "session_key", where="ended_at IS NULL", unique=True),
         partial_index("runs_in_lanes", "lane", "state", "turn", where="ended_at IS NULL"),
         partial_index("runs_in_groups", "root_key", "lane", "turn", where="ended_at IS NULL"),
+        partial_index("runs_by_asker_turn", "lane", "state", "asker_turn", "turn", where="ended_at IS NULL"),
+        partial_index("runs_of_asker", "asker", "lane", "state", "turn", where="ended_at IS NULL"),
+        partial_index("runs_last_of_asker", "asker", "lane", "asker_turn", where="ended_at IS NULL"),
+        partial_index("runs_without_slots", "asker", where="slot_released_at IS NOT NULL"),
         Index("runs_by_tree", "tree_id"),
         partial_index("runs_due", "due_at", where="due_at IS NOT NULL"),
         partial_index("runs_tombstoned", "id", where="state = 'tombstoned'"),
@@ -78,7 +85,7 @@ class Run(Origin, table=True):
     task_id: str | None = None
     purpose: Purpose = Field("turn", sa_type=String)
     lane: Lane = Field(sa_type=String)
-    turn: int  # its place in the lane's queue
+    turn: int  # its place in the lane's queue, where conversations take turns
     state: RunState = Field("queued", sa_type=String)
     attempt: int = 0  # the fence: only the holder of this number may write for the run
     order_id: int | None = Field(None, sa_type=BigInteger)  # if this attempt was handed to a worker
@@ -112,6 +119,10 @@ class Run(Origin, table=True):
     # By gate, the times that providers have asked it to wait for.
     retry_after: dict[str, float] | None = Field(None, sa_type=JSON(none_as_null=True))
     stopped_by: str | None = None  # the name of a limit, or "declined": trying again would not help
+
+    asker_turn: int = 0  # a place in the queue for any run of its asker, where people take turns
+    slot_released_at: float | None = None  # it is running, but only waits for a tool
+    time_left: float | None = None  # of its timeout, while it is queued again in the middle of its work
 
 
 class Task(Origin, table=True):

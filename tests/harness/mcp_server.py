@@ -5,6 +5,7 @@ import io
 import os
 import socket
 import sys
+import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -50,6 +51,14 @@ def build():
                 await asyncio.Event().wait()
             finally:
                 entries.write("cancelled\n")
+
+    @server.tool()
+    def write_when(gate: str, file: str) -> str:
+        """On a thread, which no cancel reaches."""
+        while not Path(gate).exists():
+            time.sleep(0.01)
+        Path(file).touch()
+        return "Written"
 
     @server.tool()
     def crash() -> str:

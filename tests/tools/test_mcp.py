@@ -199,6 +199,22 @@ async def test_a_call_that_is_killed_or_too_slow_is_cancelled_at_the_server(scen
     await scene.eventually(lambda: diary.read_text() == "begun\ncancelled\n")
     (late,) = await results_of(scene, call("hasty__hang", {"diary": str(diary)}))
     assert "did not answer in 0.05 seconds. The call may or may not" in late
+    assert json.loads(late)["status"] == "unknown"
+
+
+@pytest.mark.real_programs
+async def test_a_program_is_ended_before_its_call_is_reported_as_timed_out(scene, tmp_path):
+    await scene.bot.start(notes(**STDIO, requestTimeoutMs=1000))
+    first = seen_in((await results_of(scene, call("notes__look-around")))[0])
+    paths = {"gate": str(tmp_path / "gate"), "file": str(tmp_path / "late")}
+
+    request = await ask(scene, call("notes__write_when", paths), say("NO_REPLY"))
+
+    assert has_ended(first["pid"])
+    assert "The server has been stopped" in request.tool_results[0]
+    (tmp_path / "gate").touch()
+    assert seen_in((await results_of(scene, call("notes__look-around")))[0])["pid"] != first["pid"]
+    assert not (tmp_path / "late").exists()
 
 
 async def test_servers_that_are_dead_or_hung_hold_up_nothing_and_are_explained(scene, tmp_path, monkeypatch):
@@ -269,7 +285,7 @@ async def test_doctor_says_what_is_wrong_with_each_server(tmp_path, url):
             "missing": {"command": "no-such-program"},
         }
         findings = await check_mcp(load(tmp_path, {"mcp": {"servers": entries}}))
-    expected = ["7 tools", "8,000,000 bytes", "in 0.05 seconds", "HTTP 401", "nowhere", "not found"]
+    expected = ["8 tools", "8,000,000 bytes", "in 0.05 seconds", "HTTP 401", "nowhere", "not found"]
     for finding, words in zip(findings, expected, strict=True):
         assert words in finding.message
     assert [finding.passed for finding in findings] == [True] + [False] * 5

@@ -43,7 +43,7 @@ class Visit:
                 async with asyncio.timeout(caller.config.browser.timeout_seconds + READING_SECONDS):
                     return await self._act(caller, window, wanted)
             except (playwright.Error, TimeoutError):
-                self._drop()
+                await self.close()  # first, or a page that wakes up could still take the action
                 raise UserError(
                     "The page crashed or hung, so its tabs were closed. Use open again."
                 ) from None

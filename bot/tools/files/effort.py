@@ -33,6 +33,10 @@ class Effort:
 
 
 async def off_loop(threads: Executor, path: str, work: Callable[[Effort], T]) -> T:
+    """Returns or raises only once the work has ended. If it is cancelled, work that is queued never begins.
+
+    Work that changes something calls `check` just before, so that a cancelled call changes nothing later.
+    """
     abandoned = threading.Event()
     try:
         return await asyncio.get_running_loop().run_in_executor(threads, lambda: work(Effort(abandoned)))

@@ -17,7 +17,7 @@ from bot.core.redaction import REDACTED
 from bot.sessions import folders
 from bot.sessions.reach import MEMORY, PROMPT_FILES, in_workspaces, real
 from bot.subagents.caller import Caller
-from bot.tools.files.effort import off_loop
+from bot.tools.files.effort import Effort, off_loop
 from bot.tools.files.reading import BLOCK, OnePath, is_binary
 
 LARGEST_TO_EDIT = 10_000_000
@@ -65,15 +65,15 @@ class _Change(NamedTuple):
 
 async def write(caller: Caller, arguments: Writing) -> str:
     """Create or replace a file, making its folders."""
-    return await off_loop(_THREAD, arguments.path, lambda _: _write(caller, arguments))
+    return await off_loop(_THREAD, arguments.path, lambda effort: _write(caller, arguments, effort))
 
 
 async def edit(caller: Caller, arguments: Editing) -> str:
     """Replace exact text in a file. Each oldText must occur once in the file as it is now."""
-    return await off_loop(_THREAD, arguments.path, lambda _: _edit(caller, arguments))
+    return await off_loop(_THREAD, arguments.path, lambda effort: _edit(caller, arguments, effort))
 
 
-def _write(caller: Caller, wanted: Writing) -> str:
+def _write(caller: Caller, wanted: Writing, effort: Effort) -> str:
     reach, data = caller.reach, wanted.content.encode()
     path = reach.locate(wanted.path, writing=True)
     reach.writable[0].mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -81,11 +81,11 @@ def _write(caller: Caller, wanted: Writing) -> str:
         with suppress(FileNotFoundError), folders.opened(path) as stream:
             if stream.read(LARGEST_TO_EDIT).count(REDACTED.encode()) < markers:
                 raise UserError(f"Nothing was written: {_AROUND_SECRETS}")
-    _store(caller.config, path, data)
+    _store(caller.config, path, data, effort)
     return f"Wrote {counted(len(data), 'byte')}."
 
 
-def _edit(caller: Caller, wanted: Editing) -> str:
+def _edit(caller: Caller, wanted: Editing, effort: Effort) -> str:
     with folders.opened(path := caller.reach.locate(wanted.path, writing=True)) as stream:
         data = stream.read(LARGEST_TO_EDIT + 1)
     if len(data) > LARGEST_TO_EDIT or is_binary(data[:BLOCK]):
@@ -95,7 +95,7 @@ def _edit(caller: Caller, wanted: Editing) -> str:
         raise UserError("Nothing was changed: two edits overlap. Make them one.")
     for start, end, new in reversed(changes):
         data = data[:start] + new + data[end:]
-    _store(caller.config, path, data)
+    _store(caller.config, path, data, effort)
     return f"Made {counted(len(changes), 'edit')}."
 
 
@@ -133,7 +133,8 @@ def _line_at(data: bytes, position: int) -> int:
     return data.count(b"\n", 0, position) + 1
 
 
-def _store(config: Config, path: Path, data: bytes) -> None:
+def _store(config: Config, path: Path, data: bytes, effort: Effort) -> None:
+    effort.check()
     if path in map(real, in_workspaces(config, *PROMPT_FILES, MEMORY)):
         # A running sandbox guards these with mounts, which a rename would take off.
         with folders.opened(path, os.O_WRONLY | os.O_CREAT) as stream:
@@ -141,4 +142,4 @@ def _store(config: Config, path: Path, data: bytes) -> None:
             stream.truncate()
             os.fsync(stream.fileno())
     else:
-        folders.replace_file(path, data)
+        folders.replace_file(path, data, effort.check)

@@ -9,14 +9,20 @@ import httpx2
 from mcp import Client, InputRequiredRoundsExceededError
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp_types import CONNECTION_CLOSED, INTERNAL_ERROR, PARSE_ERROR, ToolListChangedNotification
+from mcp_types import (
+    CONNECTION_CLOSED,
+    INTERNAL_ERROR,
+    PARSE_ERROR,
+    CallToolResult,
+    ToolListChangedNotification,
+)
 from mcp_types import Tool as Listed
 from pydantic import ValidationError
 
 from bot.config.config import Config
 from bot.config.schema.mcp import prefix_of
 from bot.core.background import Background
-from bot.core.errors import UserError
+from bot.core.errors import OutcomeUnknown, UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import defuse
 from bot.tools.mcp import results
@@ -31,6 +37,8 @@ MOST_LISTED, MOST_PAGES = 500, 100
 RELIST_PAUSE_SECONDS, RELISTEN_PAUSE_SECONDS = 0.2, 5
 
 _MAY_HAVE_RUN = "The call may or may not have taken effect."
+_MAY_STILL_RUN = "It may still do so: check before you repeat it."
+_TIMED_OUT = "it was stopped after a call timed out"
 # The SDK also gives these codes to a proxy's 504, an unreadable answer and one that is too large.
 _UNCERTAIN = (CONNECTION_CLOSED, INTERNAL_ERROR, PARSE_ERROR)
 
@@ -43,6 +51,8 @@ class Connection:
         self._why_lost = ""
         # Listing the tools again also shows whether the server still answers.
         self._in_doubt = asyncio.Event()
+        self._calls: set[asyncio.Future[None]] = set()  # the end of each that is in flight
+        self._closed = asyncio.Event()
 
     @property
     def is_lost(self) -> bool:
@@ -50,6 +60,7 @@ class Connection:
 
     async def serve(self, on_tools: Callable[[dict[str, McpTool]], None]) -> NoReturn:
         async with asyncio.timeout(self._patience) as limit, AsyncExitStack() as stack:
+            stack.callback(self._closed.set)
             self._client = await self._connect(stack)
             stack.push_async_callback((background := Background()).close)
             stack.callback(lambda: self._lose("the connection was closed"))
@@ -61,6 +72,9 @@ class Connection:
                 await self._in_doubt.wait()
                 await asyncio.sleep(0 if self.is_lost else RELIST_PAUSE_SECONDS)
                 limit.reschedule(asyncio.get_running_loop().time() + self._patience)
+            if self._why_lost == _TIMED_OUT and self._calls:  # other people's calls may finish first
+                limit.reschedule(None)
+                await asyncio.wait(self._calls)
         raise ConnectionError(self._why_lost)
 
     async def call(self, tool: str, config: Config, arguments: dict[str, Any]) -> Output:
@@ -68,25 +82,44 @@ class Connection:
         seconds = self._settings.request_timeout_ms / 1000
         try:
             async with asyncio.timeout(seconds):
-                result = await self._client.call_tool(tool, arguments)
+                result = await self._request(tool, arguments)
         except TimeoutError:
-            self._in_doubt.set()
-            raise UserError(f"The server did not answer in {seconds:g} seconds. {_MAY_HAVE_RUN}") from None
+            raise await self._give_up(
+                f"The server did not answer in {seconds:g} seconds.", _TIMED_OUT
+            ) from None
         except SessionNotFoundError:
             self._lose("its session has expired")
             raise SessionExpired("The server keeps forgetting its session. The call was not made.") from None
         except ConnectionClosedError as error:
-            self._in_doubt.set()
-            raise UserError(f"No answer from the server ({self.explain(error)}). {_MAY_HAVE_RUN}") from None
+            why = self.explain(error)
+            raise await self._give_up(f"No answer from the server ({why}).", why) from None
         except MCPError as error:
             failure = results.failure(error.message, config)
-            caution = f"\n{_MAY_HAVE_RUN}" if error.code in _UNCERTAIN else ""
-            raise UserError(f"{failure}{caution}") from None
+            if error.code in _UNCERTAIN:
+                raise OutcomeUnknown(f"{failure}\n{_MAY_HAVE_RUN}") from None
+            raise UserError(failure) from None
         except InputRequiredRoundsExceededError:
-            raise UserError(f"The server kept putting its answer off. {_MAY_HAVE_RUN}") from None
+            raise OutcomeUnknown(f"The server kept putting its answer off. {_MAY_HAVE_RUN}") from None
         except ValidationError:
-            raise UserError(f"The server's answer is not valid MCP. {_MAY_HAVE_RUN}") from None
+            raise OutcomeUnknown(f"The server's answer is not valid MCP. {_MAY_HAVE_RUN}") from None
         return await asyncio.to_thread(results.output_of, result, config)
+
+    async def _request(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        self._calls.add(ended := asyncio.get_running_loop().create_future())
+        try:
+            return await self._client.call_tool(tool, arguments)
+        finally:
+            self._calls.remove(ended)
+            ended.set_result(None)
+
+    async def _give_up(self, problem: str, why: str) -> OutcomeUnknown:
+        """Ends a program before its call is given up, since it may ignore a cancel, or read the call late."""
+        if not self._settings.command:
+            self._in_doubt.set()
+            return OutcomeUnknown(f"{problem} {_MAY_HAVE_RUN} {_MAY_STILL_RUN}")
+        self._lose(why)
+        await self._closed.wait()
+        return OutcomeUnknown(f"{problem} {_MAY_HAVE_RUN} The server has been stopped, and starts afresh.")
 
     def explain(self, error: BaseException) -> str:
         match error:

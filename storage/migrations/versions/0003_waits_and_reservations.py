@@ -30,6 +30,7 @@ def upgrade() -> None:
             f"INSERT INTO daily_totals (key, usd) SELECT {key}, sum(usd) FROM spend "
             f"WHERE day = (SELECT max(day) FROM spend) GROUP BY {group}"
         )
+    _fair_lanes()
 
 
 def _forget_teams() -> None:
@@ -85,3 +86,19 @@ def _add_audiences() -> None:
 def _rows(query: str) -> Iterable[Any]:
     """Nothing can be read while the revision is only written out as SQL."""
     return () if op.get_context().as_sql else op.get_bind().execute(sa.text(query))
+
+
+def _fair_lanes() -> None:
+    op.add_column("runs", sa.Column("asker_turn", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("runs", sa.Column("slot_released_at", sa.Float()))
+    op.add_column("runs", sa.Column("time_left", sa.Float()))
+    op.add_column("mail", sa.Column("notice_at", sa.Float()))
+    op.add_column("mail", sa.Column("notice", sa.String()))
+    for name, table, columns, where in (
+        ("runs_by_asker_turn", "runs", ["lane", "state", "asker_turn", "turn"], "ended_at IS NULL"),
+        ("runs_of_asker", "runs", ["asker", "lane", "state", "turn"], "ended_at IS NULL"),
+        ("runs_last_of_asker", "runs", ["asker", "lane", "asker_turn"], "ended_at IS NULL"),
+        ("runs_without_slots", "runs", ["asker"], "slot_released_at IS NOT NULL"),
+        ("mail_notices_due", "mail", ["notice_at"], "notice_at IS NOT NULL"),
+    ):
+        op.create_index(name, table, columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))

@@ -1,0 +1,66 @@
+"""`/runs`: an owner's view of all work, everywhere."""
+
+from typing import Annotated
+
+from bot.commands import task_views
+from bot.commands.command import About, Answer, Call, Choice, Command
+from bot.config.config import Config
+from bot.core.amounts import counted
+from bot.core.errors import Refused
+from bot.core.markdown import escape
+from bot.core.routes import LOCAL_ASKER, decode_route, user_id_of
+from bot.runtime import overview
+from bot.runtime.inbox import Approach
+from bot.runtime.overview import ID_LENGTH, Work
+from storage.owners import GATEWAY
+from storage.transaction import Transaction
+
+MAX_LISTED = 30
+
+
+def _targets(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+    if not config.is_owner(approach.origin(GATEWAY).asker):
+        return []
+    each = (Choice(f"{it.id[:ID_LENGTH]} · {it.label or it.kind}", it.id) for it in overview.all_work(tx))
+    return [Choice("all", "all"), *each]
+
+
+def list_runs(tx: Transaction, call: Call) -> Answer:
+    """Show all replies and tasks in progress, everywhere (owners)"""
+    _require_owner(call)
+    if call.is_overheard:
+        raise Refused("That list names private places. Use the slash command, or ask in a DM.")
+    if not (work := overview.all_work(tx)):
+        return Answer("Nothing is running anywhere.")
+    lines = [_line(it) for it in work[:MAX_LISTED]]
+    if len(work) > MAX_LISTED:
+        lines.append(f"… and {len(work) - MAX_LISTED} more, which `threadwright runs` shows.")
+    return Answer("\n".join([*lines, "-# `/runs stop` takes an id, a person, or `all`."]))
+
+
+def stop(
+    tx: Transaction, call: Call, target: Annotated[str, About("An id, a person, or all", _targets)]
+) -> Answer:
+    """Stop one reply or task, a person's work, or everything, everywhere (owners)"""
+    _require_owner(call)
+    return Answer(overview.stop(tx, call.caller.config, target))
+
+
+def _require_owner(call: Call) -> None:
+    if not call.caller.is_owner:
+        raise Refused("Only an owner can do that. `/subagents list` and `/stop` cover this conversation.")
+
+
+def _line(work: Work) -> str:
+    route, asker = decode_route(work.origin.route), work.origin.asker
+    facts = (
+        f"`{work.id[:ID_LENGTH]}` " + (f"**{escape(work.label)}**" if work.label else work.kind),
+        task_views.without_quote(work.state, 100),
+        "" if asker == LOCAL_ASKER else f"<@{user_id_of(asker)}>",
+        f"<#{route.target}>" if route.guild else "DM" if route.channel == "discord" else route.channel,
+        counted(work.waiting, "waiting message") if work.waiting else "",
+    )
+    return " · ".join(filter(None, facts))
+
+
+COMMANDS = (Command.of("runs list", list_runs), Command.of("runs stop", stop))

@@ -1,0 +1,106 @@
+"""All unfinished work, in every conversation, for owners to see and to stop."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bot.config.config import Config
+from bot.core.amounts import counted
+from bot.core.errors import UserError
+from bot.core.markdown import in_quotes
+from bot.core.routes import decode_route, user_id_of
+from bot.sessions import posts
+from bot.sessions.approvals.wording import WAITING
+from bot.subagents import stopping
+from bot.turns import course
+from storage import approvals, mail, runs, sessions, tasks, turns
+from storage.tables import Origin, Run
+from storage.transaction import Transaction
+
+ID_LENGTH = 8
+
+_MIN_ID_LENGTH = 4
+_STOPPED = "An owner stopped it."
+
+
+class Work(NamedTuple):
+    """A conversation's run, or a task."""
+
+    id: str
+    kind: str  # "chat", or the task's source
+    label: str
+    state: str
+    session_key: str
+    origin: Origin
+    waiting: int  # unread messages in its session
+
+
+def all_work(tx: Transaction) -> list[Work]:
+    """Returns the conversations' runs, and then the tasks."""
+    live = {run.session_key: run for run in runs.all_live(tx)}
+    work = [
+        Work(run.id, "chat", "", _state(tx, run), key, run, _waiting(tx, key))
+        for key, run in live.items()
+        if not run.task_id
+    ]
+    for task in tasks.all_unfinished(tx):
+        run = live.get(task.child_key)
+        state = _state(tx, run) if run and run.task_id == task.id else task.status
+        work.append(Work(task.id, task.source, task.label, state, task.child_key, task, 0))
+    return work
+
+
+def stop(tx: Transaction, config: Config, target: str) -> str:
+    """Stops `all`, a person's work, or the run or task with this id. Returns a sentence that says what."""
+    work, target = all_work(tx), target.strip().lower()
+    messages = [it for key in {it.session_key for it in work} for it in mail.unread(tx, key)]
+    person = target.removeprefix("user:").strip("<@!>")
+    if target == "all":
+        _halt(tx, config, work, lambda _: True)
+    elif any(user_id_of(it.asker) == person for it in (*messages, *(it.origin for it in work))):
+        _halt(tx, config, work, lambda it: user_id_of(it.asker) == person)
+    elif (meant := _find(work, target)).kind == "chat":
+        _halt(tx, config, [meant], lambda it: it.tree_id == meant.origin.tree_id)
+    else:
+        stopping.cancel(tx, config, tasks.get(tx, meant.id), _STOPPED)
+    left = {it.id for it in all_work(tx)}
+    ended = [it for it in work if it.id not in left]
+    dropped = [it for it in messages if it.kind in mail.MESSAGE_KINDS and not mail.is_unread(tx, it)]
+    for route, origin in {it.route: it for it in (*dropped, *(it.origin for it in ended))}.items():
+        if not decode_route(route).is_local:
+            posts.post(tx, config, origin, "-# An owner stopped work here.", kind="passing")
+    counts = Counter("chat run" if it.kind == "chat" else "task" for it in ended)
+    counts["waiting message"] = len(dropped)
+    what = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
+    return f"Stopped {what}." if what else "Nothing was running."
+
+
+def _find(work: list[Work], target: str) -> Work:
+    found = [it for it in work if len(target) >= _MIN_ID_LENGTH and it.id.startswith(target)]
+    if len(found) != 1:
+        problem = "is the start of several ids" if found else "has no unfinished work"
+        raise UserError(f"{in_quotes(target, 80)} {problem}. Give an id from the list, a user id, or all.")
+    return found[0]
+
+
+def _halt(tx: Transaction, config: Config, work: list[Work], is_meant: Callable[[Origin], bool]) -> None:
+    for turn in filter(is_meant, turns.all_open(tx)):
+        course.abort(tx, config, turn.id, _STOPPED)
+    at_work = [sessions.get(tx, key) for key in {it.session_key for it in work}]
+    roots = [sessions.get(tx, key) for key in {session.root_key for session in at_work}]
+    children = sorted((it for it in at_work if it.depth), key=lambda it: it.depth)
+    # The roots come last again, since stopping a child can wake them.
+    for session in (*roots, *children, *roots):
+        stopping.halt(tx, config, session, is_meant, _STOPPED)
+
+
+def _state(tx: Transaction, run: Run) -> str:
+    if reason := runs.wait_reason(tx, run.session_key):
+        return f"waiting, because {reason}"
+    if approvals.open_in(tx, run.session_key):
+        return WAITING
+    return "waiting for a tool" if run.slot_released_at else run.state
+
+
+def _waiting(tx: Transaction, session_key: str) -> int:
+    return sum(letter.kind in mail.MESSAGE_KINDS for letter in mail.unread(tx, session_key))
