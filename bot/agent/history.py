@@ -1,12 +1,14 @@
 """What a model gets to see of a transcript."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bot.core.entries import Entry, Input, Reply, ToolCall, ToolResult
 from bot.core.quoting import RUNTIME, SUMMARY, as_data
 
 _DECLINED = f"{RUNTIME} A message that the model declined is left out here, with all that was done for it."
+_DECLINED_RESULT = "(Left out, as the model declined the request that first held it.)"
+_BLANK = Input("", "runtime")
 
 
 @dataclass(slots=True)
@@ -34,20 +36,35 @@ class History:
         """Returns the entries, each in its place, with those of earlier declined exchanges blanked."""
         if not any(_is_refusal(entry, ref) for entry in self.entries):
             return self.entries
-        *earlier, present = _exchanges(self.entries)
+        present = self._present()
         kept: list[Entry] = []
-        for exchange in earlier:
+        for exchange in _exchanges(self.entries[: len(self.entries) - len(present)]):
             if any(_is_refusal(entry, ref) for entry in exchange):
-                exchange = [Input(_DECLINED, "runtime"), *[Input("", "runtime")] * (len(exchange) - 1)]
+                if _is_refusal(next(entry for entry in exchange if isinstance(entry, Reply))):
+                    _blank_unanswered(kept)
+                exchange = [Input(_DECLINED, "runtime"), *[_BLANK] * (len(exchange) - 1)]
             kept += exchange
         return kept + present
 
     def declined_by(self) -> set[str]:
-        """Returns the models that have declined the present exchange."""
+        """Returns the models that have declined the present exchange, or the request that it is part of."""
         if not any(map(_is_refusal, self.entries)):
             return set()
-        *_, present = _exchanges(self.entries)
-        return {entry.model for entry in present if isinstance(entry, Reply) and _is_refusal(entry)}
+        in_hand = to_pin(reversed(self.entries), self.request)
+        latest_task = max((at for at, it in enumerate(in_hand) if it.source == "task"), default=0)
+        asked = {id(entry) for entry in (*in_hand[latest_task:], *self._present())}
+        return {
+            entry.model
+            for exchange in _exchanges(self.entries)
+            if any(id(entry) in asked for entry in exchange)
+            for entry in exchange
+            if isinstance(entry, Reply) and _is_refusal(entry)
+        }
+
+    def _present(self) -> list[Entry]:
+        """Returns the last exchange, if it belongs to the request in hand."""
+        *_, last = _exchanges(self.entries)
+        return last if any(isinstance(it, Input) and it.request == self.request for it in last) else []
 
     def first_unseen(self) -> int:
         """Returns the index of the first entry that the model has yet to act on, or of its call."""
@@ -92,6 +109,17 @@ def to_pin(newest_first: Iterable[Entry], request: str) -> list[Input]:
 
 def _is_refusal(entry: Entry, ref: str = "") -> bool:
     return isinstance(entry, Reply) and entry.has_fault("declined") and ref in ("", entry.model)
+
+
+def _blank_unanswered(entries: list[Entry]) -> None:
+    """Blanks what follows the last reply. It was first sent with a declined input, and may be the cause."""
+    for index in reversed(range(len(entries))):
+        if isinstance(entry := entries[index], Reply) or entry is _BLANK:
+            return
+        if isinstance(entry, ToolResult):
+            entries[index] = replace(entry, text=_DECLINED_RESULT, images=())
+        else:
+            entries[index] = _BLANK
 
 
 def _exchanges(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
