@@ -49,7 +49,7 @@ class Unfinished(UserError):
 
 def checked(config: Config, response: Response, cut_text: str, tools: Collection[str]) -> Reply:
     """Returns the reply with its fault, if any, and joined to `cut_text` if it continues that."""
-    reply = replace(response.reply, fault=_fault_of(config, response, bool(cut_text), tools))
+    reply = replace(response.reply, fault=_fault_of(config, response, cut_text, tools))
     if cut_text and (reply.is_final or reply.calls or reply.has_fault("cut_text")):
         return replace(reply, text=_joined(cut_text, reply.text), continues=True)
     return reply
@@ -90,8 +90,8 @@ def _faulty(newest_first: Iterable[Entry]) -> Iterator[Reply]:
             return
 
 
-def _fault_of(config: Config, response: Response, continues: bool, tools: Collection[str]) -> Fault | None:
-    reply = response.reply
+def _fault_of(config: Config, response: Response, begun: str, tools: Collection[str]) -> Fault | None:
+    reply, continues = response.reply, bool(begun)
     if response.ending in ("unknown", "call_rejected"):
         kind: FaultKind = "unknown_ending" if response.ending == "unknown" else "call_rejected"
         return Fault(kind, quoted(response.reason, config.secrets))
@@ -100,7 +100,7 @@ def _fault_of(config: Config, response: Response, continues: bool, tools: Collec
     if reply.calls:
         return None
     # The rest of a cut text has no context of its own: it may be the inside of a code block.
-    if not continues and tools and (name := written_call(reply.text, tools)) is not None:
+    if (name := written_call(_joined(begun, reply.text) if continues else reply.text, tools)) is not None:
         return Fault("written_call", _named([name]))
     visible = reply.text.strip() if continues else sanitise(reply.text, config.redact)
     if continues and visible.startswith("<think>"):
@@ -116,14 +116,14 @@ def _named(tools: Iterable[str]) -> str:
 
 
 def _joined(start: str, rest: str) -> str:
-    """Joins the parts, less what models add at the joint: new thinking, a new fence, a repeated line."""
+    """Joins the parts, less what models add at the joint: new thinking, a new fence, a repetition."""
     thinks_again = rest.lstrip().startswith("<think>") or _END_OF_THINKING in start
     if thinks_again and _END_OF_THINKING in rest:
         rest = rest.partition(_END_OF_THINKING)[2].lstrip("\n")
     open_block = next((code for code in find_code(start) if code.is_block and not code.is_closed), None)
     if open_block and (opening := start[open_block.start :].partition("\n")[0].strip()) != open_block.fence:
         rest = re.sub(rf"\A\s*{re.escape(opening)}\n", "", rest)
-    last_line = start.rpartition("\n")[2]
-    if len(last_line) >= _MIN_REPEATED and rest.startswith(last_line):
-        return start + rest.removeprefix(last_line)
+    for repeated in (start, start.rpartition("\n")[2]):
+        if len(repeated) >= _MIN_REPEATED and rest.startswith(repeated):
+            return start + rest.removeprefix(repeated)
     return start + rest

@@ -102,12 +102,13 @@ def cut_middle(text: str, most_tokens: int) -> str:
 
 
 def _squeezed(entries: list[Entry], capacity: int) -> tuple[list[Entry], int]:
-    """Cuts the longest texts alike until all fit, and returns their size too. Tool results go first.
+    """Cuts the longest texts alike until all fit, and returns their size too. Requests go last.
 
-    Only what no summary may replace is ever too much, such as the results of many calls at once.
+    Only what no summary may replace is ever too much, such as the results of many calls at once, or a
+    cut reply that is being continued.
     """
     size = sum(map(_size, entries))
-    for kind in (ToolResult, Input):
+    for kind in (ToolResult, Reply, Input):
         if size <= capacity:
             break
         lengths = sorted(tokens_in(entry.text) for entry in entries if isinstance(entry, kind))

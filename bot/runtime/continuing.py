@@ -23,7 +23,8 @@ _MORE_TASKS = (
     "An owner has lifted the limit on tasks. Start those that were refused, if they are still needed."
 )
 _TRY_AGAIN = "A fault kept you from answering, and you are asked to try again. Carry on from where you were"
-_TRY_TASK_AGAIN = "A fault stopped you. Carry on from where you were, and give your task's whole result."
+_WHOLE_RESULT = "End with your task's whole result."
+_TRY_TASK_AGAIN = f"A fault stopped you. Carry on from where you were. {_WHOLE_RESULT}"
 _MAX_QUOTE = 1000  # characters
 
 
@@ -110,7 +111,7 @@ def _resume(tx: Transaction, owner: Caller, task: Task, message: str) -> None:
 
 def _take_up(tx: Transaction, owner: Caller, run: Run) -> None:
     if run.task_id:
-        _resume(tx, owner, tasks.get(tx, run.task_id), _GO_ON)
+        _resume(tx, owner, tasks.get(tx, run.task_id), f"{_GO_ON} {_WHOLE_RESULT}")
         return
     session = sessions.get(tx, run.session_key)
     if run.purpose == "turn" and (run.asked or not run.hands_over):

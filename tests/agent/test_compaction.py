@@ -304,3 +304,21 @@ async def test_results_that_do_not_fit_together_are_handed_over_in_turn(scene, s
     assert (sorted(" ".join(posts).split()), len(posts) > 1) == (names, True)
     assert "cut to fit" not in "".join(request.text for request in scene.model.requests)
     assert [task.delivery for task in await scene.bot.tasks()] == ["delivered"] * 5
+
+
+async def test_a_cut_text_that_outgrows_the_window_is_continued_and_blocks_no_later_message(scene):
+    scene.bot.config["models"]["providers"]["scripted"]["models"][0].update(
+        contextWindow=16_000, maxTokens=8000
+    )
+    parts = iter(say(f"{letter} " * 12_000, finish_reason="length") for letter in "abc")
+    scene.model.fallback = lambda it: OVERFLOW if len(it.text) > 30_000 else next(parts, say("Hello."))
+    await scene.bot.start()
+    scene.discord.mention("Write a book about whales")
+    await scene.bot.settle()
+    await scene.drain()
+    scene.discord.mention("Hello")
+    await scene.drain()
+
+    assert all("Write a book about whales" in request.text for request in scene.model.requests[:3])
+    assert scene.discord.posts("still unfinished at the output limit")
+    assert scene.discord.posts()[-1].text == "Hello."

@@ -95,6 +95,13 @@ async def test_a_cut_text_is_joined_and_stands_once_in_later_requests(scene):
     assert "cut reply" not in later.text
 
 
+async def test_a_call_that_is_written_as_text_in_two_parts_is_no_result(scene):
+    start, rest = '{"arguments": {"path": "a", "content": "Hal', 'f"}, "name": "write"}'
+    task = await delegate(scene, cut(start), say(rest))
+
+    assert task.status == "failed"
+
+
 async def test_a_cut_result_is_joined_across_an_outage(scene):
     task = await delegate(scene, cut("One, "), fail(503), cut("two, "), say("three."))
     assert (task.status, task.result) == ("succeeded", "One, two, three.")
@@ -155,6 +162,7 @@ def join(tmp_path_factory):
         ("```\nx = 1\n", "```\nDone.", "```\nx = 1\n```\nDone."),
         ("One, ", "<think>Go on.</think>\n\ntwo.", "One, two."),
         ("Hm.</think>One, ", "Go on.</think>two.", "Hm.</think>One, two."),
+        ("A long title\nOne, ", "A long title\nOne, two.", "A long title\nOne, two."),
         ("1,1\n1,1\n", "1,1\n", "1,1\n1,1\n1,1\n"),
     ],
 )
