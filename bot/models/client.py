@@ -89,7 +89,7 @@ class Models:
         for name in (self._gate(ref, agent_id) for ref in refs):
             if not (outage := self.gates.closed(name, margin=PROBE_SECONDS)):
                 return None
-            errors.append(error := _unavailable(name, outage, was_asked=False))
+            errors.append(error := _unavailable(name, outage, "", was_asked=False))
             error.retry_at += PROBE_SECONDS
         return _earliest(errors) if errors else None
 
@@ -107,7 +107,7 @@ class Models:
         """Makes one call, or raises `ModelError`. After `on_retry`, the text so far is void."""
         gate = self._gate(ref, agent_id)
         if outage := self.gates.closed(gate):
-            raise _unavailable(gate, outage, was_asked=False)
+            raise _unavailable(gate, outage, caller, was_asked=False)
         self.gates.enter(gate)
         sent_at, tokens = self._clock(), 0
 
@@ -120,7 +120,9 @@ class Models:
             response = await self._send(ref, Query(measured, agent_id, on_text, on_retry, silence_seconds))
         except Failure as failure:
             partial = failure.partial
-            billed = await self._priced(partial, tokens) if partial and _has_content(partial) else None
+            billed = (
+                await self._priced(_counted(partial), tokens) if partial and _has_content(partial) else None
+            )
             if failure.kind != "call_rejected":
                 raise self._error(ref, agent_id, caller, failure, billed) from None
             response = partial or Response(Reply("", model=ref))
@@ -164,7 +166,7 @@ class Models:
             return _ERRORS.get(failure.kind, ModelError)(problem, advice, billed)
         gate, hint = gate_name(ref, key), advice if failure.kind in _MAY_BE_MISCONFIGURED else ""
         outage = self.gates.failed(gate, caller, (problem, advice, hint), failure.retry_after)
-        return _unavailable(gate, outage, was_asked=True, billed=billed)
+        return _unavailable(gate, outage, caller, was_asked=True, billed=billed)
 
     async def _priced(self, response: Response, estimated_prompt: int) -> Answer:
         reply = replace(response.reply, estimated_prompt=estimated_prompt)
@@ -175,8 +177,7 @@ class Models:
         if reply.usage != Usage():
             usd = price.usd(reply.usage)
             return Answer(response, usd) if price.is_known else Answer(response, None, usd)
-        written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
-        return Answer(response, None, price.usd(Usage(estimated_prompt, written // _CHARACTERS_PER_TOKEN)))
+        return Answer(response, None, price.usd(Usage(estimated_prompt, _estimated_output(reply))))
 
     def _gate(self, ref: str, agent_id: str) -> str:
         return gate_name(ref, self._config.api_key(agent_id, self._transport.provider(ref).id))
@@ -224,9 +225,24 @@ def _has_content(partial: Response) -> bool:
     )
 
 
-def _unavailable(gate: str, outage: Outage, *, was_asked: bool, billed: Answer | None = None) -> Unavailable:
+def _estimated_output(reply: Reply) -> int:
+    return (len(reply.text) + sum(len(call.arguments) for call in reply.calls)) // _CHARACTERS_PER_TOKEN
+
+
+def _counted(partial: Response) -> Response:
+    """Counts the output of a broken stream, whose figures may be those of its first event."""
+    if (usage := partial.reply.usage) == Usage():
+        return partial
+    usage = replace(usage, output=max(usage.output, _estimated_output(partial.reply)))
+    return replace(partial, reply=replace(partial.reply, usage=usage))
+
+
+def _unavailable(
+    gate: str, outage: Outage, caller: str, *, was_asked: bool, billed: Answer | None = None
+) -> Unavailable:
     error = Unavailable(outage.problem, outage.advice, billed)
     error.retry_at, error.was_asked, error.hint = outage.retry_at, was_asked, outage.hint
+    error.head_start = outage.head_start(caller)
     error.retry_after = {gate: outage.retry_after} if outage.retry_after else {}
     return error
 
@@ -235,6 +251,6 @@ def _earliest(errors: Sequence[Unavailable]) -> Unavailable:
     """Returns the first error, with the time at which any of the models may be asked again."""
     first = errors[0]
     first.retry_after = {gate: until for error in errors for gate, until in error.retry_after.items()}
-    first.retry_at = min(error.retry_at for error in errors)
+    first.retry_at, first.head_start = min((error.retry_at, error.head_start) for error in errors)
     first.was_asked = any(error.was_asked for error in errors)
     return first

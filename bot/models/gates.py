@@ -5,11 +5,12 @@ fallback at the same provider must still be asked.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.5, 25
 PROBE_SECONDS = 2  # errors come quickly, so after this the next request may probe too
+_MAX_HEAD_START_SECONDS = 0.25
 
 
 def retry_delay(failing_seconds: float) -> float:
@@ -27,13 +28,19 @@ class Outage:
     """The failures at one gate since its last success."""
 
     since: float
-    first_caller: str
     problem: str
     advice: str
     hint: str
     failed_at: float = 0
     retry_at: float = 0  # 0 while only one caller has failed, as the fault may lie in its request
     retry_after: float = 0  # the time that the provider has asked us to wait for
+    callers: dict[str, None] = field(default_factory=dict)  # that have failed, the latest last
+
+    def head_start(self, caller: str) -> float:
+        """Returns how long the caller leaves the open gate to others, as the fault may lie in its request."""
+        if caller not in self.callers:
+            return 0
+        return _MAX_HEAD_START_SECONDS * (list(self.callers).index(caller) + 1) / len(self.callers)
 
 
 class Gates:
@@ -68,14 +75,16 @@ class Gates:
         outage = self._outages.get(name)
         if outage is None or not outage.failed_at <= now < outage.failed_at + 10 * MAX_RETRY_SECONDS:
             asked_for = outage.retry_after if outage and outage.failed_at <= now else 0
-            outage = self._outages[name] = Outage(now, caller, *wording, retry_after=asked_for)
+            outage = self._outages[name] = Outage(now, *wording, retry_after=asked_for)
         outage.problem, outage.advice, outage.hint = wording
         outage.failed_at = now
+        outage.callers.pop(caller, None)
+        outage.callers[caller] = None
         if retry_after > 0:
             outage.retry_after = max(outage.retry_after, now + retry_after)
         if outage.retry_after > now:
             outage.retry_at = outage.retry_after
-        elif outage.retry_at or caller != outage.first_caller:
+        elif outage.retry_at or len(outage.callers) > 1:
             outage.retry_at = now + retry_delay(now - outage.since)
         return outage
 

@@ -105,5 +105,6 @@ class Unavailable(ModelError):
 
     retry_at: float = 0
     was_asked: bool = False  # False if its gate was closed
+    head_start: float = 0  # the seconds after `retry_at` that are left to other callers
     hint: str = ""  # what somebody could do about it meanwhile
     retry_after: Mapping[str, float] = {}  # by gate, the times that providers have asked us to wait for

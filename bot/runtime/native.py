@@ -36,9 +36,8 @@ async def work(
     config, run, session = services.config, journal.run, journal.session
     models, refs = services.models, models_of(config, session)
     models.gates.restore(run.retry_after or {}, run.wait_reason or "")
-    # A task that stays queued does not use up its timeout. One that can wait no more fails at its first step.
     outage = models.outage_of(refs, session.agent_id) if run.task_id and not run.steps else None
-    if outage and waiting.can_wait(config, run, outage, services.store.clock()):
+    if outage is not None and await services.store.read(waiting.stays_queued, config, run, outage):
         raise outage
     offer = Offer(services, journal)
     offered = list(offer.tools())

@@ -11,7 +11,7 @@ from bot.models.gates import MAX_RETRY_SECONDS, PROBE_SECONDS, retry_delay
 from bot.models.interface import Unavailable
 from bot.runtime import accounting, outcomes
 from bot.sessions import posts, speech
-from storage import mail, outbox, runs
+from storage import mail, outbox, runs, tasks
 from storage.tables import Origin, Run, Session
 from storage.transaction import Transaction
 
@@ -19,8 +19,8 @@ MAX_WAIT_SECONDS = 2 * 3600
 NOTICE_AFTER_SECONDS = 5  # a shorter wait is not worth a message
 FOR_BUDGET = "other model calls have reserved the rest of a spending limit"
 
-# A run that has just failed lets others probe first, in case the fault lies in its own request.
-_YIELD_SECONDS = 0.25
+# A gate may be kept closed by requests that always fail. After this, queued tasks try for themselves.
+MAX_HOLD_SECONDS = 120
 
 
 def wait_for_model(
@@ -30,9 +30,9 @@ def wait_for_model(
     run = accounting.release(tx, runs.current(tx, claimed))
     since, retry_at = _since(tx, run), outage.retry_at
     if outage.was_asked:
-        retry_at = max(retry_at, tx.now + retry_delay(tx.now - since)) + _YIELD_SECONDS
+        retry_at = max(retry_at, tx.now + retry_delay(tx.now - since))
     limit = _time_limit(config, run)
-    if not can_wait(config, run, outage, tx.now):
+    if not _can_wait(config, run, outage, tx.now):
         how_long = (
             f"I tried for {duration(limit)}."
             if tx.now >= since + limit
@@ -40,7 +40,7 @@ def wait_for_model(
         )
         outcomes.abandon(tx, config, run, session, "failed", f"{outage} {how_long}")
         return ""
-    wake_at = min(retry_at, tx.now + MAX_RETRY_SECONDS + PROBE_SECONDS, since + limit)
+    wake_at = min(retry_at + outage.head_start, tx.now + MAX_RETRY_SECONDS + PROBE_SECONDS, since + limit)
     runs.wait(tx, run, wake_at, since, outage.problem, outage.retry_after)
     if retry_at - since < NOTICE_AFTER_SECONDS:
         return ""
@@ -57,7 +57,13 @@ def wait_for_budget(tx: Transaction, config: Config, claimed: Run, session: Sess
     return _tell(tx, config, run, session, f"Waiting, because {FOR_BUDGET}.") if is_due else ""
 
 
-def can_wait(config: Config, run: Run, outage: Unavailable, now: float) -> bool:
+def stays_queued(tx: Transaction, config: Config, run: Run, outage: Unavailable) -> bool:
+    """Whether a task that has not begun is held back. One with a timeout always is, or that would run."""
+    is_held = tasks.get(tx, str(run.task_id)).timeout_seconds or tx.now < _since(tx, run) + MAX_HOLD_SECONDS
+    return bool(is_held) and _can_wait(config, run, outage, tx.now)
+
+
+def _can_wait(config: Config, run: Run, outage: Unavailable, now: float) -> bool:
     """Whether the run has time left, and the provider's `Retry-After` ends within it."""
     deadline = (run.waiting_since or now) + _time_limit(config, run)
     is_put_off = bool(outage.retry_after) and outage.retry_at > max(deadline, now + MAX_RETRY_SECONDS)

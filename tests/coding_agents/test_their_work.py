@@ -90,6 +90,14 @@ async def test_a_result_is_handed_over_and_a_crash_fails_only_its_own_task(scene
     assert await statuses(scene) == ["succeeded", "failed"]
 
 
+async def test_a_prompt_that_fails_counts_what_it_had_cost(scene, toy):
+    await scene.bot.start(toy.config(defaultAgent="toy"))
+    await use(scene, spawn("Now waste", runtime="acp"))
+    await scene.bot.settle()
+
+    assert (await statuses(scene), (await costs(scene))[0].usd) == (["failed"], 0.25)
+
+
 @pytest.mark.parametrize(
     ("script", "fault"),
     [

@@ -109,6 +109,10 @@ class Toy:
     async def do_fail(self):
         raise acp.RequestError.auth_required()
 
+    async def do_waste(self):
+        await self.do_bill()
+        await self.do_fail()
+
     async def do_crash(self):
         print("Out of cheese", file=sys.stderr, flush=True)
         os._exit(3)

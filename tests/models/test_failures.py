@@ -87,6 +87,19 @@ async def test_retry_after_holds_every_caller_back_until_it_is_over(bench, serve
     assert ((await bench.ask()).reply.text, len(server.bodies)) == ("Now", 2)
 
 
+@pytest.mark.parametrize("api", ["anthropic-messages"], indirect=True)
+async def test_a_broken_stream_is_billed_for_what_it_wrote(bench, server, api):
+    server.script = [
+        [
+            {"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}},
+            {"type": "content_block_start", "content_block": {"type": "text", "text": ""}},
+            {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "abc" * 500}},
+            {"type": "error"},
+        ]
+    ]
+    assert (await outage(bench)).billed.reply.usage.output == 500
+
+
 async def outage(bench, caller="", **options):
     with pytest.raises(Unavailable) as raised:
         await bench.ask(caller=caller, **options)

@@ -90,7 +90,7 @@ async def test_a_queue_waits_behind_one_gate_and_its_timeouts_do_not_run(scene):
     scene.model.script(
         "Plan",
         together(
-            *(spawn(f"Task {n}", runTimeoutSeconds=100 if n > 2 else 0) for n in range(12)),
+            *(spawn(f"Task {n}", runTimeoutSeconds=100 if n > 1 else 0) for n in range(12)),
             call("sessions_yield", {"waitFor": "all"}),
         ),
     )
@@ -206,3 +206,30 @@ async def test_a_script_is_told_at_once_why_it_waits_and_again_at_its_timeout(wo
 
     assert done.code == 1
     assert [line.count("scripted/main is rate limited") for line in done.stderr.splitlines()] == [1, 1]
+
+
+async def test_requests_that_always_fail_do_not_hold_up_the_queue_behind_them(scene):
+    for task in ("Huge 1", "Huge 2"):
+        scene.model.script(task, fail(413, "Too large on tokens per minute (TPM)"))
+    await scene.bot.start(subagent_defaults(maxConcurrent=1))
+    await delegate(scene, spawn("Huge 1"), spawn("Huge 2"), spawn("Small"))
+    store = scene.bot.services.store
+
+    def next_wake(tx):
+        live = runs.all_live(tx)
+        return all(run.state == "queued" and run.due_at for run in live) and min(run.due_at for run in live)
+
+    began = store.clock()
+    while "succeeded" not in await statuses(scene) and store.clock() < began + 600:
+        await scene.bot.skip(max(await scene.bot.until(next_wake) - store.clock(), 0))
+
+    assert sorted(await statuses(scene)) == ["running", "running", "succeeded"]
+
+
+async def test_a_script_is_told_that_its_sub_agent_waits(world):
+    world.model.script("Plan", together(spawn("Dig"), call("sessions_yield")))
+    world.model.script("Dig", attempts(fail(429, headers={"Retry-After": "6"}), say("Water")))
+    await world.bot.start()
+    done = await world.bot.run("agent", "--agent", "main", "-m", "Plan")
+
+    assert (done.code, "Water" in done.stdout, done.stderr.count("is rate limited")) == (0, True, 1)

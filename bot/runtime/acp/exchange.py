@@ -51,6 +51,15 @@ class Exchange:
         self._is_steered = False
 
     async def answer(self, text: str, images: Sequence[Image]) -> Answer:
+        """Returns the agent's reply. If there is none, what the prompt has cost so far is charged."""
+        try:
+            return await self._answer(text, images)
+        except UserError:
+            if self._usd:
+                await self._journal.charge(Answer(Response(Reply("", model=self._model)), self._usd))
+            raise
+
+    async def _answer(self, text: str, images: Sequence[Image]) -> Answer:
         write = self._store.write
         await write(records.begin_prompt, self._run, self._session, self._link.session_id, self._model)
         try:

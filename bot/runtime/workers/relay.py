@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from bot.core.routes import decode_route
-from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnded, ToolsInUse
+from bot.runtime.events import Event, RunEnded, RunStarted, RunWaiting, TextArrived, TextEnded, ToolsInUse
 from bot.runtime.services import Services
 from storage import runs, sessions
 from storage.postgres import news
@@ -40,6 +40,8 @@ class Transmitter:
                 self._waiting.append(["text ended", run_id])
             case ToolsInUse(run, names):
                 self._waiting.append(["tools", run.id, list(names)])
+            case RunWaiting(run, notice):
+                self._waiting.append(["waiting", run.id, notice[:LONGEST_PIECE]])
             case RunEnded(run_id) if run_id in self._heard:
                 self._heard.remove(run_id)
                 self._waiting.append(["ended", run_id])
@@ -110,6 +112,8 @@ def _event(tx: Transaction, item: Item) -> Event | None:
             return TextEnded(run_id)
         case "tools", run_id, names if run := runs.find(tx, run_id):
             return ToolsInUse(run, names)
+        case "waiting", run_id, notice if run := runs.find(tx, run_id):
+            return RunWaiting(run, notice)
         case "ended", run_id:
             return RunEnded(run_id)
     return None
