@@ -12,12 +12,14 @@ from bot.models.client import Answer
 
 _STUCK = "You keep making the same call and getting the same result. Do something else, or finish."
 
+Reads = Literal["all", "messages", "nothing"]
+
 
 @dataclass(frozen=True, slots=True)
 class StepPlan:
     """What the next step may read from the mailbox, and what its model call will cost."""
 
-    reads: Literal["all", "messages", "nothing"] = "all"
+    reads: Reads = "all"
     room: int | None = None  # for new input, in estimated tokens
     estimate: Estimate = Estimate()  # noqa: RUF009 (it is frozen)
 
@@ -68,6 +70,17 @@ async def run_loop(
             return
         if not await journal.record(await think()):
             return
+
+
+def may_read(journal: Journal) -> Reads:
+    """Returns what the next step may take from the mailbox."""
+    history = journal.history
+    if not journal.steps:
+        return "all"
+    # A model that gets words and results together tends to answer only one of them.
+    if (history.awaits_reply() and journal.hands_over) or faults.cut_text(reversed(history.entries)):
+        return "nothing"
+    return "messages" if history.awaits_reply() else "all"
 
 
 def note_for_model(journal: Journal) -> str:

@@ -10,7 +10,7 @@ from bot.agent import compaction, faults
 from bot.agent.calls import ModelCalls, Output
 from bot.agent.compaction import NoSummary, Summariser
 from bot.agent.history import History
-from bot.agent.loop import Journal, StepPlan
+from bot.agent.loop import Journal, StepPlan, may_read
 from bot.agent.requests import Prompt, build_request, tokens_in
 from bot.agent.window import MIN_ROOM, Window, paged
 from bot.config.config import Config
@@ -61,13 +61,8 @@ class Mind:
         window = self._window(prompt, ref)
         size = min(window.size(history.for_model(ref)), window.capacity)
         estimate = await self._calls.estimate(ref, prompt.tokens + size, window.ratio)
-        plan = StepPlan("all", max(window.capacity // 2 - _results_in_hand(journal), 0), estimate)
-        if not journal.steps:
-            return plan
-        # A model that gets words and results together tends to answer only one of them.
-        if (history.awaits_reply() and journal.hands_over) or faults.cut_text(reversed(history.entries)):
-            return replace(plan, reads="nothing")
-        return replace(plan, reads="messages") if history.awaits_reply() else plan
+        room = max(window.capacity // 2 - _results_in_hand(journal), 0)
+        return StepPlan(may_read(journal), room, estimate)
 
     async def reply(self, prompt: Prompt, output: Output) -> Answer:
         """Returns the step's reply, with its fault if it has one."""

@@ -4,17 +4,20 @@ import itertools
 import json
 from contextlib import closing, contextmanager
 from functools import cache
+from types import SimpleNamespace
 
-from bot.agent.budget import LimitReached
-from bot.agent.loop import StepPlan
+from bot.agent import faults
+from bot.agent.budget import Estimate, LimitReached, NoRoomYet
+from bot.agent.loop import StepPlan, may_read, note_for_model
 from bot.config.loading import config_from
 from bot.core.entries import Reply, ToolCall, ToolResult, Usage
 from bot.core.errors import UserError
 from bot.core.routes import Route
-from bot.models.interface import Answer, Response
-from bot.runtime import inbox, outcomes, recovery, steps
+from bot.models.interface import Answer, Declined, Response, Unavailable
+from bot.runtime import inbox, outcomes, recovery, steps, waiting
 from bot.runtime.dispatcher import claim_runs
 from bot.runtime.scheduler import fire_due
+from bot.sessions import history
 from bot.subagents.caller import Caller
 from bot.tools import policy
 from bot.tools.builtin import TOOLS
@@ -102,10 +105,21 @@ class Bench:
     def claim(self, process=GATEWAY):
         return self.write(claim_runs, self.config, process)
 
-    def begin(self, claim):
-        """The step, or None if the run has ended instead."""
-        step = self.write(steps.begin, self.config, *claim, "", StepPlan())
-        if step.obstacle:
+    def begin(self, claim, usd=0):
+        """The step, or None if the run has ended or been parked instead. `usd` is its estimate."""
+        run = runs.current(self.tx, claim.run)
+        journal = SimpleNamespace(history=self._history(claim), steps=run.steps, hands_over=run.hands_over)
+        try:
+            note = note_for_model(journal)
+        except faults.Unfinished as error:
+            return self.write(outcomes.fail, self.config, *claim, error)
+        except LimitReached as reached:
+            return self.write(outcomes.halt_at_limit, self.config, *claim, reached)
+        plan = StepPlan(may_read(journal), estimate=Estimate(usd))
+        step = self.write(steps.begin, self.config, *claim, note, plan)
+        if isinstance(step.obstacle, NoRoomYet):
+            self.write(waiting.wait_for_budget, self.config, *claim)
+        elif step.obstacle:
             self.write(outcomes.halt_at_limit, self.config, *claim, step.obstacle)
         return step if step.goes_on and not step.obstacle else None
 
@@ -115,11 +129,12 @@ class Bench:
         assert self.begin(claim)
         return claim
 
-    def reply(self, claim, text="", calls=(), usd=0.001):
+    def reply(self, claim, text="", calls=(), usd=0.001, cut_short=False):
         """Returns the calls that are to be made, or None if the run goes no further."""
         calls = tuple(ToolCall(f"call{next(self._ids)}", name, json.dumps(given)) for name, given in calls)
-        answer = Answer(Response(Reply(text, calls, model="scripted/main", usage=Usage(10, 5))), usd)
-        step = self.write(steps.record_reply, self.config, *claim, answer, text)
+        sent = Response(Reply(text, calls, model="scripted/main", usage=Usage(10, 5), cut_short=cut_short))
+        reply = faults.checked(self.config, sent, faults.cut_text(reversed(self._history(claim).entries)), ())
+        step = self.write(steps.record_reply, self.config, *claim, Answer(Response(reply), usd), reply.text)
         skipped = len(step.entries) > 1
         return (() if skipped else calls) if step.goes_on else None
 
@@ -150,10 +165,23 @@ class Bench:
     def fail(self, claim):
         self.write(outcomes.fail, self.config, *claim, UserError("The provider is down."))
 
+    def meet_an_outage(self, claim, retry_after=0):
+        outage = Unavailable("the provider is down", "try again later")
+        outage.was_asked, outage.retry_at = True, self.tx.now + retry_after
+        outage.retry_after = {"gate": outage.retry_at} if retry_after else {}
+        self.write(waiting.wait_for_model, self.config, *claim, outage)
+
+    def decline(self, claim):
+        self.write(steps.record_refusal, *claim, "scripted/main")
+        self.write(outcomes.fail, self.config, *claim, Declined("the model declined", "rephrase it"))
+
     def get_stuck(self, claim):
         self.write(
             outcomes.halt_at_limit, self.config, *claim, LimitReached("repeats", "Stuck.", shared=False)
         )
+
+    def _history(self, claim):
+        return history.load(self.tx, claim.session, claim.run.tree_id)
 
     def _approach(self, user_id, channel):
         parent, _, target = channel.rpartition("/")  # "1/2" is a thread in channel 1

@@ -1,6 +1,7 @@
 """Whatever people, models and crashes do, in whatever order, the lifecycle keeps its promises."""
 
 import itertools
+import re
 from collections import Counter
 from contextlib import ExitStack, suppress
 
@@ -13,18 +14,19 @@ from bot.core.entries import decode
 from bot.core.errors import UserError
 from bot.core.routes import decode_route
 from bot.runtime import receipts, recovery
-from bot.runtime.continuing import continue_tree
-from bot.sessions import mailbox, threads
+from bot.runtime.continuing import continue_tree, retry_run, retry_task
+from bot.sessions import mailbox, retries, threads
 from bot.sessions.posts import content_of
 from bot.subagents import control, focus
 from bot.subagents.completions import for_people
-from storage import bindings, outbox, runs, sessions, tasks
+from storage import bindings, outbox, runs, sessions, spend, tasks
 from storage.owners import GATEWAY
 from storage.runs import Fenced
 from storage.tables import Mail, Post, Run, Session, Task, TranscriptEntry, Tree
 from tests.runtime.bench import MEMBER, OWNER, open_bench, spawning, yielding
 
 CHILDREN, DEPTH, TASKS_PER_TREE = 3, 3, 8
+USD_PER_CALL, ESTIMATE = 0.001, 0.01
 
 PEOPLE = st.sampled_from([OWNER, MEMBER])
 PICKS = st.integers(0, 11)
@@ -33,6 +35,7 @@ MOVES = st.sampled_from(
         *("spawn", "spawn, yield any", "spawn, yield all", "spawn with a timeout", "answer") * 2,
         *("spawn in a thread", "spawn in a thread, yield any", "spawn for one task in a thread"),
         *("yield any", "yield all", "keep silent", "say nothing", "fail", "get stuck", "kill"),
+        *("outage", "outage", "wait an hour", "wait a day", "decline", "be cut off", "be cut off"),
     ]
 )
 
@@ -49,11 +52,13 @@ class Lifecycle(RuleBasedStateMachine):
         self.retries = Counter()
         self.archived = set()
 
-    @initialize(slots=st.integers(1, 3), calls=st.sampled_from([1000, 1000, 12, 5]))
-    def configure(self, slots, calls):
-        self.slots, self.calls = {"chat": 1, "subagent": slots}, calls
+    @initialize(
+        slots=st.integers(1, 3), calls=st.sampled_from([1000, 1000, 12, 5]), usd=st.sampled_from([20, 0.025])
+    )
+    def configure(self, slots, calls, usd):
+        self.slots, self.calls, self.usd = {"chat": 1, "subagent": slots}, calls, usd
         subagents = {"maxConcurrent": slots, "maxChildrenPerAgent": CHILDREN, "maxSpawnDepth": DEPTH}
-        budget = {"modelCallsPerTree": calls, "tasksPerTree": TASKS_PER_TREE}
+        budget = {"modelCallsPerTree": calls, "tasksPerTree": TASKS_PER_TREE, "usdPerTree": usd}
         self.bench = self.stack.enter_context(
             open_bench(self.state_dir, maxConcurrent=1, subagents=subagents, budget=budget)
         )
@@ -66,6 +71,15 @@ class Lifecycle(RuleBasedStateMachine):
     def work(self, moves):
         for pick, move in moves:
             self.move(pick, move, pause=False)
+
+    @rule(
+        pick=PICKS,
+        moves=st.lists(st.sampled_from(["be cut off", "say nothing", "outage"]), min_size=2, max_size=4),
+    )
+    def keep_going_wrong(self, pick, moves):
+        for move in moves:
+            self.move(pick, move, pause=False)
+            self.bench.skip(1)
 
     @rule(pick=PICKS, move=MOVES, pause=st.booleans())
     def move(self, pick, move, pause):
@@ -84,15 +98,18 @@ class Lifecycle(RuleBasedStateMachine):
         if claim.run.id not in self.thinking:
             for call in self.open_calls.pop(claim.run.id, ()):
                 self.bench.use(claim, call)
-            if step := self.bench.begin(claim):
+            if step := self.bench.begin(claim, ESTIMATE):
                 self.thinking.add(claim.run.id)
                 others = f"steered by {MEMBER if claim.run.asker.endswith(OWNER) else OWNER}"
                 assert not any(others in entry.text for entry in step.entries)
         return claim.run.id in self.thinking
 
     def answer(self, claim, move):
-        if move in ("fail", "get stuck"):
-            return (self.bench.fail if move == "fail" else self.bench.get_stuck)(claim)
+        bench = self.bench
+        if end := {"fail": bench.fail, "get stuck": bench.get_stuck, "decline": bench.decline}.get(move):
+            return end(claim)
+        if move in (waits := {"outage": 0, "wait an hour": 3600, "wait a day": 86_400}):
+            return bench.meet_an_outage(claim, waits[move])
         calls = []
         if "spawn" in move:
             extras = {"runTimeoutSeconds": 30, "cleanup": "delete"} if "timeout" in move else {}
@@ -108,8 +125,9 @@ class Lifecycle(RuleBasedStateMachine):
             calls.append(yielding(move.split()[-1]))
         if move == "kill":
             calls.append(("subagents", {"action": "kill", "target": "last"}))
-        text = {"answer": "Done.", "keep silent": "NO_REPLY"}.get(move, "")
-        to_make = self.bench.reply(claim, text, calls)
+        text = {"answer": "Done.", "keep silent": "NO_REPLY", "be cut off": "Half "}.get(move, "A remark.")
+        text = "" if move == "say nothing" else text
+        to_make = bench.reply(claim, text, calls, USD_PER_CALL, cut_short=move == "be cut off")
         self.open_calls[claim.run.id] = to_make or ()
         return to_make is not None
 
@@ -169,6 +187,16 @@ class Lifecycle(RuleBasedStateMachine):
                 self.bench.command(control.retry_delivery, failed[0])
         self.retries.update(it.id for it in failed if tasks.get(self.bench.tx, it.id).delivery != "failed")
 
+    @rule(pick=PICKS)
+    def retry_what_failed(self, pick):
+        bench = self.bench
+        offered = {button.subject for post in bench.rows(Post) for button in content_of(post).buttons}
+        failed = [(retry_task, task) for task in bench.rows(Task) if retries.can_retry(bench.tx, task)]
+        failed += [(retry_run, run) for run in bench.rows(Run) if run.id in offered and not run.stopped_by]
+        if failed:
+            with suppress(UserError):
+                bench.command(*failed[pick % len(failed)])
+
     # Threads
 
     @rule(by=PEOPLE, pick=PICKS, place=st.sampled_from(["1", "1/2", "1/3"]))
@@ -212,7 +240,7 @@ class Lifecycle(RuleBasedStateMachine):
 
     # Time and the machine
 
-    @rule(seconds=st.sampled_from([3, 31, 3601]))
+    @rule(seconds=st.sampled_from([3, 31, 3601, 7201]))
     def let_time_pass(self, seconds):
         self.bench.skip(seconds)
 
@@ -242,6 +270,19 @@ class Lifecycle(RuleBasedStateMachine):
             calls = sum(run.model_calls for run in self.bench.rows(Run) if run.tree_id == tree.id)
             assert calls <= self.calls * (tree.continued + 1)
             assert tree.tasks <= TASKS_PER_TREE
+            reserved = sum(it.usd for it in spend.in_flight(tx) if it.tree_id == tree.id)
+            assert tree.usd + reserved <= self.usd + 1e-9
+
+    @invariant()
+    def a_parked_run_reserves_nothing_and_wakes_within_half_a_minute(self):
+        for run in self.bench.rows(Run):
+            assert run.state == "running" or run.reserved_usd is None
+            assert run.state != "queued" or (run.due_at or 0) <= self.bench.tx.now + 30
+
+    @invariant()
+    def a_success_is_a_complete_last_reply(self):
+        for task in self.bench.rows(Task):
+            assert task.status != "succeeded" or re.fullmatch(r"(Half )*Done\.|NO_REPLY", task.result)
 
     @invariant()
     def every_ended_task_has_one_completion_for_each_who_was_to_report_on_it(self):
@@ -290,7 +331,7 @@ class Lifecycle(RuleBasedStateMachine):
             self.hear_from_discord(refuse="nothing")
             if not runs.all_live(self.bench.tx):
                 break
-            self.bench.skip(2)
+            self.bench.skip(2 if self.attempts else 30)
             self.move(0, "answer", pause=False)
         assert not runs.all_live(self.bench.tx)
         assert not tasks.all_unfinished(self.bench.tx)
@@ -303,10 +344,11 @@ class Lifecycle(RuleBasedStateMachine):
         cancelled = {task.child_key for task in known if task.status == "cancelled"}
         for task in filter(lambda it: it.text.startswith("job"), known):
             times = read.count(f'Task: "{task.text}"')
+            repeats = [it for it in known if it.text == task.text and it != task]  # by Retry, if never begun
             requester, recipient = (
                 sessions.get(self.bench.tx, key) for key in (task.requester_key, task.recipient_key)
             )
-            assert times <= 1 + self.retries[task.id] + requester.depth - recipient.depth
+            assert repeats or times <= 1 + self.retries[task.id] + requester.depth - recipient.depth
             if task.delivery == "delivered":
                 assert times or any(
                     post.source == task.id and task.result in content_of(post).text for post in posts
