@@ -15,6 +15,7 @@ FILE_NAME = "gateway.json"
 class Address(NamedTuple):
     port: int
     token: str
+    pid: int = 0
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def look_up(state_dir: Path) -> Address | None:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 found = json.load(file)
-                return Address(found["port"], found["token"])
+                return Address(found["port"], found["token"], found.get("pid", 0))
     except FileNotFoundError:
         pass
     return None

@@ -35,7 +35,7 @@ async def listening(config: Config, load: Callable[[], Awaitable[Serve]]) -> Asy
     with _bound(config.gateway.port) as listener:
         (server := Background()).start(serve_once_called())
         try:
-            with published(config.state_dir, Address(listener.getsockname()[1], token)):
+            with published(config.state_dir, Address(listener.getsockname()[1], token, os.getpid())):
                 yield
         finally:
             await server.close()

@@ -4,7 +4,7 @@ import os
 import secrets
 import signal
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from io import FileIO
@@ -57,6 +57,15 @@ def reap_orphans(groups: Iterable[int]) -> None:
         with suppress(ChildProcessError):
             while True:
                 os.waitpid(-group, 0)
+
+
+def bytes_written() -> Counter[int]:
+    """By mark, what the processes that bear it have written, with the children that they have reaped."""
+    written: Counter[int] = Counter()
+    for it in _everyone():
+        with suppress(OSError, IndexError), FileIO(f"/proc/{it.pid}/io") as io:
+            written[it.mark] += int(io.read(4096).partition(b"wchar:")[2].split()[0])
+    return written
 
 
 def _ask_to_end(daemons: Collection[_Seen]) -> None:

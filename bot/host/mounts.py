@@ -33,7 +33,7 @@ def mounts(reach: Reach, pinned: Collection[Path], descriptors: Mapping[Path, in
             option = "--bind" if access == "write" else "--ro-bind"
             source = (f"{option}-fd", descriptors[path]) if path in descriptors else (option, path)
             yield from map(str, (*source, path))
-        elif _access(reach, path.parent) == "none":
+        elif not is_inside(reach, path):
             continue
         elif path.is_dir():
             masks.append(path)
@@ -67,9 +67,14 @@ def guarded_files(reach: Reach) -> dict[Path, int]:
     return inodes
 
 
+def is_inside(reach: Reach, path: Path) -> bool:
+    """Whether a sandbox shows the folder that holds it."""
+    return _access(reach, path.parent) != "none"
+
+
 def _in_need_of_a_guard(reach: Reach) -> Iterator[Path]:
     yield from (path for path in reach.protected if _access(reach, path.parent) == "write")
-    yield from (path for path in reach.hidden if _access(reach, path.parent) != "none")
+    yield from (path for path in reach.hidden if is_inside(reach, path))
 
 
 def _access(reach: Reach, path: Path) -> Access:

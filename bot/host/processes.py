@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
@@ -20,7 +20,7 @@ from bot.host.killing import kill_all, new_mark, reap_orphans
 from bot.host.output import Output
 
 MOST_PRINTED_BYTES = 64 * 1024**2
-CHECK_SECONDS = 0.1
+_MAX_WAIT_SECONDS = 86_400  # `poll` takes no endless number
 _LAST_WORDS_SECONDS = 0.5
 
 # This shell leads the group, and its stdin is a socket to the bot: the lifeline. However the bot ends, the
@@ -44,15 +44,18 @@ echo $? >&3
 """
 
 Sink = Callable[[bytes], object]
-Cut = Literal["timeout", "output", "killed", "unsafe"]
+Cut = Literal["timeout", "output", "killed", "unsafe", "disk"]
 Ending = int | Cut  # the exit code, or why the program was cut off
+# Entered on the program's thread before it starts, and left when all of it has ended. It may `cut` the
+# program, and gives the words that go before the program's own.
+Guard = Callable[["Process"], AbstractContextManager[Sequence[str]]]
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
     seconds: float = math.inf
     printed_bytes: float = MOST_PRINTED_BYTES
-    is_safe: Callable[[], bool] = lambda: True  # asked every `CHECK_SECONDS`, off the event loop
+    guards: Sequence[Guard] = ()
 
 
 class Process:
@@ -74,18 +77,20 @@ class Process:
         takes_input: bool = False,
     ) -> None:
         self._limits = limits
-        self._mark = new_mark()
+        self.mark = new_mark()
+        self._cut: Cut | None = None
         self._lifeline, far_end = socket.socketpair()
         self.stdin: IO[bytes] | None
         self.stdin, far_stdin = _pipe() if takes_input else (None, None)
         sink, far_stdout = (stdout, None) if callable(stdout) else (None, stdout)
 
-        def start() -> subprocess.Popen[bytes]:
+        def start(guards: ExitStack) -> subprocess.Popen[bytes]:
             with far_end, far_stdin or ExitStack(), far_stdout or ExitStack():
+                prefix = [word for guard in limits.guards for word in guards.enter_context(guard(self))]
                 passed = [far_stdin.fileno()] if far_stdin else []
                 stdin = f"/dev/fd/{passed[0]}" if passed else os.devnull
                 return subprocess.Popen(
-                    ["/bin/sh", "-c", _LEADER, "sh", stdin, str(self._mark), *argv],
+                    ["/bin/sh", "-c", _LEADER, "sh", stdin, str(self.mark), *prefix, *argv],
                     stdin=far_end.fileno(),
                     stdout=far_stdout or subprocess.PIPE,
                     stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
@@ -120,6 +125,12 @@ class Process:
         if self.stdin:
             self.stdin.close()
 
+    def cut(self, why: Cut) -> None:
+        """Has it killed at once, from any thread."""
+        self._cut = self._cut or why
+        with suppress(OSError):  # it has ended already
+            self._lifeline.shutdown(socket.SHUT_RDWR)  # wakes the watchdog too, which is quicker
+
     async def close(self) -> None:
         """Ends all that is left of it."""
         with suppress(OSError):  # it has ended already
@@ -132,33 +143,29 @@ class Process:
         self.end_input()
 
     def _supervise(
-        self, start: Callable[[], subprocess.Popen[bytes]], out: Sink | None, err: Sink | None
+        self, start: Callable[[ExitStack], subprocess.Popen[bytes]], out: Sink | None, err: Sink | None
     ) -> Ending:
-        with start() as leader, selectors.PollSelector() as streams:
+        with ExitStack() as guards, start(guards) as leader, selectors.PollSelector() as streams:
             try:
                 for stream, sink in ((leader.stdout, out), (leader.stderr, err)):
                     if stream:
                         streams.register(stream, selectors.EVENT_READ, sink)
                 ending = self._follow(streams)
             finally:
-                groups = kill_all(leader.pid, self._mark)
+                groups = kill_all(leader.pid, self.mark)
             _drain(streams)
         reap_orphans(groups)
         return ending
 
     def _follow(self, streams: selectors.BaseSelector) -> Ending:
-        began = checked = time.monotonic()
+        deadline = time.monotonic() + self._limits.seconds
         printed = 0
         streams.register(self._lifeline, selectors.EVENT_READ)
-        while (now := time.monotonic()) - began < self._limits.seconds:
-            if now - checked >= CHECK_SECONDS:
-                if not self._limits.is_safe():
-                    return "unsafe"
-                checked = now
-            for key, _ in streams.select(CHECK_SECONDS):
+        while (left := deadline - time.monotonic()) > 0:
+            for key, _ in streams.select(min(left, _MAX_WAIT_SECONDS)):
                 if key.fileobj is self._lifeline:
                     code = self._lifeline.recv(16)
-                    return int(code) if code else "killed"
+                    return self._cut or (int(code) if code else "killed")
                 printed += _pass_on(streams, key)
             if printed > self._limits.printed_bytes:
                 return "output"
@@ -217,6 +224,7 @@ async def run(
     into: IO[bytes] | None = None,
     kept_bytes: int = 65536,
     printed_bytes: int = MOST_PRINTED_BYTES,
+    guards: Sequence[Guard] = (),
 ) -> Finished:
     """Runs it to its end, in a clean environment plus `variables`. With `into`, stdout goes to that file."""
     stdout, stderr = Output(kept_bytes), Output(kept_bytes)
@@ -224,7 +232,7 @@ async def run(
         argv,
         cwd=cwd,
         environment=clean_environment() | dict(variables or {}),
-        limits=Limits(seconds, printed_bytes),
+        limits=Limits(seconds, printed_bytes, guards),
         stdout=(into or stdout).write,
         stderr=stderr.write,
     )

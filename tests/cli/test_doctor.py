@@ -34,7 +34,7 @@ def doctor(admin, discord_server, model_server):
 
 def apart_from_the_sandbox(done):
     """Whether it works depends on the machine."""
-    return [it for it in done.json()["findings"] if it["check"] != "sandbox"]
+    return [it for it in done.json()["findings"] if it["check"] not in ("sandbox", "limits")]
 
 
 def admin_of(scene, tmp_path, monkeypatch, capsys):

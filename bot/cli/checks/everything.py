@@ -9,6 +9,7 @@ from bot.cli.checks.browser import check_browser
 from bot.cli.checks.coding_agents import check_coding_agents
 from bot.cli.checks.discord_bot import check_intent, check_invited, check_permissions, check_token
 from bot.cli.checks.finding import Finding
+from bot.cli.checks.limits import check_limits
 from bot.cli.checks.mcp import check_mcp
 from bot.cli.checks.model import check_model, check_price, models_in_use
 from bot.cli.checks.plugins import check_plugins
@@ -35,7 +36,7 @@ async def check_everything(named: Path | None, *, fix: bool) -> AsyncIterator[Fi
         return
     yield await check_sandbox(config)
     yield await check_browser(config)
-    for finding in check_coding_agents(config):
+    for finding in (*check_limits(config), *check_coding_agents(config)):
         yield finding
     for finding in check_plugins(config):
         yield finding

@@ -28,6 +28,8 @@ TimeoutStopSec={stop_seconds}
 # The bot ends its commands itself, and outlives one that runs out of memory.
 KillMode=mixed
 OOMPolicy=continue
+# So that it can put each command into a cgroup with limits.
+Delegate=memory pids
 
 [Install]
 WantedBy=default.target

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, StrictBool
 
-from bot.config.schema.base import Amount, Name, Section, renamed, section
+from bot.config.schema.base import Amount, Name, Range, Section, renamed, section
+
+Megabytes = Annotated[int, Range(0, 1_000_000_000)]
 
 
 def _one_program(entry: str) -> str:
@@ -20,6 +22,10 @@ class Exec(Section):
     host: Literal["auto", "gateway", "sandbox"] = "auto"
     allowlist: tuple[Annotated[Name, AfterValidator(_one_program)], ...] = ()
     timeout_seconds: Amount = 1800
+    max_memory_mb: Megabytes | None = None  # unset: half of the machine's
+    max_processes: Annotated[int, Range(0, 1_000_000)] = 1024
+    max_file_mb: Megabytes = 4096
+    disk_reserve_mb: Megabytes = 1024
     pass_env: tuple[Name, ...] = ()
 
     @classmethod

@@ -17,6 +17,7 @@ from bot.core.errors import Refused, UserError
 from bot.core.holdings import Holdings
 from bot.core.markdown import shorten
 from bot.host import processes, sandbox
+from bot.host.resources import Resources
 from bot.sessions import folders
 from bot.sessions.choices import agent_of, is_sandboxed
 from bot.sessions.folders import DRAFT_PREFIX
@@ -52,6 +53,7 @@ class Git:
     folder: Path
     files: Path
     reach: Reach | None  # None on the host
+    resources: Resources  # a filter may be anybody's
     index: Path | None = None
 
     def at(self, folder: Path, files: Path) -> "Git":
@@ -97,6 +99,7 @@ class Git:
                 seconds=LONGEST_SECONDS,
                 into=(printed := io.BytesIO()),
                 printed_bytes=LARGEST_DIFF,
+                guards=[self.resources.applied] if self.reach else [],
             )
         except OSError as error:
             raise UserError(f"git cannot be run in {self.files}: {error.strerror}.") from None
@@ -120,15 +123,22 @@ async def git_for(bot: Surroundings, session: Session, origin: Origin, worktree:
     if not shutil.which("git"):
         raise UserError("git is not installed, so there are no worktrees.")
     config, place = bot.config, reach_of_place(bot.config, session, origin)
+    resources = Resources(
+        bot.holdings, config.tools.exec, config.state_dir, [worktree.root, worktree.shared_git]
+    )
     if not (why := await sandbox.why_unusable(bot.holdings)):
         return Git(
-            worktree.shared_git, worktree.own_git, worktree.root, _reach_of_git(config, place, worktree)
+            worktree.shared_git,
+            worktree.own_git,
+            worktree.root,
+            _reach_of_git(config, place, worktree),
+            resources,
         )
     if is_sandboxed(agent_of(config, session), session.key) or not config.is_owner(origin.asker):
         raise Refused(f"A worktree needs the sandbox for this request, and {why}. Leave out worktree.")
     if any(path.is_relative_to(worktree.repository) for path in place.hidden):
         raise Refused(f"The repository holds the bot's own files, and {why}. Leave out worktree.")
-    return Git(worktree.shared_git, worktree.own_git, worktree.root, None)
+    return Git(worktree.shared_git, worktree.own_git, worktree.root, None, resources)
 
 
 def _reach_of_git(config: Config, place: Reach, worktree: Worktree) -> Reach:

@@ -9,16 +9,17 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field, model_validator
 
-from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.core.arguments import Arguments
 from bot.core.errors import UserError
 from bot.core.redaction import REDACTED
+from bot.host.disk import require_room
 from bot.sessions import folders
 from bot.sessions.reach import MEMORY, PROMPT_FILES, in_workspaces, real
 from bot.subagents.caller import Caller
 from bot.tools.files.effort import Effort, off_loop
 from bot.tools.files.reading import BLOCK, OnePath, is_binary
+from bot.tools.shell.rules import settings_of
 
 LARGEST_TO_EDIT = 10_000_000
 
@@ -81,7 +82,7 @@ def _write(caller: Caller, wanted: Writing, effort: Effort) -> str:
         with suppress(FileNotFoundError), folders.opened(path) as stream:
             if stream.read(LARGEST_TO_EDIT).count(REDACTED.encode()) < markers:
                 raise UserError(f"Nothing was written: {_AROUND_SECRETS}")
-    _store(caller.config, path, data, effort)
+    _store(caller, path, data, effort)
     return f"Wrote {counted(len(data), 'byte')}."
 
 
@@ -95,7 +96,7 @@ def _edit(caller: Caller, wanted: Editing, effort: Effort) -> str:
         raise UserError("Nothing was changed: two edits overlap. Make them one.")
     for start, end, new in reversed(changes):
         data = data[:start] + new + data[end:]
-    _store(caller.config, path, data, effort)
+    _store(caller, path, data, effort)
     return f"Made {counted(len(changes), 'edit')}."
 
 
@@ -133,8 +134,10 @@ def _line_at(data: bytes, position: int) -> int:
     return data.count(b"\n", 0, position) + 1
 
 
-def _store(config: Config, path: Path, data: bytes, effort: Effort) -> None:
+def _store(caller: Caller, path: Path, data: bytes, effort: Effort) -> None:
     effort.check()
+    config = caller.config
+    require_room(path, len(data), settings_of(config, caller.agent).disk_reserve_mb)
     if path in map(real, in_workspaces(config, *PROMPT_FILES, MEMORY)):
         # A running sandbox guards these with mounts, which a rename would take off.
         with folders.opened(path, os.O_WRONLY | os.O_CREAT) as stream:

@@ -1,72 +1,28 @@
 """The commands that one task has going, and how each stands."""
 
 import asyncio
-import math
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 from secrets import token_hex
-from typing import NamedTuple
 
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.redaction import Redactor
-from bot.host import sandbox
-from bot.host.mounts import guarded_files, make_mount_points
 from bot.host.output import Output
-from bot.host.processes import MOST_PRINTED_BYTES, Cut, Limits, Process
-from bot.sessions.reach import MEMORY, PROMPT_FILES, SKILLS, in_workspaces
-from bot.subagents.caller import Caller
+from bot.host.processes import MOST_PRINTED_BYTES, Cut, Process
+from bot.tools.shell.launching import Launch
 from bot.tools.shell.planning import Plan
 
 MOST_AT_ONCE = 16
 KEPT_BYTES = 20_000
 
 _CUTS: dict[Cut, str] = {
-    "timeout": "killed: it ran past its timeout",
+    "disk": "killed: it was filling the disk",
     "output": f"killed: it printed over {MOST_PRINTED_BYTES // 1024**2} MiB; send output to a file",
     "killed": "killed",
     "unsafe": "killed: a guarded file of the workspace was replaced meanwhile; run it again",
 }
-
-
-class Launch(NamedTuple):
-    argv: list[str]
-    cwd: Path
-    limits: Limits
-
-
-def prepare(caller: Caller, plan: Plan) -> Launch:
-    """Looks at the disk, so it is called on a thread."""
-    limits = Limits(plan.seconds or math.inf)
-    if plan.on_host:
-        return Launch(plan.argv, plan.workdir, limits)
-    config, reach = caller.config, caller.reach
-    if not caller.is_owner:
-        make_mount_points(reach)
-        limits = replace(limits, is_safe=_unchanged(lambda: guarded_files(caller.reach)))
-        reach = caller.reach  # as it is now that the watch has begun
-    argv = sandbox.wrap(
-        plan.argv,
-        reach,
-        workdir=plan.workdir,
-        network=caller.agent.sandbox.network,
-        private=(
-            *(config.state_dir, config.path, *config.sources.stamps),
-            *(folder for it in config.agents_by_id.values() for folder in (it.agent_dir, it.workspace)),
-        ),
-        # Replacing one of these would lay it open in other people's sandboxes.
-        pinned=in_workspaces(config, *PROMPT_FILES, SKILLS, MEMORY),
-        keeps_environment=True,
-    )
-    return Launch(argv, Path("/"), limits)
-
-
-def _unchanged(look: Callable[[], object]) -> Callable[[], bool]:
-    at_first = look()
-    return lambda: look() == at_first
 
 
 class Execution:
@@ -75,6 +31,7 @@ class Execution:
         self.title = shorten(title, 80)
         self._began = time.monotonic()
         self._output = Output(KEPT_BYTES)
+        self._launch = launch
         self._held_back = ""  # what more output could turn into a secret
         self.process = Process(
             launch.argv,
@@ -98,6 +55,8 @@ class Execution:
         if ending is None:
             # The time also tells a patient poll from a model that is stuck on one call.
             return f"running for {time.monotonic() - self._began:.0f} s"
+        if ending == "timeout":
+            return f"killed: it ran past its timeout of {self._launch.limits.seconds:g} s"
         return f"exit code {ending}" if isinstance(ending, int) else _CUTS[ending]
 
     def news(self, redact: Redactor) -> str:
@@ -108,7 +67,13 @@ class Execution:
         self._held_back = whole[len(text) :]
         if text.count("\0") + text.count("\ufffd") > max(100, len(text) // 4):
             text = "[binary output left out]"
-        return "\n".join(filter(None, (text.replace("\0", "\n").rstrip("\n"), f"[{state}]")))
+        notes = (f"[{note}]" for note in (*self._limits_reached(text), state))
+        return "\n".join(filter(None, (text.replace("\0", "\n").rstrip("\n"), *notes)))
+
+    def _limits_reached(self, output: str) -> Iterator[str]:
+        with suppress(OSError):  # it could not start
+            if (ending := self.process.ending) is not None:
+                yield from self._launch.resources.limits_reached(ending, output)
 
 
 class Executions:

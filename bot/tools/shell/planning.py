@@ -1,6 +1,7 @@
 """From what a model wrote to where it runs, as what, and whether a person must allow it first."""
 
 import asyncio
+import math
 import os
 import shlex
 import shutil
@@ -54,8 +55,9 @@ class Command(Arguments):
 class Plan:
     argv: list[str]
     workdir: Path
+    writable: tuple[Path, ...]
     environment: Mapping[str, str]
-    seconds: float  # 0 is no limit
+    seconds: float
     on_host: bool
     question: Question | None
 
@@ -97,8 +99,16 @@ def _plan(caller: Caller, command: Command, settings: Exec, *, on_host: bool) ->
             "Call one at a time, with no chaining, redirection, substitution, wildcards or variables."
         )
     question = None if listed or mode == "full" else _question(command, workdir, on_host=on_host)
-    seconds = command.timeout or settings.timeout_seconds
-    return Plan(listed or _in_a_shell(command), workdir, environment, seconds, on_host, question)
+    seconds = min(filter(None, (command.timeout, settings.timeout_seconds)), default=math.inf)
+    return Plan(
+        listed or _in_a_shell(command),
+        workdir,
+        caller.reach.writable,
+        environment,
+        seconds,
+        on_host,
+        question,
+    )
 
 
 def _workdir(caller: Caller, written: str) -> Path:

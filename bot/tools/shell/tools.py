@@ -1,6 +1,5 @@
 """The tools that run a command, and attend to one in the background."""
 
-import asyncio
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -9,7 +8,8 @@ from bot.core.arguments import Arguments
 from bot.core.errors import UserError
 from bot.core.questions import Question
 from bot.subagents.caller import Caller
-from bot.tools.shell.executions import Execution, Executions, prepare
+from bot.tools.shell.executions import Execution, Executions
+from bot.tools.shell.launching import prepare
 from bot.tools.shell.planning import Command, plan
 from bot.tools.tool import Output, OutsideTool
 
@@ -22,7 +22,7 @@ async def exec(caller: Caller, arguments: Command) -> Output:  # noqa: A001
     """Run a bash command in your folder and wait for it.
     It usually runs in a sandbox, with no network and a fresh /tmp."""
     planned = await plan(caller, arguments)
-    launch = await asyncio.to_thread(prepare, caller, planned)
+    launch = await prepare(caller, planned)
     executions = caller.held(Executions)
     execution = executions.start(arguments.command, planned, launch, takes_input=arguments.background)
     if arguments.background:
