@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, or_
+from sqlalchemy import bindparam, or_, select
 
 from storage.tables import FolderChange
 from storage.transaction import Transaction, rows_of, table_of
@@ -22,6 +22,8 @@ _OF_RUN = rows_of(FolderChange).where(_changes.c.run_id == bindparam("run"))
 _UPDATE = _changes.update().where(
     _changes.c.run_id == bindparam("run"), _changes.c.folder == bindparam("place")
 )
+_FOLDERS = select(_changes.c.folder).where(_changes.c.changed_at >= bindparam("since"))
+_FORGET = _changes.delete().where(_changes.c.folder == bindparam("place"))
 _EXPIRE = _changes.delete().where(_changes.c.changed_at < bindparam("cutoff"))
 
 
@@ -63,6 +65,14 @@ def writers(tx: Transaction, folder: str) -> list[str]:
     """The askers whose runs changed this writable folder in the last 30 days, or may have. Latest first."""
     changes = tx.all(_IN_FOLDER, since=tx.now - KEPT_SECONDS, place=folder)
     return list(dict.fromkeys(change.asker for change in changes))
+
+
+def folders(tx: Transaction) -> set[str]:
+    return {folder for (folder,) in tx.tuples(_FOLDERS, since=tx.now - KEPT_SECONDS)}
+
+
+def forget_folder(tx: Transaction, folder: str) -> None:
+    tx.run(_FORGET, place=folder)
 
 
 def expire(tx: Transaction) -> None:

@@ -35,6 +35,7 @@ _COMMANDS = {  # the module of each, and its line in the help
     "pairing": ("pairing", "approve who may send DMs"),
     "worker": ("worker", "run sub-agents for a gateway"),
     "store": ("store", "move the store to PostgreSQL"),
+    "undo": ("undo", "take back what a run did to files"),
     "backup": ("backup", "copy the state, or restore a copy"),
     "service": ("service.command", "run under systemd or launchd"),
 }

@@ -8,7 +8,7 @@ BY_TOPIC: dict[str, dict[str, tuple[str, ...]]] = {
     "Threads": {"threads": ("focus", "unfocus", "agents", "session")},
     "Schedules": {"cron": ("cron",)},
     "Everywhere": {"runs": ("runs",)},
-    "Looking back": {"search": ("search",), "usage": ("usage",)},
+    "Looking back": {"search": ("search",), "usage": ("usage",), "undo": ("undo",)},
     "This conversation": {
         "conversation": ("stop", "steer", "new", "reset", "compact", "model"),
         "reports": ("status", "tools"),

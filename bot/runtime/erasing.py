@@ -17,6 +17,7 @@ from bot.sessions.audience import of_conversation
 from bot.sessions.worktree_paths import own_worktree
 from bot.subagents import stopping
 from bot.turns import course
+from bot.undo import forgetting
 from storage import database, erasure, mail, runs, sessions, tasks, turns
 from storage.sqlite.files import scrub
 from storage.tables import Mail, Session
@@ -50,9 +51,12 @@ def erase(config: Config, key: str, *, stop: bool, quick: bool = False) -> Erase
             for file in (it.file, it.copied_file)
         }
         # Files go first: once the rows are gone, nothing could find one that was left.
-        files = _remove([*copies, *_attachments(tx, config, key, unread), *_images(tx, config, key, unread)])
-        files += _remove(of_conversation(config, it.agent_id, key).folder for it in family)
-        files += _remove(worktree.root for it in family if (worktree := own_worktree(config, it)))
+        made = [*copies, *_attachments(tx, config, key, unread), *_images(tx, config, key, unread)]
+        made += (of_conversation(config, it.agent_id, key).folder for it in family)
+        made += (worktree.root for it in family if (worktree := own_worktree(config, it)))
+        files = _remove(made)
+        forgetting.forget_paths(config, made)
+        forgetting.forget_conversation(config, key)
         speakers = dict(erasure.speakers(tx, key))
         erasure.blank_posts(tx, set(speakers), {decode_route(it).place for it in speakers.values()})
         mail.remove(tx, unread)

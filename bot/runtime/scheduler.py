@@ -16,6 +16,7 @@ from bot.sessions.approvals import deciding
 from bot.subagents import lifecycle, results
 from bot.subagents.worktrees import sweeping
 from bot.turns import course
+from bot.undo import forgetting
 from storage import bindings, deadlines, retention, runs, schedules, sessions, tasks, turns
 from storage.owners import GATEWAY
 from storage.topics import Topic
@@ -77,6 +78,7 @@ class Scheduler:
         if services.owner == GATEWAY:
             await self._forget()
             await sweeping.sweep(services)
+        await forgetting.expire(services.config, services.store)
 
     async def _forget(self) -> None:
         store, days = self._services.store, self._services.config.session.retention_days

@@ -14,7 +14,7 @@ from bot.core.channel import File
 from bot.core.errors import UserError
 from bot.core.markdown import inline_code, shorten
 from bot.core.media import LARGEST_UPLOAD
-from bot.sessions.reach import discreet, reach_of, real
+from bot.sessions.reach import MEMORY, PROMPT_FILES, discreet, in_workspaces, reach_of, real
 from storage.tables import Origin, Session
 
 DRAFT_PREFIX = ".threadwright-draft-"  # a crash in the middle of a write leaves such a file
@@ -91,6 +91,19 @@ def replace_file(path: Path, data: bytes, check: Callable[[], None] = lambda: No
     ):
         check()
         os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
+
+
+def pinned_files(config: Config) -> set[Path]:
+    """A running sandbox guards these with mounts, which a rename or an unlink would take off."""
+    return set(map(real, in_workspaces(config, *PROMPT_FILES, MEMORY)))
+
+
+def overwrite_file(path: Path, data: bytes) -> None:
+    """Writes it in place, as a pinned file must be."""
+    with opened(path, os.O_WRONLY | os.O_CREAT) as stream:
+        stream.write(data)
+        stream.truncate()
+        os.fsync(stream.fileno())
 
 
 def _present_mode(parent: int, name: str) -> int | None:

@@ -1,7 +1,9 @@
 """Who is acting on sub-agents: a model through a tool, or a person through a command."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from bot.config.config import Agent, Config
@@ -12,6 +14,7 @@ from bot.core.markdown import escape
 from bot.core.policy import Stage, matches, passed_on
 from bot.sessions.choices import agent_of
 from bot.sessions.reach import Reach, reach_of
+from bot.undo import tracking
 from storage import work
 from storage.store import Store
 from storage.tables import Origin, Run, Session, Task
@@ -45,6 +48,12 @@ class Caller:
         """The one of its kind that lasts as long as the caller's task, or its run in a conversation."""
         assert self.run
         return self.holdings.of(work.id_of(self.run), kind)
+
+    def watching(self, reach: Reach, file: Path | None = None) -> AbstractAsyncContextManager[None]:
+        """What changes inside it can be undone: that file, or else anything that the caller can write."""
+        assert self.store
+        assert self.run
+        return tracking.watching(self.config, self.store, self.holdings, self.run, reach, file)
 
     def rules_for_child(self, wanted: Sequence[str] | None = None) -> list[Any]:
         """A child gets at most the caller's own tools, or those of them that are `wanted`."""

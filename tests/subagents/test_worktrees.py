@@ -259,7 +259,7 @@ async def test_a_script_gets_the_diff_of_the_folder_that_it_runs_in(scene, tmp_p
 async def test_what_a_crash_leaves_of_a_write_is_not_in_the_diff(scene, app):
     await scene.bot.start()
     litter = [write(f"{folder}{DRAFT_PREFIX}1", "half") for folder in ("", "src/")]
-    await delegate(scene, together(*litter, write("notes.txt", "two\n")), say("Changed."))
+    await delegate(scene, together(*litter, edit("notes.txt", "one", "two")), say("Changed."))
 
     (diff,) = attached(scene)
     assert b"+two" in diff.data

@@ -7,6 +7,7 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from PIL import Image
@@ -21,7 +22,9 @@ from bot.subagents.caller import Caller
 from bot.tools import files
 from bot.tools.files.effort import OutOfTime, off_loop
 from bot.tools.files.reading import BLOCK
-from storage.tables import Origin, Session
+from storage.location import Location
+from storage.store import Store
+from storage.tables import Origin, Run, Session
 from tests.harness import call, say, together
 from tests.harness.acting import ask
 
@@ -44,12 +47,14 @@ class Hands:
         config.places.guild_of_public_channel = {SERVER.target: SERVER.guild}
         session = Session(key="key", id="id", agent_id="main", root_key=root_key, active_at=0, **session)
         origin = Origin(tree_id="tree", asker=asker, route=route.encode(), owner="process")
-        self.caller = Caller(config, session, origin, TOOLS)
+        run = Run(id="run", session_key="key", root_key=root_key, **dict(origin))
+        self.caller = Caller(config, session, origin, TOOLS, run)
 
     async def __call__(self, name, **arguments):
         tool = TOOLS[name]
+        caller = replace(self.caller, store=Hands.store)
         try:
-            return await tool.function(self.caller, tool.arguments.parse(json.dumps(arguments)))
+            return await tool.function(caller, tool.arguments.parse(json.dumps(arguments)))
         except UserError as error:
             return f"{'Refused' if isinstance(error, Refused) else 'Error'}: {error}"
 
@@ -58,6 +63,12 @@ class Hands:
             return folders.file_to_send(self.caller.config, self.caller.session, self.caller.origin, path)
         except UserError:
             return None
+
+
+@pytest.fixture(autouse=True)
+async def _store(tmp_path_factory):
+    async with Store(Location(tmp_path_factory.mktemp("store")), "process") as Hands.store:
+        yield
 
 
 def fill(folder, contents):
@@ -172,6 +183,7 @@ async def test_a_write_replaces_the_file_and_keeps_its_mode_but_a_prompt_file_st
     (home / "run.sh").chmod(0o775)
     with (home / "run.sh").open() as script, (home / "AGENTS.md").open() as rules:
         for path in ("run.sh", "AGENTS.md", "new/deep/file"):
+            await use("read", path=path)
             assert await use("write", path=path, content=" ") == "Wrote 1 byte."
         assert (script.read(), rules.read()) == ("old", " ")
     assert (home / "run.sh").stat().st_mode & 0o777 == 0o775
@@ -200,6 +212,7 @@ async def test_a_failed_edit_says_why_and_changes_nothing(use, home):
     for old, reason in reasons.items():
         edits = [{"oldText": "start", "newText": "x"}, {"oldText": old, "newText": "x"}]
         assert reason in await use("edit", path="a", edits=edits)
+    await use("read", path="a")
     assert "stands for a secret" in await use("write", path="a", content=use.caller.config.redact(text))
     assert (home / "a").read_text() == text
 
@@ -291,6 +304,7 @@ async def test_only_an_owner_changes_prompt_files_skills_and_git(state, home, us
     skills = ("skills/b/SKILL.md", "bought/SKILL.md")
     for path in ("AGENTS.md", "agents.MD", "USER.md/x", "soul.txt", "repo/.Git/config", *skills):
         assert "Only an owner" in await member("write", path=path, content="x")
+        await use("read", path=path)
         assert await use("write", path=path, content="x") == "Wrote 1 byte."
     assert await Hands(state, MEMBER, DM)("read", path=f"{home}/skills/a/SKILL.md") == "How"
 

@@ -14,8 +14,10 @@ from bot.runtime.acp.link import CannotReopen
 from bot.runtime.acp.pool import Pool
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
+from bot.sessions.reach import reach_of
 from bot.subagents import coding_agents
 from bot.subagents.worktrees import diffs, making
+from bot.undo import tracking
 
 _INTERRUPTED = (
     f"{RUNTIME} You were interrupted while working on what is quoted below. It is not a new request, and "
@@ -36,7 +38,11 @@ async def work(services: Services, journal: StoredJournal) -> None:
                 named = [name for it in inputs for name in it.images]
                 shown = await asyncio.to_thread(images.load, services.config.state_dir, named)
                 exchange = Exchange(services, journal, link)
-                answer = await exchange.answer("\n\n".join(it.text for it in inputs), list(shown.values()))
+                reach = reach_of(services.config, session, run)
+                async with tracking.watching(services.config, store, services.holdings, run, reach):
+                    answer = await exchange.answer(
+                        "\n\n".join(it.text for it in inputs), list(shown.values())
+                    )
                 await diffs.take(services, session, run)
                 if not await journal.record(answer):
                     return

@@ -6,6 +6,7 @@ import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO
 
 import orjson
@@ -21,6 +22,7 @@ from bot.core.redaction import Redactor
 from bot.models import images
 from bot.sessions import folders
 from bot.subagents.caller import Caller
+from bot.tools.files import versions
 from bot.tools.files.effort import Effort, off_loop
 from bot.tools.files.walking import Walker, printable
 from bot.tools.tool import Illustrated, Output
@@ -51,7 +53,13 @@ class Reading(OnePath):
 
 async def read(caller: Caller, arguments: Reading) -> Output:
     """Read a text file, image or PDF, or list a folder. Paths start in your working folder."""
-    return await off_loop(_THREADS, arguments.path, partial(_read, caller, arguments))
+    seen: dict[Path, str] = {}
+    try:
+        return await off_loop(_THREADS, arguments.path, partial(_read, caller, arguments, seen))
+    finally:
+        # Also for a file that cannot be shown, or nothing could ever replace it.
+        for path, version in seen.copy().items():
+            await versions.note_seen(caller, path, version)
 
 
 def is_binary(start: bytes) -> bool:
@@ -63,13 +71,14 @@ def skip_bom(stream: BinaryIO) -> None:
         stream.seek(0)
 
 
-def _read(caller: Caller, wanted: Reading, effort: Effort) -> Output:
+def _read(caller: Caller, wanted: Reading, seen: dict[Path, str], effort: Effort) -> Output:
     reach, redact = caller.reach, caller.config.redact
     if (path := reach.locate(wanted.path)) == reach.home or path.is_dir():
         entries = Walker(reach, effort).entries(path)
         listing = "".join(f"{printable(name)}{'/' * stat.S_ISDIR(mode)}\n" for name, mode in entries)
         return _lines(io.BytesIO(listing.encode()), wanted, redact, effort)
     with folders.opened(path) as stream:
+        seen[path] = versions.version_of(stream)
         start, size = stream.read(BLOCK), os.fstat(stream.fileno()).st_size
         stream.seek(0)
         is_pdf = start.startswith(b"%PDF-")

@@ -1,6 +1,6 @@
 """The `write` and `edit` tools."""
 
-import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
@@ -15,8 +15,10 @@ from bot.core.errors import UserError
 from bot.core.redaction import REDACTED
 from bot.host.disk import require_room
 from bot.sessions import folders
-from bot.sessions.reach import MEMORY, PROMPT_FILES, in_workspaces, real
+from bot.sessions.reach import Reach
 from bot.subagents.caller import Caller
+from bot.tools import redacted
+from bot.tools.files import versions
 from bot.tools.files.effort import Effort, off_loop
 from bot.tools.files.reading import BLOCK, OnePath, is_binary
 from bot.tools.shell.rules import settings_of
@@ -25,7 +27,6 @@ LARGEST_TO_EDIT = 10_000_000
 
 # One change at a time, so that no edit undoes another.
 _THREAD = ThreadPoolExecutor(1, "write")
-_AROUND_SECRETS = f"{REDACTED} stands for a secret that you are not shown. Edit only the text around it."
 
 
 class Writing(OnePath):
@@ -65,39 +66,61 @@ class _Change(NamedTuple):
 
 
 async def write(caller: Caller, arguments: Writing) -> str:
-    """Create or replace a file, making its folders."""
-    return await off_loop(_THREAD, arguments.path, lambda effort: _write(caller, arguments, effort))
+    """Create a file and its folders, or replace one that you have read."""
+    data = arguments.content.encode()
+    await _save(caller, arguments.path, lambda path, seen: _replaced(caller, path, seen, data))
+    return f"Wrote {counted(len(data), 'byte')}."
 
 
 async def edit(caller: Caller, arguments: Editing) -> str:
     """Replace exact text in a file. Each oldText must occur once in the file as it is now."""
-    return await off_loop(_THREAD, arguments.path, lambda effort: _edit(caller, arguments, effort))
+    await _save(caller, arguments.path, lambda path, _: _edit(caller, path, arguments))
+    return f"Made {counted(len(arguments.edits), 'edit')}."
 
 
-def _write(caller: Caller, wanted: Writing, effort: Effort) -> str:
-    reach, data = caller.reach, wanted.content.encode()
-    path = reach.locate(wanted.path, writing=True)
-    reach.writable[0].mkdir(mode=0o700, parents=True, exist_ok=True)
-    if markers := wanted.content.count(REDACTED):
-        with suppress(FileNotFoundError), folders.opened(path) as stream:
-            if stream.read(LARGEST_TO_EDIT).count(REDACTED.encode()) < markers:
-                raise UserError(f"Nothing was written: {_AROUND_SECRETS}")
-    _store(caller, path, data, effort)
-    return f"Wrote {counted(len(data), 'byte')}."
+async def _save(caller: Caller, written: str, content: Callable[[Path, str | None], bytes]) -> None:
+    """`content` is given the file's path, and the version of it that the session last saw."""
+
+    def locate(_: Effort) -> tuple[Reach, Path]:
+        return (reach := caller.reach), reach.locate(written, writing=True)
+
+    def store(effort: Effort) -> str:
+        data = content(path, seen)
+        reach.writable[0].mkdir(mode=0o700, parents=True, exist_ok=True)
+        _store(caller, path, data, effort)
+        return versions.version_of_data(data)
+
+    reach, path = await off_loop(_THREAD, written, locate)
+    seen = await versions.last_seen(caller, path)
+    async with caller.watching(reach, path):
+        await versions.note_seen(caller, path, await off_loop(_THREAD, written, store))
 
 
-def _edit(caller: Caller, wanted: Editing, effort: Effort) -> str:
-    with folders.opened(path := caller.reach.locate(wanted.path, writing=True)) as stream:
-        data = stream.read(LARGEST_TO_EDIT + 1)
-    if len(data) > LARGEST_TO_EDIT or is_binary(data[:BLOCK]):
+def _replaced(caller: Caller, path: Path, seen: str | None, new: bytes) -> bytes:
+    old = b""
+    with suppress(FileNotFoundError), folders.opened(path) as stream:
+        versions.require_seen(stream, seen, new)
+        old = stream.read(LARGEST_TO_EDIT)
+    redacted.check_content(old, new, caller.config.redact)
+    return new
+
+
+def _edit(caller: Caller, path: Path, wanted: Editing) -> bytes:
+    with folders.opened(path) as stream:
+        old = stream.read(LARGEST_TO_EDIT + 1)
+    if len(old) > LARGEST_TO_EDIT or is_binary(old[:BLOCK]):
         raise UserError(f"Only text files of up to {LARGEST_TO_EDIT // 10**6} MB can be edited.")
+    redacted.check_content(old, new := _edited(old, wanted), caller.config.redact)
+    return new
+
+
+def _edited(data: bytes, wanted: Editing) -> bytes:
     changes = sorted(_change(data, each, number) for number, each in enumerate(wanted.edits, 1))
     if any(earlier.end > later.start for earlier, later in pairwise(changes)):
         raise UserError("Nothing was changed: two edits overlap. Make them one.")
     for start, end, new in reversed(changes):
         data = data[:start] + new + data[end:]
-    _store(caller, path, data, effort)
-    return f"Made {counted(len(changes), 'edit')}."
+    return data
 
 
 def _change(data: bytes, wanted: Replacement, number: int) -> _Change:
@@ -117,7 +140,7 @@ def _change(data: bytes, wanted: Replacement, number: int) -> _Change:
 
 def _hint(data: bytes, missing: str) -> str:
     if REDACTED in missing:
-        return _AROUND_SECRETS
+        return f"{redacted.STANDS_FOR_A_SECRET} Edit only the text around it."
     blanks, old = b" \t\r\n", missing.encode()
     if old.translate(None, blanks) in data.translate(None, blanks):
         return "Only its whitespace differs: copy that exactly."
@@ -138,11 +161,7 @@ def _store(caller: Caller, path: Path, data: bytes, effort: Effort) -> None:
     effort.check()
     config = caller.config
     require_room(path, len(data), settings_of(config, caller.agent).disk_reserve_mb)
-    if path in map(real, in_workspaces(config, *PROMPT_FILES, MEMORY)):
-        # A running sandbox guards these with mounts, which a rename would take off.
-        with folders.opened(path, os.O_WRONLY | os.O_CREAT) as stream:
-            stream.write(data)
-            stream.truncate()
-            os.fsync(stream.fileno())
+    if path in folders.pinned_files(config):
+        folders.overwrite_file(path, data)
     else:
         folders.replace_file(path, data, effort.check)

@@ -20,6 +20,7 @@ from bot.core.questions import Question
 from bot.host import sandbox
 from bot.host.environment import clean_environment, passed_on
 from bot.subagents.caller import Caller
+from bot.tools import redacted
 from bot.tools.shell import rules
 from bot.tools.shell.allowlist import listed_call
 
@@ -63,6 +64,7 @@ class Plan:
 
 
 async def plan(caller: Caller, command: Command) -> Plan:
+    redacted.check_command(command.command, *command.env.values())
     settings = rules.settings_of(caller.config, caller.agent)
     on_host = await _runs_on_host(caller, elevated=command.elevated)
     return await asyncio.to_thread(_plan, caller, command, settings, on_host=on_host)

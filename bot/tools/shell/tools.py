@@ -1,5 +1,6 @@
 """The tools that run a command, and attend to one in the background."""
 
+from contextlib import AsyncExitStack
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -8,10 +9,12 @@ from bot.core.arguments import Arguments
 from bot.core.errors import UserError
 from bot.core.questions import Question
 from bot.subagents.caller import Caller
+from bot.tools import redacted
 from bot.tools.shell.executions import Execution, Executions
 from bot.tools.shell.launching import prepare
 from bot.tools.shell.planning import Command, plan
 from bot.tools.tool import Output, OutsideTool
+from bot.undo.tracking import Tracker
 
 LONGEST_POLL_SECONDS = 600
 
@@ -24,13 +27,16 @@ async def exec(caller: Caller, arguments: Command) -> Output:  # noqa: A001
     planned = await plan(caller, arguments)
     launch = await prepare(caller, planned)
     executions = caller.held(Executions)
-    execution = executions.start(arguments.command, planned, launch, takes_input=arguments.background)
-    if arguments.background:
-        return {"status": "running", "sessionId": execution.id}
-    try:
-        await execution.wait()
-    finally:
-        await executions.end(execution)
+    async with AsyncExitStack() as watch:
+        await watch.enter_async_context(caller.watching(caller.reach))
+        execution = executions.start(arguments.command, planned, launch, takes_input=arguments.background)
+        if arguments.background:
+            caller.holdings.shared(Tracker).keep_open(watch.pop_all(), execution.wait)
+            return {"status": "running", "sessionId": execution.id}
+        try:
+            await execution.wait()
+        finally:
+            await executions.end(execution)
     return execution.news(caller.config.redact)
 
 
@@ -60,6 +66,7 @@ async def process(caller: Caller, arguments: Attention) -> Output:
         return "\n".join(lines) or "None."
     execution = executions.find(arguments.session_id)
     if arguments.action == "write":
+        redacted.check_command("", arguments.data)
         return _write(execution, arguments.data.encode(), eof=arguments.eof)
     if arguments.action == "poll":
         await execution.wait(min(arguments.timeout, LONGEST_POLL_SECONDS))
