@@ -53,7 +53,8 @@ def erase(config: Config, key: str, *, stop: bool, quick: bool = False) -> Erase
         # Files go first: once the rows are gone, nothing could find one that was left.
         made = [*copies, *_attachments(tx, config, key, unread), *_images(tx, config, key, unread)]
         made += (of_conversation(config, it.agent_id, key).folder for it in family)
-        made += (worktree.root for it in family if (worktree := own_worktree(config, it)))
+        for worktree in filter(None, (own_worktree(config, it) for it in family)):
+            made += (worktree.root, worktree.archive)
         files = _remove(made)
         forgetting.forget_paths(config, made)
         forgetting.forget_conversation(config, key)

@@ -9,6 +9,7 @@ from bot.config.config import Config
 from storage.tables import Session, Task
 
 RECORDS = "agents/*/worktrees/*.json"
+ARCHIVES = "agents/*/archived/*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,11 @@ class Worktree:
     def record(self) -> Path:
         """Beside the root, where the child cannot change it."""
         return self.root.with_suffix(".json")
+
+    @property
+    def archive(self) -> Path:
+        """Holds what its diff left out, each time that it was archived."""
+        return self.root.parent.with_name("archived") / self.root.name
 
 
 def new_root(config: Config, session: Session) -> Path:

@@ -112,6 +112,38 @@ async def test_follow_ups_work_on_in_the_worktree_even_after_it_was_archived(sce
     assert git(app, "apply", "--numstat", last.diff).split()[2::3] == ["first.txt", "second.txt"]
 
 
+@needs_sandbox
+async def test_archiving_keeps_what_the_diff_leaves_out_for_a_follow_up_or_thirty_days(scene, app):
+    def kept():
+        found = scene.bot.state_dir.glob("agents/*/archived/**/*")
+        return sorted(it.name for it in found if it.is_file() and ".git" not in it.parts)
+
+    await scene.bot.start()
+    commit = "git -c user.name=t -c user.email=t@t commit -qm"
+    work = f"""echo results > src/run.log; echo 2 > notes.txt; {commit} Why notes.txt
+        git init -q inner; cd inner; echo 1 > own; git add own; {commit} Inner"""
+    task = await delegate(scene, run(work), say("Done"))
+    await scene.bot.skip(DAY)
+    assert not worktrees(scene)
+    assert kept() == ["commits.patch", "own", "run.log"]
+
+    await follow_up(scene, task, run("cat src/run.log; git -C inner log --format=%s"), say("Seen"))
+    assert scene.model.requests[-2].tool_results[-1].count("results\nInner") == 1
+    await scene.bot.skip(DAY)
+    assert "run.log" in kept()
+    await scene.bot.skip(31 * DAY)
+    assert not list(scene.bot.state_dir.glob("agents/*/archived/*"))
+
+
+async def test_deleting_a_conversation_removes_what_archiving_kept(scene, app):
+    await scene.bot.start()
+    task = await delegate(scene, write("run.log", "results"), say("Done"))
+    await scene.bot.skip(DAY)
+    assert list(scene.bot.state_dir.rglob("run.log"))
+    await asyncio.to_thread(erasing.erase, scene.bot.services.config, task.requester_key, stop=False)
+    assert not list(scene.bot.state_dir.rglob("run.log"))
+
+
 async def test_a_failed_task_has_its_work_saved_and_too_much_is_kept_until_deleted(scene, app, monkeypatch):
     monkeypatch.setattr(bots_git, "LARGEST_DIFF", 2000)
     await scene.bot.start()

@@ -4,12 +4,13 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
+from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.sessions import folders
 from bot.sessions.audience import audience_of
 from bot.sessions.reach import owners_notes, real
 from bot.sessions.worktree_paths import diff_name, own_worktree
-from bot.subagents.worktrees.git import LARGEST_DIFF, Surroundings, git_for
+from bot.subagents.worktrees.git import LARGEST_DIFF, Git, Surroundings, git_for
 from bot.subagents.worktrees.record import Record
 from storage import runs, sessions, tasks
 from storage.tables import Run, Session, Task
@@ -34,11 +35,7 @@ async def save(bot: Surroundings, session: Session, task: Task) -> str:
     if not (worktree and worktree.root.is_dir() and (record := Record.read(worktree.record))):
         raise UserError("The worktree is gone.")
     git = await git_for(bot, session, task, worktree)
-    notes = (it for it in owners_notes(bot.config) if it.is_relative_to(worktree.repository))
-    public = [f":(exclude){it.relative_to(worktree.repository)}" for it in notes]
-    tree = await git.snapshot()
-    # Unlike `git diff`, this heeds no setting that would keep the result from applying.
-    patch = await git.output("diff-tree", "--patch", "--binary", "-M", record.base, tree, "--", *public)
+    patch = await compare(git, bot.config, record, await git.snapshot(), "--patch", "--binary")
     if not patch or patch == await latest(bot, session, handed_over=True):
         return ""
     requester = await bot.store.read(sessions.get, task.requester_key)
@@ -48,6 +45,21 @@ async def save(bot: Surroundings, session: Session, task: Task) -> str:
     except OSError as error:
         raise UserError(f"{path} cannot be written: {error.strerror}.") from None
     return str(path)
+
+
+async def compare(git: Git, config: Config, record: Record, tree: str, *options: str) -> bytes:
+    """How a tree differs from the worktree's first commit, apart from the owner's notes."""
+    repository = record.worktree.repository
+    notes = (it for it in owners_notes(config) if it.is_relative_to(repository))
+    public = [f":(exclude){it.relative_to(repository)}" for it in notes]
+    # Unlike `git diff`, this heeds no setting that would keep the result from applying.
+    return await git.output("diff-tree", *options, "-M", record.base, tree, "--", *public)
+
+
+def last_task(tx: Transaction, session_key: str) -> tuple[Session, Task] | None:
+    """The last that started, with its session."""
+    last = next((it for it in reversed(tasks.of_child(tx, session_key)) if it.started_at is not None), None)
+    return (session, last) if last and (session := sessions.find(tx, session_key)) else None
 
 
 async def latest(bot: Surroundings, session: Session, *, handed_over: bool = False) -> bytes:

@@ -1,7 +1,6 @@
 """Making and removing worktrees. Either can be cut off anywhere, and is then simply done again."""
 
 import asyncio
-import os
 import shutil
 from collections import defaultdict
 from contextlib import suppress
@@ -11,7 +10,7 @@ from bot.core.errors import Refused, UserError
 from bot.sessions import folders
 from bot.sessions.reach import reach_of, real
 from bot.sessions.worktree_paths import Worktree, own_worktree, worktree_of
-from bot.subagents.worktrees import diffs
+from bot.subagents.worktrees import archiving, diffs
 from bot.subagents.worktrees.git import Git, Surroundings, git_for
 from bot.subagents.worktrees.record import Record
 from storage import sessions
@@ -56,13 +55,14 @@ async def prepare(bot: Surroundings, session: Session, origin: Origin) -> None:
         if not (folder := Path(session.folder)).is_dir():
             raise UserError(f"Git holds nothing in {folder.relative_to(worktree.root)}. Give another cwd.")
         await record.update(base=base)
+        await asyncio.to_thread(archiving.bring_back, worktree)
 
 
 def clear(worktree: Worktree) -> None:
     """`git worktree prune` would also take every worktree that the sandbox does not show."""
     for folder in (worktree.root, worktree.own_git):
         if real(folder) == folder and folder.is_dir():
-            _allow_removal(folder)
+            archiving.allow_removal(folder)
             shutil.rmtree(folder)
 
 
@@ -86,12 +86,3 @@ async def _restore(git: Git, worktree: Worktree, patch: bytes) -> None:
     await asyncio.to_thread(folders.replace_file, path := worktree.own_git / "earlier.diff", patch)
     with suppress(UserError):
         await git.text("apply", "--whitespace=nowarn", str(path))
-
-
-def _allow_removal(top: Path) -> None:
-    """Some build tools leave read-only folders."""
-    top.chmod(0o700)
-    for parent, names, _ in os.walk(top):
-        for folder in (Path(parent, name) for name in names):
-            if not folder.is_symlink():
-                folder.chmod(0o700)

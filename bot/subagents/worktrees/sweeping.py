@@ -7,10 +7,11 @@ from loguru import logger
 from bot.core.errors import UserError
 from bot.sessions.reach import real
 from bot.sessions.worktree_paths import RECORDS
-from bot.subagents.worktrees import diffs, making
+from bot.subagents.worktrees import archiving, diffs, making
 from bot.subagents.worktrees.git import Surroundings
 from bot.subagents.worktrees.record import Record
-from storage import outbox, sessions, tasks
+from bot.undo import forgetting
+from storage import folder_changes, outbox, sessions, tasks
 from storage.tables import Session, Task
 from storage.transaction import Transaction
 
@@ -24,6 +25,7 @@ async def sweep(bot: Surroundings) -> None:
                 continue
             if await bot.store.read(_is_spent, record):
                 await _remove(bot, record)
+    await asyncio.to_thread(archiving.expire, bot.config, bot.store.clock())
 
 
 async def _remove(bot: Surroundings, record: Record) -> None:
@@ -31,7 +33,11 @@ async def _remove(bot: Surroundings, record: Record) -> None:
         if record.base and (unsaved := await bot.store.read(_unsaved, record.session_key)):
             session, task = unsaved
             await bot.store.write(tasks.note_diff, task.id, await diffs.save(bot, session, task), "")
+        if record.base:
+            await archiving.archive(bot, record)
         await asyncio.to_thread(making.clear, record.worktree)
+        await asyncio.to_thread(forgetting.forget_paths, bot.config, [record.worktree.root])
+        await bot.store.write(folder_changes.forget_folder, str(record.worktree.root))
         record.worktree.record.unlink()
     except (UserError, OSError) as error:
         logger.warning("The worktree {} is kept: {}", record.worktree.root, error)
@@ -58,7 +64,5 @@ def _is_on_its_way(tx: Transaction, session: Session | None) -> bool:
 
 
 def _unsaved(tx: Transaction, session_key: str) -> tuple[Session, Task] | None:
-    last = next((it for it in reversed(tasks.of_child(tx, session_key)) if it.started_at is not None), None)
-    if last and (last.diff is None or last.status != "succeeded"):
-        return sessions.get(tx, session_key), last
-    return None
+    found = diffs.last_task(tx, session_key)
+    return found if found and (found[1].diff is None or found[1].status != "succeeded") else None
