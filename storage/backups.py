@@ -1,30 +1,42 @@
 """A backup: a zip file with the store as of one instant, and the files that belong to it."""
 
+import json
 import os
 import re
 import shutil
+import stat
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
+
+from pydantic import BaseModel
+from sqlalchemy import String, bindparam, func
 
 from storage import database, transcripts
 from storage.errors import StoreError
 from storage.location import FILE_NAME, Location
 from storage.sqlite import locks
 from storage.sqlite.files import copy, flaw_in
-from storage.tables import Holder
-from storage.transaction import Transaction, rows_of
+from storage.tables import FolderChange, Holder, Session, Task
+from storage.transaction import Transaction, rows_of, table_of
 
 # A list of what is held, so that a secret in a new place stays out.
-FOLDERS = ("images", "agents/*/sessions", "agents/*/private", "workspace", "workspace-*")
+_BOTS_OWN = ("images", "agents/*/sessions")
+_WORKING = ("agents/*/private", "agents/*/worktrees", "agents/*/archived", "workspace", "workspace-*")
+FOLDERS = (*_BOTS_OWN, *_WORKING)
+CONFIG, MANIFEST = "config.json5", "backup.json"  # the first backups had neither
 
 _STEP = r"(?!\.\.?(?:/|$))[^/\0]+"
-_HELD = re.compile(rf"(?:{'|'.join(it.replace('*', _STEP) for it in FOLDERS)})(?:/{_STEP})+")
+_HELD = re.compile(rf"(?:{'|'.join(FOLDERS).replace('*', _STEP)})(?:(?:/{_STEP})+/?|/)")
+_MAY_BE_LINK = re.compile(rf"({'|'.join(_WORKING).replace('*', _STEP)})(?:/{_STEP})+")
+# Git and the bot tie a worktree to its repository with absolute paths, in these files.
+_POINTER = re.compile(rf".*/\.git(?:/worktrees/{_STEP}/gitdir)?|agents/{_STEP}/worktrees/{_STEP}\.json")
+_PATH_COLUMNS = ((Session, "folder"), (Session, "worktree_of"), (Task, "diff"), (FolderChange, "folder"))
 _TRANSCRIPT = re.compile(rf"agents/{_STEP}/sessions/{_STEP}")
 _HOLDERS = rows_of(Holder)
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
@@ -32,14 +44,25 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 
 class Written(NamedTuple):
     files: int
-    skipped: list[str]  # links, devices, and names that a zip file cannot hold
+    skipped: list[str]  # links that lead out, devices, and names that a zip file cannot hold
+
+
+class Unpacked(NamedTuple):
+    folder: Path
+    config: str | None
+    variables: list[str]  # that the config needs
+
+
+class _Manifest(BaseModel):
+    folders: dict[str, str] = {}  # where each was, without links
+    variables: list[str] = []
 
 
 def stamp() -> str:
     return time.strftime("%Y-%m-%dT%H-%M-%SZ", time.gmtime())
 
 
-def write(store: Location, target: Path) -> Written:
+def write(store: Location, target: Path, config: str | None = None, variables: Sequence[str] = ()) -> Written:
     """The file appears whole or not at all, and only its owner can read it."""
     state_dir = store.state_dir
     if not (store.url or store.file.exists() or store.has_left):
@@ -58,8 +81,14 @@ def write(store: Location, target: Path) -> Written:
             draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
         ) as zipped:
             zipped.write(scratch / FILE_NAME, FILE_NAME)
-            skipped = _add_files(zipped, state_dir)
-            files = len(zipped.filelist)
+            places = {str(it.relative_to(state_dir)): os.path.realpath(it) for it in _folders(state_dir)}
+            zipped.writestr(MANIFEST, json.dumps({"folders": places, "variables": variables}))
+            if config:
+                zipped.writestr(CONFIG, config)
+            skipped = [
+                name for folder in _folders(state_dir) for name in _add_folder(zipped, folder, state_dir)
+            ]
+            files = sum(not member.is_dir() for member in zipped.filelist) - 1
         draft.flush()
         os.fsync(draft.fileno())
         Path(draft.name).replace(target)
@@ -67,7 +96,7 @@ def write(store: Location, target: Path) -> Written:
 
 
 @contextmanager
-def unpacked(state_dir: Path, backup: Path) -> Iterator[Path]:
+def unpacked(state_dir: Path, backup: Path) -> Iterator[Unpacked]:
     """A checked copy of the backup's state, beside the present one. No bot can start meanwhile."""
     with (
         locks.alone(state_dir),
@@ -75,11 +104,16 @@ def unpacked(state_dir: Path, backup: Path) -> Iterator[Path]:
         TemporaryDirectory(prefix=".restoring-", dir=state_dir) as scratch,
     ):
         try:
-            _extract(backup, Path(scratch))
-            _check_store(Path(scratch))
+            with zipfile.ZipFile(backup) as zipped:
+                _extract(zipped, folder := Path(scratch))
+            _check_store(folder)
+            manifest = _read_manifest(folder / MANIFEST)
+            config = (folder / CONFIG).read_text() if (folder / CONFIG).exists() else None
+            now = Path(os.path.realpath(state_dir))
+            _relocate(folder, {old: str(now / name) for name, old in manifest.folders.items()})
         except _UNREADABLE as error:
             raise StoreError(f"{backup} is not a sound backup, so nothing was changed: {error}.") from None
-        yield Path(scratch)
+        yield Unpacked(folder, config, manifest.variables)
 
 
 def require_unused_server(store: Location) -> None:
@@ -124,42 +158,115 @@ def _folders(state_dir: Path) -> list[Path]:
     return [folder for pattern in FOLDERS for folder in sorted(state_dir.glob(pattern)) if folder.is_dir()]
 
 
-def _add_files(zipped: zipfile.ZipFile, state_dir: Path) -> list[str]:
-    skipped = []
-    for entry in (entry for folder in _folders(state_dir) for entry in _walk(folder)):
-        name = entry.path.removeprefix(f"{state_dir}/")
-        if entry.is_file(follow_symlinks=False) and name.encode(errors="replace").decode() == name:
-            with suppress(FileNotFoundError):  # the bot goes on working
+def _add_folder(zipped: zipfile.ZipFile, folder: Path, state_dir: Path) -> Iterator[str]:
+    """Yields the names that it skips."""
+    zipped.mkdir(str(folder.relative_to(state_dir)))
+    top = Path(os.path.realpath(folder))
+    for entry in _walk(top):
+        name = str(folder.relative_to(state_dir) / Path(entry).relative_to(top))
+        with suppress(FileNotFoundError):  # the bot goes on working
+            if name.encode(errors="replace").decode() != name:
+                yield name
+            elif entry.is_dir(follow_symlinks=False):
+                zipped.mkdir(name)
+            elif entry.is_file(follow_symlinks=False):
                 zipped.write(entry.path, name)
-        else:
-            skipped.append(name)
-    return skipped
+            elif entry.is_symlink() and _MAY_BE_LINK.fullmatch(name) and (target := _inner(Path(entry), top)):
+                (member := zipfile.ZipInfo(name)).external_attr = (stat.S_IFLNK | 0o777) << 16
+                zipped.writestr(member, os.fsencode(target))
+            else:
+                yield name
+
+
+def _inner(link: Path, top: Path) -> str | None:
+    """Where a link leads, as a relative path, if that is inside `top`."""
+    if not (end := Path(os.path.realpath(link))).is_relative_to(top):
+        return None
+    written = link.readlink()
+    stays_in = not os.path.normpath(link.parent.relative_to(top) / written).startswith(("/", "../"))
+    return str(written) if stays_in else os.path.relpath(end, link.parent)
 
 
 def _walk(folder: Path) -> Iterator[os.DirEntry[str]]:
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
+            yield entry
             if entry.is_dir(follow_symlinks=False):
                 yield from _walk(Path(entry))
-            else:
-                yield entry
 
 
-def _extract(backup: Path, folder: Path) -> None:
-    """Makes nothing but plain files, and only in the places that a backup holds."""
-    with zipfile.ZipFile(backup) as zipped:
-        if FILE_NAME not in (names := zipped.namelist()):
-            raise ValueError("it holds no store")
-        if stray := [name for name in names if name != FILE_NAME and not _HELD.fullmatch(name)]:
-            raise ValueError(f"{stray[0]!r} has no place in one")
-        # No member gives more bytes than it declares.
-        if sum(member.file_size for member in zipped.filelist) > shutil.disk_usage(folder).free:
-            raise ValueError("it would not fit on the disk")
-        for member in zipped.filelist:
-            _make_folders(path := folder / member.filename, folder)
-            path.touch(mode=0o600 | member.external_attr >> 16 & 0o100, exist_ok=False)
+def _extract(zipped: zipfile.ZipFile, folder: Path) -> None:
+    """Makes files, folders and inner links, and only in the places that a backup holds."""
+    if FILE_NAME not in (names := zipped.namelist()):
+        raise ValueError("it holds no store")
+    if stray := [it for it in names if it not in (FILE_NAME, CONFIG, MANIFEST) and not _HELD.fullmatch(it)]:
+        raise ValueError(f"{stray[0]!r} has no place in one")
+    # No member gives more bytes than it declares.
+    if sum(member.file_size for member in zipped.filelist) > shutil.disk_usage(folder).free:
+        raise ValueError("it would not fit on the disk")
+    links = []
+    for member in zipped.filelist:
+        _make_folders(path := folder / member.filename, folder)
+        if member.is_dir():
+            path.mkdir(mode=0o700, exist_ok=True)
+        elif stat.S_ISLNK(mode := member.external_attr >> 16):
+            links.append(member)
+        else:
+            path.touch(mode=0o600 | mode & 0o100, exist_ok=False)
             with zipped.open(member) as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target)
+    _make_links(zipped, links, Path(os.path.realpath(folder)))
+
+
+def _make_links(zipped: zipfile.ZipFile, members: Sequence[zipfile.ZipInfo], folder: Path) -> None:
+    """Comes last, so that nothing is written through a link. Only together do they show where each leads."""
+    tops = {}
+    for member in members:
+        if not (place := _MAY_BE_LINK.fullmatch(member.filename)) or member.file_size > 4096:
+            raise ValueError(f"the link {member.filename!r} has no place in one")
+        (link := folder / member.filename).symlink_to(os.fsdecode(zipped.read(member)))
+        tops[link] = folder / place[1]
+    # Dropped and not refused, or a member's chain of links could make every backup useless.
+    for link in [link for link, top in tops.items() if _inner(link, top) != str(link.readlink())]:
+        link.unlink()
+
+
+def _read_manifest(file: Path) -> _Manifest:
+    try:
+        return _Manifest.model_validate(json.loads(file.read_bytes()) if file.exists() else {})
+    except ValueError:
+        raise ValueError(f"its {MANIFEST} is damaged") from None
+
+
+def _relocate(folder: Path, moves: Mapping[str, str]) -> None:
+    """Corrects the absolute paths in a restored state whose folders were somewhere else."""
+    if not (moves := {old: new for old, new in moves.items() if old != new}):
+        return
+    with database.exclusively(Location(folder)) as tx:
+        for model, name in _PATH_COLUMNS:
+            column = table_of(model).c[name]
+            old, new = bindparam("old", type_=String), bindparam("new", type_=String)
+            below = func.substr(column + "/", 1, func.length(old) + 1) == old + "/"
+            moved = new + func.substr(column, func.length(old) + 1)
+            for before, after in moves.items():
+                tx.run(table_of(model).update().where(below).values({column: moved}), old=before, new=after)
+    for entry in _walk(folder):
+        if entry.is_file(follow_symlinks=False) and _POINTER.fullmatch(os.path.relpath(entry, folder)):
+            _relocate_pointer(Path(entry), moves)
+
+
+def _relocate_pointer(file: Path, moves: Mapping[str, str]) -> None:
+    def moved(text: str) -> str:
+        start = "gitdir: " if text.startswith("gitdir: ") else ""
+        old = next((it for it in moves if f"{text}/".startswith(f"{start}{it}/")), None)
+        return start + moves[old] + text.removeprefix(start + old) if old else text
+
+    if file.suffix == ".json":
+        file.write_text(
+            json.dumps([moved(it) if isinstance(it, str) else it for it in json.loads(file.read_bytes())])
+        )
+    else:
+        file.write_bytes(os.fsencode(moved(os.fsdecode(file.read_bytes()))))
 
 
 def _check_store(folder: Path) -> None:

@@ -15,6 +15,10 @@ _REFERENCE = re.compile(r"^\$[A-Z_0-9]+$|\$\{|^~/")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 def secrets_in(value: object, name: str = "") -> Iterator[str]:
     if isinstance(value, Mapping):
         for key, item in value.items():
@@ -24,6 +28,6 @@ def secrets_in(value: object, name: str = "") -> Iterator[str]:
             yield from secrets_in(item, name)
     elif isinstance(value, str):
         found = _URL_PASSWORD.findall(value)
-        if _SECRET_NAME.search(name) and not _REFERENCE.search(value):
+        if is_secret_name(name) and not _REFERENCE.search(value):
             found.append(re.sub(r"^(Bearer|Basic|Bot) ", "", value.strip()))
         yield from (secret for secret in found if len(secret) >= MIN_LENGTH)
