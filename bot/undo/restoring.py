@@ -10,6 +10,7 @@ from typing import Literal
 from uuid import uuid4
 
 from bot.core.errors import UserError
+from bot.host.disk import RESERVE_KEY
 from bot.sessions import folders
 from bot.undo.objects import Objects
 from bot.undo.snapshots import UNLISTED, Snapshots, Watch, is_about_folder, is_git_cache, is_same
@@ -47,6 +48,10 @@ def take_back(
         _keep_repositories_whole(store.folder, fates, changes)
         if not preview:
             wanted = {path: changes[path].before for path, fate in fates.items() if fate in _DONE}
+            if sum(it.size for it in wanted.values() if it) > store.room_on_disk(store.folder):
+                raise UserError(
+                    f"The undo would take the disk below its reserve ({RESERVE_KEY}). Remove files."
+                )
             fates |= dict.fromkeys(_apply(store, wanted, present, pinned), "failed")
     finally:
         try:

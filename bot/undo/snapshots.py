@@ -7,7 +7,7 @@ what differs is put down to the watches that were open. With none open, it was c
 import fcntl
 import hashlib
 import os
-import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -19,6 +19,7 @@ from uuid import uuid4
 import orjson
 
 from bot.config.config import Config
+from bot.host.disk import disks_of
 from bot.sessions.reach import real
 from bot.undo import scanning
 from bot.undo.objects import Objects
@@ -27,7 +28,6 @@ from storage.sqlite.snapshot_index import Change, Index, Version
 
 MAX_FOLDER_BYTES = 1_000_000_000
 SMALL_FILE_BYTES = 100_000  # such files are kept even past `MAX_FOLDER_BYTES`
-FREE_BYTES, FREE_SHARE = 2 * 1024**3, 0.1  # no copy takes the disk below the smaller of these
 MAX_SINGLE_PATHS = 1000  # more are quicker to find by a full scan
 UNLISTED = "unlisted"  # the stamp of a folder whose files are not known
 
@@ -59,6 +59,7 @@ class Snapshots:
         self.index = index
         self.objects = Objects(repository)
         self._watches = repository / "watches"
+        self._reserve_mb = config.tools.exec.disk_reserve_mb
         agent_dirs = (agent.agent_dir for agent in config.agents_by_id.values())
         own = map(real, (config.state_dir, config.path, *config.sources.stamps, *agent_dirs))
         self._excluded = {str(it.relative_to(folder)) for it in own if it.is_relative_to(folder)}
@@ -107,6 +108,10 @@ class Snapshots:
         paths = [path for path, it in changes.items() if not is_git_cache(self.folder / path, it)]
         return sum(not is_about_folder(changes[path]) for path in paths) or len(paths)
 
+    def room_on_disk(self, path: Path) -> int:
+        """How many bytes can be written there before the disk is down to its reserve."""
+        return min((disk.room for disk in disks_of([path], self._reserve_mb)), default=sys.maxsize)
+
     def _compare(self, only: Collection[str] | None, named: Collection[str]) -> dict[str, Change]:
         """Brings the index up to date, and returns what has changed."""
         if only is None:
@@ -140,8 +145,7 @@ class Snapshots:
                 room -= old.size
             else:
                 wanted.append((path, version))
-        disk = shutil.disk_usage(self._watches)
-        free = disk.free - min(FREE_BYTES, disk.total * FREE_SHARE)
+        free = self.room_on_disk(self._watches) // 2 if wanted else 0  # the command needs room too
         for path, version in sorted(wanted, key=lambda it: it[1].size):
             old, size = known.get(path), version.size
             is_allowed = size <= max(room, SMALL_FILE_BYTES) or path in named

@@ -6,12 +6,12 @@ import shutil
 import stat
 import subprocess
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import pytest
 
 from bot.config.loading import config_from
 from bot.core.errors import UserError
+from bot.host.disk import Disk
 from bot.undo import forgetting, restoring, scanning, snapshots
 from bot.undo.snapshots import Watch
 from tests.subagents.repositories import needs_git
@@ -220,7 +220,7 @@ def test_files_that_were_past_the_limit_are_not_taken_for_new(folder, monkeypatc
 def test_copies_never_take_the_last_room_on_the_disk(folder, monkeypatch):
     fill(folder.path, {"a": "gone", "b": "spared"})
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=10**9, free=10**6))
+        patch.setattr(Disk, "free", 10**6)
         folder.shell("run", "rm a")
     assert folder.undo("run") == {"a": "not_kept"}
     folder.shell("later", "rm b")
