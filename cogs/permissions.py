@@ -10,6 +10,7 @@ class Permissions(commands.Cog):
     """Reports a server's public channels whenever they may have changed."""
 
     def __init__(self, client: Client) -> None:
+        self._client = client
         self._viewers = client.reception.viewers
 
     @commands.Cog.listener()
@@ -22,8 +23,8 @@ class Permissions(commands.Cog):
         self._viewers.report(guild)
 
     @commands.Cog.listener()
-    async def on_guild_remove(self, guild: discord.Guild) -> None:
-        self._viewers.report_gone(guild.id)
+    async def on_ready(self) -> None:
+        self._viewers.report_all_arrived(self._client.sender, self._client.guilds)
 
     @commands.Cog.listener("on_guild_channel_create")
     @commands.Cog.listener("on_guild_channel_update")

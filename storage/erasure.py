@@ -16,6 +16,7 @@ from storage.tables import (
     Note,
     Post,
     Run,
+    SavedFile,
     SeenFile,
     Session,
     Task,
@@ -33,6 +34,12 @@ _sessions, _transcripts, _entries = table_of(Session), table_of(Transcript), tab
 _tasks, _mail, _outbox, _trees = table_of(Task), table_of(Mail), table_of(Post), table_of(Tree)
 _KEYS = select(_sessions.c.key).where(_sessions.c.root_key == bindparam("root"))
 _ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS))
+_root = _sessions.alias("its_root")
+_OTHER_ROOTS = (
+    select(_sessions.c.agent_id, _root.c.key, _root.c.last_route)
+    .where(_root.c.key == _sessions.c.root_key, _root.c.key != bindparam("root"))
+    .distinct()
+)
 _ITS_TRANSCRIPTS = select(_transcripts.c.id).where(_transcripts.c.session_key.in_(_KEYS))
 _ITS_ENTRIES = _entries.c.transcript_id.in_(_ITS_TRANSCRIPTS)
 _WORK = [
@@ -63,6 +70,7 @@ _ERASE: tuple[Statement, ...] = (
     table_of(Note).delete().where(table_of(Note).c.session_key == bindparam("root")),
     table_of(FolderChange).delete().where(table_of(FolderChange).c.root_key == bindparam("root")),
     table_of(SeenFile).delete().where(table_of(SeenFile).c.transcript_id.in_(_ITS_TRANSCRIPTS)),
+    table_of(SavedFile).delete().where(table_of(SavedFile).c.root_key == bindparam("root")),
     _entries.delete().where(_ITS_ENTRIES),
     _transcripts.delete().where(_transcripts.c.session_key.in_(_KEYS)),
     _sessions.delete().where(_sessions.c.root_key == bindparam("root")),
@@ -71,6 +79,11 @@ _ERASE: tuple[Statement, ...] = (
 
 def sessions_of(tx: Transaction, root_key: str) -> Sequence[Session]:
     return tx.all(_SESSIONS, root=root_key)
+
+
+def other_conversations(tx: Transaction, root_key: str) -> list[tuple[str, str, str]]:
+    """Each agent that has worked in one, with the conversation's key and last route."""
+    return tx.tuples(_OTHER_ROOTS, root=root_key)
 
 
 def transcripts_of(tx: Transaction, root_key: str) -> Sequence[Transcript]:

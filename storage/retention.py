@@ -1,9 +1,10 @@
-"""Forgets what ended long ago. Transcript files stay on disk, and notes stay until they are removed."""
+"""Forgets what ended long ago. Its files are then due in `saved_files`. Notes stay until they are removed."""
 
+import orjson
 from sqlalchemy import ColumnElement, Delete, bindparam, exists, func, select
 from sqlmodel import SQLModel
 
-from storage import search
+from storage import saved_files, search, transcripts
 from storage.tables import (
     Approval,
     Binding,
@@ -22,6 +23,7 @@ from storage.transaction import Transaction, table_of
 
 ROWS_AT_ONCE = 200
 TRANSCRIPTS_AT_ONCE = 20
+IMAGES = "images"  # in the state folder
 
 _CUTOFF = bindparam("cutoff", type_=table_of(Task).c.ended_at.type)
 _sessions, _tasks, _runs, _trees = table_of(Session), table_of(Task), table_of(Run), table_of(Tree)
@@ -52,6 +54,9 @@ _FORGET_SESSION = (
     _sessions.delete().where(_sessions.c.id == bindparam("transcript")),
 )
 _FORGET_ENTRIES = _entries.delete().where(_ITS_ENTRIES, _entries.c.position < bindparam("stop"))
+_WITH_IMAGES = select(_entries.c.body).where(
+    _ITS_ENTRIES, _entries.c.position < bindparam("stop"), _entries.c.body.contains('"images":["')
+)
 _FORGET_TRANSCRIPT = _transcripts.delete().where(_transcripts.c.id == bindparam("transcript"))
 _FORGET = (
     _delete_some(Run, _runs.c.ended_at < _CUTOFF),
@@ -108,8 +113,12 @@ def _forget_transcripts(tx: Transaction, cutoff: float) -> bool:
             length if length <= room else min(length, tx.scalar(_FIRST_LEFT, transcript=transcript_id) + room)
         )
         search.forget(tx, transcript_id, stop)
+        bodies = [orjson.loads(it) for (it,) in tx.tuples(_WITH_IMAGES, transcript=transcript_id, stop=stop)]
+        saved_files.discard(tx, {f"{IMAGES}/{name}" for it in bodies for name in it.get("images", ())})
         room -= tx.run(_FORGET_ENTRIES, transcript=transcript_id, stop=stop)
         if stop < length:
             break
+        transcript = transcripts.get(tx, transcript_id)
+        saved_files.discard(tx, {transcript.file, transcript.copied_file})
         tx.run(_FORGET_TRANSCRIPT, transcript=transcript_id)
     return bool(old)

@@ -18,4 +18,5 @@ class Places:
 
     def is_public(self, route: Route) -> bool:
         """Whether everyone in the route's server can view it."""
-        return not route.private and (route.parent or route.target) in self.guild_of_public_channel
+        channel = route.parent or route.target
+        return not route.private and self.guild_of_public_channel.get(channel) == route.guild

@@ -8,7 +8,7 @@ from bot.config.config import Config
 from bot.core.routes import OUTBOUND, Route
 from bot.models.client import Models
 from bot.plugins.loading import load_plugins, with_tools_of
-from bot.runtime.places import follow_places
+from bot.runtime.places import PlaceFollower
 from bot.runtime.services import Services
 from bot.tools.tool import Tool
 from storage.store import Store
@@ -21,8 +21,9 @@ async def equipped(
     tools = with_tools_of(plugins := load_plugins(config), builtin)
     services = Services(config, store, Models(config, store.clock), tools, owner, plugins=plugins)
     services.channels[Route(OUTBOUND, "", "").sender] = OutboundChannels(services)
-    follow_places(services)
+    (places := PlaceFollower(services)).start()
     try:
         yield services
     finally:
+        await places.close()
         await services.models.close()

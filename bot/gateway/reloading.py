@@ -69,7 +69,7 @@ class Reloader:
         self._on_applied(config)
         for note in await revoked:
             logger.warning(note)
-        await services.store.write(Transaction.wake, Topic.QUEUE)
+        await services.store.write(Transaction.wake, Topic.PLACES, Topic.QUEUE)
         for warning in config.warnings:
             if warning not in old.warnings:
                 logger.warning(warning)

@@ -18,7 +18,7 @@ from bot.core.background import Background
 from bot.gateway import revoking
 from bot.gateway.equipping import equipped
 from bot.gateway.port import Serve, listening
-from bot.runtime import engine
+from bot.runtime import engine, old_files
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
 from bot.tools.tool import Tool
@@ -40,6 +40,7 @@ async def open_gateway(
     """If Discord refuses the bot for good, `on_fatal` is called, and leaving the block raises why."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store(config.store, GATEWAY, clock))
+        await old_files.put_away(store, config)
         services = await stack.enter_async_context(equipped(config, store, tools, GATEWAY))
         await store.write(engine.recover, config, GATEWAY)
         if store.location.url:

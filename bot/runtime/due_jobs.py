@@ -38,6 +38,7 @@ async def _lost_access(services: Services, job: Job) -> str:
     if route.sender not in services.channels:
         return "the account that it reports through is not connected"
     if job.asker == LOCAL_ASKER or await services.still_hears[route.sender](route, job.asker):
+        await services.learn_viewers(route)
         return ""
     return "the person who made it no longer has access"
 

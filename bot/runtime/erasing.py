@@ -1,24 +1,25 @@
 """Erases a conversation for good: its sessions, and every copy that the bot has made of what was said."""
 
-import re
-import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from bot.config.config import Config
 from bot.core.entries import Input, Reply, ToolResult, decode
 from bot.core.errors import Refused, UserError
-from bot.core.quoting import RUNTIME
-from bot.core.routes import decode_route
+from bot.core.places import Places
+from bot.core.routes import TERMINAL, decode_route
 from bot.models import images
-from bot.sessions.audience import of_conversation
+from bot.sessions.audience import TEAM, audience_of_history, named, of_conversation
+from bot.sessions.reach import real
+from bot.sessions.saved_files import path_of, remove_path
 from bot.sessions.worktree_paths import own_worktree
 from bot.subagents import stopping
 from bot.turns import course
 from bot.undo import forgetting
-from storage import database, erasure, mail, runs, sessions, tasks, turns
+from storage import database, erasure, mail, runs, saved_files, sessions, tasks, turns
 from storage.sqlite.files import scrub
 from storage.tables import Mail, Session
 from storage.transaction import Transaction
@@ -26,7 +27,6 @@ from storage.transaction import Transaction
 SETTLE_SECONDS = 0.6  # for another process to notice the stop, and to answer a script that waits
 
 _STOPPED = "Its conversation was deleted."
-_SAVED = re.compile(rf"^{re.escape(RUNTIME)} Attached and saved as attachments/(\d+)/", re.MULTILINE)
 
 
 class Erased(NamedTuple):
@@ -51,12 +51,13 @@ def erase(config: Config, key: str, *, stop: bool, quick: bool = False) -> Erase
             for file in (it.file, it.copied_file)
         }
         # Files go first: once the rows are gone, nothing could find one that was left.
-        made = [*copies, *_attachments(tx, config, key, unread), *_images(tx, config, key, unread)]
-        made += (of_conversation(config, it.agent_id, key).folder for it in family)
+        saved = [path for it in saved_files.of_conversation(tx, key) if (path := path_of(config, it))]
+        made = [*copies, *_images(tx, config, key, unread), *_own_folders(tx, config, family)]
         for worktree in filter(None, (own_worktree(config, it) for it in family)):
             made += (worktree.root, worktree.archive)
-        files = _remove(made)
-        forgetting.forget_paths(config, made)
+        # Only the admin can have put a link on the way to the state folder's own files.
+        files = _remove([*saved, *(real(it.parent) / it.name for it in made)])
+        forgetting.forget_paths(config, [*saved, *made])
         forgetting.forget_conversation(config, key)
         speakers = dict(erasure.speakers(tx, key))
         erasure.blank_posts(tx, set(speakers), {decode_route(it).place for it in speakers.values()})
@@ -66,7 +67,7 @@ def erase(config: Config, key: str, *, stop: bool, quick: bool = False) -> Erase
         if not (quick or config.store.url):
             scrub(config.state_dir)
     finally:
-        _remove(copies)  # the gateway may have been writing one
+        _remove(real(it.parent) / it.name for it in copies)  # the gateway may have been writing one
     return Erased(len(family), files)
 
 
@@ -96,14 +97,18 @@ def _stop(tx: Transaction, config: Config, key: str) -> None:
         stopping.halt(tx, config, session, lambda _: True, _STOPPED)
 
 
-def _attachments(tx: Transaction, config: Config, key: str, unread: Sequence[Mail]) -> Iterator[Path]:
-    told = _told(erasure.entries_saying(tx, key, "Attached and saved as"))
-    said: list[Input | Mail] = [*(it for it in told if isinstance(it, Input)), *unread]
-    message_ids = {found for it in said for found in _SAVED.findall(it.text)}
-    workspaces = {agent.workspace for agent in config.agents_by_id.values()}
-    for folder in (*workspaces, *config.state_dir.glob("agents/*/private/*")) if message_ids else ():
-        if not (saved := folder / "attachments").is_symlink():  # an agent can write here
-            yield from (saved / message_id for message_id in message_ids)
+def _own_folders(tx: Transaction, config: Config, family: Sequence[Session]) -> set[Path]:
+    """The conversation's, and that of its restricted channel, thread or DM unless another shares it."""
+    closed = replace(config, places=Places())  # a channel keeps such a folder even once it is public
+
+    def folder_of(agent_id: str, root_key: str, last_route: str) -> Path | None:
+        key = audience_of_history(closed, config.default_agent, root_key, last_route).key
+        return None if key in (TEAM, TERMINAL) else named(config, agent_id, key).folder
+
+    root, agent_ids = sessions.get(tx, family[0].root_key), {it.agent_id for it in family}
+    folders = {folder_of(agent_id, root.key, root.last_route) for agent_id in agent_ids}
+    folders -= {folder_of(*other) for other in erasure.other_conversations(tx, root.key)}
+    return {*filter(None, folders), *(of_conversation(config, it, root.key).folder for it in agent_ids)}
 
 
 def _images(tx: Transaction, config: Config, key: str, unread: Sequence[Mail]) -> list[Path]:
@@ -127,12 +132,7 @@ def _remove(paths: Iterable[Path]) -> int:
     removed = 0
     for path in paths:
         try:
-            if path.is_symlink() or path.is_file():
-                path.unlink()
-                removed += 1
-            elif path.is_dir():
-                removed += sum(it.is_file() for it in path.rglob("*"))
-                shutil.rmtree(path)
+            removed += remove_path(path)
         except OSError as error:
             raise UserError(
                 f"{path} cannot be removed: {error.strerror}. Mend that, and try again."

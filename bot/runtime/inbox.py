@@ -14,7 +14,7 @@ from bot.sessions import mailbox, posts, queues
 from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import casting, lifecycle
-from storage import bindings, mail, runs, sessions, tasks, trees
+from storage import bindings, mail, runs, saved_files, sessions, tasks, trees
 from storage.tables import MailKind, Origin, Session
 from storage.transaction import Transaction
 
@@ -83,6 +83,8 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
             tx, origin, f"thread:{origin.tree_id}", route, Content("", thread_name=said.thread_name), "thread"
         )
     session = renewed_if_stale(tx, config, open_session(tx, config, approach, origin), route)
+    if said.after:
+        saved_files.keep_with(tx, origin.tree_id, session.id)
     if route.parent or route.is_direct:
         bindings.touch(tx, route.place)
     try:

@@ -19,6 +19,8 @@ from bot.runtime.services import Services
 from bot.sessions import folders
 from bot.sessions.audience import of_conversation
 from bot.sessions.reach import real
+from bot.sessions.saved_files import home_in
+from storage import saved_files
 from storage.tables import Run, Session
 
 
@@ -73,10 +75,14 @@ class StoredJournal:
         self.history.entries.append(await self._write(steps.record_refusal, self.run, self.session, ref))
 
     async def save_input(self, text: str) -> str | None:
-        folder = real(
-            of_conversation(self._services.config, self.session.agent_id, self.session.root_key).folder
+        session = self.session
+        audience = of_conversation(self._services.config, session.agent_id, session.root_key)
+        folder, home = (
+            real(audience.folder),
+            home_in(audience, session.agent_id, session.root_key, self.run.route),
         )
         name = PurePath(f"message-{blake2b(data := text.encode(), digest_size=8).hexdigest()}.txt")
+        await self._write(saved_files.add, home, str(name), source=self.run.tree_id, record_id=session.id)
         try:
             await asyncio.to_thread(folders.add_file, folder, name, data)
         except OSError as error:

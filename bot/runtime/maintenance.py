@@ -5,7 +5,7 @@ from functools import partial
 
 from bot.config.config import Config
 from bot.core.amounts import counted
-from bot.runtime import recovery
+from bot.runtime import expiry, recovery
 from storage import outbox, owners, retention, runs, transcript_files
 from storage.transaction import Transaction
 
@@ -79,6 +79,8 @@ def _expired_records(tx: Transaction, config: Config) -> Iterator[Finding]:
     def forget() -> None:
         while retention.forget_before(tx, tx.now - days * _DAY):
             pass
+        if not config.store.url:  # or the files may be on another machine, whose gateway removes them
+            expiry.remove_expired_now(tx, config, tx.now - days * _DAY)
 
     # A running gateway is never a day behind.
     if days and retention.holds_older_than(tx, tx.now - (days + 1) * _DAY):

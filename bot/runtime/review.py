@@ -44,11 +44,15 @@ async def _place_for(services: Services, channel: Channel, first: Post, speech: 
     if not (target := await hooks.delivery_target(services.plugins, completions)):
         return here
     there = channel.locate(target)
-    is_confined = here.private or here.is_direct
-    if there and (not is_confined or there.place in (here.place, _askers_dm(first, here))):
+    if there and (_is_public(services, here, there) or there.place in (here.place, _askers_dm(first, here))):
         return there
     logger.warning("An answer stays at {}: a plugin named {!r}, where it may not go.", here.place, target)
     return here
+
+
+def _is_public(services: Services, here: Route, there: Route) -> bool:
+    """Whether what is said here is open to all of a server, and stays out of any other."""
+    return services.config.places.is_public(here) and there.guild in (here.guild, "")
 
 
 def _storable(config: Config, cancel: Cancel) -> Cancel:

@@ -9,7 +9,7 @@ from loguru import logger
 from bot.config.config import Config
 from bot.core.amounts import duration
 from bot.core.background import Background
-from bot.runtime import due_jobs, outcomes, queue_notices, recovery
+from bot.runtime import due_jobs, expiry, outcomes, queue_notices, recovery
 from bot.runtime.services import Services
 from bot.sessions import threads
 from bot.sessions.approvals import deciding
@@ -86,6 +86,7 @@ class Scheduler:
         if days and abs(cutoff - self._forgotten_before) >= FORGET_SECONDS:
             while await store.write(retention.forget_before, cutoff):
                 pass
+            await expiry.remove_expired(store, self._services.config, cutoff)
             self._forgotten_before = cutoff
 
     async def _keep_sweeping(self) -> None:

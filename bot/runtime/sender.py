@@ -8,12 +8,12 @@ from loguru import logger
 
 from bot.core.background import Background
 from bot.core.channel import Channel, Doubt, FileRefused, Message, Undeliverable
-from bot.core.routes import decode_route
+from bot.core.routes import Route, decode_route
 from bot.runtime import receipts
 from bot.runtime.review import review
 from bot.runtime.services import Services
 from bot.sessions.posts import content_of
-from storage import outbox
+from storage import outbox, runs
 from storage.tables import Post
 from storage.topics import Topic
 
@@ -92,6 +92,9 @@ class Sender:
         """Returns the post as it now is, if it has to be tried again."""
         write = self._store.write
         try:
+            if home := await self._closed_home(post):
+                await write(outbox.send_again, post, home.encode(), home.place)
+                return None
             if post.speech and self._services.has_hooks:
                 if not (released := await review(self._services, channel, post)):
                     return None
@@ -114,6 +117,19 @@ class Sender:
             logger.error("Giving up on a message for {}: {!r}", post.place, error)
             await write(receipts.refused, self._services.config, post, "It could not be sent for 24 hours.")
         return None
+
+    async def _closed_home(self, post: Post) -> Route | None:
+        """The place that a result for `announceTo` came from, if it was restricted while the post waited."""
+        services, route = self._services, decode_route(post.route)
+        if not (route.parent and post.kind == "message" and post.content):
+            return None
+        if route.target != services.config.agents.defaults.subagents.announce_to:
+            return None
+        run = await self._store.read(runs.find, post.source)
+        if not run or (home := decode_route(run.route)).for_reports != route:
+            return None
+        await services.learn_viewers(home)
+        return None if services.config.places.is_public(home) else home
 
     async def _send(self, channel: Channel, post: Post) -> str | None:
         """Returns the id of the message, if that is a new one."""

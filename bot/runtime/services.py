@@ -31,6 +31,8 @@ class Services:
     channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
     # Likewise: whether an asker would be heard at a route now.
     still_hears: dict[str, Callable[[Route, str], Awaitable[bool]]] = field(default_factory=dict)
+    # Likewise: waits until Discord has said who can view a server's channels.
+    learns_viewers: dict[str, Callable[[str], Awaitable[None]]] = field(default_factory=dict)
     holdings: Holdings = field(default_factory=Holdings)
     mcp: Servers = field(default_factory=Servers)
     pacer: Pacer = field(default_factory=Pacer)
@@ -51,6 +53,11 @@ class Services:
     def all_tools(self) -> Mapping[str, Tool]:
         """With those of MCP servers, last: they come and go, and the prompt before them stays cached."""
         return {**self.tools, **self.mcp.tools(self.config)}
+
+    async def learn_viewers(self, route: Route) -> None:
+        """After a start, the store has only what Discord said before, and channels may have changed since."""
+        if route.guild and (learn := self.learns_viewers.get(route.sender)):
+            await learn(route.guild)
 
     def emit(self, event: Event) -> None:
         for listener in self.listeners:

@@ -12,7 +12,7 @@ from bot.config.config import Agent, Config
 from bot.core import keys
 from bot.core.routes import LOCAL_ASKER, PERSON, TERMINAL, Route, asker_on, decode_route
 from bot.sessions.choices import agent_of
-from storage import places
+from storage import places, sessions
 from storage.tables import Origin, Session
 from storage.transaction import Transaction
 
@@ -68,7 +68,40 @@ def audience_at(config: Config, agent: Agent, route: Route, asker: str = "", roo
         return named(config, agent.id, TERMINAL if route.channel == TERMINAL else TEAM)
     if route.target.startswith(PERSON):
         person = asker_on(route.channel, route.target.removeprefix(PERSON))
-    return named(config, agent.id, (person or asker).replace(":", "-"))
+    if not (person := person or asker):  # with `dmScope: "main"`, everybody's DMs are one conversation
+        return of_conversation(config, agent.id, root_key)
+    return named(config, agent.id, person.replace(":", "-"))
+
+
+def audience_of_history(config: Config, agent: Agent, root_key: str, last_route: str) -> Audience:
+    """Who can view a conversation that is not at hand. A script's own may hold the owners' notes."""
+    route = decode_route(last_route) if last_route else Route.to_terminal(root_key)
+    return audience_at(config, agent, route, "", root_key)
+
+
+def may_read_history(
+    tx: Transaction, config: Config, session: Session, origin: Origin, other_key: str
+) -> bool:
+    """Whether a session's work may read another session: all who read along must be able to view it."""
+    if not (other := sessions.find(tx, other_key)):
+        return False
+    root = sessions.get(tx, other.root_key)
+    if root.key == session.root_key or _is_owner_alone(config, session, origin):
+        return True
+    agent = agent_of(config, session)
+    here = audience_at(config, agent, decode_route(origin.route), origin.asker, session.root_key)
+    return here.can_read(audience_of_history(config, agent, root.key, root.last_route))
+
+
+def may_send_file(config: Config, session: Session, origin: Origin, path: Path, to: Route) -> bool:
+    """Whether a file may be posted in another place. An owner who is alone decides that for themselves."""
+    if _is_owner_alone(config, session, origin) or to == Route.to_person(origin.asker, to.account):
+        return True
+    agent = agent_of(config, session)
+    here = audience_at(config, agent, decode_route(origin.route), origin.asker, session.root_key)
+    if here.server and path.is_relative_to(here.server.folder.resolve()):
+        here = here.server
+    return audience_at(config, agent, to).can_read(here)
 
 
 def of_conversation(config: Config, agent_id: str, root_key: str) -> Audience:
@@ -96,6 +129,10 @@ def claim_workspace(tx: Transaction, config: Config, agent_id: str, route: Route
             sharers = [it.id for it in _sharers(config, agent)]
             claimed = next(filter(None, map(places.workspace_guilds(tx).get, sharers)), None)
             places.give_workspace(tx, agent_id, chosen or claimed or route.guild)
+
+
+def _is_owner_alone(config: Config, session: Session, origin: Origin) -> bool:
+    return config.is_owner(origin.asker) and is_in_private(config, session, origin)
 
 
 def _of_server(config: Config, agent: Agent, guild: str) -> Audience:

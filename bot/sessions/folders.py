@@ -1,7 +1,9 @@
 """Opening files in folders where a command may swap a link in at any moment, and which may be sent."""
 
 import errno
+import io
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -49,7 +51,7 @@ def opened(path: Path, flags: int = os.O_RDONLY) -> BinaryIO:
 
 
 @contextmanager
-def _drafted(parent: int, data: bytes, mode: int | None) -> Iterator[str]:
+def _drafted(parent: int, data: bytes | BinaryIO, mode: int | None) -> Iterator[str]:
     """The name of a temporary file in that folder, with all of the data on disk."""
     name = f"{DRAFT_PREFIX}{uuid4().hex}"
     with ExitStack() as cleanup:
@@ -58,7 +60,7 @@ def _drafted(parent: int, data: bytes, mode: int | None) -> Iterator[str]:
         with os.fdopen(descriptor, "wb") as stream:
             if mode is not None:
                 os.fchmod(descriptor, mode)
-            stream.write(data)
+            shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, stream)
             stream.flush()
             os.fsync(descriptor)
         yield name
@@ -69,7 +71,7 @@ def _discard(name: str, parent: int) -> None:
         os.unlink(name, dir_fd=parent)
 
 
-def add_file(folder: Path, path: PurePath, data: bytes) -> None:
+def add_file(folder: Path, path: PurePath, data: bytes | BinaryIO) -> None:
     """Writes it whole or not at all, and through no link. What is already there stays as it is."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (

@@ -20,7 +20,7 @@ from storage.tables import Origin, Session
 
 PROMPT_FILES = ("AGENTS.md", "TOOLS.md", "SOUL.md", "IDENTITY.md", "USER.md")
 SKILLS, MEMORY, GIT = "skills", "MEMORY.md", ".git"
-ATTACHMENTS, DIFFS = "attachments", "diffs"
+SAVED_FOLDERS = ("attachments", "diffs", "screenshots")  # where the bot saves a conversation's files
 LONGEST_PATH = 1024
 
 # The bot reads these in the workspace alone.
@@ -93,7 +93,7 @@ class Reach:
                 raise UserError(f"{shorten(written, 200)} is not in your folder. Do you mean {there}?")
         elif path.parent.is_relative_to(shared) and not os.path.lexists(path):
             inner = path.relative_to(shared)
-            if inner.parts[0] in (ATTACHMENTS, DIFFS) and os.path.lexists(own / inner):  # it has moved
+            if inner.parts[0] in SAVED_FOLDERS and os.path.lexists(own / inner):  # it has moved
                 return self._resolved(str(own / inner))
         return path
 
@@ -203,6 +203,8 @@ def _guarded(config: Config, session: Session, origin: Origin, reach: Reach) -> 
     agent_dirs = (agent.agent_dir for agent in config.agents_by_id.values())
     own = (config.state_dir, config.path, *config.sources.stamps, *agent_dirs)
     reach = reach.hiding(real(path.parent) / path.name for path in own)
+    if decode_route(origin.route).guild:
+        reach = reach.hiding(config.places.unsorted)
     outermost = tuple(it for it in reach.hidden if not _deepest_above(it.parent, reach.hidden))
     reach = replace(reach, hidden=outermost)
     if config.is_owner(origin.asker):

@@ -7,7 +7,7 @@ from bot.config.config import Config
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import is_silent
 from bot.sessions import mailbox, media, posts, retries
-from storage import bindings, outbox, runs, tasks
+from storage import bindings, outbox, places, runs, tasks
 from storage.tables import PostKind, Run, Session
 from storage.transaction import Transaction
 
@@ -29,9 +29,13 @@ def stage_of(tx: Transaction, session: Session, run: Run) -> Stage | None:
     if session.depth:
         return bound_stage(tx, session.key)
     route = decode_route(run.route)
-    if run.hands_over and not run.asked and (reports := route.for_reports):
+    if run.hands_over and not run.asked and (reports := route.for_reports) and _is_public(tx, route):
         return Stage(reports, footer=f"\n-# From {route.link}")
     return Stage(route)
+
+
+def _is_public(tx: Transaction, route: Route) -> bool:
+    return places.is_public(tx, route.guild, route.parent or route.target)
 
 
 def heard_at(tx: Transaction, session: Session, run: Run) -> Route | None:

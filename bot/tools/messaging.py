@@ -1,5 +1,6 @@
 """The `message` tool: posting on purpose, here or elsewhere."""
 
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from bot.core.routes import Route, asker_on, decode_route
 from bot.core.sanitising import is_silent, sanitise
 from bot.core.targets import parse_target
 from bot.sessions import folders, media, posts, speech
+from bot.sessions.audience import may_send_file
 from bot.subagents.caller import Caller
 from bot.tools import policy
 from bot.tools.tool import Output, StoreTool
@@ -42,6 +44,8 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
         raise UserError("There is nothing to post. Give a message, or a file as media.")
     if route := _elsewhere(caller, arguments.target):
         text, files = media.with_files(config, run, session, text)
+        if not all(may_send_file(config, session, run, Path(file.path), route) for file in files):
+            raise Refused("That place has people who cannot view this one, so no file from here goes there.")
         posts.post(tx, config, run, text, route=route, source=run.id, files=files, spoken=True)
         runs.note(tx, run, shown=True)
     else:

@@ -8,10 +8,14 @@ from pydantic import Field
 from bot.core.amounts import moment
 from bot.core.arguments import Arguments
 from bot.core.quoting import defuse
-from bot.sessions.search.finding import EVERYWHERE, find
+from bot.sessions.audience import may_read_history
+from bot.sessions.search.finding import EVERYWHERE, Hit, find
 from bot.sessions.search.passages import mark
 from bot.subagents.caller import Caller
 from bot.tools.tool import Output, OutsideTool
+from storage.transaction import Transaction
+
+LOOK_FURTHER = 5  # since hits in other audiences' conversations are dropped
 
 
 class Searching(Arguments):
@@ -24,13 +28,22 @@ class Searching(Arguments):
 async def sessions_search(caller: Caller, arguments: Searching) -> Output:
     """Find past messages and results with all these words or "phrases", newest first."""
     assert caller.store
-    hits = await find(caller.store, caller.config, arguments.query, _scope(caller), arguments.limit)
+    most = arguments.limit * (
+        LOOK_FURTHER if caller.config.tools.sessions.visibility in ("agent", "all") else 1
+    )
+    found = await find(caller.store, caller.config, arguments.query, _scope(caller), most)
+    hits = (await caller.store.read(_readable, caller, found))[: arguments.limit]
     results = [
         {"sessionKey": hit.session_key, "from": defuse(hit.speaker) or hit.role, "at": moment(hit.at)}
         | {"snippet": defuse(hit.snippet)}
         for hit in hits
     ]
     return {"results": results}
+
+
+def _readable(tx: Transaction, caller: Caller, hits: Sequence[Hit]) -> list[Hit]:
+    config, session, origin = caller.config, caller.session, caller.origin
+    return [hit for hit in hits if may_read_history(tx, config, session, origin, hit.session_key)]
 
 
 def _scope(caller: Caller) -> Sequence[str]:

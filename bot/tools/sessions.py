@@ -12,6 +12,7 @@ from bot.core.errors import Refused, UserError
 from bot.core.quoting import RUNTIME, as_data, defuse
 from bot.core.routes import decode_route
 from bot.sessions import queues
+from bot.sessions.audience import may_read_history
 from bot.sessions.choices import agent_of, is_sandboxed, models_of, thinking_of
 from bot.subagents import control, lifecycle, logs, targets
 from bot.subagents.caller import Caller
@@ -75,7 +76,7 @@ class Sending(Arguments):
 
 def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
     """Send a follow-up to a sub-agent, also a finished one. Its answer arrives later as a message."""
-    session = _find(tx, caller, arguments.session_key)
+    session = _find(tx, caller, arguments.session_key, to_write=True)
     if session.key == caller.session.key:
         raise UserError("That is your own session. Just carry on.")
     if session.root_key != caller.session.root_key and not caller.is_owner:
@@ -126,19 +127,27 @@ def session_status(tx: Transaction, caller: Caller, arguments: Status) -> Output
     }
 
 
-def _find(tx: Transaction, caller: Caller, name: str) -> Session:
+def _find(tx: Transaction, caller: Caller, name: str, *, to_write: bool = False) -> Session:
     if name == "current":
         return caller.session
     session = sessions.find(tx, name) or sessions.find_by_id(tx, name)
     if not session and not name.startswith("agent:"):
         session = sessions.get(tx, targets.resolve(tx, caller.session, name).child_key)
     # One answer for both, so that nobody learns which sessions exist.
-    if not session or not _is_visible(tx, caller, session):
+    if not session or not _is_visible(tx, caller, session, to_write=to_write):
         raise Refused("No such session is visible from here. sessions_list gives those that are.")
     return session
 
 
-def _is_visible(tx: Transaction, caller: Caller, session: Session) -> bool:
+def _is_visible(tx: Transaction, caller: Caller, session: Session, *, to_write: bool = False) -> bool:
+    """A conversation answers a message in its own place, but a sub-agent's answer comes back here."""
+    only_writes = to_write and not session.depth
+    return _is_in_scope(tx, caller, session) and (
+        only_writes or may_read_history(tx, caller.config, caller.session, caller.origin, session.key)
+    )
+
+
+def _is_in_scope(tx: Transaction, caller: Caller, session: Session) -> bool:
     match caller.config.tools.sessions.visibility:
         case "self":
             return session.key == caller.session.key

@@ -3,7 +3,7 @@
 Rows that are read back are immutable views with these attributes, not ORM objects.
 """
 
-from storage.tables.audiences import Server, Workspace
+from storage.tables.audiences import SavedFile, Server, Workspace
 from storage.tables.base import Origin
 from storage.tables.bookkeeping import DailyTotal, Fact, Holder, Spend
 from storage.tables.chat import Approval, ApprovalEnd, Binding, Card, DirectChannel, Pairing, Post, PostKind
@@ -35,9 +35,43 @@ from storage.tables.work import (
 )
 
 __all__ = [
-    "TRANSCRIPT_IS_STALE", "TRANSCRIPT_IS_UNINDEXED", "Approval", "ApprovalEnd", "Awaited", "Binding", "Card",
-    "DailyTotal", "Delivery", "DirectChannel", "Fact", "FolderChange", "Holder", "Job", "Lane", "Mail",
-    "MailKind", "Note", "Origin", "Pairing", "Passage", "Post", "PostKind", "Purpose", "Run", "RunEnd",
-    "SeenFile", "Server", "Session", "Spend", "Task", "TaskEnd", "Transcript", "TranscriptEntry", "Tree",
-    "Turn", "TurnEnd", "Workspace",
+    "TRANSCRIPT_IS_STALE",
+    "TRANSCRIPT_IS_UNINDEXED",
+    "Approval",
+    "ApprovalEnd",
+    "Awaited",
+    "Binding",
+    "Card",
+    "DailyTotal",
+    "Delivery",
+    "DirectChannel",
+    "Fact",
+    "FolderChange",
+    "Holder",
+    "Job",
+    "Lane",
+    "Mail",
+    "MailKind",
+    "Note",
+    "Origin",
+    "Pairing",
+    "Passage",
+    "Post",
+    "PostKind",
+    "Purpose",
+    "Run",
+    "RunEnd",
+    "SavedFile",
+    "SeenFile",
+    "Server",
+    "Session",
+    "Spend",
+    "Task",
+    "TaskEnd",
+    "Transcript",
+    "TranscriptEntry",
+    "Tree",
+    "Turn",
+    "TurnEnd",
+    "Workspace",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from bot.config.loading import config_from
 from bot.core.entries import Input, Reply, ToolResult
 from bot.core.errors import WrongUsage
 from bot.core.quoting import as_data
+from bot.core.routes import LOCAL_ASKER, Route
 from bot.sessions import history
 from bot.sessions.search import indexing
 from bot.sessions.search.finding import EVERYWHERE, find
@@ -148,11 +149,12 @@ async def test_the_tool_sees_exactly_the_sessions_that_the_other_tools_see(shelf
         await shelf.add("b", "lime b"),
         await shelf.add("c", *["lime c"] * 100, agent="other"),  # enough to fill any limit
     ]
+    origin = SimpleNamespace(asker=LOCAL_ASKER, route=Route.to_terminal("a").encode())
     for visibility in ("self", "tree", "agent", "all"):
         settings = shelf.settings | {"tools": {"sessions": {"visibility": visibility}}}
         config = config_from(settings, state_dir=tmp_path)
         for session in family:
-            caller = SimpleNamespace(config=config, session=session, store=shelf.store)
+            caller = SimpleNamespace(config=config, session=session, origin=origin, store=shelf.store)
             seen = {it.key for it in family if await shelf.store.read(session_tools._is_visible, caller, it)}
             asked = recalling.Searching(query="lime", limit=5)
             found = {it["sessionKey"] for it in (await recalling.sessions_search(caller, asked))["results"]}

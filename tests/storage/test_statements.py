@@ -22,10 +22,12 @@ from storage.tables import Fact
 MAY_SCAN = {"sessions._RECENT", "tasks._ALL", "direct_channels._ALL"}
 # Only for an admin's command.
 MAY_SCAN |= {"tasks._COUNT", "transcripts._FILES", "transcripts._AGENTS", "facts._FORGET"}
-MAY_SCAN |= {"erasure._OTHERS_WITH_IMAGES", "erasure._SPEAKERS", "erasure._ERASE"}
+MAY_SCAN |= {"erasure._OTHERS_WITH_IMAGES", "erasure._SPEAKERS", "erasure._ERASE", "erasure._OTHER_ROOTS"}
 MAY_SCAN |= {"erasure._NUMBERED_SOURCES", "backups._HOLDERS", "transcript_files._ALL"}
 # A row for each server or agent, read when one changes.
 MAY_SCAN |= {"places._SERVERS", "places._WORKSPACES"}
+# Once, after an upgrade.
+MAY_SCAN |= {"saved_files._NAMES"}
 # There are at most 200 jobs.
 MAY_SCAN |= {"schedules._ALL"}
 # A row for each person who was approved, and at most three more.

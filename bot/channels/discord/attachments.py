@@ -12,14 +12,15 @@ from loguru import logger
 from bot.channels.discord import wording
 from bot.config.config import Config
 from bot.core.errors import UserError
-from bot.core.keys import conversation_key
 from bot.core.quoting import RUNTIME, as_data
-from bot.core.routes import asker_on
 from bot.models import images
-from bot.runtime.inbox import Approach
-from bot.sessions import folders
-from bot.sessions.audience import audience_for_files
-from storage.tables import Session
+from bot.runtime.inbox import Approach, session_key
+from bot.runtime.services import Services
+from bot.sessions import folders, saved_files
+from bot.sessions.audience import audience_for_files, claim_workspace
+from storage import sessions
+from storage.saved_files import Shared
+from storage.transaction import Transaction
 
 MIB = 1024 * 1024
 MOST_FILES = 10
@@ -34,21 +35,32 @@ _NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 
 async def receive(
-    message: discord.Message, config: Config, approach: Approach, session: Session | None
+    message: discord.Message, services: Services, approach: Approach
 ) -> tuple[str, tuple[str, ...]]:
     """What to tell the model about the message's files, and the names of the images to show it."""
-    if not (files := wording.files_of(message)):
-        return "", ()
-    agent_id, route, user_id = approach.agent_id, approach.route, approach.user_id
-    key = conversation_key(agent_id, route, user_id, config.session.dm_scope)
-    if session:  # in a bound thread, it is not the one that the place would have
-        agent_id, key = session.agent_id, session.root_key
-    asker = asker_on(route.channel, user_id)
-    folder = audience_for_files(config, config.agents_by_id[agent_id], route, asker, key).folder
-    paths = [PurePosixPath("attachments", str(message.id), name) for name in _names(files)]
+    config, origin, files = services.config, approach.origin(services.owner), wording.files_of(message)
     downloads = await _download_all(files)
-    told = folder if session and session.folder else Path()  # its relative paths start elsewhere
-    return await asyncio.to_thread(_take_in, config, folder, told, dict(zip(paths, downloads, strict=True)))
+    agent_id, root_key, has_own_folder = await services.store.write(_addressee, config, approach)
+
+    def home_now() -> Shared:
+        agent = config.agents_by_id.get(agent_id, config.default_agent)
+        audience = audience_for_files(config, agent, approach.route, origin.asker, root_key)
+        return saved_files.home_in(audience, agent.id, root_key, origin.route)
+
+    top = PurePosixPath("attachments", str(message.id))
+    by_path = {top / name: data for name, data in zip(_names(files), downloads, strict=True)}
+    async with saved_files.saving(services.store, home_now, str(top), source=origin.tree_id) as home:
+        folder = saved_files.folder_of(config, home)
+        told = folder if has_own_folder else Path()  # its relative paths start elsewhere
+        return await asyncio.to_thread(_take_in, config, folder, told, by_path)
+
+
+def _addressee(tx: Transaction, config: Config, approach: Approach) -> tuple[str, str, bool]:
+    """The agent, the conversation, and whether there is a `cwd`. A bound thread has those of its session."""
+    session = sessions.find(tx, key := session_key(tx, config, approach))
+    agent_id = session.agent_id if session else approach.agent_id
+    claim_workspace(tx, config, agent_id, approach.route)
+    return agent_id, session.root_key if session else key, bool(session and session.folder)
 
 
 def _names(attachments: list[discord.Attachment]) -> list[str]:

@@ -56,6 +56,7 @@ class Client(commands.Bot):
         self.sender = f"discord:{account}"
         services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception)
         services.still_hears[self.sender] = partial(still_hears, self, self._logged_in, services)
+        services.learns_viewers[self.sender] = self.reception.viewers.wait_for
         services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
 
     async def recall(self) -> None:

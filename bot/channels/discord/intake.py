@@ -24,9 +24,9 @@ from bot.core.background import Background
 from bot.core.markdown import shorten
 from bot.core.recent import Recent
 from bot.core.routes import Route
-from bot.runtime.inbox import Approach, Said, session_key
+from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
-from storage import direct_channels, sessions, trees
+from storage import direct_channels, trees
 from storage.errors import StoreError
 
 MOST_ROUNDS_WITH_BOTS = 5
@@ -154,12 +154,8 @@ class Intake:
             title = config.redact(text)
             said = replace(said, thread_name=shorten(title, THREAD_NAME_LENGTH) or "Conversation")
         if wording.files_of(message):
-            # A bound session may be another agent's, with another working folder.
-            session = await self._services.store.read(
-                lambda tx: sessions.find(tx, session_key(tx, config, approach))
-            )
             async with self._receiving:
-                after, images = await attachments.receive(message, config, approach, session)
+                after, images = await attachments.receive(message, self._services, approach)
             said = replace(said, after=after, images=images)
         return approach, said
 

@@ -2,9 +2,12 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 
 import discord
 
+from bot.core.background import first_of
+from bot.runtime.places import give_up_on_guilds
 from storage import places
 from storage.store import Store
 
@@ -24,30 +27,32 @@ class Viewers:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._ready = asyncio.Event()
         self._reported: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
 
     def forget(self) -> None:
         """Call it when a new connection begins: changes before that were not announced."""
-        for reported in self._reported.values():
+        for reported in (self._ready, *self._reported.values()):
             reported.clear()
 
     def report(self, guild: discord.Guild) -> None:
         """Takes effect before any transaction that is queued after this call."""
         if not guild.unavailable:
-            self._note(guild.id, [str(channel.id) for channel in guild.channels if is_public(channel)])
+            public = [str(channel.id) for channel in guild.channels if is_public(channel)]
+            self._store.write(places.note_public_channels, str(guild.id), public)
+            self._reported[guild.id].set()
 
     def report_if_new(self, guild: discord.Guild) -> None:
         """discord.py can hand over a server's first message before it announces the server."""
         if not self._reported[guild.id].is_set():
             self.report(guild)
 
-    def report_gone(self, guild_id: int) -> None:
-        self._note(guild_id, [])
+    def report_all_arrived(self, sender: str, guilds: Iterable[discord.Guild]) -> None:
+        self._store.write(give_up_on_guilds, sender, {str(guild.id) for guild in guilds})
+        self._ready.set()
 
-    async def wait_for(self, guild_id: int) -> None:
-        """Returns once this connection has reported on the server."""
-        await self._reported[guild_id].wait()
-
-    def _note(self, guild_id: int, public: list[str]) -> None:
-        self._store.write(places.note_public_channels, str(guild_id), public)
-        self._reported[guild_id].set()
+    async def wait_for(self, guild: str) -> None:
+        """Returns once `config.places` has what this connection can say of the server."""
+        if not (reported := self._reported[int(guild)]).is_set():
+            await first_of(reported.wait(), self._ready.wait())
+        await self._store.write(lambda _: None)  # behind the report

@@ -2,13 +2,13 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from bot.config.config import Config
 from bot.core.errors import UserError
-from bot.sessions import folders
-from bot.sessions.audience import audience_of
-from bot.sessions.reach import owners_notes, real
+from bot.sessions import folders, saved_files
+from bot.sessions.reach import owners_notes
 from bot.sessions.worktree_paths import diff_name, own_worktree
 from bot.subagents.worktrees.git import LARGEST_DIFF, Git, Surroundings, git_for
 from bot.subagents.worktrees.record import Record
@@ -39,11 +39,13 @@ async def save(bot: Surroundings, session: Session, task: Task) -> str:
     if not patch or patch == await latest(bot, session, handed_over=True):
         return ""
     requester = await bot.store.read(sessions.get, task.requester_key)
-    path = real(audience_of(bot.config, requester, task).folder) / diff_name(task)
-    try:
-        await asyncio.to_thread(folders.replace_file, path, patch)
-    except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+    home_now, name = partial(saved_files.home_of, bot.config, requester, task), diff_name(task)
+    async with saved_files.saving(bot.store, home_now, name, source=task.id, record_id=task.id) as home:
+        path = saved_files.folder_of(bot.config, home) / name
+        try:
+            await asyncio.to_thread(folders.replace_file, path, patch)
+        except OSError as error:
+            raise UserError(f"{path} cannot be written: {error.strerror}.") from None
     return str(path)
 
 

@@ -1,8 +1,9 @@
 """Runs that wait for a model, estimates for calls in flight, and daily totals for the whole bot."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _add_audiences()
+    _list_saved_files()
     _forget_teams()
     _track_files()
     op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
@@ -81,6 +83,79 @@ def _add_audiences() -> None:
             use[agent_id, guild] += 1 + tokens
     busiest = {agent_id: guild for (agent_id, guild), _ in reversed(use.most_common())}
     op.bulk_insert(workspaces, [{"agent_id": it, "guild": guild} for it, guild in busiest.items()])
+
+
+def _list_saved_files() -> None:
+    """The bot then moves those of restricted channels out of the workspace."""
+    texts = ("agent_id", "audience", "name", "root_key", "source", "record_id", "route")
+    files = op.create_table(
+        "saved_files",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        *(sa.Column(name, sa.String(), nullable=False, index=name == "source") for name in texts),
+        sa.Column("created_at", sa.Float(), nullable=False, index=True),
+    )
+    op.create_index("saved_files_by_conversation", "saved_files", ["root_key", "name"])
+    shared, columns = sa.text("route != ''"), ["route", "root_key", "agent_id", "audience"]
+    op.create_index(
+        "saved_files_shared", "saved_files", columns, sqlite_where=shared, postgresql_where=shared
+    )
+    rows = {}
+    for found, name, source, route, asker in (*_old_outputs(), *_old_diffs()):
+        channel, _, _, guild, *_ = json.loads(route)
+        is_dm = channel == "discord" and not guild
+        rows[found.root_key, name] = {
+            "agent_id": found.agent_id,
+            "audience": asker.replace(":", "-") if is_dm else "team",
+            "name": name,
+            "root_key": found.root_key,
+            "source": source,
+            "record_id": found.record_id,
+            "route": route if guild else "",
+            "created_at": found.created_at,
+        }
+    op.bulk_insert(files, list(rows.values()))
+    op.execute(
+        "INSERT INTO facts (name, value) SELECT 'files await the upgrade to audiences', 'yes' "
+        "WHERE EXISTS (SELECT 1 FROM facts) OR EXISTS (SELECT 1 FROM spend)"
+    )
+
+
+def _old_outputs() -> Iterator[tuple[Any, str, str, str, str]]:
+    """Attachments and screenshots, which only the words of a history or of waiting mail name."""
+    attached = re.compile(r"^\[Runtime\] Attached and saved as (?:/.*?/)??(attachments/(\d+))/", re.MULTILINE)
+    taken = re.compile(r"Saved as (screenshots/[0-9a-f]{8}\.png)\. What it shows")
+    askers = dict(map(tuple, _rows("SELECT key, asker FROM mail WHERE route LIKE '[\"discord\",%,true,%'")))
+    session = "s.agent_id, s.root_key, root.last_route"
+    root = "JOIN sessions root ON root.key = s.root_key AND root.last_route != ''"
+    for found in _rows(
+        f"SELECT {session}, t.id AS record_id, e.created_at, e.body, 1 AS is_entry FROM entries e "
+        "JOIN transcripts t ON t.id = e.transcript_id AND e.position >= t.inherited "
+        f"JOIN sessions s ON s.key = t.session_key {root} "
+        "WHERE e.body LIKE '%Attached and saved as%' OR e.body LIKE '%Saved as screenshots/%' UNION ALL "
+        f"SELECT {session}, s.id, s.active_at, m.text, 0 FROM mail m "
+        f"JOIN sessions s ON s.key = m.session_key {root} "
+        "WHERE m.read_at IS NULL AND m.text LIKE '%Attached and saved as%'"
+    ):
+        text = json.loads(found.body).get("text", "") if found.is_entry else found.body
+        account = json.loads(found.last_route)[1]
+        person = f"discord:{found.root_key.rpartition(':')[2]}"
+        for name, message_id in attached.findall(text):
+            tree_id = f"discord:{account}:{message_id}"
+            yield found, name, tree_id, found.last_route, askers.get(tree_id, person)
+        for name in taken.findall(text):
+            yield found, name, "", found.last_route, person
+
+
+def _old_diffs() -> Iterator[tuple[Any, str, str, str, str]]:
+    for found in _rows(
+        "SELECT s.agent_id, s.root_key, root.last_route, t.id AS record_id, t.created_at, t.diff, t.route, "
+        "t.asker FROM tasks t JOIN sessions s ON s.key = t.requester_key "
+        "JOIN sessions root ON root.key = s.root_key WHERE t.diff != ''"
+    ):
+        # A script may have joined a channel's conversation.
+        in_server = found.last_route and json.loads(found.last_route)[3]
+        route = found.last_route if in_server else found.route
+        yield found, f"diffs/{found.diff.rpartition('/')[2]}", found.record_id, route, found.asker
 
 
 def _rows(query: str) -> Iterable[Any]:
