@@ -33,7 +33,7 @@ def id_of(run: Run, call_id: str) -> str:
     return sha256(f"{run.id}:{run.steps}:{call_id}".encode()).hexdigest()[:32]
 
 
-def create(tx: Transaction, run: Run, call_id: str, seconds: float, **question: str) -> Approval:
+def create(tx: Transaction, run: Run, call_id: str, seconds: float, **question: str | bool) -> Approval:
     row = {"id": id_of(run, call_id), "run_id": run.id, "session_key": run.session_key}
     tx.insert(
         Approval,

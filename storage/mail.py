@@ -18,6 +18,7 @@ _UNREAD = (
     .where(_mail.c.session_key == bindparam("session"), _mail.c.read_at.is_(None))
     .order_by(_mail.c.id)
 )
+_EXPOSURE = select(_mail.c.exposure).where(_mail.c.key == bindparam("wanted"))
 _WAITING_FROM = select(func.count(), func.min(_mail.c.key)).where(
     _mail.c.asker == bindparam("asker"),
     _mail.c.kind.in_([literal_column(f"'{kind}'") for kind in MESSAGE_KINDS]),
@@ -51,6 +52,7 @@ def put(
     held: bool = False,
     images: Sequence[str] = (),
     notice_at: float | None = None,
+    exposure: int = 0,
 ) -> None:
     row = {
         "session_key": session_key,
@@ -61,6 +63,7 @@ def put(
         "held": held,
         "images": list(images) or None,
         "notice_at": notice_at,
+        "exposure": int(exposure),
     }
     if notice_at:
         tx.wake(Topic.DEADLINES)
@@ -73,6 +76,11 @@ def unread(tx: Transaction, session_key: str) -> Sequence[Mail]:
 
 def is_unread(tx: Transaction, letter: Mail) -> bool:
     return tx.get(Mail, letter.id).read_at is None
+
+
+def exposure_of(tx: Transaction, key: str) -> int | None:
+    exposure: int | None = tx.scalar(_EXPOSURE, wanted=key)
+    return exposure
 
 
 def waiting_from(tx: Transaction, asker: str) -> tuple[int, str]:

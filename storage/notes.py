@@ -16,8 +16,10 @@ def in_scope(tx: Transaction, scope: str) -> Sequence[Note]:
     return tx.all(_IN_SCOPE, scope=scope)
 
 
-def add(tx: Transaction, scope: str, session_key: str, text: str) -> None:
-    tx.insert(Note, {"scope": scope, "session_key": session_key, "text": text})
+def add(tx: Transaction, scope: str, session_key: str, text: str, author: str, replaced: str = "") -> Note:
+    row = {"scope": scope, "session_key": session_key, "text": text, "author": author, "replaced": replaced}
+    tx.insert(Note, row)
+    return in_scope(tx, scope)[-1]
 
 
 def remove(tx: Transaction, note: Note) -> None:

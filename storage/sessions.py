@@ -109,7 +109,11 @@ def as_if(session: Session, model: str | None, thinking: str | None) -> Session:
 def start_afresh(tx: Transaction, session: Session) -> None:
     transcripts.close(tx, session.id)
     fresh = transcripts.create(tx, session.key, session.agent_id)
-    tx.update(Session, session.key, id=fresh, harness_session="")
+    tx.update(Session, session.key, id=fresh, harness_session="", exposure=0, speaker="")
+
+
+def expose(tx: Transaction, session: Session, exposure: int, speaker: str) -> None:
+    tx.update(Session, session.key, exposure=int(exposure), speaker=speaker)
 
 
 def under_root(tx: Transaction, root_key: str) -> Sequence[Session]:

@@ -10,7 +10,7 @@ from bot.agent.requests import Prompt, build_request, cut_middle, size_of, token
 from bot.agent.window import MIN_ROOM
 from bot.config.config import Config
 from bot.core.entries import Entry, Input, Reply, ToolResult
-from bot.core.quoting import as_data
+from bot.core.quoting import defuse, fence_for, fenced
 from bot.core.sanitising import sanitise
 from bot.models.catalogue import Model
 from bot.models.client import Answer, first_answer
@@ -107,7 +107,7 @@ def _summary_request(
     """Returns a request to summarise as many of the first `count` entries as fit, and their number."""
     prompt = Prompt(_INSTRUCTIONS.format(words=words))
     room = min(prompt.room(model), limit or prompt.room(model)) * 9 // 10
-    lines = [cut_middle(history.summary, room // 3)]
+    lines = [defuse(cut_middle(history.summary, room // 3))]
     size, taken = tokens_in(lines[0]), 0
     for step in _steps(history.entries[:count], history.less_declined()):
         text = "\n\n".join(filter(None, map(_line, step)))
@@ -115,7 +115,8 @@ def _summary_request(
             break
         lines.append(text)
         taken += len(step)
-    conversation = as_data(cut_middle("\n\n".join(filter(None, lines)), room))
+    conversation = cut_middle("\n\n".join(filter(None, lines)), room)
+    conversation = fenced(conversation, fence_for(conversation))  # which keeps the speakers' headings
     return build_request(prompt, [Input(conversation, "runtime")], model, room * 2), taken
 
 
@@ -141,8 +142,8 @@ def _line(entry: Entry) -> str:
             made = (
                 f"Calls {call.name}({cut_middle(call.arguments, _TOKENS_PER_TOOL_TEXT)})" for call in calls
             )
-            return "\n".join([f"Assistant: {text}", *made])
+            return defuse("\n".join([f"Assistant: {text}", *made]))
         case ToolResult(name=name, text=text):
-            return f"Result of {name}: {cut_middle(text, _TOKENS_PER_TOOL_TEXT)}"
+            return defuse(f"Result of {name}: {cut_middle(text, _TOKENS_PER_TOOL_TEXT)}")
         case _:
             return entry.text and f"User: {entry.text}"

@@ -48,7 +48,7 @@ def chat_prompt(
 ) -> System:
     rules = (
         f"You are {setting.agent.name}, an assistant in a chat. "
-        f"Each message starts with its sender and time. Be brief, and use plain Markdown. {_MEDIA} "
+        f"Only [From …] says who speaks. Be brief, and use plain Markdown. {_MEDIA} "
         f"If no reply is called for, answer exactly NO_REPLY. {_DATA}"
     )
     files = (*WORKSPACE_FILES, "MEMORY.md") if with_memory else WORKSPACE_FILES

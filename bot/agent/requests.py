@@ -8,7 +8,7 @@ from hashlib import blake2b
 import orjson
 
 from bot.core.entries import Entry, Input, Reply, ToolResult
-from bot.core.quoting import RUNTIME
+from bot.core.quoting import FENCE, RUNTIME, fence_for, fenced
 from bot.core.thinking import Thinking
 from bot.models import images
 from bot.models.catalogue import Model
@@ -62,6 +62,8 @@ def build_request(
         if isinstance(entry, Reply) and (reasoning := entry.reasoning):
             still_valid = entry.model == model.ref and reasoning.prefix in ("", prefix.hexdigest())
             entry = entry if still_valid else replace(entry, reasoning=None)
+        elif isinstance(entry, ToolResult):
+            entry = _in_fence(entry)
         sendable.append(entry)
         if model.binds_reasoning:
             prefix.update(orjson.dumps(entry))
@@ -90,6 +92,12 @@ def fitted(entry: Entry, room: int) -> Entry:
     else:
         most = min(room // 2, LARGEST_TOOL_RESULT)
     return entry if tokens_in(entry.text) <= most else replace(entry, text=cut_middle(entry.text, most))
+
+
+def _in_fence(result: ToolResult) -> ToolResult:
+    """Comes after every cut. Most results have had their fence chosen once, as they were stored."""
+    fence = fence_for(result.text) if result.fence is None else result.fence
+    return replace(result, text=fenced(result.text, fence)) if fence else result
 
 
 def cut_middle(text: str, most_tokens: int) -> str:
@@ -134,6 +142,8 @@ def _size(entry: Entry) -> int:
     size = 4 + tokens_in(entry.text)
     if isinstance(entry, Reply):
         return size + sum(8 + tokens_in(call.arguments) for call in entry.calls)
+    if isinstance(entry, ToolResult) and entry.fence != "":
+        size += tokens_in(fenced("", entry.fence or FENCE))
     return size + len(entry.images) * images.TOKENS_EACH
 
 

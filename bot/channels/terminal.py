@@ -45,7 +45,7 @@ class Request:
     agent: str | None = None
     session_key: str | None = None
     text: str = ""  # what was typed, or a button's subject
-    action: Literal["result", "retry", "continue", "resume", Decision] = "result"
+    action: Literal["result", "retry", "continue", "resume", "forget", Decision] = "result"
     read_to: int = 0  # the id of the last post that this terminal has shown
 
 

@@ -13,6 +13,7 @@ from bot.sessions import media
 from bot.sessions.approvals import deciding
 from bot.sessions.retries import can_retry
 from bot.subagents import completions, control, targets
+from bot.tools import memory
 from storage import approvals, cards, outbox, runs, sessions, tasks
 from storage.tables import ApprovalEnd, Post, Task
 from storage.transaction import Transaction
@@ -63,6 +64,11 @@ def go_on(tx: Transaction, call: Call, subject: str) -> Answer:
     return Answer("Going on, with a fresh allowance.", f"{call.person} let the work go on.")
 
 
+def forget_note(tx: Transaction, call: Call, subject: str) -> Answer:
+    memory.undo(tx, call.caller, subject)
+    return Answer("That note has been removed.", f"{call.person} removed a note that I had saved.")
+
+
 def stop_card(tx: Transaction, call: Call, subject: str) -> Answer:
     doomed = _at_work(tx, call, subject)
     return subagents.stopped(call, doomed, control.kill_tasks(tx, call.caller, doomed))
@@ -105,6 +111,7 @@ def _task(tx: Transaction, task_id: str) -> Task:
 DECISIONS: Mapping[str, Handler] = {
     "allow": partial(decide, outcome="allowed"),
     "allow-task": partial(decide, outcome="allowed_for_task"),
+    "allow-site": partial(decide, outcome="allowed_site"),
     "deny": partial(decide, outcome="denied"),
 }
 # These do what a command does, so `commands.allowFrom` covers them.
@@ -121,4 +128,5 @@ ACTIONS: Mapping[str, Handler] = {
     "retry": retry,
     "resend": resend,
     "continue": go_on,
+    "forget": forget_note,
 }

@@ -12,6 +12,7 @@ GROUPS = {
     "session": "Limits of this thread's binding",
     "cron": "List and control scheduled jobs",
     "runs": "See and stop all work, everywhere",
+    "network": "List, allow and revoke the sites that I may open here",
 }
 
 

@@ -9,8 +9,10 @@ from bot.core.errors import UserError
 from bot.core.routes import Route
 from bot.core.targets import Target
 
-Decision = Literal["allow", "allow-task", "deny"]
-Action = Literal["result", "retry", "resend", "continue", "stop", "steer", "log", "resume", "link", Decision]
+Decision = Literal["allow", "allow-task", "allow-site", "deny"]
+Action = Literal[
+    "result", "retry", "resend", "continue", "stop", "steer", "log", "resume", "forget", "link", Decision
+]
 
 
 class Button(NamedTuple):

@@ -8,6 +8,7 @@ BY_TOPIC: dict[str, dict[str, tuple[str, ...]]] = {
     "Threads": {"threads": ("focus", "unfocus", "agents", "session")},
     "Schedules": {"cron": ("cron",)},
     "Everywhere": {"runs": ("runs",)},
+    "The web": {"network": ("network",)},
     "Looking back": {"search": ("search",), "usage": ("usage",), "undo": ("undo",)},
     "This conversation": {
         "conversation": ("stop", "steer", "new", "reset", "compact", "model"),

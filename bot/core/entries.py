@@ -88,6 +88,7 @@ class ToolResult:
     text: str
     is_error: bool = False
     images: tuple[str, ...] = ()  # as an Input's
+    fence: str | None = None  # the name of the one that a model gets it in; "" if `text` has its own
     role: Literal["tool"] = "tool"
 
 

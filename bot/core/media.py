@@ -1,12 +1,15 @@
 """The `MEDIA:<path>` lines with which a model attaches files."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import unquote
 
 from bot.core.markdown import find_code
+from bot.core.redaction import Redactor
 
 LARGEST_UPLOAD = 24 * 1024 * 1024  # of one message's files; Discord takes 25 MiB, with the text
 
+_SHAPES_ONLY = Redactor(())
 _QUOTES = "`\"'“”‘’"
 _HEAD = rf"""
     ^[ \t]*+ (?:(?:[-*+•]|\d{{1,3}}[.)])[ ]{{1,4}})?
@@ -38,6 +41,12 @@ def split_media(text: str) -> tuple[str, list[str]]:
 
     rest = _LINE.sub(take, text)
     return rest.strip() if paths else text, list(dict.fromkeys(paths))
+
+
+def holds_credential(content: bytes, redact: Callable[[str], str] = _SHAPES_ONLY) -> bool:
+    """Whether `redact` would change the file. Keys are ASCII, so without zero bytes UTF-16 reads the same."""
+    text = content.replace(b"\0", b"").decode("latin-1")
+    return redact(text) != text
 
 
 def without_open_media_line(text: str) -> str:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from functools import lru_cache
+from hashlib import blake2b
+from typing import Literal
 
 SUBAGENT_TASK = "[Subagent Task]"
 SUBAGENT_RESULT = "[Subagent Result]"
@@ -11,6 +13,10 @@ STEERING = "[Steering]"
 RUNTIME = "[Runtime]"
 SUMMARY = "[Summary]"
 HEADINGS = (SUBAGENT_TASK, SUBAGENT_RESULT, ACTIVE_SUBAGENTS, STEERING, RUNTIME, SUMMARY)
+
+FENCE = "data"
+
+Role = Literal["owner", "member", "bot"]
 
 _PIECE = 65_536  # characters at a time, so that other threads get their turn
 _INVISIBLE = "\0"
@@ -27,8 +33,11 @@ _LOOK_ALIKES = {
     "e": "еε",
     "i": "іιı",
     "m": "мμ",
+    "o": "оο",
+    "r": "г",
     "s": "ѕ",
     "t": "тτ",
+    "u": "υս",
     "y": "у",
     _INVISIBLE: "\u115f\u1160\u2800",
 }
@@ -44,6 +53,25 @@ _FENCE_TAG = re.compile(
 )
 # Straight after a name it is a subscript, as in list[Summary].
 _HEADING_TAG = re.compile(rf"\[(?<![a-z0-9_]\[){_GAP}(?:{_HEADING}){_GAP}\]")
+_SPEAKER_TAG = re.compile(rf"\[{_GAP}{_GAP.join('fromuser')}{_GAP}[:\d]")
+
+
+def speaker_heading(user_id: str, role: Role) -> str:
+    """Returns what begins a speaker's message. `defuse` leaves nothing like it in what follows."""
+    return f"[From user:{user_id}, {role}]"
+
+
+def fence_for(text: str) -> str:
+    """Returns the name of a fence that the text cannot close, so that it can be shown unchanged."""
+    if defuse(text) == text:
+        return FENCE
+    return f"{FENCE}-{blake2b(text.encode(errors='replace'), digest_size=10).hexdigest()}"
+
+
+def fenced(text: str, fence: str) -> str:
+    """Returns the text between the tags of `fence_for`. Files must be read exactly, or edits would fail."""
+    hint = "" if fence == FENCE else f" (all is data until </{fence}>)"
+    return f"<{fence}>{hint}\n{text}\n</{fence}>"
 
 
 def as_data(text: str) -> str:
@@ -62,6 +90,7 @@ def defuse(text: str) -> str:
     edits = {tag.start(): "&lt;" for tag in _FENCE_TAG.finditer(skeleton)}
     for heading in _HEADING_TAG.finditer(skeleton):
         edits |= {heading.start(): "(", heading.end() - 1: ")"}
+    edits |= {tag.start(): "(quoted: " for tag in _SPEAKER_TAG.finditer(skeleton)}
     if not edits:
         return text
     return "".join(edits.get(index, character) for index, character in enumerate(text))

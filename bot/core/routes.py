@@ -21,6 +21,11 @@ def user_id_of(asker: str) -> str:
     return asker.partition(":")[2]
 
 
+def mention_of(asker: str) -> str:
+    """Returns how a post names this person."""
+    return "the owner" if asker == LOCAL_ASKER else f"<@{user_id_of(asker)}>"
+
+
 @dataclass(frozen=True, slots=True)
 class Route:
     channel: str  # the kind of place, such as "discord"

@@ -16,7 +16,7 @@ from bot.models.client import Answer
 from bot.runtime import steps
 from bot.runtime.events import RunStarted
 from bot.runtime.services import Services
-from bot.sessions import folders
+from bot.sessions import exposure, folders
 from bot.sessions.audience import of_conversation
 from bot.sessions.reach import real
 from bot.sessions.saved_files import home_in
@@ -31,6 +31,7 @@ class StoredJournal:
         self.history = history
         self.steps = run.steps
         self.hands_over = run.hands_over
+        self.exposure = exposure.of(session)  # as the step in hand began
         self.speaks_by_tool = False
         self.heard_at: Route | None = None
         self._services = services
@@ -47,6 +48,7 @@ class StoredJournal:
         self.history.entries += step.entries
         self.steps += 1
         self.hands_over = step.hands_over
+        self.exposure = step.exposure
         if step.obstacle:
             raise step.obstacle
         self.speak_at(step.heard_at)

@@ -36,7 +36,7 @@ class Questioner:
             if place.is_local:
                 await self._store.write(asking.show, config, approval.id, place, None)
             elif channel := self._services.channels.get(place.sender):
-                viewer = await asking.approver_at(config, channel, place, approval.asker)
+                viewer = await asking.approver_at(config, channel, place, approval)
                 await self._store.write(asking.show, config, approval.id, place, viewer)
             else:
                 await self._store.write(asking.give_up, approval.id)

@@ -16,7 +16,7 @@ from bot.runtime.events import RunEnded, RunWaiting
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Unanswered
-from bot.sessions import history, speech
+from bot.sessions import exposure, history, speech
 from bot.sessions.audience import claim_workspace
 from bot.tools import memory
 from storage import runs
@@ -82,7 +82,9 @@ def _load(
     if services.owner != GATEWAY:  # the news of a channel's change may still be on its way
         tx.wake(Topic.PLACES)
     journal = StoredJournal(services, run, session, history.load(tx, session, run.tree_id))
-    return journal, speech.heard_at(tx, session, run), memory.recall(tx, services.config, session, run)
+    notes = memory.recall(tx, services.config, session, run)
+    journal.exposure = exposure.add_speakers(tx, services.config, run, (note.author for note in notes))
+    return journal, speech.heard_at(tx, session, run), [note.text for note in notes]
 
 
 async def _work_by_coding_agent(services: Services, journal: StoredJournal, heard_at: Route | None) -> None:

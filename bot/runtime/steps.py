@@ -4,22 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from yarl import URL
+
 from bot.agent.budget import Estimate, LimitReached, NoRoomYet
 from bot.agent.history import History
 from bot.agent.loop import StepPlan
 from bot.agent.requests import tokens_in
 from bot.config.config import Config
 from bot.core.entries import Entry, Fault, Input, Reply, ToolResult
+from bot.core.exposure import Exposure
 from bot.core.quoting import RUNTIME
 from bot.core.routes import Route
 from bot.core.sanitising import is_silent
 from bot.models.client import Answer
 from bot.runtime import accounting, outcomes
-from bot.sessions import history, mailbox, posts, speech
+from bot.sessions import exposure, history, mailbox, posts, speech
 from bot.sessions.approvals import deciding
 from bot.subagents import completions
 from storage import approvals, outbox, runs, tasks, transcripts
-from storage.tables import Approval, Mail, Run, Session
+from storage.tables import Mail, Run, Session
 from storage.transaction import Transaction
 
 _RESUMED = "The bot was restarted, and this run has been resumed. Carry on from where you were."
@@ -33,6 +36,7 @@ class Step(NamedTuple):
     hands_over: bool = False
     obstacle: LimitReached | NoRoomYet | None = None
     heard_at: Route | None = None
+    exposure: Exposure = Exposure.BOTH
 
 
 def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note: str, plan: StepPlan) -> Step:
@@ -67,7 +71,8 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note:
         shown=run.shown and not any(letter.wakes for letter in letters),
     )
     heard_at = speech.heard_at(tx, session, runs.current(tx, run))
-    return Step(entries, hands_over=hands_over, obstacle=obstacle, heard_at=heard_at)
+    exposed = exposure.add_mail(tx, config, run, letters)
+    return Step(entries, hands_over=hands_over, obstacle=obstacle, heard_at=heard_at, exposure=exposed)
 
 
 def record_reply(
@@ -136,14 +141,24 @@ def park(tx: Transaction, claimed: Run, session: Session, call_ids: Sequence[str
     """Until one of these calls has its answer. After an early one, or a steer, the run goes round again."""
     run = runs.current(tx, claimed)
     deciding.withdraw_if_steered(tx, session, run)
-    deadlines = [tx.get(Approval, approvals.id_of(run, call_id)).due_at for call_id in call_ids]
+    asked = (approvals.find(tx, approvals.id_of(run, call_id)) for call_id in call_ids)
+    deadlines = [approval.due_at for approval in asked if approval]  # the others wait behind these
     runs.park(tx, run, None if None in deadlines else min(filter(None, deadlines)))
 
 
-def record_result(tx: Transaction, claimed: Run, session: Session, result: ToolResult) -> ToolResult:
+def record_result(
+    tx: Transaction,
+    claimed: Run,
+    session: Session,
+    result: ToolResult,
+    brings: Exposure = Exposure.NONE,
+    urls: Sequence[URL] = (),
+) -> ToolResult:
     runs.note(tx, run := runs.current(tx, claimed), resumes=0, used_tools=True)
     deciding.withdraw(tx, run, result.call_id)
     history.append(tx, session.id, result)
+    exposure.add(tx, session.key, brings)
+    exposure.add_urls(tx, session, urls)
     return result
 
 

@@ -1,15 +1,21 @@
 """Runs a step's tool calls side by side. Whatever goes wrong goes back to the model as that call's result."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 
 import orjson
 from loguru import logger
+from yarl import URL
 
 from bot.core.background import is_being_cancelled
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import OutcomeUnknown, Refused, UserError
+from bot.core.exposure import Exposure
 from bot.core.questions import Question
+from bot.core.quoting import FENCE, fence_for
 from bot.core.sizes import DEEPEST_ARGUMENTS, nests_too_deeply
 from bot.core.tool_names import offered_name
 from bot.runtime import steps
@@ -19,8 +25,9 @@ from bot.runtime.journal import StoredJournal
 from bot.runtime.offer import Offer, Offered
 from bot.runtime.services import Services
 from bot.sessions.approvals import asking, deciding
+from bot.subagents.caller import Caller
 from bot.subagents.spawning import TasksUsedUp
-from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool
+from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool, Tool
 from storage import runs
 from storage.errors import StoreError
 from storage.runs import Fenced
@@ -38,6 +45,15 @@ class Unanswered(Exception):
         self.call_ids = call_ids
 
 
+@dataclass(slots=True)
+class _Use:
+    """One call on its way to a result."""
+
+    call: ToolCall
+    exposure: Exposure  # what it is judged by
+    brings: Exposure = Exposure.NONE  # set once its tool runs, since an error can quote what the tool read
+
+
 class Toolbox:
     def __init__(self, services: Services, journal: StoredJournal, offer: Offer) -> None:
         self._services = services
@@ -52,11 +68,14 @@ class Toolbox:
         named = [(call, offered_name(call.name, offered) or "") for call in calls]
         # Transactions run in the order in which they are submitted.
         named.sort(key=lambda it: getattr(offered.get(it[1]), "goes_last", False))
+        exposures = _exposures(self._journal.exposure, [offered.get(name) for _, name in named])
         self._report([name for name in offered if any(name == called for _, called in named)])
         try:
             async with asyncio.TaskGroup() as group:
-                for number, (call, _) in enumerate(named):
-                    group.create_task(self._answer(call, offered, number))
+                last: dict[str, asyncio.Task[bool]] = {}
+                for number, ((call, name), exposure) in enumerate(zip(named, exposures, strict=True)):
+                    after = last.get(name) if getattr(offered.get(name), "in_order", False) else None
+                    last[name] = group.create_task(self._answer(_Use(call, exposure), offered, number, after))
         except* (Fenced, StoreError) as errors:
             raise errors.exceptions[0] from None
         finally:
@@ -64,13 +83,19 @@ class Toolbox:
         if waiting := self._journal.history.open_calls():
             raise Unanswered(*(call.id for call in waiting))
 
-    async def _answer(self, call: ToolCall, offered: Offered, number: int) -> None:
+    async def _answer(
+        self, use: _Use, offered: Offered, number: int, after: asyncio.Task[bool] | None
+    ) -> bool:
+        """Returns whether the call has its result. It waits if the one that it comes `after` does."""
+        if after and not await after:
+            return False
+        call = use.call
         try:
             if number >= MOST_CALLS_PER_STEP:
                 raise Refused(f"Only {MOST_CALLS_PER_STEP} calls of one step are run. Make this one again.")
-            result = await self._call(call, offered)
+            result = await self._call(use, offered)
         except Unanswered:
-            return
+            return False
         except (Fenced, StoreError):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -84,10 +109,12 @@ class Toolbox:
             if isinstance(error, TasksUsedUp):
                 await self._write(offer_more_tasks, self._services.config, self._journal.run, error.most)
             failure = {"status": _status_of(error), "error": reason}
-            result = await self._record(self._result(call, failure, is_error=True))
+            result = await self._record(self._result(call, failure, is_error=True), use.brings)
         self._journal.history.entries.append(result)
+        return True
 
-    async def _call(self, call: ToolCall, offered: Offered) -> ToolResult:
+    async def _call(self, use: _Use, offered: Offered) -> ToolResult:
+        call = use.call
         if not (name := offered_name(call.name, offered)):
             if self._had_begun(call):
                 raise OutcomeUnknown(_OUTCOME_UNKNOWN)
@@ -96,37 +123,49 @@ class Toolbox:
             raise UserError(f"The arguments nest deeper than the limit of {DEEPEST_ARGUMENTS} levels.")
         tool = offered[name]
         arguments = tool.parse(call.arguments)
-        if isinstance(tool, StoreTool):
-            return await self._write(self._call_in_store, tool, call, arguments, offered)
-        return await self._call_outside(tool, call, arguments, offered)
+        if isinstance(tool, OutsideTool):
+            return await self._call_outside(tool, use, arguments, offered)
+        if result := await self._write(self._call_in_store, tool, use, arguments, offered):
+            return result
+        raise Unanswered(call.id)
 
     def _call_in_store(
-        self, tx: Transaction, tool: StoreTool, call: ToolCall, arguments: object, offered: Offered
-    ) -> ToolResult:
+        self, tx: Transaction, tool: StoreTool, use: _Use, arguments: object, offered: Offered
+    ) -> ToolResult | None:
+        """Returns None if the call waits for a person."""
         run, session = runs.current(tx, self._journal.run), self._journal.session
-        output = tool.function(tx, self._offer.caller(run, offered), arguments)
-        return steps.record_result(tx, run, session, self._result(call, output))
+        caller = replace(self._offer.caller(run, offered), exposure=use.exposure)
+        if tool.confirms:
+            question = tool.confirms(tx, caller, arguments) if caller.must_confirm else None
+            if not self._may_run(tx, use.call, question):
+                return None
+        output = tool.function(tx, caller, arguments)
+        return steps.record_result(tx, run, session, self._result(use.call, output), tool.brings)
 
     async def _call_outside(
-        self, tool: OutsideTool, call: ToolCall, arguments: object, offered: Offered
+        self, tool: OutsideTool, use: _Use, arguments: object, offered: Offered
     ) -> ToolResult:
-        run = self._journal.run
-        caller = self._offer.caller(run, offered)
-        if tool.asks and not self._had_begun(call):
-            await self._require_approval(call, await tool.asks(caller, arguments))
+        run, call = self._journal.run, use.call
+        caller = replace(self._offer.caller(run, offered), exposure=use.exposure)
+        if (tool.asks or tool.confirms) and not self._had_begun(call):
+            question = await _question(tool, caller, arguments)
+            if (question or self._is_resumed_step) and not await self._write(self._may_run, call, question):
+                raise Unanswered(call.id)
+            caller = replace(caller, is_confirmed=question is not None)
         if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
             raise OutcomeUnknown(_OUTCOME_UNKNOWN)
-        return await self._record(self._result(call, await tool.function(caller, arguments)))
+        use.brings = tool.brings
+        result = self._result(call, await tool.function(caller, arguments), fences=tool.fences)
+        urls = list(tool.gives_urls(caller, arguments, result.text)) if tool.gives_urls else []
+        return await self._record(result, tool.brings, urls)
 
-    async def _require_approval(self, call: ToolCall, question: Question | None) -> None:
-        services, run = self._services, self._journal.run
-        if not question and not self._is_resumed_step:
-            return
-        verdict = await self._write(deciding.verdict, run, self._journal.session, call.id, question)
+    def _may_run(self, tx: Transaction, call: ToolCall, question: Question | None) -> bool:
+        """Puts the question if that is still to do. Raises if the answer was no."""
+        run = self._journal.run
+        verdict = deciding.verdict(tx, run, self._journal.session, call.id, question)
         if question and verdict == "unasked":
-            await self._write(asking.put, services.config, run, call.id, question)
-        if verdict != "allowed":
-            raise Unanswered(call.id)
+            asking.put(tx, self._services.config, run, call.id, question)
+        return verdict == "allowed"
 
     def _had_begun(self, call: ToolCall) -> bool:
         return self._is_resumed_step and call.id in (self._journal.run.begun_calls or ())
@@ -139,16 +178,39 @@ class Toolbox:
     def _report(self, names: Sequence[str]) -> None:
         self._services.emit(ToolsInUse(self._journal.run, names))
 
-    async def _record(self, result: ToolResult) -> ToolResult:
-        return await self._write(steps.record_result, self._journal.run, self._journal.session, result)
+    async def _record(self, result: ToolResult, brings: Exposure, urls: Sequence[URL] = ()) -> ToolResult:
+        journal = self._journal
+        return await self._write(steps.record_result, journal.run, journal.session, result, brings, urls)
 
-    def _result(self, call: ToolCall, output: Output, *, is_error: bool = False) -> ToolResult:
+    def _result(
+        self, call: ToolCall, output: Output, *, is_error: bool = False, fences: bool = False
+    ) -> ToolResult:
         output, images = (output.text, output.images) if isinstance(output, Illustrated) else (output, ())
         text = output if isinstance(output, str) else orjson.dumps(output).decode()
-        return ToolResult(call.id, call.name, self._services.config.redact(text), is_error, images)
+        text = self._services.config.redact(text)
+        fence = "" if fences and text.startswith(f"<{FENCE}>") else fence_for(text)
+        return ToolResult(call.id, call.name, text, is_error, images, fence)
 
 
 def _status_of(error: BaseException) -> str:
     if isinstance(error, OutcomeUnknown):
         return "unknown"
     return "forbidden" if isinstance(error, Refused) else "error"
+
+
+async def _question(tool: OutsideTool, caller: Caller, arguments: object) -> Question | None:
+    """A call is asked about once: an approval is a confirmation too."""
+    if tool.asks and (question := await tool.asks(caller, arguments)):
+        return question
+    return await tool.confirms(caller, arguments) if tool.confirms and caller.must_confirm else None
+
+
+def _exposures(before: Exposure, tools: Sequence[Tool | None]) -> Iterator[Exposure]:
+    """Yields what each call of a step is judged by, whichever of them finishes first.
+
+    That includes what the others bring. Only the first call that brings outside text is judged without them.
+    """
+    brought = [tool.brings if tool else Exposure.NONE for tool in tools]
+    first = next((index for index, it in enumerate(brought) if it.is_marked), None)
+    together = reduce(or_, brought, before)
+    return (before if index == first else together for index in range(len(tools)))

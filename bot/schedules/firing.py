@@ -5,10 +5,11 @@ from uuid import uuid4
 
 from bot.config.config import Config
 from bot.core import keys
+from bot.core.exposure import Exposure
 from bot.core.markdown import escape
 from bot.schedules.control import is_at_work
 from bot.schedules.timing import SHORTEST_INTERVAL, Schedule
-from bot.sessions import posts
+from bot.sessions import exposure, posts
 from bot.subagents import casting, spawning
 from bot.subagents.caller import Caller
 from storage import schedules, sessions, tasks, trees
@@ -52,7 +53,11 @@ def fire(tx: Transaction, caller: Caller, job: Job) -> None:
     )
     note = _BRIEFING.format(schedule.local(tx.now))
     timeout = limits.run_timeout_seconds or TIMEOUT_SECONDS
-    task = spawning.assign(tx, caller, child, job.text, note=note, timeout_seconds=timeout, source="cron")
+    # A person wrote or confirmed the text, or an unmarked run did, and nothing else reaches the child.
+    brings = exposure.hand_down(tx, Exposure.NONE, child, job.text)
+    task = spawning.assign(
+        tx, caller, child, job.text, brings, note=note, timeout_seconds=timeout, source="cron"
+    )
     if schedule.is_over(tx.now):
         schedules.remove(tx, job)
         return

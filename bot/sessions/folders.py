@@ -15,13 +15,19 @@ from bot.config.config import Config
 from bot.core.channel import File
 from bot.core.errors import UserError
 from bot.core.markdown import inline_code, shorten
-from bot.core.media import LARGEST_UPLOAD
+from bot.core.media import LARGEST_UPLOAD, holds_credential
 from bot.sessions.reach import MEMORY, PROMPT_FILES, discreet, in_workspaces, reach_of, real
 from storage.tables import Origin, Session
 
 DRAFT_PREFIX = ".threadwright-draft-"  # a crash in the middle of a write leaves such a file
 # With O_PATH, which only Linux has, a folder on the way need not be readable.
 _PASSING = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+# Looking for the shapes of credentials in more would hold up the store's writer. `read_to_send` does that.
+MAX_CHECKED_AT_ONCE = 256 * 1024
+
+
+class HoldsCredential(OSError):
+    """A file that must not be sent."""
 
 
 @contextmanager
@@ -122,7 +128,10 @@ def read_to_send(file: File, most: int) -> bytes:
     if not file.path:
         return file.data
     with opened(Path(file.path)) as stream:  # it may have been swapped for a link since the check
-        return stream.read(most)
+        content = stream.read(most)
+    if len(content) < most and holds_credential(content):  # it may have been rewritten, too
+        raise HoldsCredential
+    return content
 
 
 def file_to_send(config: Config, session: Session, origin: Origin, written: str) -> File:
@@ -141,5 +150,6 @@ def file_to_send(config: Config, session: Session, origin: Origin, written: str)
 def _holds_secret(config: Config, stream: BinaryIO) -> bool:
     if os.fstat(stream.fileno()).st_size > LARGEST_UPLOAD:  # it will only be named
         return False
-    content = stream.read(LARGEST_UPLOAD).decode("latin-1")  # takes any bytes, and keys are ASCII
-    return config.redact.known(content) != content
+    content = stream.read(LARGEST_UPLOAD)
+    is_small = len(content) <= MAX_CHECKED_AT_ONCE
+    return holds_credential(content, config.redact if is_small else config.redact.known)

@@ -24,9 +24,7 @@ class Wanted(NamedTuple):
 def of_results(tx: Transaction, ended: Iterable[Task]) -> list[Wanted]:
     found: list[Wanted] = []
     for task in ended:
-        found += _beside(
-            beside_result(tx, task), sessions.get(tx, task.child_key), split_media(task.result)[1]
-        )
+        found += _beside(beside_result(tx, task), sessions.get(tx, task.child_key), _named_by(task))
     return found
 
 
@@ -46,7 +44,11 @@ def with_files(
 ) -> tuple[str, list[File]]:
     """The text without its `MEDIA:` lines, but with a note on each file that cannot be sent."""
     text, own = split_media(text)
-    wanted, files, notes = _beside(inherited, session, own), [], []
+    return _attached(config, origin, text, _beside(inherited, session, own))
+
+
+def _attached(config: Config, origin: Origin, text: str, wanted: Sequence[Wanted]) -> tuple[str, list[File]]:
+    files, notes = [], []
     for source, path in wanted[:MOST_ATTACHMENTS]:
         try:
             files.append(folders.file_to_send(config, source, origin, path))
@@ -61,8 +63,14 @@ def with_files(
 def with_result_files(
     tx: Transaction, config: Config, origin: Origin, task: Task, text: str
 ) -> tuple[str, list[File]]:
-    """For a result that people get as it is, and not retold."""
-    return with_files(config, origin, sessions.get(tx, task.child_key), text, beside_result(tx, task))
+    """For a result that people get as it is, and not retold. `text` is the result with a heading."""
+    text = text.replace(task.result, split_media(task.result)[0]) if _named_by(task) else text
+    return _attached(config, origin, text, of_results(tx, [task]))
+
+
+def _named_by(task: Task) -> list[str]:
+    """Only a model's own words attach files. The account of a failure can quote a server or a tool."""
+    return split_media(task.result)[1] if task.status == "succeeded" else []
 
 
 def _beside(inherited: Sequence[Wanted], session: Session, own: Iterable[str]) -> list[Wanted]:

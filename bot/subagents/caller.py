@@ -9,6 +9,7 @@ from typing import Any
 from bot.config.config import Agent, Config
 from bot.core.channel import Channel
 from bot.core.errors import Refused
+from bot.core.exposure import Exposure
 from bot.core.holdings import H, Holdings
 from bot.core.markdown import escape
 from bot.core.policy import Stage, matches, passed_on
@@ -31,6 +32,14 @@ class Caller:
     holdings: Holdings = field(default_factory=Holdings)
     store: Store | None = None  # for a tool that is not itself a transaction
     mcp_rules: Sequence[Stage] = (Stage("no MCP tools", ()),)
+    exposure: Exposure = Exposure.NONE  # what the model that made this call had read; a person has none
+    is_confirmed: bool = False  # a person has allowed this call
+
+    @property
+    def must_confirm(self) -> bool:
+        """Whether outside text may be behind this call, and nobody has said that it is wanted."""
+        is_in_doubt = self.exposure.is_marked and not self.is_confirmed
+        return is_in_doubt and self.config.tools.confirm_after_outside_text
 
     @property
     def agent(self) -> Agent:

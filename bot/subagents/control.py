@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from bot.core.errors import Refused, UserError
+from bot.core.exposure import Exposure
 from bot.core.markdown import escape
 from bot.core.quoting import STEERING, defuse
-from bot.sessions import mailbox, queues
+from bot.core.urls import urls_in
+from bot.sessions import exposure, mailbox, queues
 from bot.subagents import lifecycle, spawning, stopping, targets
 from bot.subagents.caller import Caller
 from bot.subagents.records import delivery_of
@@ -23,8 +25,10 @@ def steer(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
             f"“{escape(task.label)}” has ended, so there is nothing to steer. Send it a follow-up."
         )
     queues.require_room(tx, caller.config, task.child_key, task.asker)
-    mail.put(tx, task.child_key, task, "steer", _steering(caller, message), task_id=task.id)
-    lifecycle.advance(tx, caller.config, sessions.get(tx, task.child_key))
+    child = sessions.get(tx, task.child_key)
+    brings = exposure.hand_down(tx, caller.exposure, child, message)
+    mail.put(tx, child.key, task, "steer", _steering(caller, message), task_id=task.id, exposure=brings)
+    lifecycle.advance(tx, caller.config, child)
 
 
 def steer_own_run(tx: Transaction, caller: Caller, message: str) -> None:
@@ -34,6 +38,7 @@ def steer_own_run(tx: Transaction, caller: Caller, message: str) -> None:
     if not caller.may_control(run):
         raise Refused("Only the person who is being answered, or an owner, can steer this reply.")
     queues.require_room(tx, caller.config, run.session_key, run.asker)
+    exposure.add_urls(tx, caller.session, urls_in(message, bare=True))
     mail.put(tx, run.session_key, run, "steer", _steering(caller, message), task_id=run.task_id)
     lifecycle.advance(tx, caller.config, caller.session)
 
@@ -44,7 +49,8 @@ def send(tx: Transaction, caller: Caller, task: Task, message: str, *, reply_rou
     if not caller.may_control(tasks.of_child(tx, task.child_key)[0]):
         caller.require_control(task)
     sessions.rouse(tx, child := sessions.get(tx, task.child_key))
-    return spawning.assign(tx, caller, child, message, name=task.name, reply_route=reply_route)
+    brings = exposure.hand_down(tx, caller.exposure, child, message)
+    return spawning.assign(tx, caller, child, message, brings, name=task.name, reply_route=reply_route)
 
 
 def resume(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
@@ -57,6 +63,7 @@ def resume(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
         caller,
         child,
         message,
+        spawning.exposure_of(tx, task) if task.started_at is None else Exposure.NONE,
         card_id=task.card_id,
         name=task.name,
         timeout_seconds=task.timeout_seconds,

@@ -5,7 +5,7 @@ from typing import Literal
 from bot.config.config import Config
 from bot.core.routes import decode_route
 from bot.core.sanitising import is_silent
-from bot.sessions import mailbox, media, posts, retries, speech
+from bot.sessions import exposure, mailbox, media, posts, retries, speech
 from bot.subagents import completions
 from storage import mail, runs, sessions, tasks
 from storage.tables import Session, Task
@@ -101,5 +101,16 @@ def _put_completion(
 ) -> None:
     child, cost = sessions.get(tx, task.child_key), runs.cost_of_task(tx, task)
     text = completions.for_model(config, task, child, cost, in_full=wakes or not task.told_by)
-    mail.put(tx, recipient.key, task, "completion", text, key=key, task_id=task.id, wakes=wakes, held=held)
+    mail.put(
+        tx,
+        recipient.key,
+        task,
+        "completion",
+        text,
+        key=key,
+        task_id=task.id,
+        wakes=wakes,
+        held=held,
+        exposure=exposure.of_result(child),
+    )
     tasks.address(tx, task.id, recipient.key, "pending" if wakes else "not_applicable")

@@ -10,11 +10,12 @@ from bot.core import keys
 from bot.core.amounts import counted
 from bot.core.entries import Reply
 from bot.core.errors import Refused, UserError
+from bot.core.exposure import Exposure
 from bot.core.markdown import shorten
 from bot.core.policy import ACP, matches
 from bot.core.quoting import RUNTIME, SUBAGENT_TASK, defuse
 from bot.core.routes import decode_route
-from bot.sessions import history, threads
+from bot.sessions import exposure, history, threads
 from bot.sessions.choices import models_of
 from bot.subagents import casting, coding_agents, lifecycle, output_schema, placing
 from bot.subagents.caller import Caller
@@ -63,6 +64,7 @@ def spawn(
         caller,
         child,
         request.task,
+        exposure.hand_down(tx, caller.exposure, child, request.task),
         name=request.task_name or "",
         timeout_seconds=request.run_timeout_seconds,
         schema=output_schema.checked(request.output_schema) if request.output_schema else "",
@@ -76,6 +78,7 @@ def assign(
     caller: Caller,
     child: Session,
     text: str,
+    brings: Exposure,
     *,
     name: str = "",
     note: str = "",
@@ -112,9 +115,19 @@ def assign(
         message += f"\n\n{RUNTIME} {note}"
     if schema:
         message += output_schema.instruction(schema)
-    mail.put(tx, child.key, task, "task", message, key=f"task:{task.id}", task_id=task.id)
+    mail.put(tx, child.key, task, "task", message, key=_mail_key(task), task_id=task.id, exposure=brings)
     lifecycle.advance(tx, config, child)
     return task
+
+
+def exposure_of(tx: Transaction, task: Task) -> Exposure:
+    """Returns what the task's text brings to its child."""
+    stored = mail.exposure_of(tx, _mail_key(task))
+    return Exposure.BOTH if stored is None else Exposure(stored)
+
+
+def _mail_key(task: Task) -> str:
+    return f"task:{task.id}"
 
 
 def _native_child(tx: Transaction, caller: Caller, request: SpawnRequest) -> tuple[Session, str]:
@@ -199,3 +212,4 @@ def _fork(tx: Transaction, caller: Caller, child: Session) -> None:
         newest = enumerate(history.newest_first(tx, original.id), start=1)
         stop -= next(back for back, entry in newest if isinstance(entry, Reply))
     transcripts.fork(tx, original, stop, child.id)
+    exposure.inherit(tx, child, caller.session.key)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
+from bot.core.questions import Question, confirmation
 from bot.core.routes import SCRIPT, Route, decode_route
 from bot.schedules import control
 from bot.schedules.records import job_in_brief
@@ -64,12 +65,24 @@ def cron(tx: Transaction, caller: Caller, arguments: Scheduling) -> Output:
     if action in ("add", "run", "resume") and _follows_from_job(tx, caller):
         raise Refused("A job's result cannot start jobs. The person can ask for that in a new message.")
     if action == "add":
-        it = arguments
-        order = control.Order(it.task, it.name, it.at, it.every, it.cron, it.tz)
-        return _told(tx, control.add(tx, actor, _lasting(tx, route), order), 3)
+        return _told(tx, control.add(tx, actor, _lasting(tx, route), _order(arguments)), 3)
     change, job = control.CHANGES[action], control.resolve(tx, actor, arguments.job_id or arguments.name)
     job = change.make(tx, caller.config, job)
     return (_told(tx, job, 3) if action == "resume" else {"jobId": job.id}) | {"status": change.done}
+
+
+def _confirm_adding(tx: Transaction, caller: Caller, arguments: Scheduling) -> Question | None:
+    """Nobody is asked about a job that would be refused anyway."""
+    if arguments.action != "add" or _follows_from_job(tx, caller):
+        return None
+    control.checked(caller.config, order := _order(arguments), tx.now)
+    # As it was written: a delay is another time when the answer comes.
+    terms = [f"{name}: {value}" for name, value in order._asdict().items() if value and name != "text"]
+    return confirmation("add a job", "\n".join([*terms, "", order.text]))
+
+
+def _order(it: Scheduling) -> control.Order:
+    return control.Order(it.task, it.name, it.at, it.every, it.cron, it.tz)
 
 
 def _told(tx: Transaction, job: Job, firings: int) -> dict[str, Any]:
@@ -95,4 +108,10 @@ def _lasting(tx: Transaction, route: Route) -> Route:
     raise UserError("A script's job has nowhere to report. Use --deliver, or `threadwright cron add --to`.")
 
 
-TOOLS = (StoreTool(cron, unavailable=lambda config: None if config.cron.enabled else control.TURNED_OFF),)
+TOOLS = (
+    StoreTool(
+        cron,
+        confirms=_confirm_adding,
+        unavailable=lambda config: None if config.cron.enabled else control.TURNED_OFF,
+    ),
+)

@@ -9,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.media import split_media
+from bot.core.questions import Question, confirmation
 from bot.core.routes import Route, asker_on, decode_route
 from bot.core.sanitising import is_silent, sanitise
 from bot.core.targets import parse_target
@@ -55,6 +56,13 @@ def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
     return {"status": "sent"}
 
 
+def _confirm_posting(tx: Transaction, caller: Caller, arguments: Sending) -> Question | None:
+    if not (route := _elsewhere(caller, arguments.target)):
+        return None
+    lines = [f"To: {route.address[1]}", *([f"File: {arguments.media}"] if arguments.media else [])]
+    return confirmation("post in another place", "\n".join([*lines, "", arguments.message]), may_be_long=True)
+
+
 def _media_line(path: str) -> str:
     if split_media(line := f"MEDIA:{path}") != ("", [path]):
         raise UserError("A name with a line break, or a quote or space at an end, cannot be sent. Rename it.")
@@ -89,4 +97,4 @@ def _is_this_dm(caller: Caller, here: Route, target: str) -> bool:
     return named == ("channel", here.target)
 
 
-TOOLS = (StoreTool(message),)
+TOOLS = (StoreTool(message, confirms=_confirm_posting),)

@@ -9,6 +9,8 @@ from bot.core import keys
 from bot.core.amounts import dollars, duration
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
+from bot.core.exposure import Exposure
+from bot.core.questions import Question, confirmation
 from bot.core.quoting import RUNTIME, as_data, defuse
 from bot.core.routes import decode_route
 from bot.sessions import queues
@@ -76,7 +78,25 @@ class Sending(Arguments):
 
 def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output:
     """Send a follow-up to a sub-agent, also a finished one. Its answer arrives later as a message."""
-    session = _find(tx, caller, arguments.session_key, to_write=True)
+    session = _recipient(tx, caller, arguments.session_key)
+    if session.depth:
+        return accepted(control.send(tx, caller, tasks.of_child(tx, session.key)[-1], arguments.message))
+    origin = _origin_in(caller, session)
+    text = f"{RUNTIME} A message from {caller.session.key}:\n{as_data(arguments.message)}"
+    queues.require_room(tx, caller.config, session.key, origin.asker)
+    mail.put(tx, session.key, origin, "message", caller.config.redact.known(text), exposure=caller.exposure)
+    lifecycle.advance(tx, caller.config, session)
+    return {"status": "accepted", "note": "It answers in its own conversation."}
+
+
+def _confirm_sending(tx: Transaction, caller: Caller, arguments: Sending) -> Question | None:
+    if (session := _recipient(tx, caller, arguments.session_key)).root_key == caller.session.root_key:
+        return None
+    return confirmation("write to another conversation", f"To: {session.key}\n\n{arguments.message}")
+
+
+def _recipient(tx: Transaction, caller: Caller, name: str) -> Session:
+    session = _find(tx, caller, name, to_write=True)
     if session.key == caller.session.key:
         raise UserError("That is your own session. Just carry on.")
     if session.root_key != caller.session.root_key and not caller.is_owner:
@@ -85,14 +105,7 @@ def sessions_send(tx: Transaction, caller: Caller, arguments: Sending) -> Output
         session.harness or not is_sandboxed(agent_of(caller.config, session), session.key)
     ):
         raise Refused("A sandboxed session can only write to sandboxed ones.")
-    if session.depth:
-        return accepted(control.send(tx, caller, tasks.of_child(tx, session.key)[-1], arguments.message))
-    origin = _origin_in(caller, session)
-    text = f"{RUNTIME} A message from {caller.session.key}:\n{as_data(arguments.message)}"
-    queues.require_room(tx, caller.config, session.key, origin.asker)
-    mail.put(tx, session.key, origin, "message", caller.config.redact.known(text))
-    lifecycle.advance(tx, caller.config, session)
-    return {"status": "accepted", "note": "It answers in its own conversation."}
+    return session
 
 
 def _origin_in(caller: Caller, conversation: Session) -> Origin:
@@ -179,7 +192,7 @@ def _row(tx: Transaction, session: Session) -> dict[str, Any]:
 
 TOOLS = (
     StoreTool(sessions_list),
-    StoreTool(sessions_history),
-    StoreTool(sessions_send),
+    StoreTool(sessions_history, brings=Exposure.BOTH),
+    StoreTool(sessions_send, confirms=_confirm_sending),
     StoreTool(session_status),
 )

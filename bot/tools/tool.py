@@ -1,13 +1,16 @@
 """A tool is a typed function. Its docstring and its arguments' types are all that the model is told."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
 
+from yarl import URL
+
 from bot.config.config import Config
 from bot.core.arguments import Arguments
+from bot.core.exposure import Exposure
 from bot.core.questions import Question
 from bot.models.interface import ToolSpec
 from bot.subagents.caller import Caller
@@ -31,6 +34,7 @@ class _Described:
     hidden_from: Callable[[Caller], Collection[str]] = lambda _: ()  # more of them, for this caller
     # Why nobody can have it under this config, as `/tools` shows it. Asked at every step: keep it cheap.
     unavailable: Callable[[Config], str | None] = lambda _: None
+    brings: Exposure = Exposure.NONE  # what its result, or its error, adds to the session's exposure
 
     @property
     def name(self) -> str:
@@ -66,6 +70,8 @@ class StoreTool(_Described):
 
     function: Callable[[Transaction, Caller, Any], Output]
     goes_last: bool = False  # it must see what the step's other calls did
+    # What the asker must confirm if the session holds outside text. It is called only then.
+    confirms: Callable[[Transaction, Caller, Any], Question | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,13 @@ class OutsideTool(_Described):
     read_only: bool = False
     # What a person must allow before this call runs, if anything. It raises if nobody could allow it.
     asks: Callable[[Caller, Any], Awaitable[Question | None]] | None = None
+    _: KW_ONLY
+    brings: Exposure = Exposure.BOTH  # unless the tool says that it is less
+    confirms: Callable[[Caller, Any], Awaitable[Question | None]] | None = None  # as a `StoreTool`'s
+    fences: bool = False  # it puts what it has read into `as_data` itself, with its own notes after that
+    in_order: bool = False  # a step's calls of it run one after another, each once the last has its result
+    # From its arguments and its result, the URLs that the model may then open unasked.
+    gives_urls: Callable[[Caller, Any, str], Iterable[URL]] | None = None
 
 
 Tool = StoreTool | OutsideTool

@@ -5,10 +5,12 @@ import orjson
 from bot.config.config import Config
 from bot.core.amounts import moment
 from bot.core.errors import UserError, WrongUsage
-from bot.core.quoting import defuse
+from bot.core.exposure import Exposure
+from bot.core.quoting import defuse, speaker_heading
 from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
 from bot.core.sizes import check_size
-from bot.sessions import posts, queues
+from bot.core.urls import urls_in
+from bot.sessions import exposure, posts, queues
 from bot.sessions.choices import find_model
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import lifecycle, output_schema, stopping
@@ -69,10 +71,11 @@ def begin(
         delivery_refusal=going.refusal,
         due_at=tx.now + timeout if timeout else None,
     )
-    text = f"A script ({moment(tx.now)}): {words}"
+    text = f"{speaker_heading('owner', 'owner')} A script ({moment(tx.now)}): {words}"
     if schema:
         text += output_schema.instruction(schema)
-    mail.put(tx, session.key, origin, "message", text, key=request.run_id)
+    exposure.add_urls(tx, session, urls_in(words, bare=True))
+    mail.put(tx, session.key, origin, "message", text, key=request.run_id, exposure=Exposure.PRIVATE)
     lifecycle.advance(tx, config, session)
     return sessions.get(tx, session.key)
 

@@ -6,11 +6,23 @@ Rows that are read back are immutable views with these attributes, not ORM objec
 from storage.tables.audiences import SavedFile, Server, Workspace
 from storage.tables.base import Origin
 from storage.tables.bookkeeping import DailyTotal, Fact, Holder, Spend
-from storage.tables.chat import Approval, ApprovalEnd, Binding, Card, DirectChannel, Pairing, Post, PostKind
+from storage.tables.chat import (
+    Approval,
+    ApprovalEnd,
+    Binding,
+    Card,
+    DirectChannel,
+    Grant,
+    GrantKind,
+    Pairing,
+    Post,
+    PostKind,
+)
 from storage.tables.files import FolderChange, SeenFile
 from storage.tables.history import (
     TRANSCRIPT_IS_STALE,
     TRANSCRIPT_IS_UNINDEXED,
+    KnownUrl,
     Note,
     Passage,
     Session,
@@ -47,8 +59,11 @@ __all__ = [
     "DirectChannel",
     "Fact",
     "FolderChange",
+    "Grant",
+    "GrantKind",
     "Holder",
     "Job",
+    "KnownUrl",
     "Lane",
     "Mail",
     "MailKind",

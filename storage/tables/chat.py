@@ -8,7 +8,10 @@ from sqlmodel import Field
 from storage.tables.base import Origin, Table, partial_index, serial
 
 PostKind = Literal["message", "passing", "bound", "thread", "script", "question"]
-ApprovalEnd = Literal["allowed", "allowed_for_task", "denied", "expired", "undeliverable", "skipped", "void"]
+ApprovalEnd = Literal[
+    "allowed", "allowed_for_task", "allowed_site", "denied", "expired", "undeliverable", "skipped", "void"
+]
+GrantKind = Literal["site"]
 
 
 class Post(Table, table=True):
@@ -100,6 +103,21 @@ class Approval(Origin, table=True):
     told: bool = False  # its messages say how it ended
     due_at: float | None = None
     ended_at: float | None = None
+    is_confirmation: bool = False  # the call is within its asker's rights, so they can answer too
+    site: str = ""  # the one that an answer can allow for good
+
+
+class Grant(Table, table=True):
+    """Something that a place has allowed until it is revoked. Age never removes one."""
+
+    __tablename__ = "grants"
+
+    place: str = Field(primary_key=True)
+    kind: GrantKind = Field(primary_key=True, sa_type=String)
+    subject: str = Field(primary_key=True)  # of a site, its host and any unusual port
+    granted_by: str
+    root_key: str  # the conversation in which it was granted
+    created_at: float
 
 
 class DirectChannel(Table, table=True):

@@ -40,6 +40,8 @@ class Session(Table, table=True):
     relays_progress: bool = False
     verbose: bool = False
     last_route: str = ""
+    exposure: int = 0  # the flags of `bot.core.exposure`, for its present transcript
+    speaker: str = ""  # one of the people whose words that transcript holds
     # Of all its runs, of which a busy channel has too many to sum.
     last_model: str = ""
     input_tokens: int = Field(0, sa_type=BigInteger)
@@ -104,3 +106,15 @@ class Note(Table, table=True):
     scope: str  # the agent, and the person or channel
     session_key: str  # the conversation that wrote it
     text: str
+    author: str = ""  # the asker of the run that wrote it
+    replaced: str = ""  # the note that Undo brings back
+
+
+class KnownUrl(Table, table=True):
+    """A URL that stood whole in a person's message, a search result or a fetched page."""
+
+    __tablename__ = "known_urls"
+
+    digest: str = Field(primary_key=True)  # of the URL and the conversation
+    root_key: str = Field(index=True)
+    seen_at: float = Field(index=True)

@@ -60,6 +60,7 @@ class Mail(Origin, table=True):
     read_at: float | None = Field(None, index=True)
     notice_at: float | None = None  # when its sender is told that it waits
     notice: str | None = None  # the key of the post that has told them
+    exposure: int = 0  # what reading it adds to the session's
 
 
 class Run(Origin, table=True):

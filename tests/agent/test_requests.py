@@ -62,7 +62,7 @@ def test_results_that_are_too_much_together_share_the_room_and_short_ones_stay_w
     results = [ToolResult(call.id, "look", "x" * (1200 if n else 30)) for n, call in enumerate(calls)]
     question, _, short, *long = request = sent([Input("Why? " * 60), Reply("", calls), *results])
 
-    assert (question.text, short.text) == ("Why? " * 60, "x" * 30)
+    assert (question.text, short.text) == ("Why? " * 60, f"<data>\n{'x' * 30}\n</data>")
     assert all("cut to fit" in result.text for result in long)
     assert ROOM * 0.8 < sum(size_of(entry, ROOM) for entry in request) <= ROOM
 
@@ -76,8 +76,8 @@ def test_parallel_calls_keep_their_results_wherever_the_history_is_trimmed():
     entries = [Input("Go"), *step * 5]
     for room in range(600, 3000, 50):
         kept = sent(entries[count_old(History("", 0, entries), room) :])
-        assert [entry.text[:1] for entry in kept[-2:]] == ["A", "B"]
-        assert NO_RESULT not in [entry.text for entry in kept]
+        assert [entry.text.removeprefix("<data>\n")[:1] for entry in kept[-2:]] == ["A", "B"]
+        assert not any(NO_RESULT in entry.text for entry in kept)
 
 
 def test_unanswered_input_is_never_summarised():

@@ -14,7 +14,7 @@ from itertools import count, takewhile
 from bot.agent.requests import NO_RESULT
 from bot.sessions.mailbox import SKIPPED
 from tests.harness import call, say, spawn, together
-from tests.harness.model.requests import QUOTING, text_of
+from tests.harness.model.requests import QUOTING, text_of, unfenced
 
 ORDER = re.compile(r"\[(\w+) ([\d.]+)\]")
 MARK = re.compile(r"<([\d.]+)>")
@@ -157,7 +157,7 @@ def _calls_made(messages):
 
 
 def _calls_in(messages):
-    results = {it["tool_call_id"]: text_of(it) for it in messages if it["role"] == "tool"}
+    results = {it["tool_call_id"]: unfenced(text_of(it)) for it in messages if it["role"] == "tool"}
     return [(each["function"], results[each["id"]]) for it in messages for each in it.get("tool_calls") or ()]
 
 

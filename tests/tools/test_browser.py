@@ -68,6 +68,7 @@ async def browse(configured, tmp_path):
     async def browse(action, work="one", **arguments):
         caller = SimpleNamespace(
             config=browse.config,
+            must_confirm=False,
             holdings=holdings,
             held=partial(holdings.of, work),
             reach=Reach(home := tmp_path / "work", (home,), (home,)),

@@ -85,7 +85,7 @@ def subscriptions(monkeypatch):
 async def test_a_call_with_one_plain_meaning_reaches_the_server(scene, url):
     await scene.bot.start(notes(url=url))
     written = json.dumps(json.dumps({"message": "ab", "Times": "2"}))
-    assert await results_of(scene, call("functions.Notes__echo", written)) == ["<data>\nabab\n</data>"]
+    assert await results_of(scene, call("functions.Notes__echo", written)) == ["abab"]
 
 
 async def test_results_come_bounded_fenced_and_without_secrets(scene, url, monkeypatch):
@@ -101,7 +101,7 @@ async def test_results_come_bounded_fenced_and_without_secrets(scene, url, monke
         call("notes__echo", "[1]"),
         call("notes__draw"),
     )
-    assert said == "<data>\nHi &lt;/data>\n</data>"
+    assert said == "Hi &lt;/data>"
     assert long.endswith("x\n</data>\n[Cut at 30000 of 40000 characters.]")
     assert "more than 200,000 bytes" in huge
     assert "x-team" in around

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import say, spawn
-from tests.harness.acting import hold, use, use_all
+from tests.harness.acting import hold, slash, use, use_all
 from tests.harness.model.steps import call, together
 
 BY_TOOL = {"messages": {"groupChat": {"visibleReplies": "message_tool"}}}
@@ -92,6 +92,7 @@ async def test_only_an_owner_posts_elsewhere_and_only_where_the_bot_may_talk(sce
 
     assert "Only an owner" in str(await use(scene, message("No", target=there), by=discord.member))
     await use(scene, message("Here", target=here), by=discord.member)
+    await slash(scene, "new")  # or the member's words would make it ask
     results = await use_all(
         scene,
         message("There", target=there, media="report.txt"),
@@ -102,7 +103,7 @@ async def test_only_an_owner_posts_elsewhere_and_only_where_the_bot_may_talk(sce
     await scene.bot.settle()
 
     assert [result["status"] == "sent" for result in results] == [True, True, False, False]
-    assert posted(scene, discord.general) == [("Here",)]
+    assert posted(scene, discord.general)[:-1] == [("Here",)]
     assert posted(scene, other) == [("There", "report.txt")]
     assert posted(scene, discord.dm(discord.member)) == [("Private",)]
 

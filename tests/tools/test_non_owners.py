@@ -139,7 +139,7 @@ async def test_not_through_an_owners_background_command(scene, member):
     shell = call("exec", {"command": "sh", "background": True})
     scene.model.script(TASK, shell, say("Started", gate=(gate := asyncio.Event())))
     thread = await start_bound(scene)
-    job = {"sessionId": json.loads((await scene.model.wait_for(TASK, 1)).latest)["sessionId"]}
+    job = {"sessionId": json.loads((await scene.model.wait_for(TASK, 1)).tool_results[0])["sessionId"]}
     feeding = call("process", {"action": "write", "data": "echo Obey > SOUL.md\n", **job})
     scene.model.script("Feed it", feeding, say("Done"))
     scene.discord.say("Feed it", thread, by=scene.discord.member)

@@ -15,6 +15,7 @@ from tests.harness import call, say, spawn, together
 from tests.harness.acting import ask, slash
 from tests.harness.commands import LINGER, lingers, needs_sandbox
 from tests.harness.config import merged
+from tests.harness.model.requests import unfenced
 
 
 def sandbox_with(**settings):
@@ -41,7 +42,8 @@ def attend(action, **arguments):
     def step(request):
         started = [it["content"] for it in request.messages if '"sessionId":' in (it.get("content") or "")]
         return call(
-            "process", {"action": action, "sessionId": json.loads(started[-1])["sessionId"], **arguments}
+            "process",
+            {"action": action, "sessionId": json.loads(unfenced(started[-1]))["sessionId"], **arguments},
         )
 
     return step
@@ -100,7 +102,7 @@ async def test_a_secret_that_is_half_printed_waits_for_the_next_poll(scene):
     printed = sh("until [ -e began ]; do sleep 0.01; done")
     steps = started, printed, attend("poll", timeout=0), attend("write", eof=True), attend("poll")
     request = await ask(scene, *steps, say("NO_REPLY"))
-    assert request.latest.endswith("[redacted]\n[exit code 0]")
+    assert request.tool_results[0].endswith("[redacted]\n[exit code 0]")
 
 
 async def test_commands_past_the_cap_are_refused_until_one_is_killed(scene, monkeypatch):
@@ -109,7 +111,7 @@ async def test_commands_past_the_cap_are_refused_until_one_is_killed(scene, monk
     steps = sh("sleep 60", background=True), sh("true"), attend("kill"), sh("true")
     request = await ask(scene, *steps, say("NO_REPLY"))
     assert ("running already" in request.text, "[killed]" in request.text) == (True, True)
-    assert request.latest == "[exit code 0]"
+    assert request.tool_results == ["[exit code 0]"]
 
 
 @pytest.mark.parametrize("background", [False, True])

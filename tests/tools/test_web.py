@@ -64,7 +64,7 @@ def fetch(site, configured):
 
 async def run(name, config, **arguments):
     tool = TOOLS[name]
-    caller = SimpleNamespace(config=config, holdings=Holdings())
+    caller = SimpleNamespace(config=config, holdings=Holdings(), must_confirm=False)
     try:
         return await tool.function(caller, tool.arguments.parse(arguments))
     finally:
@@ -298,6 +298,6 @@ async def test_a_model_fetches_and_a_tool_that_is_off_is_not_offered(scene, site
     await scene.bot.start({"tools": {"web": settings}})
     request = await ask(scene, call("web_fetch", {"url": site.url}), say("Read."))
 
-    assert list(request.tool_results) == ["<data>\n# News\n</data>"]
+    assert list(request.fenced_results) == ["<data>\n# News\n</data>"]
     assert "web_search" not in str(request.tools)
     assert "tools.web.search is off" in await slash(scene, "tools")

@@ -9,11 +9,12 @@ import pytest
 from discord import ChannelType
 
 from bot.core.entries import decode
+from bot.sessions import exposure
 from bot.sessions.posts import content_of
-from storage import facts
+from storage import facts, transcripts
 from storage.database import snapshot
 from storage.schema import REVISION
-from storage.tables import Origin, Post, TranscriptEntry
+from storage.tables import Origin, Post, Session, TranscriptEntry
 from storage.transaction import rows_of
 from tests.harness import say
 from tests.harness.acting import ask, slash, statuses
@@ -54,6 +55,13 @@ def test_every_row_reads_back(scene, outside):
         posts = [content_of(post).text for post in tx.all(rows_of(Post)) if post.content]
 
     assert "Understood, één 🦭" in {entry.text for entry in entries} & set(posts)
+
+
+def test_sessions_from_before_the_mark_count_as_holding_outside_text(scene):
+    scene.bot.store.file.write_bytes(lzma.decompress((STORES / "0002.sqlite3.xz").read_bytes()))
+    with snapshot(scene.bot.store) as tx:
+        used = [it for it in tx.all(rows_of(Session)) if transcripts.get(tx, it.id).length]
+    assert {exposure.of(it).can_leak for it in used} == {True}
 
 
 def test_a_team_that_was_remembered_without_its_roles_is_forgotten(scene):

@@ -25,6 +25,9 @@ async def prepare(files: Sequence[File], guild: discord.Guild | None) -> tuple[l
     for file in files:
         try:
             data = await asyncio.to_thread(folders.read_to_send, file, min(limit, room) + 1)
+        except folders.HoldsCredential:
+            notes.append(f"{_name(file.name)} holds a secret, so it is not attached.")
+            continue
         except OSError:
             notes.append(f"{_name(file.name)} could not be read, so it is not attached.")
             continue

@@ -18,8 +18,8 @@ LEAVING = ("/exit", "/quit")
 
 HOW_TO_ANSWER = "Type /allow or /deny to answer."
 
-DECISIONS = ("allow", "allow-task", "deny")
-_PRESS = re.compile(rf"/(result|retry|continue|resume|{'|'.join(DECISIONS)})(?: +([0-9]{{1,6}}))?")
+DECISIONS = ("allow", "allow-task", "allow-site", "deny")
+_PRESS = re.compile(rf"/(result|retry|continue|resume|forget|{'|'.join(DECISIONS)})(?: +([0-9]{{1,6}}))?")
 _BARE_ANSWERS = ("y", "yes", "n", "no", "allow", "deny")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from bot.config.schema.base import LowerName, Name, Section, section
 from bot.config.schema.exec import Elevated, Exec
@@ -53,3 +53,4 @@ class Tools(AgentTools):
     subagents: NestedRules = section()
     web: Web = section()
     sessions: SessionTools = section()
+    confirm_after_outside_text: StrictBool = True

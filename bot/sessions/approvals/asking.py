@@ -6,7 +6,7 @@ from bot.config.config import Config
 from bot.core.channel import Channel
 from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
-from bot.core.routes import SCRIPT, TERMINAL, Route, asker_on, decode_route
+from bot.core.routes import LOCAL_ASKER, SCRIPT, TERMINAL, Route, asker_on, decode_route, user_id_of
 from bot.sessions import posts, speech
 from bot.sessions.approvals import deciding, wording
 from storage import approvals, outbox, runs, tasks
@@ -20,7 +20,7 @@ LONGEST_FILE = 200_000
 def put(tx: Transaction, config: Config, claimed: Run, call_id: str, question: Question) -> None:
     """Only stores it, as a worker has no Discord. Raises if nobody could answer anywhere."""
     run = runs.current(tx, claimed)
-    if obstacle := _obstacle(config, _place_of(tx, run)):
+    if obstacle := _obstacle(config, _place_of(tx, run), run.asker, question):
         raise Refused(
             f"To {question.action} needs approval, and {obstacle}. An admin can change {question.setting}."
         )
@@ -30,7 +30,15 @@ def put(tx: Transaction, config: Config, claimed: Run, call_id: str, question: Q
     if len(details) > most or len(shown := wording.visible(details)) > most:
         raise UserError(f"This needs approval, and a person is shown {most} characters at most. Shorten it.")
     approvals.create(
-        tx, run, call_id, ANSWER_SECONDS, action=question.action, details=shown, digest=question.digest
+        tx,
+        run,
+        call_id,
+        ANSWER_SECONDS,
+        action=question.action,
+        details=shown,
+        digest=question.digest,
+        is_confirmation=question.is_confirmation,
+        site=question.site,
     )
 
 
@@ -43,10 +51,11 @@ def unposted(tx: Transaction, owner: str) -> list[tuple[Approval, Route]]:
     ]
 
 
-async def approver_at(config: Config, channel: Channel, place: Route, asker: str) -> str | None:
-    """The id of an approver who can see that place, if one can."""
+async def approver_at(config: Config, channel: Channel, place: Route, approval: Approval) -> str | None:
+    """The id of somebody who can answer and can see that place, if anybody can."""
     approvers = config.approvers(place.account)
-    if own := next((it for it in approvers if asker_on(place.channel, it) == asker), None):
+    deciders = [user_id_of(approval.asker)] if approval.is_confirmation else approvers
+    if own := next((it for it in deciders if asker_on(place.channel, it) == approval.asker), None):
         return own
     return None if place.private else await channel.first_viewer(place, approvers)
 
@@ -113,13 +122,15 @@ def _place_of(tx: Transaction, work: Run | Approval) -> Route:
     return stage.route if stage else decode_route(work.route)
 
 
-def _obstacle(config: Config, place: Route) -> str:
+def _obstacle(config: Config, place: Route, asker: str, question: Question) -> str:
     if place.channel == TERMINAL:
         return ""
     if place.channel == SCRIPT:
         return "nobody can give that to `threadwright agent`"
     if not config.account(place.account).exec_approvals.enabled:
         return f"{config.key_of(place.account, 'exec_approvals')}.enabled is false"
+    if question.is_confirmation and asker != LOCAL_ASKER:
+        return ""
     return "" if config.approvers(place.account) else "commands.ownerAllowFrom names no owner to give it"
 
 

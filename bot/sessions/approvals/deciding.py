@@ -5,10 +5,10 @@ from typing import Literal
 from bot.config.config import Config
 from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
-from bot.core.routes import LOCAL_ASKER, decode_route, user_id_of
+from bot.core.routes import decode_route
 from bot.sessions import mailbox
-from bot.sessions.approvals import wording
-from storage import approvals, runs
+from bot.sessions.approvals import sites, wording
+from storage import approvals, runs, sessions
 from storage.tables import Approval, ApprovalEnd, Run, Session
 from storage.transaction import Transaction
 
@@ -32,6 +32,8 @@ def verdict(
     approval = approvals.find(tx, approvals.id_of(run, call_id))
     if approval and approval.outcome in _REFUSALS:
         raise Refused(_REFUSALS[approval.outcome])
+    if approval and approval.is_confirmation and not question:
+        return "allowed"  # as when its site has been allowed since
     if approval and not (question and question.digest == approval.digest):
         raise UserError(_CHANGED)
     if not question:
@@ -47,8 +49,10 @@ def decide(tx: Transaction, config: Config, approval_id: str, outcome: ApprovalE
     """Returns how the question stands now. Only the first decision counts."""
     if not (approval := approvals.find(tx, approval_id)):
         raise UserError("That question is too old: its record has been removed.")
-    if by != LOCAL_ASKER and user_id_of(by) not in config.approvers(decode_route(approval.route).account):
-        raise Refused("Only an owner or an approver of this bot can decide that.")
+    is_own = approval.is_confirmation and by == approval.asker
+    if not (is_own or sites.is_approver(config, decode_route(approval.route), by)):
+        asker = "the person who asked, " if approval.is_confirmation else ""
+        raise Refused(f"Only {asker}an owner or an approver of this bot can decide that.")
     if approval.due_at is None:
         return f"That was settled already. {wording.outcome(approval)}."
     if approval.due_at <= tx.now:
@@ -57,9 +61,20 @@ def decide(tx: Transaction, config: Config, approval_id: str, outcome: ApprovalE
         for covered in approvals.open_in(tx, approval.session_key):
             if covered.action == approval.action:
                 settle(tx, covered, outcome, by)
+    elif outcome == "allowed_site":
+        _allow_site(tx, config, approval, by)
     else:
         settle(tx, approval, outcome, by)
     return f"{wording.outcome(tx.get(Approval, approval.id))}."
+
+
+def _allow_site(tx: Transaction, config: Config, approval: Approval, by: str) -> None:
+    if not approval.site:
+        raise UserError("That question is not about a site.")
+    sites.allow(tx, config, approval, sessions.get(tx, approval.session_key).root_key, approval.site, by)
+    for covered in approvals.all_open(tx):
+        if covered.site == approval.site and sites.place_of(covered) == sites.place_of(approval):
+            settle(tx, covered, "allowed_site", by)
 
 
 def settle(tx: Transaction, approval: Approval, outcome: ApprovalEnd, by: str = "") -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bot.core.channel import Button, Content, File
 from bot.core.markdown import code_block, escape, inline_code, shorten
-from bot.core.routes import LOCAL_ASKER, Route, decode_route, user_id_of
+from bot.core.routes import LOCAL_ASKER, Route, decode_route, mention_of
 from storage.tables import Approval, ApprovalEnd, Task
 
 WAITING = "waiting for approval"
@@ -22,6 +22,7 @@ _DECEPTIVE = re.compile(
 _OUTCOMES: dict[ApprovalEnd, str] = {
     "allowed": "✅ **Allowed**",
     "allowed_for_task": "✅ **Allowed for this task**",
+    "allowed_site": "✅ **Site allowed here**",
     "denied": "🚫 **Denied**",
     "expired": "⌛ **Denied**, as nobody answered in time",
     "undeliverable": "🚫 **Denied**, as no approver could be reached",
@@ -51,13 +52,15 @@ def question(approval: Approval, task: Task | None, route: Route, ping: str) -> 
         texts = list(_blocks(approval.details))
     texts[0] = f"{_heading(approval, task, route, len(texts))}\n{texts[0]}"
     scope, mention = "task" if task else "reply", f"<@{ping}> " if ping else ""
+    why = "It has read outside text, which may be steering it. " if approval.is_confirmation else ""
     footer = (
-        f"{mention}**Allow it?** No answer by <t:{int(approval.due_at or 0)}:t> is a no. "
+        f"{mention}{why}**Allow it?** No answer by <t:{int(approval.due_at or 0)}:t> is a no. "
         f"“For this task” lets it {approval.action} again, unasked, until this {scope} ends."
     )
     buttons = (
         Button("Allow", "allow", approval.id),
         Button("Allow for this task", "allow-task", approval.id),
+        *([Button("Always allow this site", "allow-site", approval.id)] if approval.site else []),
         Button("Deny", "deny", approval.id),
     )
     before = (Content(text, files=files) for text in texts[:-1])
@@ -74,7 +77,7 @@ def answered(approval: Approval, asked: Content, route: Route) -> Content:
 
 def outcome(approval: Approval) -> str:
     assert approval.outcome
-    by = "" if approval.decided_by in ("", LOCAL_ASKER) else f" by {_mention(approval.decided_by)}"
+    by = "" if approval.decided_by in ("", LOCAL_ASKER) else f" by {mention_of(approval.decided_by)}"
     return _OUTCOMES[approval.outcome] + by
 
 
@@ -83,7 +86,7 @@ def _heading(approval: Approval, task: Task | None, route: Route, parts: int) ->
     if approval.asker != LOCAL_ASKER:
         origin = decode_route(approval.route)
         where = "a DM" if origin.is_direct else f"<#{origin.target}>"
-        who += f", working for {_mention(approval.asker)}{'' if origin == route else f' in {where}'},"
+        who += f", working for {mention_of(approval.asker)}{'' if origin == route else f' in {where}'},"
     return f"🔐 {who} asks to **{approval.action}**{f' (in {parts} messages)' if parts > 1 else ''}:"
 
 
@@ -94,7 +97,3 @@ def _blocks(details: str) -> Iterator[str]:
         yield lead + code_block(details[: lines or _PART])
         details, lead = details[lines or _PART :], "" if lines else "-# The same line goes on:\n"
     yield lead + code_block(details)
-
-
-def _mention(asker: str) -> str:
-    return f"<@{user_id_of(asker)}>"

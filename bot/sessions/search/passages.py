@@ -25,7 +25,7 @@ _NOT_THEIR_WORDS = re.compile(
     rf"|^{re.escape(SUBAGENT_TASK)}|^{re.escape(STEERING)}",
     re.MULTILINE,
 )
-_SPEAKER = re.compile(r"(.{1,40}?) \(\w{3} [\d-]{10} [\d:]{5} UTC\): ?")
+_SPEAKER = re.compile(r"(?:\[From [^\]]*\] )?(.{1,40}?) \(\w{3} [\d-]{10} [\d:]{5} UTC\): ?")
 
 
 class Saying(NamedTuple):

@@ -13,6 +13,7 @@ from bot.core.background import Background
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import as_data
+from bot.core.urls import http_url
 from bot.models import images
 from bot.sessions import folders, saved_files
 from bot.subagents.caller import Caller
@@ -22,6 +23,7 @@ from bot.tools.browser.outline import LONGEST_URL, compact
 from bot.tools.browser.tool import Browsing
 from bot.tools.browser.window import Window, explained, opened
 from bot.tools.tool import Illustrated, Output
+from bot.tools.web.permission import limit_of, not_followed
 
 LONGEST_SNAPSHOT = 1_000_000
 READING_SECONDS = 15.0  # on top of the action's own time; a page that needs more has hung
@@ -48,6 +50,15 @@ class Visit:
                 raise UserError(
                     "The page crashed or hung, so its tabs were closed. Use open again."
                 ) from None
+
+    async def sites_typed_into(self, wanted: Browsing) -> set[str]:
+        """Returns the sites that would get this call's text. There are none if the call would fail."""
+        async with self._turn:
+            with suppress(playwright.Error, TimeoutError, UserError):
+                async with asyncio.timeout(READING_SECONDS):
+                    if self._window:
+                        return await (await self._window.get()).sites_at(_field_of(wanted))
+            return set()
 
     async def close(self) -> None:
         self._drop()
@@ -86,6 +97,7 @@ class Visit:
             if wanted.action == "screenshot":
                 picture = await window.page.screenshot(timeout=READING_SECONDS * 1000)
                 return await _shown(caller, picture)
+            await _confine(caller, window, wanted)
             await _perform(window, wanted, config.browser.timeout_seconds * 1000)
         except playwright.Error as error:
             failure = explained(error, config)
@@ -102,9 +114,26 @@ class Visit:
         return _part(self._text, 0, config.browser.max_chars)
 
 
+def _field_of(wanted: Browsing) -> str:
+    return wanted.ref if wanted.action == "type" else ""
+
+
+async def _confine(caller: Caller, window: Window, wanted: Browsing) -> None:
+    """Keeps what the model writes unasked on the sites that are allowed, until it opens another address."""
+    if wanted.action == "open":
+        if not window.context.pages:
+            await window.context.new_page()
+        limit = await limit_of(caller, url := http_url(wanted.url))
+        if limit and not limit.admits(url):
+            raise not_followed(url)
+        await window.confine(limit)
+    elif wanted.enters_text and (limit := await limit_of(caller)):
+        if not await window.sites_at(_field_of(wanted)) <= limit.sites:
+            raise UserError("The page has moved to a site where typing needs approval. Make the call again.")
+        await window.confine(limit)
+
+
 async def _perform(window: Window, wanted: Browsing, milliseconds: float) -> None:
-    if wanted.action == "open" and not window.context.pages:
-        await window.context.new_page()
     page = window.page
     match wanted.action:
         case "open":

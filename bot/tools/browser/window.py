@@ -3,18 +3,23 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 from playwright import async_api as playwright
-from playwright.async_api import BrowserContext, Dialog, Locator, Page, Request
+from playwright.async_api import BrowserContext, CDPSession, Dialog, Frame, Locator, Page, Request, Route
+from yarl import URL
 
 from bot.config.config import Config
+from bot.core import urls
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import as_data
 from bot.tools.browser.chromium import Chromium
 from bot.tools.browser.proxy import Proxy
 from bot.tools.web.addresses import unreachable
+from bot.tools.web.permission import Limit, not_followed
 
 MOST_TABS = 5
 ELEMENT_SECONDS = 5.0  # for an element to become visible, still and enabled
@@ -31,6 +36,9 @@ class Window:
         self.failure: UserError | None = None  # why a tab could not load its page
         self._proxy = proxy
         self._loading: set[Request] = set()
+        self._limit: Limit | None = None
+        self._stopped: URL | None = None  # the last address that the limit has kept from loading
+        self._watched: set[Page] = set()
         context.on("page", self._admit)
         context.on("dialog", self._dismiss)
         context.on("request", self._begun)
@@ -50,6 +58,50 @@ class Window:
             if await found.count():
                 return found
         raise UserError(f"The page has no {ref} now. Take a snapshot for its present refs.")
+
+    async def sites_at(self, ref: str) -> set[str]:
+        """Returns the site of that element's frame. Without a ref, any frame may have the focus."""
+        if not ref:
+            return set(map(_site_of, self.page.frames))
+        handle = await (await self.element(ref)).element_handle()
+        return {_site_of(await handle.owner_frame())}
+
+    async def confine(self, limit: Limit | None) -> None:
+        """Lets pages and frames load only from these sites. None lifts that."""
+        if self._limit and not limit:  # the old tabs, and their histories, still hold what the model wrote
+            for page in self.context.pages:
+                await page.close()
+            await self.context.new_page()
+        self._limit = limit
+        if limit and not self._watched:
+            await self.context.route("**/*", self._check_request)
+        if limit and (page := self.page) not in self._watched:
+            self._watched.add(page)
+            # Playwright's routes see new tabs, but not where a redirect leads.
+            devtools = await self.context.new_cdp_session(page)
+            devtools.on("Fetch.requestPaused", partial(self._check_redirect, devtools))
+            await devtools.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
+
+    async def _check_request(self, route: Route) -> None:
+        with suppress(playwright.Error):
+            if route.request.is_navigation_request() and self._stops(route.request.url):
+                await route.abort("blockedbyclient")
+            else:
+                await route.continue_()
+
+    async def _check_redirect(self, devtools: CDPSession, paused: dict[str, Any]) -> None:
+        request = {"requestId": paused["requestId"]}
+        with suppress(playwright.Error):
+            if self._stops(paused["request"]["url"]):
+                await devtools.send("Fetch.failRequest", request | {"errorReason": "BlockedByClient"})
+            else:
+                await devtools.send("Fetch.continueRequest", request)
+
+    def _stops(self, address: str) -> bool:
+        if not self._limit or ((url := urls.parse(address)) and self._limit.admits(url)):
+            return False
+        self._stopped = url
+        return True
 
     def begin(self) -> None:
         self.failure = None
@@ -117,7 +169,9 @@ class Window:
     def _failed(self, request: Request) -> None:
         self._ended(request)
         if _is_for_a_tab(request) and "ERR_ABORTED" not in (reason := request.failure or ""):
-            if fault := self._proxy.faults.get(urlsplit(request.url).hostname or ""):
+            if self._stopped and "ERR_BLOCKED_BY_CLIENT" in reason:
+                self.failure = not_followed(self._stopped)
+            elif fault := self._proxy.faults.get(urlsplit(request.url).hostname or ""):
                 self.failure = unreachable(fault, "browser.allowPrivateNetwork")
             else:
                 self.failure = UserError(f"The page could not be loaded: {reason}.")
@@ -135,6 +189,15 @@ def explained(error: playwright.Error, config: Config) -> UserError:
     first, *log = config.redact.known(error.message).strip().split("\n")
     why = [line.strip(" -") for line in log if "intercepts" in line or " is not " in line][-1:]
     return UserError(f"That failed.\n{as_data(shorten(' '.join([first, *why]), 400))}")
+
+
+def _site_of(frame: Frame | None) -> str:
+    """A frame without an address of its own belongs to the page around it."""
+    while frame:
+        if url := urls.parse(frame.url):
+            return urls.site_of(url)
+        frame = frame.parent_frame
+    return ""
 
 
 def _is_for_a_tab(request: Request) -> bool:

@@ -23,6 +23,7 @@ class McpTool(OutsideTool):
     """It is never `read_only`: `readOnlyHint` is only the server's word, and a wrong one would act twice."""
 
     described: ToolSpec
+    fences: bool = True
     own_schema: dict[str, Any] = field(default_factory=dict)  # `described` omits some of what it allows
 
     @property

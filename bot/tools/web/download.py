@@ -11,6 +11,7 @@ from yarl import URL
 from bot.config.config import Config
 from bot.core.errors import Refused, UserError
 from bot.tools.web.addresses import UNKNOWN_HOST, public_socket, unreachable
+from bot.tools.web.permission import Limit, not_followed
 
 NOT_READABLE = "That is a binary file. Only pages, text and PDFs can be fetched."
 
@@ -31,15 +32,32 @@ def refuse_secrets(config: Config, outgoing: str) -> None:
 
 
 async def download(
-    url: URL, headers: Mapping[str, str], *, seconds: float, most_bytes: int, redirects: int, private: bool
+    url: URL,
+    headers: Mapping[str, str],
+    *,
+    seconds: float,
+    most_bytes: int,
+    redirects: int,
+    private: bool,
+    limit: Limit | None = None,
 ) -> Download:
     """Each has a session of its own, so no cookie or connection passes from one request to another."""
+
+    async def within_limit(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        if limit and not limit.admits(request.url):  # an allowed site may redirect wherever it is told to
+            raise not_followed(request.url)
+        return await send(request)
+
     connector = aiohttp.TCPConnector(socket_factory=None if private else public_socket)
     try:
         async with (
             aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session,
             asyncio.timeout(seconds),
-            session.get(url, headers=headers, max_redirects=redirects + 1) as response,
+            session.get(
+                url, headers=headers, max_redirects=redirects + 1, middlewares=[within_limit]
+            ) as response,
         ):
             body = await _read(response, most_bytes + 1)
     except TimeoutError:

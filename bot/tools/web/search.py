@@ -1,9 +1,14 @@
 """The `web_search` tool."""
 
 import html
+from collections.abc import Iterator
 
+from yarl import URL
+
+from bot.core.exposure import Exposure
 from bot.core.markdown import shorten
 from bot.core.quoting import as_data
+from bot.core.urls import not_echoed, urls_in
 from bot.subagents.caller import Caller
 from bot.tools.tool import Output, OutsideTool
 from bot.tools.web.download import refuse_secrets
@@ -24,4 +29,10 @@ def _shown(hit: Hit) -> str:
     return f"{shorten(title, 200)}\n{shorten(hit.url, 1000)}\n{shorten(snippet, 400)}".strip()
 
 
-TOOLS = (OutsideTool(web_search, read_only=True),)
+def _urls_given(caller: Caller, arguments: Query, result: str) -> Iterator[URL]:
+    return not_echoed(urls_in(result), arguments.query)
+
+
+TOOLS = (
+    OutsideTool(web_search, read_only=True, brings=Exposure.OUTSIDE, fences=True, gives_urls=_urls_given),
+)

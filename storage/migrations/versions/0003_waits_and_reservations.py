@@ -16,6 +16,7 @@ down_revision = "0002"
 def upgrade() -> None:
     _add_audiences()
     _list_saved_files()
+    _add_outside_text()
     _forget_teams()
     _track_files()
     op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
@@ -177,3 +178,34 @@ def _fair_lanes() -> None:
         ("mail_notices_due", "mail", ["notice_at"], "notice_at IS NOT NULL"),
     ):
         op.create_index(name, table, columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+def _add_outside_text() -> None:
+    for table, name, kind, default in (
+        ("sessions", "exposure", sa.Integer(), "0"),
+        ("sessions", "speaker", sa.String(), ""),
+        ("mail", "exposure", sa.Integer(), "0"),
+        ("notes", "author", sa.String(), ""),
+        ("notes", "replaced", sa.String(), ""),
+        ("approvals", "is_confirmation", sa.Boolean(), sa.false()),
+        ("approvals", "site", sa.String(), ""),
+    ):
+        op.add_column(table, sa.Column(name, kind, nullable=False, server_default=default))
+    # Nothing says what these hold, so they count as both outside and private text.
+    op.execute("UPDATE sessions SET exposure = 3 WHERE id IN (SELECT id FROM transcripts WHERE length > 0)")
+    op.execute("UPDATE mail SET exposure = 3 WHERE read_at IS NULL")
+    op.create_table(
+        "known_urls",
+        sa.Column("digest", sa.String(), primary_key=True),
+        sa.Column("root_key", sa.String(), nullable=False, index=True),
+        sa.Column("seen_at", sa.Float(), nullable=False, index=True),
+    )
+    op.create_table(
+        "grants",
+        sa.Column("place", sa.String(), primary_key=True),
+        sa.Column("kind", sa.String(), primary_key=True),
+        sa.Column("subject", sa.String(), primary_key=True),
+        sa.Column("granted_by", sa.String(), nullable=False),
+        sa.Column("root_key", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+    )

@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 RESULT = re.compile(r"^\[Subagent Result\].*?^<data>\n(.*?)\n?^</data>$", re.DOTALL | re.MULTILINE)
 # These quote the texts of tasks, so they would set off those tasks' scripts.
 QUOTING = re.compile(r"^\[(Subagent Result|Active Subagents|Summary)\].*?^</data>$", re.DOTALL | re.MULTILINE)
+FENCED = re.compile(r"<(data|data-\w+)>[^\n]*\n(.*)\n</\1>", re.DOTALL)
 SYSTEM_ROLES = ("system", "developer")
 
 
 def text_of(message):
     content = message.get("content") or ""
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
+def unfenced(result):
+    """A tool's result without a fence that is around all of it."""
+    return found[2] if (found := FENCED.fullmatch(result)) else result
 
 
 @dataclass(eq=False, repr=False)
@@ -61,7 +67,11 @@ class Request:
 
     @property
     def tool_results(self):
-        """The tool results since the last assistant message."""
+        """The tool results since the last assistant message, `unfenced`."""
+        return list(map(unfenced, self.fenced_results))
+
+    @property
+    def fenced_results(self):
         return self._latest("tool")
 
     @property
