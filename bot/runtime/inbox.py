@@ -6,11 +6,12 @@ from bot.config.config import Config
 from bot.core import keys
 from bot.core.amounts import moment
 from bot.core.channel import Content
+from bot.core.exposure import Provenance
 from bot.core.markdown import shorten
-from bot.core.quoting import RUNTIME, defuse
+from bot.core.quoting import RUNTIME, Role, defuse, speaker_heading
 from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
 from bot.runtime import queue_notices
-from bot.sessions import mailbox, posts, queues
+from bot.sessions import exposure, mailbox, posts, queues
 from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import casting, lifecycle
@@ -54,6 +55,7 @@ class Said:
     images: tuple[str, ...] = ()
     thread_name: str = ""  # if set, the approach's route is a thread that is yet to be made from the message
     is_plain: bool = False  # it is for the model, even if it reads like a command
+    provenance: Provenance = Provenance()  # noqa: RUF009 (it is immutable)
 
 
 def session_key(tx: Transaction, config: Config, approach: Approach) -> str:
@@ -93,7 +95,11 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
         posts.post(tx, config, origin, str(full), once=f"full:{full.first_key}:{origin.asker}:{route.place}")
         return
     sent = moment(said.sent_at)
+    role: Role = (
+        "bot" if said.provenance.is_from_bot else "owner" if config.is_owner(origin.asker) else "member"
+    )
     words = defuse(f"{shorten(approach.user_name, 40)} ({sent}): {said.text}")
+    words = f"{speaker_heading(approach.user_id, role)} {words}"
     text = config.redact.known("\n".join(filter(None, (said.before, words, said.after))))
     mode = config.messages.queue.mode_on(route.channel)
     if session.depth:
@@ -162,5 +168,6 @@ def _put(
         key=origin.tree_id,
         task_id=task_id,
         images=said.images,
+        exposure=exposure.of_message(tx, session, said.text, said.provenance),
         notice_at=queue_notices.due_at(tx, origin),
     )

@@ -59,7 +59,7 @@ async def test_missed_mentions_dms_and_typed_commands_are_answered_once(scene):
     await scene.drain()
     await scene.bot.stop()
     discord.say_in_dm("Missed")
-    discord.mention("/help", other)
+    discord.mention("/tools", other)
     discord.mention("Missed")
 
     await scene.bot.start()
@@ -290,7 +290,7 @@ async def test_talk_from_before_a_thread_was_bound_is_not_answered(scene):
     gate.set()
 
     request = await request_with(scene, "Still there?")
-    assert "<data>\nowner: Among ourselves\n</data>" in request.latest
+    assert f"<data>\nuser:{discord.owner.id} owner: Among ourselves\n</data>" in request.latest
 
 
 async def test_a_session_that_cannot_be_resumed_is_caught_up_on_without_a_restart(scene):

@@ -9,7 +9,7 @@ from tests.harness import say
 
 async def test_an_event_that_comes_again_is_answered_once_even_after_a_restart(scene):
     await scene.bot.start()
-    messages = [scene.discord.mention("Hi"), scene.discord.mention("/help")]
+    messages = [scene.discord.mention("Hi"), scene.discord.mention("/tools")]
     for message in messages:
         scene.discord.redeliver(message)
     await scene.discord.wait_for_posts(2)
@@ -46,7 +46,7 @@ async def test_a_channel_is_one_session_and_its_thread_is_another(scene):
 
     _, second, third = scene.model.requests
     assert "First" in second.text
-    assert second.latest.startswith("member (")
+    assert second.latest.startswith(f"[From user:{discord.member.id}, member] member (")
     assert second.latest.endswith("): Second")
     assert "First" not in third.text
 

@@ -147,8 +147,9 @@ class Intake:
             with suppress(TimeoutError, discord.HTTPException):
                 await asyncio.wait_for(self._recall_talk(message, route), HISTORY_PATIENCE_SECONDS)
         text = wording.readable(text, message)
-        before = wording.context(message, self.talk.take_before(message))
-        said = Said(text or "(no text)", sent_at, before, is_plain=True)
+        before = wording.context(message, remarks := self.talk.take_before(message))
+        provenance = wording.provenance(message, remarks, self._client.user)
+        said = Said(text or "(no text)", sent_at, before, is_plain=True, provenance=provenance)
         if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
             title = config.redact(text)

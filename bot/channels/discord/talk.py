@@ -10,7 +10,8 @@ MOST_CHANNELS = 500
 
 class Talk:
     def __init__(self) -> None:
-        self._remarks: Recent[int, dict[int, str]] = Recent(MOST_CHANNELS)  # by channel, and then by message
+        # By channel, and then by message.
+        self._remarks: Recent[int, dict[int, wording.Remark]] = Recent(MOST_CHANNELS)
         self._gaps: set[int] = set()
         self._started = discord.utils.time_snowflake(discord.utils.utcnow())
 
@@ -37,6 +38,6 @@ class Talk:
         for message_id in message_ids:
             self._remarks.get(channel_id, {}).pop(message_id, None)
 
-    def take_before(self, message: discord.Message) -> list[str]:
+    def take_before(self, message: discord.Message) -> list[wording.Remark]:
         remarks = self._remarks.get(message.channel.id, {})
         return [remarks.pop(earlier) for earlier in list(remarks) if earlier < message.id]

@@ -1,15 +1,26 @@
 """A message's words, as a model should read them."""
 
 import re
+from typing import NamedTuple
 
 import discord
 
+from bot.core.exposure import Provenance
 from bot.core.markdown import shorten
 from bot.core.quoting import as_data
 
 LONGEST_NAME, LONGEST_REMARK, LONGEST_QUOTE = 40, 500, 1000
 
 _MENTION = re.compile(r"<(@!?|@&|#)([0-9]{1,20})>")
+
+
+class Remark(NamedTuple):
+    """A message that is quoted beside the one being answered."""
+
+    line: str
+    author_id: int
+    is_from_bot: bool
+    is_forwarded: bool
 
 
 def without_address(message: discord.Message, me: discord.abc.Snowflake | None) -> str:
@@ -38,12 +49,14 @@ def readable(text: str, message: discord.Message) -> str:
     return _MENTION.sub(name, text)
 
 
-def remark(message: discord.Message, limit: int = LONGEST_REMARK) -> str:
-    """On one line, so that it cannot pose as somebody else's."""
+def remark(message: discord.Message, limit: int = LONGEST_REMARK) -> Remark:
+    """On one line that begins with its author's id, so that it cannot pose as somebody else's."""
     files = "".join(f" (file {file.filename})" for file in files_of(message))
     forwarded = "".join(f"(forwarded) {text}" for text in _forwarded(message))
     words = shorten(readable(message.content, message) + forwarded + files, limit)
-    return f"{shorten(message.author.display_name, LONGEST_NAME)}: {words}"
+    author = message.author
+    line = f"user:{author.id} {shorten(author.display_name, LONGEST_NAME)}: {words}"
+    return Remark(line, author.id, author.bot, bool(forwarded))
 
 
 def files_of(message: discord.Message) -> list[discord.Attachment]:
@@ -63,10 +76,28 @@ def replied_to(message: discord.Message) -> discord.Message | None:
     return original if isinstance(original, discord.Message) else None
 
 
-def context(message: discord.Message, remarks: list[str]) -> str:
-    parts = ["Said here meanwhile:", as_data("\n".join(remarks))] if remarks else []
+def context(message: discord.Message, remarks: list[Remark]) -> str:
+    parts = ["Said here meanwhile:", as_data("\n".join(it.line for it in remarks))] if remarks else []
     if original := replied_to(message):
-        parts += ["In reply to:", as_data(remark(original, LONGEST_QUOTE))]
+        parts += ["In reply to:", as_data(remark(original, LONGEST_QUOTE).line)]
     for text in filter(None, _forwarded(message)):
         parts += ["Forwarded:", as_data(text)]
     return "\n".join(parts)
+
+
+def provenance(
+    message: discord.Message, remarks: list[Remark], me: discord.abc.Snowflake | None
+) -> Provenance:
+    """Says whose words are in the message, its `context` and its files."""
+    own_quote_at = None
+    if (original := replied_to(message)) and me and original.author.id == me.id:
+        own_quote_at = original.created_at.timestamp()
+    elif original:
+        remarks = [*remarks, remark(original, LONGEST_QUOTE)]
+    quotes_others = any(it.author_id != message.author.id or it.is_forwarded for it in remarks)
+    return Provenance(
+        message.author.bot,
+        bool(quotes_others or files_of(message) or message.message_snapshots),
+        "\n".join([*(it.line for it in remarks if not it.is_from_bot), *_forwarded(message)]),
+        own_quote_at,
+    )
