@@ -210,13 +210,13 @@ def _guarded(config: Config, session: Session, origin: Origin, reach: Reach) -> 
     if config.is_owner(origin.asker):
         # What it read would stay in a conversation that others can question.
         return reach.hiding(owners_notes(config)) if admits_others(config, session, origin) else reach
-    shaping = (*in_workspaces(config, *PROMPT_FILES, SKILLS, GIT), *_linked_skills(config))
+    shaping = (*in_workspaces(config, *PROMPT_FILES, SKILLS, GIT), *linked_skills(config))
     reach = reach.protecting(trusted := trusted_folders(config))
     reach = replace(reach, writable=tuple(it for it in reach.writable if not _deepest_above(it, trusted)))
     return replace(reach.hiding(owners_notes(config)).protecting(shaping), may_change_git=False)
 
 
-def _linked_skills(config: Config) -> list[Path]:
+def linked_skills(config: Config) -> list[Path]:
     """Where links in `skills/` lead, even if nothing is there yet."""
     folders = (it for skills in in_workspaces(config, SKILLS) for it in skills.glob("*"))
     return [real(it) for folder in folders for it in (folder, folder / "SKILL.md") if it.is_symlink()]

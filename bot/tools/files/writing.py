@@ -12,12 +12,13 @@ from pydantic import Field, model_validator
 from bot.core.amounts import counted
 from bot.core.arguments import Arguments
 from bot.core.errors import UserError
+from bot.core.questions import Question
 from bot.core.redaction import REDACTED
 from bot.host.disk import require_room
 from bot.sessions import folders
 from bot.sessions.reach import Reach
 from bot.subagents.caller import Caller
-from bot.tools import redacted
+from bot.tools import prompt_files, redacted
 from bot.tools.files import versions
 from bot.tools.files.effort import Effort, off_loop
 from bot.tools.files.reading import BLOCK, OnePath, is_binary
@@ -76,6 +77,26 @@ async def edit(caller: Caller, arguments: Editing) -> str:
     """Replace exact text in a file. Each oldText must occur once in the file as it is now."""
     await _save(caller, arguments.path, lambda path, _: _edit(caller, path, arguments))
     return f"Made {counted(len(arguments.edits), 'edit')}."
+
+
+async def confirm_write(caller: Caller, arguments: Writing) -> Question | None:
+    new = arguments.content.encode()
+    return await _confirm(caller, arguments.path, lambda path, seen: _replaced(caller, path, seen, new))
+
+
+async def confirm_edit(caller: Caller, arguments: Editing) -> Question | None:
+    return await _confirm(caller, arguments.path, lambda path, _: _edit(caller, path, arguments))
+
+
+async def _confirm(
+    caller: Caller, written: str, content: Callable[[Path, str | None], bytes]
+) -> Question | None:
+    """Takes `content` as `_save` does, so nobody is asked about a change that would fail."""
+    path = await off_loop(_THREAD, written, lambda _: caller.reach.locate(written, writing=True))
+    if not await off_loop(_THREAD, written, lambda _: prompt_files.includes(caller.config, path)):
+        return None
+    seen = await versions.last_seen(caller, path)
+    return await off_loop(_THREAD, written, lambda _: prompt_files.confirm_change(path, content(path, seen)))
 
 
 async def _save(caller: Caller, written: str, content: Callable[[Path, str | None], bytes]) -> None:

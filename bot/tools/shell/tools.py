@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from bot.core.arguments import Arguments
 from bot.core.errors import UserError
+from bot.core.exposure import Exposure
 from bot.core.questions import Question
 from bot.subagents.caller import Caller
 from bot.tools import redacted
@@ -83,4 +84,7 @@ def _write(execution: Execution, data: bytes, *, eof: bool) -> Output:
     return {"status": "ok"}
 
 
-TOOLS = (OutsideTool(exec, asks=_question, hidden=("env",)), OutsideTool(process))
+TOOLS = (
+    OutsideTool(exec, asks=_question, hidden=("env",), brings=Exposure.PRIVATE),
+    OutsideTool(process, brings=Exposure.PRIVATE),
+)
