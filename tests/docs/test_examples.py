@@ -19,7 +19,7 @@ PAGES = {
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 }
 NOT_COMMANDS = {"/etc", "/healthz", "/metrics", "/proc", "/sse", "/state", "/tmp"}
-ONLY_IN_A_TERMINAL = {"exit", "result", "retry", "continue", "resume", *DECISIONS}
+ONLY_IN_A_TERMINAL = {"exit", "result", "retry", "continue", "resume", "forget", *DECISIONS}
 
 
 def inline(kind):
