@@ -1,4 +1,4 @@
-"""Messages: mentions, DMs, typed commands, the talk around them, and those that were missed."""
+"""Messages: mentions, DMs, typed commands, the talk around them, their changes, and those missed."""
 
 import discord
 from discord.ext import commands
@@ -16,15 +16,15 @@ class Messages(commands.Cog):
 
     @commands.Cog.listener()
     async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
-        self._intake.talk.edit(event.message)
+        self._intake.edit(event.message)
 
     @commands.Cog.listener()
     async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
-        self._intake.talk.delete(event.channel_id, event.message_id)
+        self._intake.delete(event.channel_id, [event.message_id])
 
     @commands.Cog.listener()
     async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
-        self._intake.talk.delete(event.channel_id, *event.message_ids)
+        self._intake.delete(event.channel_id, event.message_ids)
 
     @commands.Cog.listener()
     async def on_connect(self) -> None:

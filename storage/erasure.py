@@ -17,6 +17,7 @@ from storage.tables import (
     Mail,
     Note,
     Post,
+    Quote,
     Run,
     SavedFile,
     SeenFile,
@@ -74,6 +75,9 @@ _ERASE: tuple[Statement, ...] = (
     table_of(SeenFile).delete().where(table_of(SeenFile).c.transcript_id.in_(_ITS_TRANSCRIPTS)),
     table_of(SavedFile).delete().where(table_of(SavedFile).c.root_key == bindparam("root")),
     *(it.delete().where(it.c.root_key == bindparam("root")) for it in (table_of(KnownUrl), table_of(Grant))),
+    table_of(Quote)
+    .delete()
+    .where(table_of(Quote).c.quoted_in.in_(select(_entries.c.message_key).where(_ITS_ENTRIES))),
     _entries.delete().where(_ITS_ENTRIES),
     _transcripts.delete().where(_transcripts.c.session_key.in_(_KEYS)),
     _sessions.delete().where(_sessions.c.root_key == bindparam("root")),

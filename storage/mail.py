@@ -53,6 +53,8 @@ def put(
     images: Sequence[str] = (),
     notice_at: float | None = None,
     exposure: int = 0,
+    message_key: str | None = None,
+    layout: list[int] | None = None,
 ) -> None:
     row = {
         "session_key": session_key,
@@ -64,6 +66,8 @@ def put(
         "images": list(images) or None,
         "notice_at": notice_at,
         "exposure": int(exposure),
+        "message_key": message_key,
+        "layout": layout,
     }
     if notice_at:
         tx.wake(Topic.DEADLINES)

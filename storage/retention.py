@@ -12,6 +12,7 @@ from storage.tables import (
     KnownUrl,
     Mail,
     Post,
+    Quote,
     Run,
     Session,
     Task,
@@ -29,6 +30,7 @@ IMAGES = "images"  # in the state folder
 _CUTOFF = bindparam("cutoff", type_=table_of(Task).c.ended_at.type)
 _sessions, _tasks, _runs, _trees = table_of(Session), table_of(Task), table_of(Run), table_of(Tree)
 _transcripts, _entries, _mail = table_of(Transcript), table_of(TranscriptEntry), table_of(Mail)
+_quotes = table_of(Quote)
 _other = _tasks.alias("other")
 _SAME_CHILD = _other.c.child_key == _tasks.c.child_key
 _UNREAD = _mail.c.read_at.is_(None)
@@ -36,7 +38,7 @@ _UNREAD = _mail.c.read_at.is_(None)
 
 def _delete_some(model: type[SQLModel], *conditions: ColumnElement[bool]) -> Delete:
     table = table_of(model)
-    (key,) = table.primary_key
+    (key, *_) = table.primary_key
     return table.delete().where(key.in_(select(key).where(*conditions).limit(ROWS_AT_ONCE).correlate(None)))
 
 
@@ -74,6 +76,12 @@ _FORGET = (
     _delete_some(Binding, table_of(Binding).c.ended_at < _CUTOFF),
     _delete_some(Turn, table_of(Turn).c.ended_at < _CUTOFF),
     _delete_some(Post, table_of(Post).c.settled_at < _CUTOFF),
+    _delete_some(
+        Quote,
+        _quotes.c.created_at < _CUTOFF,
+        ~exists().where(_entries.c.message_key == _quotes.c.quoted_in),
+        ~exists().where(_UNREAD, _mail.c.message_key == _quotes.c.quoted_in),
+    ),
     # A session keeps its first task, which says whose it is, and its last, which a follow-up starts from.
     _delete_some(
         Task,
@@ -102,7 +110,7 @@ def forget_before(tx: Transaction, cutoff: float) -> bool:
 
     One kind after another, since the last two would pass, each time, over all that the others still hold.
     """
-    return _forget_transcripts(tx, cutoff) or any(tx.run(it, cutoff=cutoff) == ROWS_AT_ONCE for it in _FORGET)
+    return _forget_transcripts(tx, cutoff) or any(tx.run(it, cutoff=cutoff) >= ROWS_AT_ONCE for it in _FORGET)
 
 
 def _forget_transcripts(tx: Transaction, cutoff: float) -> bool:

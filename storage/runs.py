@@ -15,7 +15,8 @@ from storage.transaction import Transaction, origin_columns, rows_of, table_of
 MOST_RESUMES = 3
 
 _MIN_TIME_LEFT = 0.001
-_UNCLAIMED = {"reserved_usd": None, "slot_released_at": None}  # what lasts only as long as an attempt
+# What lasts only as long as an attempt.
+_UNCLAIMED = {"reserved_usd": None, "slot_released_at": None, "history_changed": False}
 
 
 class Fenced(Exception):
@@ -145,6 +146,17 @@ def current(tx: Transaction, claimed: Run) -> Run:
     if not run or run.attempt != claimed.attempt:
         raise Fenced
     return run
+
+
+def up_to_date(tx: Transaction, claimed: Run) -> Run:
+    """The same before a model call, which must not be sent what has been erased since the attempt began."""
+    if (run := current(tx, claimed)).history_changed:
+        raise Requeue
+    return run
+
+
+def note_history_changed(tx: Transaction, run: Run) -> None:
+    tx.update(Run, run.id, history_changed=True)
 
 
 def note(tx: Transaction, run: Run, **progress: Unpack[Progress]) -> None:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, exists, select, text
 
 from storage.tables import SavedFile, Task, Transcript
+from storage.topics import Topic
 from storage.transaction import Transaction, rows_of, table_of
 
 AWAITS_UPGRADE = "files await the upgrade to audiences"  # a fact that the migration leaves
+ERASED_AT = -1.0  # as `created_at`, for a file of a deleted message: it is past every cutoff
 
 
 class Shared(NamedTuple):
@@ -43,10 +45,22 @@ def add(tx: Transaction, home: Shared, name: str, *, source: str, record_id: str
         tx.insert(SavedFile, row | {"record_id": record_id})
 
 
-def discard(tx: Transaction, names: Iterable[str]) -> None:
+def discard(tx: Transaction, names: Iterable[str], created_at: float = 0) -> None:
     """Lists files of the state folder whose records are going, so that a crash cannot lose track of them."""
     blank = dict.fromkeys(("agent_id", "audience", "root_key", "source", "record_id", "route"), "")
-    tx.insert(SavedFile, *(blank | {"name": name, "created_at": 0} for name in names))
+    tx.insert(SavedFile, *(blank | {"name": name, "created_at": created_at} for name in names))
+
+
+def erase(tx: Transaction, files: Iterable[SavedFile] = (), images: Iterable[str] = ()) -> None:
+    """Has these files removed at once. An image stays if something else shows it."""
+    for file in files:
+        tx.update(SavedFile, file.id, record_id="", created_at=ERASED_AT)
+    discard(tx, (f"images/{name}" for name in images), ERASED_AT)
+    tx.wake(Topic.ERASED_FILES)
+
+
+def named(tx: Transaction, root_key: str, name: str) -> Sequence[SavedFile]:
+    return tx.all(_NAMED, root_key=root_key, name=name)
 
 
 def keep_with(tx: Transaction, source: str, record_id: str) -> None:

@@ -18,6 +18,7 @@ _UNINDEXED = rows_of(Transcript).where(TRANSCRIPT_IS_UNINDEXED).limit(MOST)
 _ADVANCE = (
     _transcripts.update()
     .where(_transcripts.c.id == bindparam("transcript"), _transcripts.c.indexed_length == bindparam("start"))
+    .where(_transcripts.c.revision == bindparam("seen"))
     .values(indexed_length=bindparam("stop"))
 )
 _LAST_ID = select(func.max(_passages.c.id)).where(_passages.c.id.between(bindparam("low"), bindparam("high")))
@@ -33,7 +34,9 @@ _FOUND = select(
     ),
 )
 _FORGET = _passages.delete().where(
-    _passages.c.transcript_id == bindparam("transcript"), _passages.c.position < bindparam("stop")
+    _passages.c.transcript_id == bindparam("transcript"),
+    _passages.c.position >= bindparam("start"),
+    _passages.c.position < bindparam("stop"),
 )
 _READ_AT = rows_of(Mail).where(_mail.c.read_at == bindparam("at"), _mail.c.session_key == bindparam("key"))
 _POSTED_AT = rows_of(Post).where(
@@ -55,6 +58,7 @@ class Stretch(NamedTuple):
     start: int
     stop: int
     passages: Sequence[NewPassage]
+    revision: int  # of the transcript, as it was read
 
 
 class Found(NamedTuple):
@@ -69,9 +73,11 @@ def unindexed(tx: Transaction, most: int) -> Sequence[Transcript]:
 
 
 def add(tx: Transaction, stretches: Sequence[Stretch]) -> None:
-    """Leaves out what has been indexed by somebody else, or deleted, since it was read."""
+    """Leaves out what has been indexed by somebody else, rewritten or deleted since it was read."""
     fresh = [
-        it for it in stretches if tx.run(_ADVANCE, transcript=it.transcript_id, start=it.start, stop=it.stop)
+        it
+        for it in stretches
+        if tx.run(_ADVANCE, transcript=it.transcript_id, start=it.start, stop=it.stop, seen=it.revision)
     ]
     index = index_of(tx)
     for said_at, transcript_id, position, words in sorted(new for it in fresh for new in it.passages):
@@ -87,10 +93,10 @@ def newest(tx: Transaction, wanted: Wanted, most: int) -> list[Found]:
     return [Found(*row) for passage_id in ids for row in tx.tuples(_FOUND, passage=passage_id)]
 
 
-def forget(tx: Transaction, transcript_id: str, stop: int) -> None:
-    """The passages before that position."""
-    index_of(tx).remove(transcript_id, stop)
-    tx.run(_FORGET, transcript=transcript_id, stop=stop)
+def forget(tx: Transaction, transcript_id: str, stop: int, start: int = 0) -> None:
+    """The passages from `start` to before `stop`."""
+    index_of(tx).remove(transcript_id, start, stop)
+    tx.run(_FORGET, transcript=transcript_id, start=start, stop=stop)
 
 
 def mail_read_at(tx: Transaction, session_key: str, at: float) -> Sequence[Mail]:

@@ -25,7 +25,7 @@ class Index(ABC):
         """After the row is inserted."""
 
     @abstractmethod
-    def remove(self, transcript_id: str, stop: int) -> None:
+    def remove(self, transcript_id: str, start: int, stop: int) -> None:
         """Before the rows are deleted."""
 
     @abstractmethod
@@ -36,11 +36,12 @@ class _Fts5(Index):
     def add(self, passage_id: int, words: str) -> None:
         self._execute("INSERT INTO fulltext (rowid, words) VALUES (?, ?)", (passage_id, words))
 
-    def remove(self, transcript_id: str, stop: int) -> None:
+    def remove(self, transcript_id: str, start: int, stop: int) -> None:
         self._execute(
             "INSERT INTO fulltext (fulltext, rowid, words) "
-            "SELECT 'delete', id, words FROM passages WHERE transcript_id = ? AND position < ? ORDER BY id",
-            (transcript_id, stop),
+            "SELECT 'delete', id, words FROM passages "
+            "WHERE transcript_id = ? AND position >= ? AND position < ? ORDER BY id",
+            (transcript_id, start, stop),
         )
 
     def newest(self, wanted: Wanted, most: int) -> list[int]:
@@ -65,7 +66,7 @@ class _Gin(Index):
     def add(self, passage_id: int, words: str) -> None:
         """Inserting the row has done it."""
 
-    def remove(self, transcript_id: str, stop: int) -> None:
+    def remove(self, transcript_id: str, start: int, stop: int) -> None:
         """Deleting the rows will do it."""
 
     def newest(self, wanted: Wanted, most: int) -> list[int]:

@@ -50,6 +50,7 @@ _UNDELIVERED = rows_of(Task).where(
 _DELIVERED = rows_of(Task).where(
     _ADDRESSED, _tasks.c.tree_id == bindparam("tree"), _tasks.c.delivery == "delivered"
 )
+_OF_TREE = rows_of(Task).where(_tasks.c.tree_id == bindparam("tree"))
 _UNFINISHED_IN_TREE = rows_of(Task).where(_tasks.c.tree_id == bindparam("tree"), _UNFINISHED).limit(2)
 _DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.c.due_at)
 
@@ -105,6 +106,10 @@ def unfinished_of_child(tx: Transaction, child_key: str) -> Sequence[Task]:
 def in_hand(tx: Transaction, child_key: str) -> Task | None:
     """The task that a child session is working on, or will work on next."""
     return min(unfinished_of_child(tx, child_key), key=lambda task: task.started_at is None, default=None)
+
+
+def of_tree(tx: Transaction, tree_id: str) -> Sequence[Task]:
+    return tx.all(_OF_TREE, tree=tree_id)
 
 
 def unfinished_in_tree(tx: Transaction, tree_id: str) -> Sequence[Task]:

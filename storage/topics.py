@@ -16,6 +16,7 @@ class Topic(Enum):
     OUTBOX = auto()
     DEADLINES = auto()
     TRANSCRIPTS = auto()
+    ERASED_FILES = auto()
     CARDS = auto()
     BINDINGS = auto()
     PAIRINGS = auto()

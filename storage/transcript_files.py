@@ -61,6 +61,8 @@ def note_copies(tx: Transaction, copies: Sequence[Copy]) -> None:
             copied_length=transcript.length,
             copied_bytes=size,
         )
+        if (now := tx.find(Transcript, transcript.id)) and now.revision != transcript.revision:
+            copy_again(tx, [now])  # it was copied from before an erasure
 
 
 def _size(path: Path) -> int:

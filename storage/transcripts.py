@@ -1,7 +1,8 @@
-"""Transcripts: entries are only ever added, and a summary can stand in for the oldest."""
+"""Transcripts: entries keep their positions for good, and a summary can stand in for the oldest."""
 
 import time
 from collections.abc import Sequence
+from itertools import zip_longest
 from uuid import uuid4
 
 from sqlalchemy import Float, String, bindparam, select
@@ -26,12 +27,13 @@ _IN_RANGE = (
 )
 _ENTRIES = rows_of(TranscriptEntry).where(*_IN_RANGE).order_by(_entries.c.position)
 _COPY = _entries.insert().from_select(
-    ["transcript_id", "position", "body", "created_at"],
+    ["transcript_id", "position", "body", "created_at", "message_key"],
     select(
         bindparam("copy", type_=String),
         _entries.c.position - bindparam("start"),
         _entries.c.body,
         bindparam("now", type_=Float),
+        _entries.c.message_key,
     ).where(*_IN_RANGE),
 )
 _FILES = select(_transcripts.c.file, _transcripts.c.copied_file)
@@ -61,12 +63,20 @@ def get(tx: Transaction, transcript_id: str) -> Transcript:
     return tx.get(Transcript, transcript_id)
 
 
-def append(tx: Transaction, transcript_id: str, bodies: Sequence[str]) -> int:
-    """Returns the position of the first new entry."""
+def append(
+    tx: Transaction, transcript_id: str, bodies: Sequence[str], message_keys: Sequence[str | None] = ()
+) -> int:
+    """Returns the position of the first new entry. `message_keys` are in the order of `bodies`."""
     start: int = tx.scalar(_GROW, transcript=transcript_id, more=len(bodies)) - len(bodies)
     rows = (
-        {"transcript_id": transcript_id, "position": position, "body": body, "created_at": tx.now}
-        for position, body in enumerate(bodies, start)
+        {
+            "transcript_id": transcript_id,
+            "position": at,
+            "body": body,
+            "created_at": tx.now,
+            "message_key": key,
+        }
+        for at, (body, key) in enumerate(zip_longest(bodies, message_keys), start)
     )
     tx.insert(TranscriptEntry, *rows)
     tx.wake(Topic.TRANSCRIPTS)
@@ -86,7 +96,8 @@ def fork(tx: Transaction, original: Transcript, stop: int, empty_id: str) -> Non
     copied = tx.run(
         _COPY, transcript=original.id, start=original.kept_from, stop=stop, copy=empty_id, now=tx.now
     )
-    tx.update(Transcript, empty_id, length=copied, inherited=copied, summary=original.summary)
+    summary = {"summary": original.summary, "summary_from": original.id if original.summary else None}
+    tx.update(Transcript, empty_id, length=copied, inherited=copied, **summary)
     tx.wake(Topic.TRANSCRIPTS)
 
 

@@ -43,6 +43,7 @@ class Input:
     source: Literal["person", "task", "completion", "runtime", "summary"] = "person"
     images: tuple[str, ...] = ()  # files in the state folder, named for their content
     request: str = ""  # the id of the tree whose run read it
+    message_key: str | None = None  # the chat message whose words it holds, in case that is deleted
     role: Literal["user"] = "user"
 
 

@@ -11,6 +11,7 @@ from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME
 from bot.runtime import accounting
 from bot.sessions import history, posts
+from bot.sessions.message_text import DELETED, without_fenced
 from bot.sessions.retries import can_retry
 from bot.subagents import control, lifecycle
 from bot.subagents.caller import Caller
@@ -74,12 +75,15 @@ def retry_run(tx: Transaction, caller: Caller, failed: Run) -> None:
     if failed.state == "continued":
         raise UserError("This has already been tried again.")
     session = sessions.get(tx, failed.session_key)
-    if not (asked := history.question_of(tx, session, failed)):
+    if not (said := history.asked_of(tx, session, failed)):
         raise UserError("The conversation has been started afresh since. Please ask again.")
+    if not (asked := next((it for it in said if it.text != DELETED), None)):
+        raise UserError("That message has been deleted.")
     runs.relabel(tx, failed, "continued")
     # Others may have spoken since, so the note says which message is meant.
-    note = f"{RUNTIME} {_TRY_AGAIN}, and answer this message from above:\n{shorten(asked, _MAX_QUOTE)}"
-    mail.put(tx, session.key, failed, "followup", note)
+    quote = shorten(without_fenced(asked.text), _MAX_QUOTE)
+    note = f"{RUNTIME} {_TRY_AGAIN}, and answer this message from above:\n{quote}"
+    mail.put(tx, session.key, failed, "followup", note, message_key=asked.message_key)
     lifecycle.advance(tx, caller.config, session)
 
 

@@ -9,6 +9,7 @@ from bot.config.config import Config
 from bot.runtime import recovery
 from bot.runtime.copier import TranscriptCopier
 from bot.runtime.dispatcher import Dispatcher
+from bot.runtime.expiry import ErasedFileRemover
 from bot.runtime.questioner import Questioner
 from bot.runtime.scheduler import Scheduler, fire_due
 from bot.runtime.sender import Sender
@@ -39,6 +40,7 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
         await stack.enter_async_context(holding(services))
         for part in (
             TranscriptCopier(services.store, lambda: indexing.catch_up(services.store, services.config)),
+            ErasedFileRemover(services),
             Sender(services),
             Questioner(services),
             Scheduler(services),

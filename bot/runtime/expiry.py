@@ -1,4 +1,4 @@
-"""Removes the files whose records retention has removed."""
+"""Removes the files whose records retention has removed, and those of deleted messages."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -7,14 +7,44 @@ from contextlib import suppress
 from loguru import logger
 
 from bot.config.config import Config
+from bot.core.background import Background
 from bot.core.entries import Reply, decode
 from bot.models import images
+from bot.runtime.services import Services
 from bot.sessions import saved_files as files
 from bot.undo import forgetting
 from storage import erasure, retention, saved_files
 from storage.store import Store
 from storage.tables import SavedFile
+from storage.topics import Topic
 from storage.transaction import Transaction
+
+
+class ErasedFileRemover:
+    """Removes a deleted message's files right after the commit that lists them, or at the next start."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._background = Background()
+        self._has_work = asyncio.Event()
+
+    def start(self) -> None:
+        self._services.store.follow(Topic.ERASED_FILES, lambda tx: saved_files.expired(tx, 0), self._notice)
+        self._background.start(self._keep_removing())
+
+    async def close(self) -> None:
+        self._services.store.unfollow(Topic.ERASED_FILES)
+        await self._background.close()
+
+    def _notice(self, erased: Sequence[SavedFile]) -> None:
+        if erased:
+            self._has_work.set()
+
+    async def _keep_removing(self) -> None:
+        while await self._has_work.wait():
+            self._has_work.clear()
+            with logger.catch(message="Removing the files of a deleted message failed"):
+                await remove_expired(self._services.store, self._services.config, 0)
 
 
 async def remove_expired(store: Store, config: Config, cutoff: float) -> None:
@@ -45,7 +75,8 @@ def _remove(config: Config, expired: Iterable[SavedFile], in_use: set[str], cuto
     done = []
     for file in expired:
         try:
-            if not ((image := _image_of(file)) and (image in in_use or _is_fresh(config, image, cutoff))):
+            image, is_erased = _image_of(file), file.created_at == saved_files.ERASED_AT
+            if not (image and (image in in_use or (not is_erased and _is_fresh(config, image, cutoff)))):
                 files.remove(config, [file])
             done.append(file)
         except OSError as error:

@@ -1,6 +1,7 @@
 """Accepting what a person says. Once this has committed, an answer is certain to follow."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bot.config.config import Config
 from bot.core import keys
@@ -15,7 +16,7 @@ from bot.sessions import exposure, mailbox, posts, queues
 from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import casting, lifecycle
-from storage import bindings, mail, runs, saved_files, sessions, tasks, trees
+from storage import bindings, mail, message_copies, runs, saved_files, sessions, tasks, trees
 from storage.tables import MailKind, Origin, Session
 from storage.transaction import Transaction
 
@@ -56,6 +57,17 @@ class Said:
     thread_name: str = ""  # if set, the approach's route is a thread that is yet to be made from the message
     is_plain: bool = False  # it is for the model, even if it reads like a command
     provenance: Provenance = Provenance()  # noqa: RUF009 (it is immutable)
+    quoted: tuple[str, ...] = ()  # the keys of the messages on the first fenced lines of `before`
+    files: int = 0
+
+
+class _Text(NamedTuple):
+    whole: str
+    layout: list[int]  # as `Mail.layout`
+
+
+def stored_words(config: Config, said: Said) -> str:
+    return config.redact.known(defuse(said.text))
 
 
 def session_key(tx: Transaction, config: Config, approach: Approach) -> str:
@@ -98,9 +110,13 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
     role: Role = (
         "bot" if said.provenance.is_from_bot else "owner" if config.is_owner(origin.asker) else "member"
     )
-    words = defuse(f"{shorten(approach.user_name, 40)} ({sent}): {said.text}")
-    words = f"{speaker_heading(approach.user_id, role)} {words}"
-    text = config.redact.known("\n".join(filter(None, (said.before, words, said.after))))
+    heading = speaker_heading(approach.user_id, role) + defuse(
+        f" {shorten(approach.user_name, 40)} ({sent}): "
+    )
+    opening = config.redact.known("\n".join(filter(None, (said.before, heading))))
+    words, after = stored_words(config, said), said.after and config.redact.known(f"\n{said.after}")
+    text = _Text(opening + words + after, [len(words) + len(after), len(after), said.files])
+    message_copies.add_quotes(tx, origin.tree_id, said.quoted)
     mode = config.messages.queue.mode_on(route.channel)
     if session.depth:
         _tell_child(tx, config, session, origin, said, text, mode)
@@ -119,7 +135,7 @@ def _interrupt(tx: Transaction, session: Session, origin: Origin) -> None:
 
 
 def _tell_child(
-    tx: Transaction, config: Config, child: Session, origin: Origin, said: Said, text: str, mode: str
+    tx: Transaction, config: Config, child: Session, origin: Origin, said: Said, text: _Text, mode: str
 ) -> None:
     """Joins the speaker's own task if the mode allows that, and is otherwise a task of its own."""
     own = [task for task in tasks.unfinished_of_child(tx, child.key) if task.asker == origin.asker]
@@ -147,7 +163,7 @@ def _tell_child(
         source=casting.source_of(child),
         timeout_seconds=casting.default_timeout(config, child),
     )
-    _put(tx, child, task, "task", f"{_IN_THREAD}\n{text}", said, task.id)
+    _put(tx, child, task, "task", text._replace(whole=f"{_IN_THREAD}\n{text.whole}"), said, task.id)
 
 
 def _put(
@@ -155,7 +171,7 @@ def _put(
     session: Session,
     origin: Origin,
     kind: MailKind,
-    text: str,
+    text: _Text,
     said: Said,
     task_id: str | None = None,
 ) -> None:
@@ -164,8 +180,10 @@ def _put(
         session.key,
         origin,
         kind,
-        text,
+        text.whole,
         key=origin.tree_id,
+        message_key=origin.tree_id,
+        layout=text.layout,
         task_id=task_id,
         images=said.images,
         exposure=exposure.of_message(tx, session, said.text, said.provenance),

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from hashlib import blake2b
 from pathlib import PurePath
 
 from loguru import logger
@@ -18,9 +17,11 @@ from bot.runtime.events import RunStarted
 from bot.runtime.services import Services
 from bot.sessions import exposure, folders
 from bot.sessions.audience import of_conversation
+from bot.sessions.message_text import saved_input_name
 from bot.sessions.reach import real
 from bot.sessions.saved_files import home_in
 from storage import saved_files
+from storage.runs import Requeue
 from storage.tables import Run, Session
 
 
@@ -83,13 +84,15 @@ class StoredJournal:
             real(audience.folder),
             home_in(audience, session.agent_id, session.root_key, self.run.route),
         )
-        name = PurePath(f"message-{blake2b(data := text.encode(), digest_size=8).hexdigest()}.txt")
+        name = PurePath(saved_input_name(text))
         await self._write(saved_files.add, home, str(name), source=self.run.tree_id, record_id=session.id)
         try:
-            await asyncio.to_thread(folders.add_file, folder, name, data)
+            await asyncio.to_thread(folders.add_file, folder, name, text.encode())
         except OSError as error:
             logger.warning("Could not save a long message in {}: {}", folder, error)
             return None
+        if not await self._write(steps.keep_saved_input, self.run, home, str(name)):
+            raise Requeue
         return str(folder / name)
 
     async def note_input_cut(self) -> None:

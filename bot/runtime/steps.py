@@ -21,7 +21,8 @@ from bot.runtime import accounting, outcomes
 from bot.sessions import exposure, history, mailbox, posts, speech
 from bot.sessions.approvals import deciding
 from bot.subagents import completions
-from storage import approvals, outbox, runs, tasks, transcripts
+from storage import approvals, outbox, runs, saved_files, tasks, transcripts
+from storage.saved_files import Shared
 from storage.tables import Mail, Run, Session
 from storage.transaction import Transaction
 
@@ -41,7 +42,7 @@ class Step(NamedTuple):
 
 def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note: str, plan: StepPlan) -> Step:
     """Moves the step's input from the mailbox into the transcript, and admits its model call."""
-    run = runs.current(tx, claimed)
+    run = runs.up_to_date(tx, claimed)
     reads = not run.yielded and plan.reads != "nothing"
     letters = mailbox.take(tx, session, run, plan.room, results=plan.reads == "all") if reads else []
     notes = (_RESUMED if run.interrupted and not run.yielded else "", note)
@@ -165,7 +166,7 @@ def record_result(
 def admit_call(
     tx: Transaction, config: Config, claimed: Run, session: Session, estimate: Estimate
 ) -> LimitReached | NoRoomYet | None:
-    return accounting.admit_call(tx, config, runs.current(tx, claimed), session, estimate)
+    return accounting.admit_call(tx, config, runs.up_to_date(tx, claimed), session, estimate)
 
 
 def charge(tx: Transaction, config: Config, claimed: Run, session: Session, answer: Answer) -> None:
@@ -175,10 +176,21 @@ def charge(tx: Transaction, config: Config, claimed: Run, session: Session, answ
 def record_summary(
     tx: Transaction, config: Config, claimed: Run, session: Session, shorter: History, is_cut: bool
 ) -> None:
-    run = runs.current(tx, claimed)
+    if (run := runs.current(tx, claimed)).history_changed:
+        return  # it may retell what has been erased
     transcripts.summarise(tx, session.id, shorter.summary, shorter.start)
     if is_cut:
         posts.post(tx, config, run, _CUT, once=f"cut:{run.tree_id}")
+
+
+def keep_saved_input(tx: Transaction, claimed: Run, home: Shared, name: str) -> bool:
+    """Has the file removed, and returns False, if its message may have been deleted while it was written."""
+    run = runs.find(tx, claimed.id)
+    if run and run.attempt == claimed.attempt and not run.history_changed:
+        return True
+    saved_files.add(tx, home, name, source=claimed.tree_id, record_id="")
+    saved_files.erase(tx, saved_files.named(tx, home.root_key, name))
+    return False
 
 
 def note_input_cut(tx: Transaction, config: Config, claimed: Run) -> None:
@@ -192,7 +204,12 @@ def _inputs(tx: Transaction, letters: Sequence[Mail], session: Session, run: Run
         left = mailbox.count_results(tx, session, run)
         return [Input(completions.with_instructions(ended, session, left), "completion")]
     return [Input(text, "completion") for text in ended] + [
-        Input(letter.text, "task" if letter.kind == "task" else "person", tuple(letter.images or ()))
+        Input(
+            letter.text,
+            "task" if letter.kind == "task" else "person",
+            tuple(letter.images or ()),
+            message_key=letter.message_key,
+        )
         for letter in letters
         if letter.kind != "completion"
     ]

@@ -13,7 +13,8 @@ _PAGE = 50
 
 def append(tx: Transaction, transcript_id: str, *entries: Entry) -> int:
     """Returns the position of the first."""
-    return transcripts.append(tx, transcript_id, [encode(entry) for entry in entries])
+    keys = [entry.message_key if isinstance(entry, Input) else None for entry in entries]
+    return transcripts.append(tx, transcript_id, [encode(entry) for entry in entries], keys)
 
 
 def load(tx: Transaction, session: Session, request: str = "") -> History:
@@ -26,13 +27,24 @@ def load(tx: Transaction, session: Session, request: str = "") -> History:
     return History(transcript.summary, start, [decode(row.body) for row in rows], request, pinned)
 
 
-def question_of(tx: Transaction, session: Session, run: Run) -> str:
-    """Returns the message that began the run's tree, unless the session has been reset since."""
+def asked_of(tx: Transaction, session: Session, run: Run) -> list[Input]:
+    """Returns the messages and tasks that were read for the run's tree, oldest first."""
     rows = _rows_backwards(tx, session.id, 0, transcripts.get(tx, session.id).length)
     until_its_end = (row for row in rows if row.created_at <= (run.ended_at or tx.now))
     entries = _since_request(tx, session, run.tree_id, until_its_end)
-    said = [it for it in entries if isinstance(it, Input) and it.source == "person"]
-    return next((it.text for it in reversed(said) if it.request in ("", run.tree_id)), "")
+    said = [it for it in entries if isinstance(it, Input) and it.source in ("person", "task")]
+    return [it for it in reversed(said) if it.request in ("", run.tree_id)]
+
+
+def start_of_last(tx: Transaction, transcript_id: str, stop: int, characters: int) -> int:
+    """Returns the position of the earliest input that is within so many characters before `stop`."""
+    start = stop
+    for row in _rows_backwards(tx, transcript_id, 0, stop):
+        if (characters := characters - len(row.body)) < 0:
+            return start
+        if isinstance(decode(row.body), Input):
+            start = row.position
+    return 0
 
 
 def newest_first(tx: Transaction, transcript_id: str, back_to: int = 0) -> Iterator[Entry]:

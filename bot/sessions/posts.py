@@ -132,6 +132,10 @@ def speech_of(first: Post) -> Speech:
     return _speech_codec().validate_json(first.speech or "")
 
 
+def encode(content: Content) -> str:
+    return _codec().dump_json(content, exclude_defaults=True).decode()
+
+
 def content_of(stored: Post) -> Content:
     return _codec().validate_json(stored.content)
 
@@ -148,7 +152,7 @@ def split(config: Config, route: Route, text: str) -> list[str]:
 def _row(
     origin: Origin, key: str, route: Route, content: Content, kind: PostKind, source: str
 ) -> outbox.NewPost:
-    stored = _codec().dump_json(content, exclude_defaults=True).decode()
+    stored = encode(content)
     return outbox.NewPost(key, source, origin.owner, origin.asker, route.encode(), route.place, kind, stored)
 
 

@@ -53,6 +53,11 @@ class Caller:
     def reach(self) -> Reach:
         return reach_of(self.config, self.session, self.origin)
 
+    @property
+    def message_key(self) -> str | None:
+        """The message that a command was typed in. What a model passes to a tool is its own words."""
+        return None if self.run else self.origin.tree_id
+
     def held(self, kind: type[H]) -> H:
         """The one of its kind that lasts as long as the caller's task, or its run in a conversation."""
         assert self.run

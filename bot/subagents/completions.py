@@ -15,6 +15,7 @@ from storage.tables import Session, Task
 
 LONGEST_RESULT = 16_000
 LONGEST_FOR_THE_RECORD = 2000  # of a result that people have already read in its thread
+TASK_IN_LIST, _TASK_IN_RESULT = 120, 200  # characters
 
 _FOR_MODEL = {
     "succeeded": "completed; ready for parent review",
@@ -46,7 +47,7 @@ def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full
         f"status: {_FOR_MODEL[task.status]}"
     ]
     if task.text != task.label:
-        lines.append(f"Task: {_quoted(shorten(task.text, 200))}")
+        lines.append(f"Task: {_quoted(shorten(task.text, _TASK_IN_RESULT))}")
     lines.append(as_data(task.result[:longest]))
     if len(task.result) > longest:
         lines.append(f"Cut short. Read the rest with sessions_history, skipChars {longest}.")
@@ -83,12 +84,17 @@ def active_block(children: Sequence[Task]) -> str:
             "runId": task.id,
             "status": task.status,
             "label": task.label,
-            **({"task": shorten(task.text, 120)} if task.text != task.label else {}),
+            **({"task": shorten(task.text, TASK_IN_LIST)} if task.text != task.label else {}),
             **({"taskName": task.name} if task.name else {}),
         }
         for task in children
     )
     return f"{ACTIVE_SUBAGENTS}\n" + as_data("\n".join(orjson.dumps(row).decode() for row in rows))
+
+
+def excerpts_of(text: str) -> set[str]:
+    """Returns each form in which a requester's model may have been shown a task's text or label."""
+    return {_quoted(shorten(text, length)) for length in (TASK_IN_LIST, _TASK_IN_RESULT)}
 
 
 def headline(task: Task) -> str:

@@ -115,7 +115,17 @@ def assign(
         message += f"\n\n{RUNTIME} {note}"
     if schema:
         message += output_schema.instruction(schema)
-    mail.put(tx, child.key, task, "task", message, key=_mail_key(task), task_id=task.id, exposure=brings)
+    mail.put(
+        tx,
+        child.key,
+        task,
+        "task",
+        message,
+        key=_mail_key(task),
+        task_id=task.id,
+        exposure=brings,
+        message_key=caller.message_key,
+    )
     lifecycle.advance(tx, config, child)
     return task
 

@@ -12,7 +12,7 @@ from bot.core.sanitising import sanitise
 from bot.sessions import speech
 from bot.subagents import casting, coding_agents, control, spawning, targets
 from bot.subagents.caller import Caller
-from bot.subagents.completions import runtime
+from bot.subagents.completions import TASK_IN_LIST, runtime
 from bot.subagents.spawn_request import ACP_ARGUMENTS, SpawnRequest
 from bot.tools import policy
 from bot.tools.tool import Output, StoreTool
@@ -112,7 +112,7 @@ def _row(tx: Transaction, task: Task) -> dict[str, Any]:
         "sessionKey": task.child_key,
         **({"taskName": task.name} if task.name else {}),
         "label": task.label,
-        "task": shorten(task.text, 120),
+        "task": shorten(task.text, TASK_IN_LIST),
         "status": task.status,
         "runtime": duration(runtime(task, tx.now)),
         "model": task.model,

@@ -59,6 +59,7 @@ class Transcript(Table, table=True):
         partial_index("transcripts_stale", "id", where=TRANSCRIPT_IS_STALE.text),
         partial_index("transcripts_unindexed", "id", where=TRANSCRIPT_IS_UNINDEXED.text),
         partial_index("transcripts_closed", "closed_at", where="closed_at IS NOT NULL"),
+        partial_index("transcripts_by_summary", "summary_from", where="summary_from IS NOT NULL"),
     )
 
     id: str = Field(primary_key=True)
@@ -73,15 +74,30 @@ class Transcript(Table, table=True):
     copied_length: int = 0
     copied_bytes: int = Field(0, sa_type=BigInteger)
     closed_at: float | None = None
+    revision: int = 0  # goes up when an entry is rewritten, which voids a copy that is being made
+    summary_from: str | None = None  # the transcript whose summary a fork began with
 
 
 class TranscriptEntry(Table, table=True):
     __tablename__ = "entries"
+    __table_args__ = (partial_index("entries_by_message", "message_key", where="message_key IS NOT NULL"),)
 
     transcript_id: str = Field(primary_key=True)
     position: int = Field(primary_key=True)
     body: str  # JSON
     created_at: float
+    message_key: str | None = None  # as its mail's
+
+
+class Quote(Table, table=True):
+    """A chat message that is shown beside another: as recent talk, or as what that one replies to."""
+
+    __tablename__ = "quotes"
+
+    quoted_in: str = Field(primary_key=True)  # the other's `message_key`
+    line: int = Field(primary_key=True)  # among the fenced lines of its text
+    message_key: str = Field(index=True)
+    created_at: float = Field(index=True)
 
 
 class Passage(Table, table=True):

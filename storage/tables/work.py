@@ -46,6 +46,7 @@ class Mail(Origin, table=True):
         partial_index("mail_unread", "session_key", "id", where="read_at IS NULL"),
         partial_index("mail_unread_by_asker", "asker", "kind", where="read_at IS NULL"),
         partial_index("mail_notices_due", "notice_at", where="notice_at IS NOT NULL"),
+        partial_index("mail_unread_by_message", "message_key", where="read_at IS NULL"),
     )
 
     id: int = serial()
@@ -61,6 +62,9 @@ class Mail(Origin, table=True):
     notice_at: float | None = None  # when its sender is told that it waits
     notice: str | None = None  # the key of the post that has told them
     exposure: int = 0  # what reading it adds to the session's
+    message_key: str | None = None  # the chat message whose words it holds, as its tree is named
+    # For an edit: where those words start and end, counted from the end of `text`, and the number of files.
+    layout: list[int] | None = Field(None, sa_type=JSON(none_as_null=True))
 
 
 class Run(Origin, table=True):
@@ -124,6 +128,7 @@ class Run(Origin, table=True):
     asker_turn: int = 0  # a place in the queue for any run of its asker, where people take turns
     slot_released_at: float | None = None  # it is running, but only waits for a tool
     time_left: float | None = None  # of its timeout, while it is queued again in the middle of its work
+    history_changed: bool = False  # something has been erased since this attempt loaded its history
 
 
 class Task(Origin, table=True):

@@ -119,3 +119,12 @@ async def test_all_is_remembered_and_unfinished_work_goes_on_once(scene, outside
     assert "Likes tea" in (await ask(scene, say("Hello"), channel=talk)).system
     await bot.skip(3600)
     assert await model.wait_for_input("Water the fern")
+
+
+def test_a_message_that_an_earlier_version_read_can_be_erased(scene, outside):
+    with snapshot(scene.bot.store) as tx:
+        said = [(row, decode(row.body)) for row in tx.all(rows_of(TranscriptEntry))]
+    linked = [(row.message_key, entry.text) for row, entry in said if row.message_key]
+    assert linked
+    assert all(key.startswith("discord:") for key, _ in linked)
+    assert len(set(linked)) == len(dict(linked))

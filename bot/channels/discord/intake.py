@@ -1,6 +1,7 @@
 """Takes each message, live or missed, to where it belongs: the desk, the channel's talk, or nowhere."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from loguru import logger
 from bot.channels.discord import access, attachments, notices, reading, wording
 from bot.channels.discord.backlog import Backlog
 from bot.channels.discord.catch_up import CatchUp
+from bot.channels.discord.changes import Changes
 from bot.channels.discord.cursor import Cursor
 from bot.channels.discord.outages import Apologies
 from bot.channels.discord.reading import Reader
@@ -41,6 +43,7 @@ class Intake:
         self._services = services
         self._reception = reception
         self._desk = desk
+        self._changes = Changes(client, services, reception.account)
         self._reader = Reader()
         self._cursor = Cursor(services.store, reception.account)
         self._background = Background()
@@ -83,26 +86,39 @@ class Intake:
             self._cursor.begin(message.id)
             self._background.start(self._take(message))
 
+    def edit(self, message: discord.Message) -> None:
+        if self._reception.is_speech(message):
+            self.talk.edit(message)
+            self._changes.edit(message)
+
+    def delete(self, channel_id: int, message_ids: Collection[int]) -> None:
+        self.talk.delete(channel_id, *message_ids)
+        self._changes.delete(message_ids)
+
     async def _take(self, message: discord.Message, route: Route | None = None) -> None:
         if self._reception.is_speech(message):
-            async with self._turns.setdefault(message.channel.id, asyncio.Lock()):
-                route = route or await self._route(message)
-                heard = await self._hear(message, route) if route else None
-            # The desk joins the store's queue before the next in turn wakes, so the order holds.
-            if heard:
-                await self._hand_in(message, *heard)
-                self._acknowledge(message)
+            with self._changes.watching(message):
+                async with self._turns.setdefault(message.channel.id, asyncio.Lock()):
+                    route = route or await self._route(message)
+                    heard = await self._hear(message, route) if route else None
+                # The desk joins the store's queue before the next in turn wakes, so the order holds.
+                if heard:
+                    await self._hand_in(message, *heard)
         self._cursor.finish(message.id)
 
     async def _hand_in(self, message: discord.Message, approach: Approach, said: Said) -> None:
         """The store accepts each message once, so it can be offered until the store has been mended."""
         pause, has_files = reading.FIRST_PAUSE, bool(wording.files_of(message))
-        while True:
+        while current := self._changes.as_it_is_now(message, said):
             try:
-                handing_in = self._desk.message(approach, said, has_files=has_files)
-                return await self._apologies.saving(message, handing_in)
+                await self._apologies.saving(
+                    message, self._desk.message(approach, current, has_files=has_files)
+                )
             except StoreError as error:
                 logger.warning("A message is not stored yet; trying again in {} s. {}", pause, error)
+            else:
+                self._acknowledge(message)
+                return
             await asyncio.sleep(pause)
             pause = min(pause * 2, reading.LONGEST_PAUSE)
 
@@ -146,10 +162,12 @@ class Intake:
         if self.talk.claim_gap(message.channel.id) and self._reception.needs_mention(message, route):
             with suppress(TimeoutError, discord.HTTPException):
                 await asyncio.wait_for(self._recall_talk(message, route), HISTORY_PATIENCE_SECONDS)
+        quoted = tuple(map(self._changes.key_of, self.talk.quoted_with(message)))
         text = wording.readable(text, message)
         before = wording.context(message, remarks := self.talk.take_before(message))
         provenance = wording.provenance(message, remarks, self._client.user)
-        said = Said(text or "(no text)", sent_at, before, is_plain=True, provenance=provenance)
+        said = Said(text or wording.NO_TEXT, sent_at, before, is_plain=True, provenance=provenance)
+        said = replace(said, quoted=quoted, files=len(wording.files_of(message)))
         if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
             title = config.redact(text)

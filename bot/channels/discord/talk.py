@@ -38,6 +38,12 @@ class Talk:
         for message_id in message_ids:
             self._remarks.get(channel_id, {}).pop(message_id, None)
 
+    def quoted_with(self, message: discord.Message) -> list[int]:
+        """Returns the ids of the messages that its context quotes, in order. Call before `take_before`."""
+        original = wording.replied_to(message)
+        earlier = [it for it in self._remarks.get(message.channel.id, {}) if it < message.id]
+        return [*earlier, original.id] if original else earlier
+
     def take_before(self, message: discord.Message) -> list[wording.Remark]:
         remarks = self._remarks.get(message.channel.id, {})
         return [remarks.pop(earlier) for earlier in list(remarks) if earlier < message.id]

@@ -10,6 +10,7 @@ from bot.core.markdown import shorten
 from bot.core.quoting import as_data
 
 LONGEST_NAME, LONGEST_REMARK, LONGEST_QUOTE = 40, 500, 1000
+NO_TEXT = "(no text)"
 
 _MENTION = re.compile(r"<(@!?|@&|#)([0-9]{1,20})>")
 

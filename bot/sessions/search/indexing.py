@@ -53,7 +53,7 @@ def next_batch(tx: Transaction, config: Config) -> Batch:
 
 def _stretch(tx: Transaction, config: Config, transcript: Transcript, most: int, room: int) -> Stretch:
     if not (session := sessions.find(tx, transcript.session_key)):  # retention has taken it
-        return Stretch(transcript.id, transcript.indexed_length, transcript.length, ())
+        return Stretch(transcript.id, transcript.indexed_length, transcript.length, (), transcript.revision)
     start = max(transcript.indexed_length, transcript.inherited)
     stop, found = min(transcript.length, start + most), []
     marks = list(passages.marks_of_session(tx, session))
@@ -66,4 +66,4 @@ def _stretch(tx: Transaction, config: Config, transcript: Transcript, most: int,
             if (room := room - len(text)) <= 0:
                 stop = entry.position + 1
                 break
-    return Stretch(transcript.id, transcript.indexed_length, stop, found)
+    return Stretch(transcript.id, transcript.indexed_length, stop, found, transcript.revision)

@@ -34,6 +34,7 @@ def upgrade() -> None:
             f"WHERE day = (SELECT max(day) FROM spend) GROUP BY {group}"
         )
     _fair_lanes()
+    _track_messages()
 
 
 def _forget_teams() -> None:
@@ -209,3 +210,55 @@ def _add_outside_text() -> None:
         sa.Column("root_key", sa.String(), nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
     )
+
+
+def _track_messages() -> None:
+    op.add_column("mail", sa.Column("message_key", sa.String()))
+    op.add_column("mail", sa.Column("layout", sa.JSON(none_as_null=True)))
+    op.add_column("entries", sa.Column("message_key", sa.String()))
+    op.add_column("runs", sa.Column("history_changed", sa.Boolean(), nullable=False, server_default="0"))
+    op.add_column("transcripts", sa.Column("revision", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("transcripts", sa.Column("summary_from", sa.String()))
+    for name, table, column, where in (
+        ("mail_unread_by_message", "mail", "message_key", "read_at IS NULL"),
+        ("entries_by_message", "entries", "message_key", "message_key IS NOT NULL"),
+        ("transcripts_by_summary", "transcripts", "summary_from", "summary_from IS NOT NULL"),
+    ):
+        op.create_index(name, table, [column], sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+    op.create_table(
+        "quotes",
+        sa.Column("quoted_in", sa.String(), primary_key=True),
+        sa.Column("line", sa.Integer(), primary_key=True),
+        sa.Column("message_key", sa.String(), nullable=False, index=True),
+        sa.Column("created_at", sa.Float(), nullable=False, index=True),
+    )
+    op.execute("UPDATE mail SET message_key = key WHERE key = tree_id")
+    _link_read_messages()
+
+
+def _link_read_messages() -> None:
+    """Mail became entries in its order, in the commit that marked it as read."""
+    keys: dict[tuple[str, float], list[str | None]] = {}
+    entries: dict[tuple[str, float], list[dict[str, object]]] = {}
+    for session_key, read_at, key in _rows(
+        "SELECT session_key, read_at, message_key FROM mail "
+        "WHERE read_at IS NOT NULL AND kind != 'completion' ORDER BY id"
+    ):
+        keys.setdefault((session_key, read_at), []).append(key)
+    for session_key, created_at, transcript_id, position in _rows(
+        "SELECT t.session_key, e.created_at, e.transcript_id, e.position "
+        "FROM entries e JOIN transcripts t ON t.id = e.transcript_id WHERE e.position >= t.inherited "
+        """AND (e.body LIKE '%"source":"person"%' OR e.body LIKE '%"source":"task"%') ORDER BY e.position"""
+    ):
+        if (session_key, created_at) in keys:
+            entries.setdefault((session_key, created_at), []).append({"id": transcript_id, "at": position})
+    links = [
+        entry | {"key": key}
+        for commit, found in entries.items()
+        if len(found) == len(keys[commit])
+        for entry, key in zip(found, keys[commit], strict=True)
+        if key
+    ]
+    if links:
+        link = "UPDATE entries SET message_key = :key WHERE transcript_id = :id AND position = :at"
+        op.get_bind().execute(sa.text(link), links)

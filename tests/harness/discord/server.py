@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from discord import ChannelType, InteractionType, MessageType
 
 from tests.harness.discord.app import build_app
-from tests.harness.discord.entities import Channel, Role, User, snowflake
+from tests.harness.discord.entities import Channel, Role, User, snowflake, timestamp
 from tests.harness.discord.interactions import Interaction, button_data, command_data
 from tests.harness.discord.messages import Message
 from tests.harness.discord.state import State
@@ -107,6 +107,24 @@ class LoopbackDiscord(State):
 
     def forward(self, original, channel):
         return self.publish(Message(channel, channel.recipient or self.owner, forwards=original))
+
+    def edit_own(self, message, text, *, without_files=False):
+        """Edit a message as its author."""
+        message.content, message.edited_timestamp = text, timestamp(snowflake())
+        message.attachments = [] if without_files else message.attachments
+        self.announce_write("MESSAGE_UPDATE", message)
+
+    def purge(self, *messages):
+        """Delete several messages of a channel at once, as a moderator's tool does."""
+        channel = messages[0].channel
+        for message in messages:
+            del channel.messages[message.id]
+        payload = {
+            "ids": [str(it.id) for it in messages],
+            "channel_id": str(channel.id),
+            **channel.guild_field(),
+        }
+        self.gateway.dispatch("MESSAGE_DELETE_BULK", payload, "guild_messages")
 
     def redeliver(self, message):
         """Send a message's event again, as Discord may."""
