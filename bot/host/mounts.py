@@ -12,6 +12,8 @@ from bot.core.errors import UserError
 from bot.sessions.folders import entered, opened
 from bot.sessions.reach import GIT, Reach, real
 
+DATA = Path(__file__).with_name("data")
+
 Access = Literal["none", "read", "write"]
 
 
@@ -39,7 +41,7 @@ def mounts(reach: Reach, pinned: Collection[Path], descriptors: Mapping[Path, in
             masks.append(path)
             yield from ("--tmpfs", str(path))
         else:
-            yield from ("--ro-bind", os.devnull, str(path))
+            yield from ("--ro-bind", str(DATA / "empty"), str(path))  # git stumbles over /dev/null
     for path in masks:  # last, since a folder in reach may have to be mounted inside
         yield from ("--remount-ro", str(path))
 

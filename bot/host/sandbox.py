@@ -1,6 +1,7 @@
 """Bubblewrap: whether it works here, and the command line that shuts a program in."""
 
 import asyncio
+import glob
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator, Sequence
@@ -11,7 +12,8 @@ from pathlib import Path
 from bot.core.holdings import Holdings
 from bot.core.markdown import shorten
 from bot.host import processes
-from bot.host.mounts import make_mount_points, mounts
+from bot.host.git_wrapper import with_settings
+from bot.host.mounts import DATA, make_mount_points, mounts
 from bot.sessions.reach import Reach, real
 
 NOT_INSTALLED = "bubblewrap is not installed"
@@ -21,6 +23,7 @@ ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 # `--new-session` would take the sandbox's first process out of our group before it asks to die with us.
 _IN_A_NEW_SESSION = ("--", "setsid")
+_DATA_INSIDE = "/run/threadwright"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 _ETC = ("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "os-release")
 _ETC_FOR_NETWORK = (
@@ -36,12 +39,13 @@ def wrap(
     workdir: Path,
     network: bool = False,
     private: Collection[Path] = (),
-    pinned: Collection[Path] = (),
+    git_folders: Collection[Path] = (),
     keeps_environment: bool = False,
 ) -> list[str]:
     """Looks at the disk, and makes what is missing there, so call it on a thread.
 
-    `private` is masked even among the system's files. `pinned` can be written, but not replaced.
+    `private` is masked even among the system's files. `git_folders` are the workspaces' own: replacing
+    one would lay it open in other people's sandboxes, so that cannot be done even where it can be written.
     `keeps_environment` hands on the variables that it is started with, which `ps` then does not show.
     """
     make_mount_points(reach)
@@ -53,9 +57,18 @@ def wrap(
     return [
         *(word for folder, number in held.items() for word in _opening(folder, number)),
         *_bare_system(network=network, keeps_environment=keeps_environment),
-        *mounts(reach, pinned, held),
+        *mounts(reach, git_folders, held),
+        *_ignoring_stand_ins([it for it in git_folders if (it / "objects").exists()]),
         *("--remount-ro", "/", "--chdir", str(workdir), *_IN_A_NEW_SESSION, *argv),
     ]
+
+
+def _ignoring_stand_ins(git_folders: Collection[Path]) -> Iterator[str]:
+    if git_folders:
+        yield from ("--ro-bind", str(DATA), _DATA_INSIDE)
+        keys = (f"includeIf.gitdir:{glob.escape(str(it))}.path" for it in git_folders)
+        for variable in with_settings({}, ((key, f"{_DATA_INSIDE}/gitconfig") for key in keys)).items():
+            yield from ("--setenv", *variable)
 
 
 def _swappable(reach: Reach) -> dict[Path, int]:

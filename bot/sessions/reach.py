@@ -210,10 +210,15 @@ def _guarded(config: Config, session: Session, origin: Origin, reach: Reach) -> 
     if config.is_owner(origin.asker):
         # What it read would stay in a conversation that others can question.
         return reach.hiding(owners_notes(config)) if admits_others(config, session, origin) else reach
-    shaping = (*in_workspaces(config, *PROMPT_FILES, SKILLS, GIT), *linked_skills(config))
+    shaping = (*prompt_paths(config), *in_workspaces(config, GIT))
     reach = reach.protecting(trusted := trusted_folders(config))
     reach = replace(reach, writable=tuple(it for it in reach.writable if not _deepest_above(it, trusted)))
     return replace(reach.hiding(owners_notes(config)).protecting(shaping), may_change_git=False)
+
+
+def prompt_paths(config: Config) -> list[Path]:
+    """The files and folders that prompts are made of."""
+    return [*in_workspaces(config, *PROMPT_FILES, SKILLS), *linked_skills(config)]
 
 
 def linked_skills(config: Config) -> list[Path]:

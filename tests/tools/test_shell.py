@@ -138,9 +138,9 @@ async def test_only_an_editor_can_replace_a_guarded_file_and_that_ends_a_non_own
     await scene.bot.start()
     waiting = asyncio.create_task(run(scene, sh(LINGER), by=scene.discord.member))
     await scene.eventually(((workspace := scene.bot.workspace) / "began").exists)
-    owners = sh("echo Mine > MEMORY.md; cat MEMORY.md; echo New > new; mv new MEMORY.md")
+    owners = sh(f"cd {workspace}; echo New > new; mv new MEMORY.md")
     (result,) = await run(scene, owners, channel=scene.discord.dm(scene.discord.owner))
-    assert result.startswith("Mine")
+    assert "busy" in result
     (workspace / "new").write_text("Edited")
     (workspace / "new").replace(workspace / "MEMORY.md")
     assert "guarded file" in (await waiting)[0]

@@ -26,6 +26,7 @@ class Exec(Section):
     max_processes: Annotated[int, Range(0, 1_000_000)] = 1024
     max_file_mb: Megabytes = 4096
     disk_reserve_mb: Megabytes = 1024
+    trust_repositories: StrictBool = False
     pass_env: tuple[Name, ...] = ()
 
     @classmethod

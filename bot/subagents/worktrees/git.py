@@ -1,10 +1,11 @@
 """The bot's own git calls. A repository can name programs to run, so they are sandboxed where possible."""
 
 import asyncio
+import glob
 import io
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -54,20 +55,22 @@ class Git:
     files: Path
     reach: Reach | None  # None on the host
     resources: Resources  # a filter may be anybody's
+    notes: Sequence[str]  # as patterns
     index: Path | None = None
 
     def at(self, folder: Path, files: Path) -> "Git":
         return replace(self, folder=folder, files=files)
 
     async def snapshot(self) -> str:
-        """The tree of all files that are not ignored. What is staged stays as it is."""
+        """The tree of all files that are neither ignored nor notes. What is staged stays as it is."""
         scratch = replace(self, index=(index := self.folder / f"index-{uuid4().hex}"))
         # The index knows which files are unchanged, so that those are not read. Git never writes it in place.
         with suppress(OSError), folders.entered(self.folder) as here:
             os.link("index", index.name, src_dir_fd=here, dst_dir_fd=here, follow_symlinks=False)
         try:
             await scratch.text("read-tree", "--reset", "HEAD")
-            await scratch.text("add", "--all", "--", ":/", f":(top,glob,exclude)**/{DRAFT_PREFIX}*")
+            left_out = (f":(top,glob,exclude){it}" for it in (f"**/{DRAFT_PREFIX}*", *self.notes))
+            await scratch.text("add", "--all", "--", ":/", *left_out)
             return await scratch.text("write-tree")
         finally:
             index.unlink(missing_ok=True)
@@ -126,6 +129,7 @@ async def git_for(bot: Surroundings, session: Session, origin: Origin, worktree:
     resources = Resources(
         bot.holdings, config.tools.exec, config.state_dir, [worktree.root, worktree.shared_git]
     )
+    notes = list(_patterns_of_notes(config, worktree.repository))
     if not (why := await sandbox.why_unusable(bot.holdings)):
         return Git(
             worktree.shared_git,
@@ -133,21 +137,30 @@ async def git_for(bot: Surroundings, session: Session, origin: Origin, worktree:
             worktree.root,
             _reach_of_git(config, place, worktree),
             resources,
+            notes,
         )
     if is_sandboxed(agent_of(config, session), session.key) or not config.is_owner(origin.asker):
         raise Refused(f"A worktree needs the sandbox for this request, and {why}. Leave out worktree.")
     if any(path.is_relative_to(worktree.repository) for path in place.hidden):
         raise Refused(f"The repository holds the bot's own files, and {why}. Leave out worktree.")
-    return Git(worktree.shared_git, worktree.own_git, worktree.root, None, resources)
+    return Git(worktree.shared_git, worktree.own_git, worktree.root, None, resources, notes)
 
 
 def _reach_of_git(config: Config, place: Reach, worktree: Worktree) -> Reach:
     """A filter that runs for an owner may be anybody's, so it sees no more than anybody could."""
     # The working folder is shown, and not just the repository, which a command could swap for a link.
     around = tuple(filter(worktree.repository.is_relative_to, place.readable))
-    notes = owners_notes(config)
-    # Git stumbles over a masked file. If these hold anything, only an owner can open the history at all.
-    tracked = {it for it in notes if it.is_relative_to(worktree.repository) and it.name != GIT}
-    hidden = tuple(it for it in place.hidden if it not in tracked)
-    reach = Reach(worktree.root, around, (worktree.root, worktree.shared_git), hidden=hidden)
-    return reach.hiding(it for it in notes if it.exists() and not it.is_relative_to(worktree.repository))
+    # If its history may hold the notes, only an owner gets this far, and no sandbox can name a filter there.
+    hidden = (
+        *place.hidden,
+        *(it for it in owners_notes(config) if it.exists() and it != worktree.shared_git),
+    )
+    return Reach(worktree.root, around, (worktree.root, worktree.shared_git)).hiding(hidden)
+
+
+def _patterns_of_notes(config: Config, repository: Path) -> Iterator[str]:
+    for path in owners_notes(config):
+        if path.is_relative_to(repository) and path.name != GIT:
+            # Never a plain name, for which `git add` fails if the file is also ignored.
+            plain = glob.escape(str(path.relative_to(repository)))
+            yield from (f"{plain[:-1]}[{plain[-1]}]{below}" for below in ("", "/**"))

@@ -25,14 +25,14 @@ def listed_call(
     """The call, with its program's absolute path."""
     if not allowlist or not (words := words_of(command)):
         return None
-    program = _find(words[0], search_path)
+    program = find_program(words[0], search_path)
     if not program or _could_be_replaced(program, writable):
         return None
     is_listed = any(program.match(str(it)) for entry in allowlist for it in _spellings(entry, search_path))
     return [str(program), *words[1:]] if is_listed else None
 
 
-def _find(name: str, search_path: str) -> Path | None:
+def find_program(name: str, search_path: str) -> Path | None:
     """Links are not followed: whoever can make one must have no say in what matches."""
     folders = os.pathsep.join(filter(os.path.isabs, search_path.split(os.pathsep)))
     found = Path(shutil.which(name, path=folders) or "")
@@ -46,5 +46,5 @@ def _could_be_replaced(program: Path, writable: Collection[Path]) -> bool:
 
 def _spellings(entry: str, search_path: str) -> Iterable[Path]:
     """Where /bin leads to /usr/bin, /bin/ls also stands for /usr/bin/ls."""
-    path = Path(entry).expanduser() if "/" in entry else _find(entry, search_path)
+    path = Path(entry).expanduser() if "/" in entry else find_program(entry, search_path)
     return (path, real(path.parent) / path.name) if path else ()

@@ -31,7 +31,7 @@ class Execution:
         self.title = shorten(title, 80)
         self._began = time.monotonic()
         self._output = Output(KEPT_BYTES)
-        self._launch = launch
+        self._command, self._launch = title, launch
         self._held_back = ""  # what more output could turn into a secret
         self.process = Process(
             launch.argv,
@@ -67,13 +67,13 @@ class Execution:
         self._held_back = whole[len(text) :]
         if text.count("\0") + text.count("\ufffd") > max(100, len(text) // 4):
             text = "[binary output left out]"
-        notes = (f"[{note}]" for note in (*self._limits_reached(text), state))
+        notes = (f"[{note}]" for note in (*self._explanations(text), state))
         return "\n".join(filter(None, (text.replace("\0", "\n").rstrip("\n"), *notes)))
 
-    def _limits_reached(self, output: str) -> Iterator[str]:
+    def _explanations(self, output: str) -> Iterator[str]:
         with suppress(OSError):  # it could not start
             if (ending := self.process.ending) is not None:
-                yield from self._launch.resources.limits_reached(ending, output)
+                yield from self._launch.explain(self._command, ending, output)
 
 
 class Executions:

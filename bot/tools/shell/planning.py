@@ -17,12 +17,12 @@ from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.questions import Question
-from bot.host import sandbox
+from bot.host import git_wrapper, sandbox
 from bot.host.environment import clean_environment, passed_on
 from bot.subagents.caller import Caller
 from bot.tools import redacted
 from bot.tools.shell import rules
-from bot.tools.shell.allowlist import listed_call
+from bot.tools.shell.allowlist import find_program, listed_call
 
 
 def _without_nul(text: str) -> str:
@@ -102,15 +102,13 @@ def _plan(caller: Caller, command: Command, settings: Exec, *, on_host: bool) ->
         )
     question = None if listed or mode == "full" else _question(command, workdir, on_host=on_host)
     seconds = min(filter(None, (command.timeout, settings.timeout_seconds)), default=math.inf)
-    return Plan(
-        listed or _in_a_shell(command),
-        workdir,
-        caller.reach.writable,
-        environment,
-        seconds,
-        on_host,
-        question,
-    )
+    argv = listed or _in_a_shell(command)
+    if on_host and not settings.trust_repositories:
+        is_git = Path(argv[0]).name == "git"
+        git = argv[0] if is_git else find_program("git", environment["PATH"])
+        environment = git_wrapper.guarded(environment, str(git) if git else None)
+        argv = [f"{git_wrapper.FOLDER}/git", *argv[1:]] if is_git else argv
+    return Plan(argv, workdir, caller.reach.writable, environment, seconds, on_host, question)
 
 
 def _workdir(caller: Caller, written: str) -> Path:

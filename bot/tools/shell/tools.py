@@ -14,6 +14,7 @@ from bot.tools import redacted
 from bot.tools.shell.executions import Execution, Executions
 from bot.tools.shell.launching import prepare
 from bot.tools.shell.planning import Command, plan
+from bot.tools.shell.rights import other_writers
 from bot.tools.tool import Output, OutsideTool
 from bot.undo.tracking import Tracker
 
@@ -42,7 +43,13 @@ async def exec(caller: Caller, arguments: Command) -> Output:  # noqa: A001
 
 
 async def _question(caller: Caller, arguments: Command) -> Question | None:
-    return (await plan(caller, arguments)).question
+    planned = await plan(caller, arguments)
+    if not (question := planned.question):
+        return None
+    if writers := await other_writers(caller, arguments.command, planned.workdir):
+        # As part of the action, it is also not covered by an earlier "Allow for this task".
+        return question._replace(action=f"{question.action}, in a folder that {writers} wrote in")
+    return question
 
 
 class Attention(Arguments):
