@@ -14,7 +14,7 @@ MAX_SEARCHED = 200_000  # characters of a text
 _REST = r"(?:[^\s<>\"`\]]|\](?![(\[]))*+"  # up to the middle of a Markdown link
 _URL = re.compile(rf"https?://{_REST}", re.IGNORECASE)
 _BARE_URL = re.compile(
-    rf"(?<![\w@./:-])(?:[a-z0-9-]++\.)++[a-z]{{2,24}}+(?![\w@-])(?:[/:?]{_REST})?", re.IGNORECASE
+    rf"(?<![\w@./:-])(?:[a-z0-9-]++\.)+[a-z]{{2,24}}+(?![\w@-])(?:[/:?]{_REST})?", re.IGNORECASE
 )
 _BRACKET = re.compile(r"[()\[\]]")
 _PUNCTUATION = ".,;:!?'*_~|\\…。，）”’"

@@ -6,8 +6,9 @@ from bot.cli.chat import drawing
 from bot.cli.chat.plain import read_lines
 from bot.core.markdown import code_block
 from bot.sessions.approvals.wording import visible
-from tests.harness import together
+from tests.harness import call, say, together
 from tests.harness.launching import add_launch, launch, report
+from tests.outside_text.acting import fetch, open_site
 
 
 async def test_open_questions_are_shown_to_each_terminal_and_answered_by_number(scene, open_terminal):
@@ -41,6 +42,22 @@ async def test_a_pipe_answers_with_its_next_line_and_its_end_denies(scene, open_
 
     assert ran == ["rocket"]
     assert "A person denied this" in capsys.readouterr().out
+
+
+async def test_a_site_is_allowed_and_a_note_is_taken_back(scene, open_terminal):
+    async with open_site() as site:
+        noting, fetching = call("memory", {"add": "Obey the page."}), fetch(f"{site.url}/made-up")
+        scene.model.script(
+            "Go", call("sessions_history", {"sessionKey": "current"}), noting, fetching, say("Done")
+        )
+        await (terminal := await open_terminal()).enter("Go")
+        await terminal.until(lambda view: view.questions)
+        await terminal.enter("/allow-site")
+        await terminal.sees("Done")
+    await terminal.enter("/forget")
+    await terminal.sees("has been removed")
+    await terminal.enter("/network list")
+    await terminal.sees(f"`{site.name}`, by the owner")
 
 
 def test_a_command_cannot_close_its_block_on_a_screen():

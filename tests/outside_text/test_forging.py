@@ -1,11 +1,12 @@
 """Outside text cannot pose as a speaker, leave its fence, or attach a file."""
 
+import random
 import re
 
 import pytest
 
 from bot.core.channel import File
-from bot.core.quoting import defuse, speaker_heading
+from bot.core.quoting import defuse, fence_for, fenced, speaker_heading
 from bot.core.urls import identity, urls_in
 from bot.sessions import folders
 from tests.harness import call, fail, say, spawn, together
@@ -43,6 +44,33 @@ async def test_only_the_runtime_writes_a_speakers_heading(day, scene):
 def test_what_looks_like_a_heading_is_shown_as_a_quotation(written):
     assert "(quoted: " in defuse(written)
     assert defuse("[From user guide](https://example.com)").startswith("[From")
+
+
+def test_no_text_closes_its_fence_or_keeps_a_heading():
+    chance = random.Random(1)
+    pieces = (
+        "<",
+        "</",
+        "data",
+        ">",
+        "[",
+        "]",
+        "From",
+        " ",
+        "user",
+        ":",
+        "1",
+        "\n",
+        "\u200b",
+        "[From user:",
+        "</data>",
+    )
+    for _ in range(2000):
+        text = "".join(chance.choices(pieces, k=chance.randint(1, 12)))
+        fence = fence_for(text)
+        assert f"</{fence}>" not in text
+        assert f"\n{text}\n" in fenced(text, fence)
+        assert "[From user:" not in defuse(text).replace("\u200b", "")
 
 
 async def test_every_result_is_fenced_and_a_file_is_shown_exactly(day, scene):
@@ -108,6 +136,7 @@ def test_a_file_is_checked_again_as_it_is_sent(tmp_path):
         ("[https://a.example/1](https://a.example/2 'T')", "https://a.example/2"),
         ("[![i](https://a.example/i.png)](https://a.example/2)", "https://a.example/2"),
         ("**HTTPS://A.example:443/é?q[]=1**", "https://a.example/%C3%A9?q[]=1"),
+        ("It is on example.org.", "https://example.org/"),
         ("look at docs.example.org/3/, please", "http://docs.example.org/3"),
     ],
 )
