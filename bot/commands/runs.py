@@ -26,7 +26,7 @@ def _targets(tx: Transaction, config: Config, approach: Approach) -> list[Choice
 
 
 def list_runs(tx: Transaction, call: Call) -> Answer:
-    """Show all replies and tasks in progress, everywhere (owners)"""
+    """Show all work in progress (owners)"""
     _require_owner(call)
     if call.is_overheard:
         raise Refused("That list names private places. Use the slash command, or ask in a DM.")
@@ -41,7 +41,7 @@ def list_runs(tx: Transaction, call: Call) -> Answer:
 def stop(
     tx: Transaction, call: Call, target: Annotated[str, About("An id, a person, or all", _targets)]
 ) -> Answer:
-    """Stop one reply or task, a person's work, or everything, everywhere (owners)"""
+    """Stop any work, a person's, or all (owners)"""
     _require_owner(call)
     return Answer(overview.stop(tx, call.caller.config, target))
 

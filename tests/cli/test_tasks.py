@@ -28,6 +28,26 @@ async def start_two_levels(scene, label="Lead"):
     return await scene.bot.tasks()
 
 
+async def test_runs_lists_and_stops_chat_runs_and_tasks_in_the_running_bot(scene, admin):
+    await start_two_levels(scene)
+    hold(scene, "Think it over")
+    scene.discord.say_in_dm("Think it over")
+    await scene.model.wait_for("Think it over")
+
+    listed = (await admin("runs", "--json"))["runs"]
+    assert sorted((it["kind"], it["state"]) for it in listed) == [
+        ("chat", "running"),
+        ("subagent", "running"),
+        ("subagent", "waiting"),
+    ]
+    assert listed[0]["id"][:8] in (await admin("runs"))[1]
+    assert "has no unfinished work" in (await admin("runs", "stop", "nobody"))[2]
+    assert await admin("runs", "stop", "all") == (0, "Stopped 1 chat run, 2 tasks.\n", "")
+    await scene.discord.wait_for_posts(2, "An owner stopped work here")
+    await scene.bot.settle()
+    assert await admin("runs") == (0, "Nothing is running.\n", "")
+
+
 async def test_cancel_stops_a_task_and_those_below_it_in_the_running_bot(scene, admin):
     lead, _ = await start_two_levels(scene)
 
