@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -89,18 +89,20 @@ def _list(folder: Path, inode: int, room: int) -> list[tuple[str, os.stat_result
             return None
         with os.scandir(descriptor) as entries:
             names = [entry.name for entry in islice(entries, room + 1)]
-        if len(names) > room:
-            return None
-        listing = []
-        for name in names:
-            if not name.startswith(folders.DRAFT_PREFIX):
-                with suppress(FileNotFoundError):
-                    listing.append((name, os.lstat(name, dir_fd=descriptor)))
-        return listing
+        return None if len(names) > room else list(_statuses(descriptor, names))
     except OSError:
         return None
     finally:
         os.close(descriptor)
+
+
+def _statuses(folder: int, names: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for name in names:
+        try:
+            if not name.startswith(folders.DRAFT_PREFIX):
+                yield name, os.lstat(name, dir_fd=folder)
+        except FileNotFoundError:  # `suppress` would cost as much as the call
+            continue
 
 
 def _version(status: os.stat_result) -> Version | None:

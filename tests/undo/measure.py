@@ -20,9 +20,9 @@ from storage.tables import Run
 
 @contextmanager
 def timed(what):
-    began = time.perf_counter()
+    began, used = time.perf_counter(), time.process_time()
     yield
-    print(f"  {what}: {(time.perf_counter() - began) * 1000:,.0f} ms", flush=True)
+    print(f"  {what}: {time.perf_counter() - began:.3f} s, {time.process_time() - used:.3f} s of CPU", flush=True)
 
 
 async def measure(state, count):
