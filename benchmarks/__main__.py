@@ -13,15 +13,24 @@ from benchmarks import (
     finding,
     long_inputs,
     scaling,
+    snapshots,
     stalls,
 )
 from tests.harness import open_world, postgres
 
-WORKLOADS = {
-    workload.__name__: workload
-    for module in (catching_up, chat, controls, delegation, features, finding, long_inputs, scaling, stalls)
-    for workload in module.WORKLOADS
-}
+_MODULES = (
+    catching_up,
+    chat,
+    controls,
+    delegation,
+    features,
+    finding,
+    long_inputs,
+    scaling,
+    snapshots,
+    stalls,
+)
+WORKLOADS = {workload.__name__: workload for module in _MODULES for workload in module.WORKLOADS}
 
 
 async def main():

@@ -245,3 +245,12 @@ async def test_a_configured_agent_works_in_a_worktree_and_is_corrected_in_the_sa
     assert "+new" in await asyncio.to_thread(Path(task.diff).read_text)
     assert not (repository / "made.txt").exists()
     assert len({it["pid"] for it in toy.prompts}) == 1
+
+
+async def test_what_a_coding_agent_wrote_can_be_undone(scene, toy):
+    await scene.bot.start(toy.config())
+    await use(scene, spawn("write", runtime="acp", agentId="toy"))
+    await scene.bot.settle()
+
+    assert "Removed: `made.txt`." in await slash(scene, "undo")
+    assert not (scene.bot.workspace / "made.txt").exists()

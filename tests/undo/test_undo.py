@@ -162,3 +162,16 @@ async def test_changes_are_kept_for_thirty_days(scene, home):
     assert "data/sales.csv" in await slash(scene, "undo")
     await scene.bot.skip(31 * DAY)
     assert not snapshots.all_folders(scene.bot.services.config)
+
+
+@needs_sandbox
+async def test_deleting_a_conversation_leaves_no_copy_of_its_files(scene, home, admin):
+    scene.model.script("My papers", run("cat attachments/*/*; rm plan.md"), say("Seen"))
+    scene.discord.mention("My papers", files={"passport.bin": b"\0number 4711"})
+    await scene.discord.wait_for_post("Seen")
+    await scene.bot.settle()
+    assert copies(scene.bot.state_dir, "number 4711")
+    (change,) = await scene.bot.services.store.read(folder_changes.recent)
+    await admin("sessions", "delete", change.root_key, "--json")
+    assert not [it for it in ("number 4711", "passport", "three weeks") if copies(scene.bot.state_dir, it)]
+    assert not await scene.bot.services.store.read(folder_changes.recent)
