@@ -63,11 +63,13 @@ class Caller:
         assert self.run
         return self.holdings.of(work.id_of(self.run), kind)
 
-    def watching(self, reach: Reach, file: Path | None = None) -> AbstractAsyncContextManager[None]:
-        """What changes inside it can be undone: that file, or else anything that the caller can write."""
+    def watching(
+        self, writable: Sequence[Path], file: Path | None = None
+    ) -> AbstractAsyncContextManager[None]:
+        """What changes inside it can be undone: that file, or else anything in those folders."""
         assert self.store
         assert self.run
-        return tracking.watching(self.config, self.store, self.holdings, self.run, reach, file)
+        return tracking.watching(self.config, self.store, self.holdings, self.run, writable, file)
 
     def rules_for_child(self, wanted: Sequence[str] | None = None) -> list[Any]:
         """A child gets at most the caller's own tools, or those of them that are `wanted`."""

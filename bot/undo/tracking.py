@@ -13,7 +13,6 @@ from loguru import logger
 from bot.config.config import Config
 from bot.core.background import Background
 from bot.core.holdings import Holdings
-from bot.sessions.reach import Reach
 from bot.undo import snapshots
 from bot.undo.snapshots import Watch
 from storage import folder_changes
@@ -93,17 +92,22 @@ def _answer(batch: Sequence[_Request]) -> None:
 
 @asynccontextmanager
 async def watching(
-    config: Config, store: Store, holdings: Holdings, run: Run, reach: Reach, file: Path | None = None
+    config: Config,
+    store: Store,
+    holdings: Holdings,
+    run: Run,
+    writable: Sequence[Path],
+    file: Path | None = None,
 ) -> AsyncIterator[None]:
-    """Records what changes meanwhile as the run's: that file, or else anything that the run can write."""
+    """Records what changes meanwhile as the run's: that file, or else anything in the writable folders."""
     if file:
-        folder = max(filter(file.is_relative_to, reach.writable), key=lambda it: len(it.parts))
+        folder = max(filter(file.is_relative_to, writable), key=lambda it: len(it.parts))
         inner = file.relative_to(folder)
         steps = [str(it) for it in (inner, *inner.parents[:-1])]
         watches = {folder: Watch(run.id, run.root_key, steps)}
     else:
         # A worktree's HEAD and index are made and removed with it.
-        roots = (it for it in reach.writable if not it.match(".git/worktrees/*"))
+        roots = (it for it in writable if not it.match(".git/worktrees/*"))
         watches = {folder: Watch(run.id, run.root_key) for folder in roots}
     tracker = holdings.shared(Tracker)
 

@@ -13,6 +13,9 @@ def copies(state_dir, text):
     """The files in the snapshots that hold the text, packed or not."""
 
     def content(path):
-        return zlib.decompress(path.read_bytes()) if path.match("objects/*/*") else path.read_bytes()
+        try:
+            return zlib.decompress(path.read_bytes()) if path.match("objects/*/*") else path.read_bytes()
+        except FileNotFoundError:  # the bot has just removed it
+            return b""
 
     return [it for it in state_dir.glob("snapshots/**/*") if it.is_file() and text.encode() in content(it)]

@@ -31,6 +31,15 @@ async def do(scene, *steps, **where):
     return request.tool_results[-1]
 
 
+async def hand_in_papers(scene):
+    scene.model.script("My papers", run("cat attachments/*/*; rm plan.md"), say("Seen"))
+    message = scene.discord.mention("My papers", files={"passport.bin": b"\0number 4711"})
+    await scene.discord.wait_for_post("Seen")
+    await scene.bot.settle()
+    assert copies(scene.bot.state_dir, "number 4711")
+    return message
+
+
 def read(path):
     return call("read", {"path": path})
 
@@ -165,12 +174,15 @@ async def test_changes_are_kept_for_thirty_days(scene, home):
 
 
 @needs_sandbox
+async def test_deleting_a_message_leaves_no_copy_of_its_files(scene, home):
+    scene.discord.delete_message(await hand_in_papers(scene))
+    await scene.eventually(lambda: not copies(scene.bot.state_dir, "number 4711"))
+    assert "Brought back: `plan.md`." in await slash(scene, "undo")
+
+
+@needs_sandbox
 async def test_deleting_a_conversation_leaves_no_copy_of_its_files(scene, home, admin):
-    scene.model.script("My papers", run("cat attachments/*/*; rm plan.md"), say("Seen"))
-    scene.discord.mention("My papers", files={"passport.bin": b"\0number 4711"})
-    await scene.discord.wait_for_post("Seen")
-    await scene.bot.settle()
-    assert copies(scene.bot.state_dir, "number 4711")
+    await hand_in_papers(scene)
     (change,) = await scene.bot.services.store.read(folder_changes.recent)
     await admin("sessions", "delete", change.root_key, "--json")
     assert not [it for it in ("number 4711", "passport", "three weeks") if copies(scene.bot.state_dir, it)]

@@ -38,8 +38,8 @@ async def work(services: Services, journal: StoredJournal) -> None:
                 named = [name for it in inputs for name in it.images]
                 shown = await asyncio.to_thread(images.load, services.config.state_dir, named)
                 exchange = Exchange(services, journal, link)
-                reach = reach_of(services.config, session, run)
-                async with tracking.watching(services.config, store, services.holdings, run, reach):
+                writable = reach_of(services.config, session, run).writable
+                async with tracking.watching(services.config, store, services.holdings, run, writable):
                     answer = await exchange.answer(
                         "\n\n".join(it.text for it in inputs), list(shown.values())
                     )

@@ -113,7 +113,7 @@ async def _save(caller: Caller, written: str, content: Callable[[Path, str | Non
 
     reach, path = await off_loop(_THREAD, written, locate)
     seen = await versions.last_seen(caller, path)
-    async with caller.watching(reach, path):
+    async with caller.watching(reach.writable, path):
         await versions.note_seen(caller, path, await off_loop(_THREAD, written, store))
 
 

@@ -30,7 +30,7 @@ async def exec(caller: Caller, arguments: Command) -> Output:  # noqa: A001
     launch = await prepare(caller, planned)
     executions = caller.held(Executions)
     async with AsyncExitStack() as watch:
-        await watch.enter_async_context(caller.watching(caller.reach))
+        await watch.enter_async_context(caller.watching(planned.writable))
         execution = executions.start(arguments.command, planned, launch, takes_input=arguments.background)
         if arguments.background:
             caller.holdings.shared(Tracker).keep_open(watch.pop_all(), execution.wait)
