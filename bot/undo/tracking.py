@@ -28,6 +28,11 @@ class _Request(NamedTuple):
     is_closing: bool
     done: asyncio.Event
 
+    def answer(self) -> None:
+        if self.is_closing:
+            self.watch.release()
+        self.done.set()
+
 
 class Tracker:
     """Opens and closes watches. All that wait for one folder share one scan and one commit."""
@@ -63,10 +68,13 @@ class Tracker:
         try:
             while batch := waiting.copy():
                 await self._take(config, store, folder, batch)
+                for request in batch:
+                    request.answer()
+                    await asyncio.sleep(0)  # or a hundred commands would start in one pass of the loop
                 del waiting[: len(batch)]
-                _answer(batch)
         finally:
-            _answer(self._waiting.pop(folder))
+            for request in self._waiting.pop(folder):
+                request.answer()
 
     async def _take(self, config: Config, store: Store, folder: Path, batch: Sequence[_Request]) -> None:
         try:
@@ -81,13 +89,6 @@ class Tracker:
             is_bug = not isinstance(error, OSError | StoreError)
             logger.opt(exception=is_bug).warning("No snapshot of {} was taken: {}", folder, error)
             self._incomplete.update(it.watch.run_id for it in batch)
-
-
-def _answer(batch: Sequence[_Request]) -> None:
-    for request in batch:
-        if request.is_closing:
-            request.watch.release()
-        request.done.set()
 
 
 @asynccontextmanager
