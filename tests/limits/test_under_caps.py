@@ -91,7 +91,8 @@ async def test_a_gateway_refuses_large_requests_deep_arguments_and_endless_outpu
     said = {"verb": "say", "id": "1", "session_key": "agent:main:main", "text": "é" * 3 * MIB}
     assert "limit of 4 MiB" in (await post(capped, "chat", json.dumps(said)))[1]
 
-    deep = await ask(capped, call("read", '{"path":' + "[" * 250_000 + "]" * 250_000 + "}"), say("NO_REPLY"))
+    # With its true size, it would count as cut at the output limit.
+    deep = await ask(capped, call("read", '{"path":' + "[" * 500_000, usage=(1, 1)), say("NO_REPLY"))
     assert "limit of 100 levels" in deep.tool_results[0]
     flood = await ask(capped, call("exec", {"command": "yes"}), say("NO_REPLY"))
     assert "64 MiB" in flood.tool_results[-1]
