@@ -57,7 +57,8 @@ def test_conversations_take_turns_in_the_lane(bench):
     delegate(bench, "b1", "b2", channel="2")
     bench.reply(first, "NO_REPLY")
 
-    assert order_of_work(bench) == ["a2", "b1", "a3", "b2", "a4"]
+    order = order_of_work(bench)  # within a round, either may go first
+    assert [set(order[:2]), set(order[2:4]), order[4:]] == [{"a2", "b1"}, {"a3", "b2"}, ["a4"]]
 
 
 def test_a_conversation_is_not_sent_to_the_back_for_turns_that_nobody_else_wanted(bench):
