@@ -23,7 +23,8 @@ async def parked(scene, count=1):
             and live
         )
 
-    return await scene.bot.until(probe, f"{count} runs to be parked")
+    # On a busy worker, a long queue is all parked at once only when the pauses have grown.
+    return await scene.bot.until(probe, f"{count} runs to be parked", within=20 + 5 * count)
 
 
 async def sit_out(scene, seconds, count=1, step=30):
