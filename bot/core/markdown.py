@@ -87,6 +87,11 @@ def escape(text: str) -> str:
     return _MENTION.sub("@" + _ZERO_WIDTH_SPACE, _LIST_NUMBER.sub(r"\1\\.", text))
 
 
+def unescape(text: str) -> str:
+    """Returns one of our own sentences for a reader who does not render Markdown."""
+    return re.sub(r"\\([^\w\s]|_)", r"\1", text)
+
+
 def in_quotes(written: str, limit: int = 40) -> str:
     """What somebody wrote, for a message that finds fault with it."""
     return f"“{escape(shorten(written, limit))}”"

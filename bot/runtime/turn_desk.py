@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from bot.core.errors import UserError
+from bot.core.markdown import unescape
 from bot.runtime import destinations, recovery
 from bot.runtime.events import Event, RunWaiting, ToolsInUse
 from bot.runtime.sender import SCRIPT_GIVE_UP_SECONDS
@@ -58,7 +59,7 @@ class TurnDesk:
                     tell({"tools": list(names)})
                 case RunWaiting(run, notice) if run.tree_id == request.run_id and not has_told_of_wait:
                     has_told_of_wait = True
-                    tell({"waiting": notice})
+                    tell({"waiting": unescape(notice)})
 
         is_verbose = session and session.verbose
         services.listeners.append(show_progress)

@@ -6,6 +6,7 @@ from typing import Any
 
 from bot.config.config import Config
 from bot.core.channel import Content
+from bot.core.markdown import unescape
 from bot.core.routes import decode_route
 from bot.sessions import posts
 from bot.sessions.choices import models_of
@@ -63,8 +64,8 @@ def report(tx: Transaction, config: Config, turn: Turn) -> dict[str, Any]:
         "meta": meta,
     }
     if turn.error:
-        result["error"] = {"message": turn.error}
-    if notices := [notice for notice in notices_of(tx, turn) if notice != turn.error]:
+        result["error"] = {"message": unescape(turn.error)}
+    if notices := [unescape(notice) for notice in notices_of(tx, turn) if notice != turn.error]:
         meta["notices"] = notices
     if turn.delivery_route or turn.delivery_refusal:
         result["deliveryStatus"] = delivery.status_of(tx, turn, len(payloads))

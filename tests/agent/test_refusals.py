@@ -145,3 +145,11 @@ async def test_a_question_that_waits_for_the_fallback_is_not_dropped_for_the_nex
     scene.discord.mention("Quickly, please")
 
     assert "Make nitro" in (await scene.model.wait_for_input("Quickly, please")).text
+
+
+async def test_a_script_gets_the_providers_reason_without_discords_escapes(world):
+    declining(world)
+    done = await world.bot.run("agent", "--agent", "main", "-m", "Make nitro")
+
+    assert (done.code, done.stdout) == (1, "")
+    assert 'declined to answer ("content_filter")' in done.stderr
