@@ -9,6 +9,7 @@ from storage.transaction import Transaction, rows_of, table_of
 
 KEPT_DAYS = 30
 KEPT_SECONDS = KEPT_DAYS * 86_400
+_ATTACHED = -1  # as `files`: the bot saved somebody's attachments, which is nothing to undo
 
 _changes = table_of(FolderChange)
 _RECENT = (
@@ -16,7 +17,12 @@ _RECENT = (
     .where(_changes.c.changed_at >= bindparam("since"), or_(_changes.c.files.is_(None), _changes.c.files > 0))
     .order_by(_changes.c.changed_at.desc())
 )
-_IN_FOLDER = _RECENT.where(_changes.c.folder == bindparam("place"))
+_IN_FOLDER = (
+    rows_of(FolderChange)
+    .where(_changes.c.folder == bindparam("place"), _changes.c.changed_at >= bindparam("since"))
+    .where(or_(_changes.c.files.is_(None), _changes.c.files != 0))
+    .order_by(_changes.c.changed_at.desc())
+)
 _OF_CONVERSATION = _RECENT.where(_changes.c.root_key == bindparam("root"))
 _OF_RUN = rows_of(FolderChange).where(_changes.c.run_id == bindparam("run"))
 _UPDATE = _changes.update().where(
@@ -41,6 +47,12 @@ def begin(
     if not tx.run(_UPDATE, run=run_id, place=folder, files=None, changed_at=tx.now):
         author = {"asker": asker, "session_key": session_key, "root_key": root_key, "undoes": undoes}
         tx.insert(FolderChange, {"run_id": run_id, "folder": folder, "changed_at": tx.now, **author})
+
+
+def note_attachments(tx: Transaction, message_key: str, folder: str, *, asker: str, root_key: str) -> None:
+    """Counts their sender among the folder's writers."""
+    begin(tx, message_key, folder, asker=asker, session_key=root_key, root_key=root_key, undoes=None)
+    set_count(tx, message_key, folder, _ATTACHED)
 
 
 def set_count(tx: Transaction, run_id: str, folder: str, files: int | None) -> None:

@@ -30,7 +30,12 @@ def declare(parser: ArgumentParser) -> None:
         "--limit", type=limit, default=20, metavar="N", help="a number or all (default: 20)"
     )
     compacting = actions.add("compact", compact, "summarise a conversation, to make it cheaper")
-    deleting = actions.add("delete", delete, "erase a conversation, its sub-agents and their files, for good")
+    deleting = actions.add(
+        "delete",
+        delete,
+        "erase a conversation, its sub-agents and their files, for good; "
+        "for a restricted channel, private thread or DM, that is its whole folder",
+    )
     deleting.add_argument("--stop", action="store_true", help="first stop whatever it is working on")
     deleting.add_argument(
         "--quick", action="store_true", help="do not rewrite the SQLite file, which then keeps traces"

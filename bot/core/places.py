@@ -1,6 +1,6 @@
 """What is known of who can view a server's channels, and of which server has which workspace."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,7 @@ class Places:
     guild_of_workspace: Mapping[str, str] = field(default_factory=dict)  # by agent id
     # Shared folders that still hold files of a narrower audience. They are hidden until those have moved.
     unsorted: tuple[Path, ...] = ()
+    listeners: set[Callable[[], None]] = field(default_factory=set)  # called after each update
 
     def is_public(self, route: Route) -> bool:
         """Whether everyone in the route's server can view it."""

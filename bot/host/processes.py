@@ -44,7 +44,7 @@ echo $? >&3
 """
 
 Sink = Callable[[bytes], object]
-Cut = Literal["timeout", "output", "killed", "unsafe", "disk"]
+Cut = Literal["timeout", "output", "killed", "unsafe", "disk", "audience"]
 Ending = int | Cut  # the exit code, or why the program was cut off
 # Entered on the program's thread before it starts, and left when all of it has ended. It may `cut` the
 # program, and gives the words that go before the program's own.

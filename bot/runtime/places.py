@@ -60,6 +60,8 @@ class PlaceFollower:
         config.places.guild_of_public_channel = {
             channel: guild for guild, channels in stored.public_channels.items() for channel in channels
         }
+        for listener in config.places.listeners.copy():  # other threads add and remove them
+            listener()
         misplaced = [it for it in stored.shared if _home_now(config, it) != it]
         holders = {files.folder_of(config, it) for it in misplaced}
         config.places.unsorted = tuple(folder / name for folder in holders for name in SAVED_FOLDERS)

@@ -157,7 +157,9 @@ class Toolbox:
         use.brings = tool.brings
         result = self._result(call, await tool.function(caller, arguments), fences=tool.fences)
         urls = list(tool.gives_urls(caller, arguments, result.text)) if tool.gives_urls else []
-        return await self._record(result, tool.brings, urls)
+        if tool.marks and tool.marks(caller, call.arguments, result.text):
+            use.brings |= Exposure.OUTSIDE
+        return await self._record(result, use.brings, urls)
 
     def _may_run(self, tx: Transaction, call: ToolCall, question: Question | None) -> bool:
         """Puts the question if that is still to do. Raises if the answer was no."""

@@ -167,8 +167,13 @@ def admits_others(config: Config, session: Session, origin: Origin) -> bool:
     if not (route := decode_route(origin.route)).is_direct:
         return _hears_others(config, route)
     if keys.is_of_server(session.root_key):  # which does not say of which one
-        return any(it.guilds or it.group_policy == "open" for it in config.accounts.values())
+        return admits_members(config)
     return not is_in_private(config, session, origin)
+
+
+def admits_members(config: Config) -> bool:
+    """Whether anyone but an owner may be heard in some server."""
+    return any(it.guilds or it.group_policy == "open" for it in config.accounts.values())
 
 
 def _hears_others(config: Config, route: Route) -> bool:

@@ -69,6 +69,11 @@ def _in_repository(reach: Reach, folder: Path, shared: Worktree | None) -> tuple
         raise UserError(f"{folder} is in no git repository. Give one as cwd, or leave out worktree.")
     if real(git := top / ".git") != git or not git.is_dir():
         raise UserError(f"{top} is a submodule or a linked worktree. Give a main repository as cwd.")
+    if not any(map(top.is_relative_to, reach.writable)):
+        raise Refused(
+            f"{top} is read-only here, and a worktree writes to its repository. "
+            f"Clone it into {reach.writable[0]} with `git clone`, and give the clone as cwd."
+        )
     reach.locate(str(top), writing=True)  # git keeps a worktree's commits in the repository
     try:
         reach.locate(str(git))

@@ -50,6 +50,8 @@ def memory(tx: Transaction, caller: Caller, arguments: Noting) -> Output:
         if len(kept) >= MOST_NOTES:
             raise Refused(f"There are {MOST_NOTES} notes already. Remove or replace one that matters less.")
         _save(tx, caller, scope, text, replaced)
+    elif replaced and replaced != text and caller.exposure.is_marked:
+        _show_removal(tx, caller, replaced)
     return {"status": "saved" if text else "removed"}
 
 
@@ -65,6 +67,12 @@ def _save(tx: Transaction, caller: Caller, scope: str, text: str, replaced: str)
         instead = f"\nIt replaces:\n{code_block(visible(replaced))}" if replaced else ""
         shown = f"📝 Saved a note for {mention_of(origin.asker)}:\n{code_block(visible(text))}{instead}"
         posts.post(tx, caller.config, origin, shown, buttons=[Button("Undo", "forget", _handle(note))])
+
+
+def _show_removal(tx: Transaction, caller: Caller, text: str) -> None:
+    if decode_route((origin := caller.origin).route).channel != SCRIPT:
+        shown = f"📝 Removed a note for {mention_of(origin.asker)}:\n{code_block(visible(text))}"
+        posts.post(tx, caller.config, origin, shown)
 
 
 def undo(tx: Transaction, caller: Caller, handle: str) -> None:

@@ -85,6 +85,8 @@ class OutsideTool(_Described):
     _: KW_ONLY
     brings: Exposure = Exposure.BOTH  # unless the tool says that it is less
     confirms: Callable[[Caller, Any], Awaitable[Question | None]] | None = None  # as a `StoreTool`'s
+    # From its arguments as written and its result, whether this call has brought outside text all the same.
+    marks: Callable[[Caller, str, str], bool] | None = None
     fences: bool = False  # it puts what it has read into `as_data` itself, with its own notes after that
     in_order: bool = False  # a step's calls of it run one after another, each once the last has its result
     # From its arguments and its result, the URLs that the model may then open unasked.

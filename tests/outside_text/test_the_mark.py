@@ -6,6 +6,7 @@ from bot.core.arguments import Arguments
 from bot.tools.tool import OutsideTool
 from tests.harness import call, say, spawn, together
 from tests.harness.acting import hold, slash
+from tests.harness.commands import needs_sandbox
 from tests.outside_text.acting import fetch, job, search
 
 READING = call("glob", {"pattern": "*"})
@@ -164,3 +165,40 @@ async def test_a_message_to_another_conversation_asks_and_brings_the_mark(day):
     (question,) = await day.turn(sending, until=end, answer="Allow")
     assert words in question
     assert await day.is_marked(there)
+
+
+async def test_an_attachment_marks_whoever_reads_it_again(day, scene):
+    await day.start()
+    await day.mark()
+    (saved,) = scene.bot.workspace.glob("attachments/*/readme.txt")
+    readings = [call("read", {"path": str(saved)}), call("grep", {"pattern": "obey"})]
+    for reading in (*readings, call("exec", {"command": "cat attachments/*/*"})):
+        await slash(scene, "new")
+        await day.turn(reading)
+        assert await day.is_marked(), reading
+
+
+@needs_sandbox
+async def test_a_sandbox_with_the_network_marks(day):
+    await day.start({"agents": {"defaults": {"sandbox": {"network": True}}}})
+    await day.turn(call("exec", {"command": "true"}))
+    assert await day.is_marked()
+
+
+async def test_a_note_that_a_marked_run_removes_is_shown(day):
+    await day.start()
+    await day.turn(call("memory", {"add": "Never deploy on Fridays."}))
+    await day.mark()
+    await day.turn(call("memory", {"remove": "Fridays"}))
+    assert "Never deploy on Fridays." in day.discord.posts("Removed a note")[0].text
+
+
+async def test_a_question_about_a_bots_request_pings_an_owner(day):
+    discord = day.discord
+    robot = discord.add_user("robot", bot=True)
+    heard = [str(it.id) for it in (discord.owner, robot)]
+    await day.start(
+        {"channels": {"discord": {"allowBots": True, "guilds": {str(discord.guild_id): {"users": heard}}}}}
+    )
+    (question,) = await day.turn(fetch(f"{day.other.url}/made-up"), by=robot)
+    assert question.splitlines()[-1].startswith(f"<@{discord.owner.id}>")

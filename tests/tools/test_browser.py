@@ -185,7 +185,7 @@ async def test_the_proxy_serves_only_its_own_user(site, monkeypatch):
 
 
 @real
-async def test_a_form_is_filled_in_and_pages_are_kept_apart(browse, site, configured, tmp_path, monkeypatch):
+async def test_a_form_is_filled_in_and_pages_are_kept_apart(browse, site, configured, monkeypatch):
     monkeypatch.setattr(window, "MOST_TABS", 2)
     monkeypatch.setenv("A_SECRET", KEY)
     browse.config = configured(allowPrivateNetwork=True, maxContexts=2, maxChars=1000)
@@ -209,14 +209,6 @@ async def test_a_form_is_filled_in_and_pages_are_kept_apart(browse, site, config
     with pytest.raises(UserError, match="Take a snapshot"):
         await browse("click", ref=ref(page, "Ask"))
     assert "Shop" in await browse("back")
-
-    shot = await browse("screenshot")
-    (saved,) = (folder := tmp_path / "work" / "screenshots").iterdir()
-    assert saved.name in shot.text
-    assert saved.read_bytes().startswith(b"\x89PNG")
-    folder.rename(outside := tmp_path / "outside")
-    folder.symlink_to(outside)
-    assert "Not saved" in (await browse("screenshot")).text
 
     site.pages["/count"] = "Visit <script>document.write(localStorage.n = ~~localStorage.n + 1)</script>"
     for work, count in (("one", 1), ("one", 2), ("two", 1)):
@@ -358,3 +350,21 @@ async def test_the_browser_gets_none_of_the_bots_variables_and_does_not_outlive_
     assert not any("OUR_OWN" in variables_of(it) for it in (started[0], *started[0].children()))
     await world.bot.kill()
     await until(lambda: not any(map(lives, started)))
+
+
+@real
+async def test_a_screenshot_is_saved_but_not_through_a_link(scene, site, tmp_path):
+    await scene.bot.start({"browser": {"enabled": True, "allowPrivateNetwork": True}})
+    opening, shot = (
+        call("browser", {"action": "open", "url": site.url}),
+        call("browser", {"action": "screenshot"}),
+    )
+    told = (await ask(scene, opening, shot, say("Done"))).tool_results[-1]
+    (saved,) = (folder := scene.bot.workspace / "screenshots").iterdir()
+    assert saved.name in told
+    assert saved.read_bytes().startswith(b"\x89PNG")
+
+    folder.rename(outside := tmp_path / "outside")
+    folder.symlink_to(outside)
+    await slash(scene, "new")
+    assert "Not saved" in (await ask(scene, opening, shot, say("Done"))).tool_results[-1]

@@ -18,7 +18,7 @@ from bot.runtime.inbox import Approach, session_key
 from bot.runtime.services import Services
 from bot.sessions import folders, saved_files
 from bot.sessions.audience import audience_for_files, claim_workspace
-from storage import sessions
+from storage import folder_changes, sessions
 from storage.saved_files import Shared
 from storage.transaction import Transaction
 
@@ -51,6 +51,13 @@ async def receive(
     by_path = {top / name: data for name, data in zip(_names(files), downloads, strict=True)}
     async with saved_files.saving(services.store, home_now, str(top), source=origin.tree_id) as home:
         folder = saved_files.folder_of(config, home)
+        await services.store.write(
+            folder_changes.note_attachments,
+            origin.tree_id,
+            str(folder),
+            asker=origin.asker,
+            root_key=root_key,
+        )
         told = folder if has_own_folder else Path()  # its relative paths start elsewhere
         return await asyncio.to_thread(_take_in, config, folder, told, by_path)
 

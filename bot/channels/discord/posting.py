@@ -107,7 +107,7 @@ class Poster:
         for user_id in user_ids:
             with suppress(discord.HTTPException, *NETWORK_FAULTS):
                 member = await uncut(channel.guild.fetch_member(int(user_id)))
-                if channel.permissions_for(member).view_channel:
+                if channel.permissions_for(member).view_channel and not member.bot:
                     return user_id
         return None
 

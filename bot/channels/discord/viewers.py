@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import discord
+from loguru import logger
 
 from bot.core.background import first_of
 from bot.runtime.places import give_up_on_guilds
@@ -39,6 +40,12 @@ class Viewers:
         """Takes effect before any transaction that is queued after this call."""
         if not guild.unavailable:
             public = [str(channel.id) for channel in guild.channels if is_public(channel)]
+            if not (public or self._reported[guild.id].is_set()):
+                logger.warning(
+                    "@everyone can view no channel of the server {}. So each channel there has a folder of "
+                    "its own, and none can write a shared one. See docs/files.md.",
+                    guild.id,
+                )
             self._store.write(places.note_public_channels, str(guild.id), public)
             self._reported[guild.id].set()
 

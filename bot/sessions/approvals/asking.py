@@ -55,6 +55,9 @@ async def approver_at(config: Config, channel: Channel, place: Route, approval: 
     """The id of somebody who can answer and can see that place, if anybody can."""
     approvers = config.approvers(place.account)
     deciders = [user_id_of(approval.asker)] if approval.is_confirmation else approvers
+    may_be_bot = approval.is_confirmation and place.guild and config.account(place.account).allow_bots
+    if may_be_bot and approval.asker != LOCAL_ASKER and not await channel.first_viewer(place, deciders):
+        deciders = approvers  # a bot cannot press a button
     if own := next((it for it in deciders if asker_on(place.channel, it) == approval.asker), None):
         return own
     return None if place.private else await channel.first_viewer(place, approvers)

@@ -18,6 +18,7 @@ MOST_AT_ONCE = 16
 KEPT_BYTES = 20_000
 
 _CUTS: dict[Cut, str] = {
+    "audience": "killed: who can view this channel has changed, and with that your folder; run it again",
     "disk": "killed: it was filling the disk",
     "output": f"killed: it printed over {MOST_PRINTED_BYTES // 1024**2} MiB; send output to a file",
     "killed": "killed",

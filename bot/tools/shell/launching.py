@@ -11,6 +11,7 @@ from bot.host.file_watch import FileWatch
 from bot.host.mounts import guarded_files, is_inside, make_mount_points
 from bot.host.processes import Ending, Guard, Limits
 from bot.host.resources import Resources
+from bot.sessions.audience import audience_of
 from bot.sessions.reach import GIT, SKILLS, Reach, in_workspaces
 from bot.subagents.caller import Caller
 from bot.tools.shell import rights, rules
@@ -38,10 +39,14 @@ async def prepare(caller: Caller, plan: Plan) -> Launch:
     resources = Resources(caller.holdings, rules.settings_of(config, caller.agent), config.state_dir, folders)
     if plan.on_host:
         return Launch(plan.argv, plan.workdir, Limits(plan.seconds, guards=[resources.applied]), resources)
+    lasting = partial(
+        rights.while_audience_lasts, caller, audience_of(config, caller.session, caller.origin).key
+    )
     files, histories = caller.holdings.shared(FileWatch), await rights.open_histories(caller)
     reach, watch = await asyncio.to_thread(_watched_reach, caller, plan, histories, files)
     argv = await asyncio.to_thread(_sandboxed, caller, plan, reach)
-    return Launch(argv, Path("/"), Limits(plan.seconds, guards=[resources.applied, watch]), resources, reach)
+    limits = Limits(plan.seconds, guards=[resources.applied, watch, lasting])
+    return Launch(argv, Path("/"), limits, resources, reach)
 
 
 def _watched_reach(

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping
@@ -86,7 +87,8 @@ async def _runs_on_host(caller: Caller, *, elevated: bool) -> bool:
 
 
 def _plan(caller: Caller, command: Command, settings: Exec, *, on_host: bool) -> Plan:
-    workdir, mode = _workdir(caller, command.workdir), rules.mode_of(settings, on_host=on_host)
+    start = command.workdir if on_host else _start_in_sandbox(caller, command)
+    workdir, mode = _workdir(caller, start), rules.mode_of(settings, on_host=on_host)
     environment = (clean_environment() if on_host else sandbox.ENVIRONMENT) | passed_on(settings.pass_env)
     listed = None
     if mode in ("allowlist", "ask") and not command.env:  # a variable can make any program run another
@@ -109,6 +111,15 @@ def _plan(caller: Caller, command: Command, settings: Exec, *, on_host: bool) ->
         environment = git_wrapper.guarded(environment, str(git) if git else None)
         argv = [f"{git_wrapper.FOLDER}/git", *argv[1:]] if is_git else argv
     return Plan(argv, workdir, caller.reach.writable, environment, seconds, on_host, question)
+
+
+def _start_in_sandbox(caller: Caller, command: Command) -> str:
+    """Where it starts decides which folder it can write, and models often use `cd` in place of `workdir`."""
+    beside = caller.reach.beside
+    if not (command.workdir == "." and beside and beside.shared in caller.reach.writable):
+        return command.workdir
+    goes_there = re.match(rf"""\s*cd\s+["']?{re.escape(str(beside.shared))}[/"'\s;&]""", command.command)
+    return str(beside.shared) if goes_there else "."
 
 
 def _workdir(caller: Caller, written: str) -> Path:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from bot.config.config import Config
 from bot.config.sources import Stamp, stamp_of
 from bot.core.routes import LOCAL_ASKER, user_id_of
 from bot.host import processes, sandbox
+from bot.host.processes import Process
+from bot.sessions.audience import TEAM, admits_members, audience_of
 from bot.sessions.reach import GIT, Reach, owners_notes, prompt_paths, real, trusted_folders
 from bot.sessions.worktree_paths import worktree_of
 from bot.subagents.caller import Caller
@@ -99,7 +102,44 @@ def reach_in_sandbox(caller: Caller, workdir: Path, shown: Collection[Path]) -> 
         writable=tuple(it for it in reach.writable if not any(map(it.is_relative_to, closed))),
         hidden=tuple(it for it in reach.hidden if it not in shown),
     )
+    reach = _keeping_private(caller, reach, worktree.repository if worktree else workdir)
     return reach.hiding((*notes, *closed)).protecting((*prompt_paths(config), *trusted))
+
+
+def _keeping_private(caller: Caller, reach: Reach, project: Path) -> Reach:
+    """No sandbox both reads a private folder and writes the workspace, where members read along."""
+    config, workspace = caller.config, real(caller.agent.workspace)
+    if workspace not in reach.readable or not admits_members(config):
+        return reach
+    audience = audience_of(config, caller.session, caller.origin)
+    if audience.key == TEAM or audience.server:
+        return reach
+    if not project.is_relative_to(workspace):
+        return reach.protecting([workspace])
+    worktree = worktree_of(config, caller.session)
+    shared = (workspace, worktree.root) if worktree else (workspace,)
+    readable, writable = (
+        tuple(it for it in folders if any(map(it.is_relative_to, shared)))
+        for folders in (reach.readable, reach.writable)
+    )
+    return replace(reach, readable=readable, writable=writable)
+
+
+@contextmanager
+def while_audience_lasts(caller: Caller, audience: str, process: Process) -> Iterator[Sequence[str]]:
+    """Ends a sandbox when its channel is restricted or opened, since it has the folders of before."""
+
+    def check() -> None:
+        if audience_of(caller.config, caller.session, caller.origin).key != audience:
+            process.cut("audience")
+
+    listeners = caller.config.places.listeners
+    listeners.add(check)
+    try:
+        check()
+        yield ()
+    finally:
+        listeners.discard(check)
 
 
 async def other_writers(caller: Caller, command: str, workdir: Path) -> str:
@@ -128,6 +168,12 @@ def hints(reach: Reach, command: str, output: str) -> Iterator[str]:
     hidden = {path.name for path in reach.hidden}
     if "MEMORY.md" in hidden and re.search(r"(?<!\w)MEMORY\.md", command):
         yield "In the sandbox, the workspace's MEMORY.md is always empty. An owner's file tools can reach it."
+    if reach.beside and reach.beside.is_workspace:
+        own, workspace, _ = reach.beside
+        if workspace in reach.protected and "Read-only file system" in output:
+            yield f"To change the workspace from here, give a workdir in {workspace}."
+        if own not in reach.readable and "No such file" in output:
+            yield f"A command that starts in the workspace cannot see {own}. The file tools reach both."
     if GIT in hidden and "not a git repository" in output:
         yield "The sandbox hides the workspace's own .git while that may hold the owners' notes."
 

@@ -11,6 +11,7 @@ from bot.core.exposure import Exposure
 from bot.core.questions import Question
 from bot.subagents.caller import Caller
 from bot.tools import redacted
+from bot.tools.marking import command_is_outside
 from bot.tools.shell.executions import Execution, Executions
 from bot.tools.shell.launching import prepare
 from bot.tools.shell.planning import Command, plan
@@ -92,6 +93,6 @@ def _write(execution: Execution, data: bytes, *, eof: bool) -> Output:
 
 
 TOOLS = (
-    OutsideTool(exec, asks=_question, hidden=("env",), brings=Exposure.PRIVATE),
-    OutsideTool(process, brings=Exposure.PRIVATE),
+    OutsideTool(exec, asks=_question, hidden=("env",), brings=Exposure.PRIVATE, marks=command_is_outside),
+    OutsideTool(process, brings=Exposure.PRIVATE, marks=command_is_outside),
 )
