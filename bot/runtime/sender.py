@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from loguru import logger
 
@@ -13,6 +14,7 @@ from bot.runtime import receipts
 from bot.runtime.review import review
 from bot.runtime.services import Services
 from bot.sessions.posts import content_of
+from bot.sessions.saved_files import following_move
 from storage import outbox, runs
 from storage.tables import Post
 from storage.topics import Topic
@@ -151,4 +153,7 @@ class Sender:
         doubt = None
         if post.doubtful:
             doubt = Doubt(await self._store.read(outbox.last_sent_id, post.place), post.created_at)
-        return Message(decode_route(post.route), content_of(post), post.nonce, doubt)
+        route, content = decode_route(post.route), content_of(post)
+        if files := tuple(following_move(self._services.config, route, it) for it in content.files):
+            content = replace(content, files=files)
+        return Message(route, content, post.nonce, doubt)

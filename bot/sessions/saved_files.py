@@ -11,14 +11,16 @@ import shutil
 import stat
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from bot.config.config import Config
 from bot.core import keys
-from bot.core.routes import decode_route
+from bot.core.channel import File
+from bot.core.routes import Route, decode_route
 from bot.sessions import folders
-from bot.sessions.audience import TEAM, Audience, audience_of, named
-from bot.sessions.reach import real
+from bot.sessions.audience import TEAM, Audience, audience_at, audience_of, named
+from bot.sessions.reach import SAVED_FOLDERS, real
 from storage import saved_files
 from storage.saved_files import Shared
 from storage.store import Store
@@ -66,6 +68,18 @@ def path_of(config: Config, file: SavedFile) -> Path | None:
     steps = f"{file.agent_id or '-'}/{file.audience or '-'}/{file.name}".split("/")
     is_sound = {"", ".", ".."}.isdisjoint(steps) and (file.audience or _IN_STATE.fullmatch(file.name))
     return folder_of(config, file) / file.name if is_sound else None
+
+
+def following_move(config: Config, route: Route, file: File) -> File:
+    """The file of a post that has waited, which may have moved to its channel's own folder meanwhile."""
+    path = Path(file.path)
+    for agent in config.agents_by_id.values() if file.path and route.guild else ():
+        audience = audience_at(config, agent, route)
+        if audience.server and path.parent.is_relative_to(shared := real(audience.server.folder)):
+            moved = real(audience.folder) / (inner := path.relative_to(shared))
+            if inner.parts[0] in SAVED_FOLDERS and not os.path.lexists(path) and os.path.lexists(moved):
+                return replace(file, path=str(moved))
+    return file
 
 
 def remove(config: Config, files: Iterable[SavedFile]) -> int:

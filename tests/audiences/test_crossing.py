@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.audiences.acting import restrict, result, results, write
+from storage import outbox
+from storage.owners import GATEWAY
+from tests.audiences.acting import attach, restrict, result, results, write
 from tests.harness import ALWAYS, SEND, call, say, spawn
 from tests.harness.acting import ask, hold, subagent_defaults
 
@@ -60,3 +62,17 @@ async def test_session_tools_read_only_what_the_people_here_can_view(scene):
         *histories, found = await results(scene, *looks, channel=place)
         assert [it in found for it in ("ALMOND", "WALNUT", "CASHEW")] == [it < visible for it in range(3)]
         assert ("ALMOND" in histories[0], "WALNUT" in histories[1]) == (True, visible > 1)
+
+
+async def test_a_post_that_waits_keeps_a_file_that_moves(scene):
+    discord = scene.discord
+    await scene.bot.start()
+    path = await attach(scene, discord.general)
+    discord.faults.refuse(SEND, 503, channel=discord.general, times=ALWAYS)
+    await ask(scene, say(f"Here it is\nMEDIA:{path}"))
+    await scene.bot.until(lambda tx: any(it.failing_since for it in outbox.next_in_each_place(tx, GATEWAY)))
+    await restrict(scene, discord.general)
+    discord.faults.clear()
+    await scene.bot.settle()
+
+    assert "pay.csv" in discord.posts("Here it is")[0].files
