@@ -63,3 +63,16 @@ async def test_an_approval_names_who_attached_a_file_there(scene):
     discord.mention("Run it")
 
     assert f"<@{discord.member.id}> wrote in" in (await discord.wait_for_post("on the host")).text
+
+
+@needs_git
+async def test_a_worktree_of_the_workspace_does_not_see_an_owners_dm(scene):
+    discord, shop = scene.discord, repository(scene.bot.workspace.resolve() / "shop", {"app.py": "PECAN"})
+    (own := folder(scene, f"discord-{discord.owner.id}")).mkdir(parents=True)
+    (own / "diary").write_text("WALNUT")
+    scene.model.script("Look around", call("exec", {"command": f"cat app.py {own}/diary"}), say("Looked"))
+    await scene.bot.start()
+    await result(scene, spawn("Look around", cwd=str(shop), worktree=True), channel=discord.dm(discord.owner))
+
+    told = (await scene.model.wait_for("Look around", 1)).latest
+    assert ("PECAN" in told, "WALNUT" in told) == (True, False)
