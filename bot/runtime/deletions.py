@@ -6,6 +6,7 @@ One transaction changes the store. The JSONL copy and the files follow from rows
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from uuid import uuid4
 
 from bot.agent.window import paged
 from bot.config.config import Config
@@ -13,6 +14,7 @@ from bot.core.channel import Content
 from bot.core.entries import Input, Reply, ToolResult, decode, encode
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME
+from bot.core.routes import decode_route
 from bot.runtime.inbox import Said, stored_words
 from bot.sessions import exposure, history, posts
 from bot.sessions.message_text import DELETED, DELETED_QUOTE, saved_input_name, without_quote
@@ -30,7 +32,8 @@ from storage import (
     transcripts,
     trees,
 )
-from storage.tables import Mail, Post, SavedFile, Session, Task, Transcript, TranscriptEntry
+from storage.owners import GATEWAY
+from storage.tables import Mail, Origin, Post, SavedFile, Session, Task, Transcript, TranscriptEntry
 from storage.transaction import Transaction
 
 # How far back a dropped summary is written again, which bounds what one deletion can cost.
@@ -38,6 +41,10 @@ MAX_RESUMMARISED_CHARACTERS = 400_000
 FILES_REMOVED = f"{RUNTIME} Its sender removed an attachment, so none was kept. Ask for what you need."
 
 _CUT = "(The start of the conversation was cut, because a message in it was deleted.)"
+_CUT_NOTICE = (
+    "-# A message was deleted, so I dropped the summary that may have retold it. I no longer have the "
+    "oldest part of this conversation in mind, but `/search` still finds it."
+)
 _ATTACHMENTS = "attachments/"
 _WITHDRAWN = "Its message was deleted."
 _FILE_DELETED = "This was read from a message that has been deleted."
@@ -102,7 +109,10 @@ def _erase_message(tx: Transaction, config: Config, key: str, entries: Sequence[
     for row in entries:
         if _erase_entry(tx, key, row).source == "task":
             given_to.add(transcripts.get(tx, row.transcript_id).session_key)
-    for task in tasks.of_tree(tx, key):
+    caused = sorted(tasks.of_tree(tx, key), key=lambda it: it.created_at)
+    if not (accepted or entries):  # a command, whose mail is gone if its task was cancelled unread
+        given_to |= {it.child_key for it in caused[:1]}
+    for task in caused:
         if task.child_key in given_to:
             _erase_task_text(tx, task)
     _withdraw(tx, config, waiting)
@@ -196,11 +206,24 @@ def _rewrite(
 
 def _drop_summary(tx: Transaction, transcript: Transcript) -> None:
     """Brings back the entries that it stood for, which the next run summarises again if it must."""
+    if transcript.summary == _CUT:  # which retells nothing
+        return
     start = history.start_of_last(tx, transcript.id, transcript.kept_from, MAX_RESUMMARISED_CHARACTERS)
     transcripts.summarise(tx, transcript.id, _CUT if start or transcript.summary_from else "", start)
+    if start:
+        _tell_of_cut(tx, transcript)
     _reload(tx, transcript)
     for fork in message_copies.forks_with_summary_of(tx, transcript.id):
         _drop_summary(tx, fork)
+
+
+def _tell_of_cut(tx: Transaction, transcript: Transcript) -> None:
+    session = sessions.find(tx, transcript.session_key)
+    if not (session and session.id == transcript.id and session.last_route) or session.depth:
+        return
+    if not (route := decode_route(session.last_route)).is_local:
+        origin = Origin(tree_id="", asker="", route=session.last_route, owner=GATEWAY)
+        posts.put(tx, origin, uuid4().hex, route, Content(_CUT_NOTICE), "passing")
 
 
 def _reload(tx: Transaction, transcript: Transcript) -> None:

@@ -243,6 +243,41 @@ async def test_a_typed_command_is_erased_like_any_message(scene, discord):
     await scene.bot.until(lambda tx: tables_holding(tx) <= {"outbox"})  # the bot's own posts name the task
 
 
+async def test_a_task_that_was_cancelled_before_it_began_loses_its_text(scene):
+    hold(scene, "Fill the lane")
+    await scene.bot.start({"agents": {"defaults": {"subagents": {"maxConcurrent": 1}}}})
+    await slash(scene, "subagents spawn", task="Fill the lane")
+    await scene.model.wait_for("Fill the lane")
+    message = scene.discord.mention(f"/subagents spawn main Find {SECRET} beetles")
+    await waits(scene, SECRET)
+    await slash(scene, "stop")
+
+    scene.discord.delete_message(message)
+
+    await scene.bot.until(lambda tx: tables_holding(tx) <= {"outbox"})
+
+
+async def test_a_reply_that_holds_an_earlier_result_still_passes_it_on(scene, discord):
+    dug = hold(scene, "Dig a well", "Water")
+    await ask(scene, spawn("Dig a well"), say("Started"))
+    await discord.wait_for_post("Started")
+    looking = call("agents_list", {}, gate=(looked := asyncio.Event()))
+    scene.model.script("I am", looking, say("There is water", gate=(said := asyncio.Event())), relays=False)
+    message = discord.mention(f"I am {SECRET}")
+    await scene.model.wait_for("I am")
+    dug.set()
+    await waits(scene, "Water")
+    looked.set()
+    await scene.model.wait_for_input("Water")
+
+    discord.delete_message(message)
+    await is_gone(scene)
+    said.set()
+
+    await scene.bot.settle()
+    assert any("water" in it.text.lower() for it in discord.posts())
+
+
 async def test_a_retry_note_goes_too(scene, discord):
     talk = discord.say("Some chatter", by=discord.member)
     scene.model.fallback = fail(400, "Bad request")
@@ -317,7 +352,23 @@ def test_only_so_much_of_a_long_history_comes_back_for_a_new_summary(tmp_path, m
         bench.write(deletions.delete, bench.config, ["discord:default:1"])
         transcript = transcripts.get(bench.tx, claim.session.id)
         assert "was cut" in transcript.summary
-        assert transcript.kept_from in range(2, 18, 2)
+        assert (kept_from := transcript.kept_from) in range(4, 18, 2)
+
+        bench.write(deletions.delete, bench.config, ["discord:default:2"])  # the note retells nothing
+        assert transcripts.get(bench.tx, claim.session.id).kept_from == kept_from
+
+
+async def test_people_are_told_when_a_deletion_cuts_the_context(scene, discord, monkeypatch):
+    monkeypatch.setattr(deletions, "MAX_RESUMMARISED_CHARACTERS", 100)
+    await answered(scene, "The vault opens at nine")
+    message = await answered(scene, f"I am {SECRET}", by=discord.member)
+    await slash(scene, "compact")
+    await discord.wait_for_post("has been summarised")
+
+    discord.delete_message(message)
+
+    await discord.wait_for_post("oldest part")
+    assert "nine" in await slash(scene, "search", query="vault")
 
 
 @pytest.mark.parametrize("seed", range(3))
