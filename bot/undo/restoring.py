@@ -70,14 +70,15 @@ def _judge(change: Change, present: Version | None, *, force: bool) -> Fate:
     before = change.before
     if before and (before.stamp == UNLISTED or not (before.blob or before.is_folder)):
         return "not_kept"
-    if not force:
-        if not is_same(change.after, present):
-            return "changed"
-        if present and not present.is_folder:
-            if change.is_shared:
-                return "shared"
-            if not present.blob:  # this undo could not be undone
-                return "not_kept"
+    is_own = is_same(change.after, present)
+    if not (force or is_own):
+        return "changed"
+    if present and not present.is_folder:
+        if change.is_shared and not force:
+            return "shared"
+        # This undo could not be undone, so even force takes only what is the run's alone.
+        if not present.blob and not (force and is_own and not change.is_shared):
+            return "not_kept"
     return "restored" if before else "removed"
 
 

@@ -20,7 +20,7 @@ import orjson
 
 from bot.config.config import Config
 from bot.host.disk import disks_of
-from bot.sessions.reach import real
+from bot.sessions.reach import SAVED_FOLDERS, real
 from bot.undo import scanning
 from bot.undo.objects import Objects
 from storage.sqlite import snapshot_index
@@ -163,8 +163,10 @@ class Snapshots:
         commands = [watch for watch in watches if watch.paths is None]
         for path, (before, after, _) in changes.items():
             authors = {watch.run_id: watch for watch in by_path.get(path) or commands}
+            # The bot adds anybody's files there at any time, also while a command runs.
+            may_be_saved = not before and path not in by_path and path.partition("/")[0] in SAVED_FOLDERS
             for watch in authors.values():
-                change = Change(before, after, len(authors) > 1 or watch.is_abandoned)
+                change = Change(before, after, len(authors) > 1 or watch.is_abandoned or may_be_saved)
                 if earlier := self.index.change(watch.run_id, path):
                     is_shared = change.is_shared or earlier.is_shared or not is_same(earlier.after, before)
                     change = Change(earlier.before, after, is_shared)

@@ -242,3 +242,18 @@ def test_an_erased_path_leaves_no_copy_and_no_name(folder):
     forgetting.forget_paths(folder.config, [erased])
     assert not [it for it in ("first", "second", "passport") if copies(folder.config.state_dir, it)]
     assert folder.undo("run") == {"attachments/10/other": "restored"}
+
+
+def test_force_spares_later_work_that_is_too_large_to_keep(folder, monkeypatch):
+    monkeypatch.setattr(scanning, "MAX_FILE_BYTES", 10)
+    folder.shell("one", "echo a > log")
+    folder.sh("echo weeks of later work >> log")
+    assert folder.undo("one", force=True) == {"log": "not_kept"}
+    assert "weeks" in folder.text("log")
+
+
+def test_what_the_bot_saves_during_a_command_is_not_that_runs_to_take_back(folder):
+    with folder.run("one"):
+        fill(folder.path, {"made": "a", "attachments/1/theirs.csv": "b", "diffs/fix.diff": "c"})
+    folder.undo("one")
+    assert [it.name for it in sorted(folder.path.rglob("*")) if it.is_file()] == ["theirs.csv", "fix.diff"]
