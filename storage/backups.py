@@ -8,7 +8,7 @@ import stat
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -30,8 +30,9 @@ _BOTS_OWN = ("images", "agents/*/sessions")
 _WORKING = ("agents/*/private", "agents/*/worktrees", "agents/*/archived", "workspace", "workspace-*")
 FOLDERS = (*_BOTS_OWN, *_WORKING)
 CONFIG, MANIFEST = "config.json5", "backup.json"  # the first backups had neither
+MAX_NAME_BYTES = 800  # of a path in the state folder, so that it can be walked and restored anywhere
 
-_STEP = r"(?!\.\.?(?:/|$))[^/\0]+"
+_STEP = r"(?!\.\.?(?:/|\Z))[^/\0]+"
 _HELD = re.compile(rf"(?:{'|'.join(FOLDERS).replace('*', _STEP)})(?:(?:/{_STEP})+/?|/)")
 _MAY_BE_LINK = re.compile(rf"({'|'.join(_WORKING).replace('*', _STEP)})(?:/{_STEP})+")
 # Git and the bot tie a worktree to its repository with absolute paths, in these files.
@@ -44,7 +45,7 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 
 class Written(NamedTuple):
     files: int
-    skipped: list[str]  # links that lead out, devices, and names that a zip file cannot hold
+    skipped: list[str]  # links that lead out, devices, what is unreadable, and names that cannot be restored
 
 
 class Unpacked(NamedTuple):
@@ -162,10 +163,14 @@ def _add_folder(zipped: zipfile.ZipFile, folder: Path, state_dir: Path) -> Itera
     """Yields the names that it skips."""
     zipped.mkdir(str(folder.relative_to(state_dir)))
     top = Path(os.path.realpath(folder))
-    for entry in _walk(top):
-        name = str(folder.relative_to(state_dir) / Path(entry).relative_to(top))
+
+    def name_of(entry: os.DirEntry[str]) -> str:
+        return str(folder.relative_to(state_dir) / Path(entry).relative_to(top))
+
+    for entry in _walk(top, lambda it: _can_be_held(it, name_of(it))):
+        name = name_of(entry)
         with suppress(FileNotFoundError):  # the bot goes on working
-            if name.encode(errors="replace").decode() != name:
+            if not _can_be_held(entry, name):
                 yield name
             elif entry.is_dir(follow_symlinks=False):
                 zipped.mkdir(name)
@@ -178,6 +183,14 @@ def _add_folder(zipped: zipfile.ZipFile, folder: Path, state_dir: Path) -> Itera
                 yield name
 
 
+def _can_be_held(entry: os.DirEntry[str], name: str) -> bool:
+    """A member's command can make what cannot, and that must not stop every backup."""
+    if (encoded := name.encode(errors="replace")).decode() != name or len(encoded) > MAX_NAME_BYTES:
+        return False
+    needed = os.R_OK | os.X_OK if entry.is_dir(follow_symlinks=False) else os.R_OK
+    return entry.is_symlink() or os.access(entry, needed)
+
+
 def _inner(link: Path, top: Path) -> str | None:
     """Where a link leads, as a relative path, if that is inside `top`."""
     if not (end := Path(os.path.realpath(link))).is_relative_to(top):
@@ -187,12 +200,12 @@ def _inner(link: Path, top: Path) -> str | None:
     return str(written) if stays_in else os.path.relpath(end, link.parent)
 
 
-def _walk(folder: Path) -> Iterator[os.DirEntry[str]]:
+def _walk(folder: Path, enters: Callable[[os.DirEntry[str]], bool] = bool) -> Iterator[os.DirEntry[str]]:
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             yield entry
-            if entry.is_dir(follow_symlinks=False):
-                yield from _walk(Path(entry))
+            if entry.is_dir(follow_symlinks=False) and enters(entry):
+                yield from _walk(Path(entry), enters)
 
 
 def _extract(zipped: zipfile.ZipFile, folder: Path) -> None:

@@ -47,9 +47,7 @@ def create(arguments: Namespace) -> None:
         _LEAVES_OUT,
     ]
     if skipped:
-        said.append(
-            f"It skips {counted(len(skipped), 'path')} (outer links, devices), such as {skipped[0]!r}."
-        )
+        said.append(f"It skips {counted(len(skipped), 'path')} that it cannot hold, such as {skipped[0]!r}.")
     report = {"ok": True, "path": str(target), "files": files, "bytes": size, "skipped": skipped}
     report["hasConfig"] = config is not None
     print_outcome(arguments.json, report, *said)

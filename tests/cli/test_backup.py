@@ -13,6 +13,7 @@ from contextlib import closing
 import pytest
 
 from bot.config.loading import load_config
+from bot.sessions import folders
 from storage import outbox, sessions
 from storage.database import exclusively
 from storage.location import FILE_NAME, Location
@@ -257,3 +258,16 @@ async def test_a_worktree_works_on_after_a_restore_in_another_place(scene, admin
         "first.txt",
         "second.txt",
     ]
+
+
+def test_nothing_that_a_command_can_make_spoils_a_backup(threadwright, state, tmp_path):
+    put(state / "workspace/.\n", "odd")
+    put(state / "workspace/locked/file")
+    (state / "workspace/locked").chmod(0)
+    with folders.entered(state.joinpath("workspace", *["d" * 200] * 25), making=True):
+        pass
+
+    assert "It skips" in threadwright("backup", "--output", str(backup := tmp_path / "b.zip"))[1]
+    (state / "workspace/locked").chmod(0o700)
+    assert "Restored" in threadwright("backup", "restore", str(backup))[1]
+    assert (state / "workspace/.\n").read_text() == "odd"
