@@ -1,7 +1,8 @@
 """Every command, by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
+from itertools import groupby
 
 from bot.commands.command import Answer, Call, Command
 from bot.core.command_names import BY_TOPIC
@@ -21,8 +22,15 @@ def help_(tx: Transaction, call: Call) -> Answer:
     opening = "Mention me, or send me a DM. I hand slow work to sub-agents, and report back when they finish."
     lines = [opening]
     for topic, commands in _TOPICS.items():
-        lines += [f"### {topic}", *(f"`/{command.name}` {command.description}" for command in commands)]
+        lines += [f"### {topic}", *_lines(commands)]
     return Answer("\n".join([*lines, "", "You can also type any of these after mentioning me."]))
+
+
+def _lines(commands: Iterable[Command]) -> Iterator[str]:
+    """A group takes one line, so that all of the help fits into one message."""
+    for name, (first, *others) in groupby(commands, lambda it: it.name.partition(" ")[0]):
+        actions = "".join(f", `{it.name.partition(' ')[2]}`" for it in others)
+        yield f"`/{first.name}`{actions} {GROUPS.get(name, first.description)}"
 
 
 _TOPICS: dict[str, list[Command]] = {

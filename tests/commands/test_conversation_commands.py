@@ -81,9 +81,8 @@ async def test_status_tools_and_help_tell_how_things_stand(scene, run):
     assert "(the coding profile): `agents_list`" in tools
     assert "(the global tool rules): `sessions_send`" in tools
     assert help_.startswith("Mention me")
-    await scene.discord.until(  # it takes more than one message
-        lambda: all(any(f"`/{name}`" in it.text for it in scene.discord.messages) for name in COMMANDS)
-    )
+    for name in COMMANDS:  # all in its first message
+        assert any(all(word in line for word in f"/{name}".split()) for line in help_.splitlines())
 
 
 async def test_an_owners_typed_status_keeps_config_details_out_of_a_server(scene):
