@@ -1,5 +1,6 @@
-"""Keeps a reserve of disk space free, so that no command or file tool can stop the store from writing."""
+"""Keeps a reserve of disk space free, so that no command, file tool or upload can stop the store."""
 
+import errno
 import os
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.host.killing import bytes_written
 from bot.host.processes import Process
@@ -69,6 +71,12 @@ def require_room(path: Path, size: int, reserve_mb: int) -> None:
         raise UserError(
             f"Nothing was written: the disk is down to its reserve ({RESERVE_KEY}). Remove files."
         )
+
+
+def require_room_to_save(config: Config, folder: Path, size: int) -> None:
+    """For what the bot saves by itself. Raises as a full disk would, which its callers are ready for."""
+    if any(size >= disk.room for disk in disks_of([folder], config.tools.exec.disk_reserve_mb)):
+        raise OSError(errno.ENOSPC, f"The disk is down to its reserve ({RESERVE_KEY})")
 
 
 @dataclass(slots=True)

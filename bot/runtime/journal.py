@@ -11,6 +11,7 @@ from bot.agent.history import History
 from bot.agent.loop import StepPlan
 from bot.core.routes import Route
 from bot.core.sanitising import sanitise
+from bot.host.disk import require_room_to_save
 from bot.models.client import Answer
 from bot.runtime import steps
 from bot.runtime.events import RunStarted
@@ -87,7 +88,8 @@ class StoredJournal:
         name = PurePath(saved_input_name(text))
         await self._write(saved_files.add, home, str(name), source=self.run.tree_id, record_id=session.id)
         try:
-            await asyncio.to_thread(folders.add_file, folder, name, text.encode())
+            require_room_to_save(self._services.config, folder, len(data := text.encode()))
+            await asyncio.to_thread(folders.add_file, folder, name, data)
         except OSError as error:
             logger.warning("Could not save a long message in {}: {}", folder, error)
             return None

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.channels.test_files_in import png
 from tests.harness import call, say, together
 from tests.harness.acting import ask
 from tests.tools.test_command_limits import ON_HOST, everywhere, sh, start
@@ -47,3 +48,14 @@ async def test_the_store_has_room_after_a_command_took_all_of_it_at_once(scene):
     )
     assert shutil.disk_usage(scene.bot.workspace).free > 2 * MB
     assert "exit code 0" in await sh(scene, "rm x*")
+
+
+async def test_uploads_stop_at_the_reserve_and_the_bot_still_answers(scene):
+    await start(scene, ON_HOST)
+    scene.model.fallback = say("Noted")
+    for number in range(6):
+        scene.discord.mention(f"Upload {number}", files={"big.bin": bytes(9 * MB), "p.png": png()})
+        request = await scene.model.wait_for_input(f"Upload {number}")
+        await scene.bot.settle()
+    assert "could not be saved" in request.latest
+    assert shutil.disk_usage(scene.bot.workspace).free > 14 * MB

@@ -13,6 +13,7 @@ from bot.channels.discord import wording
 from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.core.quoting import RUNTIME, as_data
+from bot.host.disk import require_room_to_save
 from bot.models import images
 from bot.runtime.inbox import Approach, session_key
 from bot.runtime.services import Services
@@ -117,9 +118,10 @@ def _take_in(
         if isinstance(data, str):
             lines.append(f"{RUNTIME} The attached file {path.name} was skipped: {data}.")
             continue
-        opening = f"{RUNTIME} {_save(folder, told, path, data)}"
+        opening = f"{RUNTIME} {_save(config, folder, told, path, data)}"
         if images.is_image(data):
             try:
+                require_room_to_save(config, config.state_dir, images.LARGEST_BYTES)
                 shown.append(images.keep(config.state_dir, data))
                 lines.append(f"{opening} (an image).")
             except UserError as error:
@@ -137,8 +139,9 @@ def _take_in(
     return "\n".join(lines), tuple(shown)
 
 
-def _save(folder: Path, told: Path, path: PurePosixPath, data: bytes) -> str:
+def _save(config: Config, folder: Path, told: Path, path: PurePosixPath, data: bytes) -> str:
     try:
+        require_room_to_save(config, folder, len(data))
         folders.add_file(folder, path, data)
     except OSError as error:
         logger.warning("Could not save {} in {}: {}", path, folder, error)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bot.config.config import Config
 from bot.core.errors import UserError
+from bot.host.disk import require_room_to_save
 from bot.sessions import folders, saved_files
 from bot.sessions.reach import owners_notes
 from bot.sessions.worktree_paths import diff_name, own_worktree
@@ -43,6 +44,7 @@ async def save(bot: Surroundings, session: Session, task: Task) -> str:
     async with saved_files.saving(bot.store, home_now, name, source=task.id, record_id=task.id) as home:
         path = saved_files.folder_of(bot.config, home) / name
         try:
+            require_room_to_save(bot.config, path.parent, len(patch))
             await asyncio.to_thread(folders.replace_file, path, patch)
         except OSError as error:
             raise UserError(f"{path} cannot be written: {error.strerror}.") from None
