@@ -48,7 +48,7 @@ class Schedule(NamedTuple):
 
     def __str__(self) -> str:
         if self.kind == "cron":
-            return f"{self.rule} in {self.zone}"
+            return f"{expressions.parse(self.rule).in_words()} ({self.zone})"
         seconds = float(self.rule)
         return f"once, {self.local(seconds)}" if self.kind == "at" else f"every {in_words(seconds)}"
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from apscheduler.triggers.cron import CronTrigger
+from cronsim import CronSim
 
 from bot.schedules import expressions
 
@@ -58,8 +58,7 @@ def test_firings_around_a_change_of_the_clocks_are_those_of_somebody_watching_th
             assert len(hours) * len(minutes) > 1 or len(found) == 3
 
 
-def test_apscheduler_alone_would_fire_a_daily_job_twice_in_a_repeated_hour():
-    first = datetime(2027, 11, 7, 5, 30, tzinfo=UTC)
-    trigger = CronTrigger.from_crontab("30 1 * * *", "America/New_York")
+def test_cronsim_alone_would_fire_twice_in_a_repeated_hour():
+    found = CronSim("*/30 1 * * *", datetime(2027, 11, 7, tzinfo=ZoneInfo("America/New_York")))
 
-    assert trigger.get_next_fire_time(first, first).timestamp() == first.timestamp() + 3600
+    assert [next(found).day for _ in range(4)] == [7] * 4

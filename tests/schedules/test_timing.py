@@ -35,6 +35,11 @@ def test_days_are_read_as_in_a_crontab():
         "0 9 * * fri-sun": ["01-03", "01-08"],
         "0 9 6 * mon": ["01-04", "01-06"],
         "0 9 31 * *": ["01-31", "03-31"],
+        "0 9 30 february tues": ["02-02", "02-09"],
+        "0 9 * * sun-sun": ["01-03", "01-10"],
+        "0 9 * * 6-0": ["01-03", "01-09"],
+        "0 9 L * *": ["01-31", "02-28"],
+        "0 9 * * mon#2": ["01-11", "02-08"],
     }.items():
         assert [it[:5] for it in firings(2, cron=cron)] == days, cron
 
@@ -58,7 +63,7 @@ def test_what_is_unclear_past_or_too_often_is_refused():
     for kind, values in {
         "at": ("9", "25:00", "13pm", "today 9am", "2020-01-01", "9999-12-31", "soon"),
         "every": ("59s", "5", "off", "1 month"),
-        "cron": ("* * * * * *", "0 0 30 2 *", "0 9 * * 8", "*/0 * * * *", "0 9 L * *"),
+        "cron": ("* * * * * *", "0 0 30 2 *", "0 9 * * 8", "*/0 * * * *", "0 9 5W * *", "0 0 */31 * 1#2", "0 9 * * monkey"),
     }.items():
         for value in values:
             with pytest.raises(UserError):
@@ -70,3 +75,14 @@ def test_a_zone_is_a_place_in_any_case_and_never_a_misleading_name():
     for written, hint in (("EST", "such as"), ("Etc/GMT+2", "such as"), ("tokyo", "Asia/Tokyo")):
         with pytest.raises(UserError, match=hint):
             timing.zone_named(written)
+
+
+def test_schedules_are_put_into_words():
+    for when, words in [
+        ({"cron": "0 9 * * mon-friday"}, "at 09:00 on Monday through Friday (Asia/Tokyo)"),
+        ({"cron": "@monthly"}, "at 00:00 on the first day of every month (Asia/Tokyo)"),
+        ({"cron": "0 9 6 * mon"}, "at 09:00 on the sixth day of month and on Monday (Asia/Tokyo)"),
+        ({"every": "90m"}, "every 1 hour 30 minutes"),
+        ({"at": "1h"}, "once, Thu 1970-01-01 10:00 JST"),
+    ]:
+        assert str(timing.read(0, "Asia/Tokyo", **when)) == words
