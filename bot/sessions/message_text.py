@@ -9,15 +9,22 @@ from bot.core.quoting import RUNTIME
 DELETED = f"{RUNTIME} A message was deleted here. Do not act on it, or repeat what it said."
 DELETED_QUOTE = "(deleted)"
 
+_CONTINUED = "\n| "
+_QUOTE_END = re.compile(r"\n(?!\| )")
 _FENCED = re.compile(r"^<data>\n(.*?)\n</data>$", re.MULTILINE | re.DOTALL)
 
 
+def as_one_quote(text: str) -> str:
+    """Marks each line after the first as a continuation, whatever character ended the line before it."""
+    return _CONTINUED.join(text.splitlines())
+
+
 def without_quote(text: str, line: int) -> str:
-    """Replaces one of the fenced lines, counted from 0 through all fences. The others keep their numbers."""
+    """Replaces one quote, counted from 0 through all fences. The others keep their numbers."""
     numbers = count()
 
     def blank(fenced: re.Match[str]) -> str:
-        lines = (DELETED_QUOTE if next(numbers) == line else it for it in fenced[1].split("\n"))
+        lines = (DELETED_QUOTE if next(numbers) == line else it for it in _QUOTE_END.split(fenced[1]))
         return "\n".join(["<data>", *lines, "</data>"])
 
     return _FENCED.sub(blank, text)

@@ -63,7 +63,15 @@ def test_what_is_unclear_past_or_too_often_is_refused():
     for kind, values in {
         "at": ("9", "25:00", "13pm", "today 9am", "2020-01-01", "9999-12-31", "soon"),
         "every": ("59s", "5", "off", "1 month"),
-        "cron": ("* * * * * *", "0 0 30 2 *", "0 9 * * 8", "*/0 * * * *", "0 9 5W * *", "0 0 */31 * 1#2", "0 9 * * monkey"),
+        "cron": (
+            "* * * * * *",
+            "0 0 30 2 *",
+            "0 9 * * 8",
+            "*/0 * * * *",
+            "0 9 5W * *",
+            "0 0 */31 * 1#2",
+            "0 9 * * monkey",
+        ),
     }.items():
         for value in values:
             with pytest.raises(UserError):

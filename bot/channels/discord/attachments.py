@@ -9,7 +9,7 @@ import aiohttp
 import discord
 from loguru import logger
 
-from bot.channels.discord import wording
+from bot.channels.discord import message_text
 from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.core.quoting import RUNTIME, as_data
@@ -39,7 +39,8 @@ async def receive(
     message: discord.Message, services: Services, approach: Approach
 ) -> tuple[str, tuple[str, ...]]:
     """What to tell the model about the message's files, and the names of the images to show it."""
-    config, origin, files = services.config, approach.origin(services.owner), wording.files_of(message)
+    config, origin = services.config, approach.origin(services.owner)
+    files = [it for it in message_text.files_of(message) if isinstance(it, discord.Attachment)]
     downloads = await _download_all(files)
     agent_id, root_key, has_own_folder = await services.store.write(_addressee, config, approach)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import discord
 from loguru import logger
 
-from bot.channels.discord import wording
+from bot.channels.discord import message_text
 from bot.core.exposure import Provenance
 from bot.core.recent import Recent
 from bot.runtime import deletions
@@ -42,12 +42,12 @@ class Changes:
     def edit(self, message: discord.Message) -> None:
         if not message.edited_at:  # Discord has only added a link's preview
             return
-        text = wording.readable(wording.without_address(message, self._client.user), message)
+        text = message_text.readable(message_text.own_words(message, self._client.user), message)
         said = Said(
-            text or wording.NO_TEXT,
+            text or message_text.NO_TEXT,
             0,
             provenance=Provenance(message.author.bot),
-            files=len(wording.files_of(message)),
+            files=len(message.attachments),
         )
         if message.id in self._on_the_way:
             self._on_the_way[message.id] = said

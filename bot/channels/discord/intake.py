@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import discord
 from loguru import logger
 
-from bot.channels.discord import access, attachments, notices, reading, wording
+from bot.channels.discord import access, attachments, message_text, notices, reading
 from bot.channels.discord.backlog import Backlog
 from bot.channels.discord.catch_up import CatchUp
 from bot.channels.discord.changes import Changes
@@ -23,7 +23,9 @@ from bot.channels.discord.talk import Talk
 from bot.commands import typed
 from bot.commands.desk import Desk
 from bot.core.background import Background
+from bot.core.exposure import Provenance
 from bot.core.markdown import shorten
+from bot.core.quoting import as_data
 from bot.core.recent import Recent
 from bot.core.routes import Route
 from bot.runtime.inbox import Approach, Said
@@ -108,7 +110,7 @@ class Intake:
 
     async def _hand_in(self, message: discord.Message, approach: Approach, said: Said) -> None:
         """The store accepts each message once, so it can be offered until the store has been mended."""
-        pause, has_files = reading.FIRST_PAUSE, bool(wording.files_of(message))
+        pause, has_files = reading.FIRST_PAUSE, bool(message_text.files_of(message))
         while current := self._changes.as_it_is_now(message, said):
             try:
                 await self._apologies.saving(
@@ -143,7 +145,7 @@ class Intake:
             return None
         if route.is_direct and not is_heard and settings.dm_policy == "pairing" and not message.author.bot:
             await self._offer_pairing(message, route)
-        text = wording.without_address(message, self._client.user)
+        text = message_text.own_words(message, self._client.user)
         is_command = self._services.config.commands.text and typed.is_command(text)
         approach = reception.of_message(message, route, is_command=is_command)
         if not approach or self._is_endless(message):
@@ -163,20 +165,42 @@ class Intake:
             with suppress(TimeoutError, discord.HTTPException):
                 await asyncio.wait_for(self._recall_talk(message, route), HISTORY_PATIENCE_SECONDS)
         quoted = tuple(map(self._changes.key_of, self.talk.quoted_with(message)))
-        text = wording.readable(text, message)
-        before = wording.context(message, remarks := self.talk.take_before(message))
-        provenance = wording.provenance(message, remarks, self._client.user)
-        said = Said(text or wording.NO_TEXT, sent_at, before, is_plain=True, provenance=provenance)
-        said = replace(said, quoted=quoted, files=len(wording.files_of(message)))
+        text = message_text.readable(text, message)
+        before, provenance = self._context(message, self.talk.take_before(message))
+        said = Said(text or message_text.NO_TEXT, sent_at, before, is_plain=True, provenance=provenance)
+        said = replace(said, quoted=quoted, files=len(message.attachments))
         if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
             title = config.redact(text)
             said = replace(said, thread_name=shorten(title, THREAD_NAME_LENGTH) or "Conversation")
-        if wording.files_of(message):
+        if message_text.files_of(message):
             async with self._receiving:
                 after, images = await attachments.receive(message, self._services, approach)
             said = replace(said, after=after, images=images)
         return approach, said
+
+    def _context(
+        self, message: discord.Message, recent: list[message_text.Rendered]
+    ) -> tuple[str, Provenance]:
+        config, own, own_quote_at = self._services.config, message_text.render(message), None
+        parts = (
+            ["Said here meanwhile:", as_data("\n".join(it.quote(config) for it in recent))] if recent else []
+        )
+        if original := message_text.referenced(message):
+            parts += ["In reply to:", as_data((quoted := message_text.render(original)).quote(config))]
+            if original.author == self._client.user:
+                own_quote_at = quoted.sent_at
+            else:
+                recent = [*recent, quoted]
+        for heading, text in (("Forwarded:", own.forwarded), ("Shown with the message:", own.extras)):
+            parts += [heading, as_data(text)] if text else []
+        is_outside = any(it.author_id != own.author_id or it.has_foreign_text for it in (own, *recent))
+        people = "\n".join(
+            [*(f"{it.content}\n{it.forwarded}" for it in recent if not it.is_from_bot), own.forwarded]
+        )
+        return "\n".join(parts), Provenance(
+            own.is_from_bot, is_outside or bool(own.files), people, own_quote_at
+        )
 
     async def _recall_talk(self, message: discord.Message, route: Route) -> None:
         """Goes back to the last message that was accepted: the model has seen what came before that."""
@@ -200,7 +224,7 @@ class Intake:
 
     async def _offer_pairing(self, message: discord.Message, route: Route) -> None:
         services, author = self._services, message.author
-        name = shorten(author.name, wording.LONGEST_NAME)
+        name = shorten(author.name, message_text.MAX_NAME_LENGTH)
         stranger = Approach(str(message.id), route, str(author.id), name, agent_id="")
         await services.store.write(notices.offer_pairing, services.config, services.owner, stranger)
 

@@ -6,7 +6,7 @@ from typing import cast
 import discord
 from loguru import logger
 
-from bot.channels.discord import access, reading, wording
+from bot.channels.discord import access, message_text, reading
 from bot.channels.discord.access import Speaker
 from bot.channels.discord.viewers import Viewers, is_public
 from bot.core.regexes import Pattern
@@ -16,8 +16,6 @@ from bot.runtime.inbox import Approach
 from bot.runtime.services import Services
 
 Person = discord.User | discord.Member
-
-_SPOKEN = (discord.MessageType.default, discord.MessageType.reply)
 
 
 class Reception:
@@ -31,7 +29,9 @@ class Reception:
     def is_speech(self, message: discord.Message) -> bool:
         """Notices are not, nor is anything from this bot or from bots that are ignored."""
         ignored = message.author.bot and not self._services.config.account(self.account).allow_bots
-        return message.type in _SPOKEN and message.author != self._client.user and not ignored
+        return (
+            message.type in message_text.SPOKEN_TYPES and message.author != self._client.user and not ignored
+        )
 
     def is_addressed(self, message: discord.Message, route: Route) -> bool:
         if message.author.bot and self._services.config.account(self.account).allow_bots == "mentions":
@@ -53,7 +53,7 @@ class Reception:
         return access.needs_mention(config, route) and not (is_bound or is_auto_thread)
 
     def mentions_me(self, message: discord.Message) -> bool:
-        original = wording.replied_to(message)
+        original = message_text.referenced(message)
         return (
             self._client.user in message.mentions
             or (message.guild is not None and message.guild.self_role in message.role_mentions)

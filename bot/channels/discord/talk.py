@@ -2,7 +2,7 @@
 
 import discord
 
-from bot.channels.discord import reading, wording
+from bot.channels.discord import message_text, reading
 from bot.core.recent import Recent
 
 MOST_CHANNELS = 500
@@ -11,7 +11,7 @@ MOST_CHANNELS = 500
 class Talk:
     def __init__(self) -> None:
         # By channel, and then by message.
-        self._remarks: Recent[int, dict[int, wording.Remark]] = Recent(MOST_CHANNELS)
+        self._remarks: Recent[int, dict[int, message_text.Rendered]] = Recent(MOST_CHANNELS)
         self._gaps: set[int] = set()
         self._started = discord.utils.time_snowflake(discord.utils.utcnow())
 
@@ -27,12 +27,12 @@ class Talk:
         return had_gap
 
     def add(self, message: discord.Message, limit: int) -> None:
-        remarks = self._remarks.get(message.channel.id, {}) | {message.id: wording.remark(message)}
+        remarks = self._remarks.get(message.channel.id, {}) | {message.id: message_text.render(message)}
         self._remarks[message.channel.id] = dict(sorted(remarks.items())[max(0, len(remarks) - limit) :])
 
     def edit(self, message: discord.Message) -> None:
         if message.id in (remarks := self._remarks.get(message.channel.id, {})):
-            remarks[message.id] = wording.remark(message)
+            remarks[message.id] = message_text.render(message)
 
     def delete(self, channel_id: int, *message_ids: int) -> None:
         for message_id in message_ids:
@@ -40,10 +40,10 @@ class Talk:
 
     def quoted_with(self, message: discord.Message) -> list[int]:
         """Returns the ids of the messages that its context quotes, in order. Call before `take_before`."""
-        original = wording.replied_to(message)
+        original = message_text.referenced(message)
         earlier = [it for it in self._remarks.get(message.channel.id, {}) if it < message.id]
         return [*earlier, original.id] if original else earlier
 
-    def take_before(self, message: discord.Message) -> list[wording.Remark]:
+    def take_before(self, message: discord.Message) -> list[message_text.Rendered]:
         remarks = self._remarks.get(message.channel.id, {})
         return [remarks.pop(earlier) for earlier in list(remarks) if earlier < message.id]
