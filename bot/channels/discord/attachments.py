@@ -3,13 +3,14 @@
 import asyncio
 import codecs
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import aiohttp
 import discord
 from loguru import logger
 
-from bot.channels.discord import message_text
+from bot.channels.discord.message_text import File, LinkedFile
 from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.core.quoting import RUNTIME, as_data
@@ -28,6 +29,7 @@ MOST_FILES = 10
 LARGEST_FILE = 20 * MIB
 LARGEST_TOTAL = 50 * MIB
 MESSAGES_AT_ONCE = 4  # their files are held in memory
+MAX_LINKED_IMAGE_BYTES = 8 * MIB  # of an embed or a component, whose size is not known beforehand
 DOWNLOAD_SECONDS = 30
 MOST_CHARACTERS = 30_000  # of all the text files of one message
 
@@ -36,12 +38,11 @@ _NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 
 async def receive(
-    message: discord.Message, services: Services, approach: Approach
+    files: Sequence[File], folder_name: str, services: Services, approach: Approach, proxy: str | None
 ) -> tuple[str, tuple[str, ...]]:
-    """What to tell the model about the message's files, and the names of the images to show it."""
+    """What to tell the model about one message's files, and the names of the images to show it."""
     config, origin = services.config, approach.origin(services.owner)
-    files = [it for it in message_text.files_of(message) if isinstance(it, discord.Attachment)]
-    downloads = await _download_all(files)
+    downloads = await _download_all(files, proxy)
     agent_id, root_key, has_own_folder = await services.store.write(_addressee, config, approach)
 
     def home_now() -> Shared:
@@ -49,7 +50,7 @@ async def receive(
         audience = audience_for_files(config, agent, approach.route, origin.asker, root_key)
         return saved_files.home_in(audience, agent.id, root_key, origin.route)
 
-    top = PurePosixPath("attachments", str(message.id))
+    top = PurePosixPath("attachments", folder_name)
     by_path = {top / name: data for name, data in zip(_names(files), downloads, strict=True)}
     async with saved_files.saving(services.store, home_now, str(top), source=origin.tree_id) as home:
         folder = saved_files.folder_of(config, home)
@@ -72,7 +73,7 @@ def _addressee(tx: Transaction, config: Config, approach: Approach) -> tuple[str
     return agent_id, session.root_key if session else key, bool(session and session.folder)
 
 
-def _names(attachments: list[discord.Attachment]) -> list[str]:
+def _names(attachments: Sequence[File]) -> list[str]:
     """Short, distinct, and harmless in a path, a shell command or a prompt."""
     names: list[str] = []
     for attachment in attachments:
@@ -85,11 +86,11 @@ def _names(attachments: list[discord.Attachment]) -> list[str]:
     return names
 
 
-async def _download_all(attachments: list[discord.Attachment]) -> list[bytes | str]:
+async def _download_all(attachments: Sequence[File], proxy: str | None) -> list[bytes | str]:
     """Each file's content, or the reason why there is none."""
     room = LARGEST_TOTAL
 
-    async def download(position: int, attachment: discord.Attachment) -> bytes | str:
+    async def download(position: int, attachment: File) -> bytes | str:
         nonlocal room
         if position >= MOST_FILES:
             return f"only {MOST_FILES} files of a message are read"
@@ -100,6 +101,8 @@ async def _download_all(attachments: list[discord.Attachment]) -> list[bytes | s
         room -= attachment.size
         try:
             async with asyncio.timeout(DOWNLOAD_SECONDS):
+                if isinstance(attachment, LinkedFile):
+                    return await _read_linked(attachment, proxy)
                 return await attachment.read()
         except TimeoutError:
             return "the download was too slow"
@@ -107,6 +110,19 @@ async def _download_all(attachments: list[discord.Attachment]) -> list[bytes | s
             return "the download failed"
 
     return await asyncio.gather(*(download(*each) for each in enumerate(attachments)))
+
+
+async def _read_linked(file: LinkedFile, proxy: str | None) -> bytes | str:
+    """Follows no redirect, which could lead away from Discord."""
+    data, limit = bytearray(), file.size or MAX_LINKED_IMAGE_BYTES
+    async with aiohttp.request("GET", file.url, proxy=proxy, allow_redirects=False) as response:
+        if response.status != 200:
+            return "the download failed"
+        async for chunk in response.content.iter_any():
+            data += chunk
+            if len(data) > limit:
+                return f"it is too large (over {limit:,} bytes)"
+    return bytes(data)
 
 
 def _take_in(

@@ -173,9 +173,11 @@ class Intake:
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
             title = config.redact(text)
             said = replace(said, thread_name=shorten(title, THREAD_NAME_LENGTH) or "Conversation")
-        if message_text.files_of(message):
+        if files := message_text.files_of(message):
             async with self._receiving:
-                after, images = await attachments.receive(message, self._services, approach)
+                after, images = await attachments.receive(
+                    files, str(message.id), self._services, approach, self._client.http.proxy
+                )
             said = replace(said, after=after, images=images)
         return approach, said
 
