@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, func, select, text
 
 from storage import trees
-from storage.tables import DailyTotal, Run, Session, Spend, Tree
+from storage.tables import DailyTotal, Origin, Run, Session, Spend, Tree
 from storage.transaction import Transaction, equal_if_given, table_of
 
 
@@ -56,14 +56,14 @@ def today(tx: Transaction) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(tx.now))
 
 
-def record(tx: Transaction, run: Run, agent_id: str, model: str, cost: Cost) -> None:
+def record(tx: Transaction, origin: Origin, session: Session, model: str, cost: Cost) -> None:
     key = {
         "day": today(tx),
-        "agent_id": agent_id,
-        "asker": run.asker,
-        "root_key": run.root_key,
+        "agent_id": session.agent_id,
+        "asker": origin.asker,
+        "root_key": session.root_key,
         "model": model,
-        "job_id": tx.get(Tree, run.tree_id).job_id or "",
+        "job_id": tx.get(Tree, origin.tree_id).job_id or "",
     }
     where = {f"of_{name}": value for name, value in key.items()}
     more = {f"more_{name}": value for name, value in cost._asdict().items()}
@@ -71,10 +71,10 @@ def record(tx: Transaction, run: Run, agent_id: str, model: str, cost: Cost) -> 
         tx.insert(Spend, key | cost._asdict() | {"calls": 1})
 
 
-def count_toward_limits(tx: Transaction, run: Run, agent_id: str, usd: float) -> None:
+def count_toward_limits(tx: Transaction, origin: Origin, agent_id: str, usd: float) -> None:
     """Adds a cost, known or estimated, to the totals that the limits are checked against."""
-    trees.charge(tx, run.tree_id, usd=usd)
-    for key in (*_total_keys(tx, agent_id, run.asker), *_total_keys(tx, WHOLE_BOT, run.asker)):
+    trees.charge(tx, origin.tree_id, usd=usd)
+    for key in (*_total_keys(tx, agent_id, origin.asker), *_total_keys(tx, WHOLE_BOT, origin.asker)):
         if not tx.run(_ADD_TO_TOTAL, total=key, more=usd):
             tx.insert(DailyTotal, {"key": key, "usd": usd})
 

@@ -11,6 +11,7 @@ _MODULES = {
     "local": ("xllamacpp", "huggingface_hub"),
     "notify": ("apprise",),
     "vertex": ("google", "google.auth", "requests"),
+    "voice": ("faster_whisper", "av"),
 }
 
 

@@ -80,7 +80,7 @@ class Connection(ABC):
     async def _send_signed(self, path: str, content: bytes | None, headers: Headers) -> httpx2.Response:
         """Sends with a cloud's credentials, unless the headers have a key. AWS's are the SDK's to add."""
         cloud = self._endpoint.cloud
-        if cloud is None or any(name.lower() in _KEY_HEADERS for name in headers):
+        if cloud is None or has_key(headers):
             return await self._send(path, content, headers)
         try:
             if self._tokens:
@@ -104,6 +104,10 @@ class Connection(ABC):
                     yield silence
         except self.network_errors as error:
             raise (Failure("silent") if timeout.expired() else _network_failure(error)) from None
+
+
+def has_key(headers: Headers) -> bool:
+    return any(name.lower() in _KEY_HEADERS for name in headers)
 
 
 def pool_options(base_url: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Requests through the `openai` SDK. Importing this module is slow."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import httpx2
@@ -7,11 +8,13 @@ import openai
 from openai.providers import bedrock, vertex
 
 from bot.models.adapters import Endpoint
+from bot.models.bounds import LARGEST_EVENT, start_of
 from bot.models.clouds import aws_credentials
-from bot.models.connection import TIMEOUT, Connection, Headers, pool_options, unwanted_headers
+from bot.models.connection import TIMEOUT, Connection, Headers, has_key, pool_options, unwanted_headers
 from bot.models.failures import reported
 
 _UNUSED_KEY = "unused"  # keeps the SDK from looking for one; each request brings its own
+_AZURE_AUDIO_VERSION = "2025-03-01-preview"
 
 
 class SdkConnection(Connection):
@@ -54,6 +57,26 @@ class SdkConnection(Connection):
 
     async def close(self) -> None:
         await self._client.close()
+
+    async def transcribe(
+        self, model: str, file: tuple[str, bytes], fields: Mapping[str, Any], headers: Headers, seconds: float
+    ) -> bytes:
+        """Returns the body of the audio API's answer, or raises `Failure`. The SDK tries twice."""
+        client, query = self._client.with_options(max_retries=1), None
+        if isinstance(client, openai.AsyncAzureOpenAI):  # its v1 API does not find audio deployments
+            client = client.with_options(base_url=self._endpoint.base_url.removesuffix("/v1"))
+            query = {"api-version": _AZURE_AUDIO_VERSION}
+        async with self._exchange(seconds):
+            if self._tokens and not has_key(headers):
+                headers = {**headers, "Authorization": f"Bearer {await self._tokens.get()}"}
+            sent: dict[str, str | openai.Omit] = {**self._omitted, **headers}
+            try:
+                async with client.audio.transcriptions.with_streaming_response.create(
+                    model=model, file=file, extra_headers=sent, extra_query=query, **fields
+                ) as response:
+                    return await start_of(response.http_response, LARGEST_EVENT)
+            except openai.APIStatusError as error:
+                raise reported(error.body, error.status_code, error.response.headers) from None
 
     async def _send(self, path: str, content: bytes | None, headers: Headers) -> httpx2.Response:
         sent: dict[str, str | openai.Omit] = {**self._omitted, **headers}

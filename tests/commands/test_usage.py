@@ -9,7 +9,7 @@ from bot.sessions.usage.bars import bars
 from bot.sessions.usage.chart import draw
 from bot.sessions.usage.report import Report, Share, days_up_to, in_stretches, summed
 from storage import spend
-from storage.tables import Run, Tree
+from storage.tables import Run, Session, Tree
 from tests.harness.acting import slash
 
 
@@ -38,8 +38,11 @@ def test_any_period_and_scale_can_be_drawn(amounts):
 
 def spend_on_a_job(tx):
     tx.insert(Tree, {"id": "firing", "created_at": tx.now, "job_id": "j1", "job_name": "Digest"})
-    run = Run(tree_id="firing", asker="local:owner", root_key="agent:main:main")
-    spend.record(tx, run, "main", "acme/unlisted", spend.Cost(5, 5, 0, unpriced_calls=1))
+    run, session = (
+        Run(tree_id="firing", asker="local:owner"),
+        Session(root_key="agent:main:main", agent_id="main"),
+    )
+    spend.record(tx, run, session, "acme/unlisted", spend.Cost(5, 5, 0, unpriced_calls=1))
 
 
 async def test_an_owner_sees_all_use_but_not_in_public_and_others_see_their_own(scene, admin):

@@ -21,7 +21,7 @@ WrittenApi = Literal[
 CloudName = Literal["azure", "bedrock", "bedrock-mantle", "vertex"]
 
 
-def _web_address(written: str) -> str:
+def web_address(written: str) -> str:
     if not re.fullmatch(r"https?://[^\s/]\S*", written):
         raise ValueError("must be an address that starts with http:// or https://")
     address = urlsplit(written)
@@ -68,7 +68,7 @@ class ModelEntry(Section):
 
 
 class ProviderEntry(Section):
-    base_url: Annotated[Name, AfterValidator(_web_address)] | None = None
+    base_url: Annotated[Name, AfterValidator(web_address)] | None = None
     api_key: Secret = None
     api: WrittenApi | None = None
     cloud: CloudName | None = None

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from tests.harness.loopback import MAX_BODY_BYTES, serve
-from tests.harness.model import dialects
+from tests.harness.model import audio, dialects
 from tests.harness.model.requests import Request, find_flaw, locate
 from tests.harness.model.steps import fail, relay, say
 from tests.harness.model.wire import play
@@ -24,6 +24,8 @@ async def scripted_model():
     app = web.Application(client_max_size=MAX_BODY_BYTES)
     for path in ("/v1/chat/completions", *dialects.BY_PATH):
         app.router.add_post(path, model.handle)
+    for path in audio.PATHS:
+        app.router.add_post(path, model.audio.handle)
     async with serve(app, cancel_on_hangup=True) as url:
         model.base_url = f"{url}/v1"
         yield model
@@ -50,6 +52,7 @@ class ScriptedModel:
         self.concurrency = 0
         self.peak_concurrency = 0
         self.changes = Changes(self.report)
+        self.audio = audio.ScriptedAudio(self.changes)
         self._scripts = {}
         self._cues_that_read_results = set()
 
