@@ -1,18 +1,15 @@
 """System prompts. Every word is paid for on every call, and nothing in them changes from call to call."""
 
-import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from loguru import logger
-
 from bot.agent.skills import skills_for
+from bot.agent.workspace_files import PromptFile, prompt_files
 from bot.config.config import Agent, Config
 from bot.core.quoting import as_data
 from bot.core.routes import Route
 
-WORKSPACE_FILES = ("AGENTS.md", "TOOLS.md", "SOUL.md", "IDENTITY.md", "USER.md")
 SKILLS_CHARACTERS = 16_000
 
 _FOLDER_TOOLS = frozenset({"read", "write", "edit", "grep", "glob", "exec"})
@@ -41,6 +38,7 @@ class System(NamedTuple):
 
     shared: str
     local: str
+    files: Collection[PromptFile] = ()
 
 
 def chat_prompt(
@@ -51,12 +49,11 @@ def chat_prompt(
         f"Only [From …] says who speaks. Be brief, and use plain Markdown. {_MEDIA} "
         f"If no reply is called for, answer exactly NO_REPLY. {_DATA}"
     )
-    files = (*WORKSPACE_FILES, "MEMORY.md") if with_memory else WORKSPACE_FILES
+    files = prompt_files(config, setting.agent, with_memory=with_memory)
     notes = _notes(remembered) if remembered and "memory" in setting.tools else ""
     folder = _folder(setting, "Your working folder, where relative paths start")
-    return System(
-        _join(config, rules, *_common(config, setting, files)), _join(config, folder, place_notes, notes)
-    )
+    shared = _join(config, rules, *_common(config, setting, files))
+    return System(shared, _join(config, folder, place_notes, notes), files)
 
 
 def subagent_prompt(config: Config, setting: Setting, requester_key: str) -> System:
@@ -67,15 +64,14 @@ def subagent_prompt(config: Config, setting: Setting, requester_key: str) -> Sys
         f"If there is nothing to report, answer exactly ANNOUNCE_SKIP. {_DATA}"
     )
     folder = _folder(setting, "Your working folder, where relative paths start, unless your task gives one")
-    return System(
-        _join(config, rules, *_common(config, setting, WORKSPACE_FILES)),
-        _join(config, folder, f"Requester: {requester_key}"),
-    )
+    files = prompt_files(config, setting.agent, with_memory=False)
+    shared = _join(config, rules, *_common(config, setting, files))
+    return System(shared, _join(config, folder, f"Requester: {requester_key}"), files)
 
 
-def _common(config: Config, setting: Setting, files: Collection[str]) -> Iterator[str]:
+def _common(config: Config, setting: Setting, files: Collection[PromptFile]) -> Iterator[str]:
     yield _delegation(setting.agent, setting.tools)
-    yield from _workspace(config, setting.agent, files)
+    yield from (f"# {it.name}\n{it.text}" for it in files if it.text)
     if "read" in setting.tools:
         yield _skills(config, setting)
 
@@ -123,28 +119,3 @@ def _delegation(agent: Agent, tools: Collection[str]) -> str:
 
 def _join(config: Config, *parts: str) -> str:
     return config.redact.known("\n\n".join(filter(None, parts)))
-
-
-def _workspace(config: Config, agent: Agent, names: Collection[str]) -> Iterator[str]:
-    limits = config.agents.defaults
-    left = limits.bootstrap_total_max_chars
-    for name in names:
-        if left > 0 and (text := _read(agent.workspace, name, min(limits.bootstrap_max_chars, left))):
-            left -= len(text)
-            yield f"# {name}\n{text}"
-
-
-def _read(workspace: Path, name: str, most: int) -> str:
-    if not os.path.isfile(f"{workspace}/{name}"):  # noqa: PTH113 - a fifth of the cost, on every run
-        return ""
-    path = (workspace / name).resolve()
-    if not path.is_relative_to(workspace.resolve()):
-        logger.warning("{} is left out of the prompt: it links to a file outside {}.", name, workspace)
-        return ""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(most + 1)
-    except (OSError, UnicodeDecodeError) as error:
-        logger.warning("{} is left out of the prompt: it cannot be read as UTF-8 text ({}).", path, error)
-        return ""
-    return f"{text[:most]}\n[… the rest of {name} is cut]" if len(text) > most else text.strip()

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from loguru import logger
 
+from bot.agent.workspace_files import read_start
 from bot.config.config import Agent, Config
+from bot.core.errors import UserError
 from bot.core.markdown import shorten
 from bot.core.routes import Route
 
@@ -72,10 +74,9 @@ def _installed(workspace: Path) -> Iterator[Skill]:
 @lru_cache(maxsize=4096)
 def _read(file: str, folder: str, version: object) -> Skill | None:
     try:
-        with Path(file).open(encoding="utf-8-sig") as stream:
-            text = stream.read(HEAD_CHARACTERS)
-    except (OSError, UnicodeDecodeError):
-        _warn_once(file, "it cannot be read as UTF-8 text")
+        text = read_start(Path(file), HEAD_CHARACTERS)
+    except (OSError, UserError):
+        _warn_once(file, "it cannot be read as text")
         return None
     return described(folder, text)
 

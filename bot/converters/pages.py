@@ -5,15 +5,22 @@ import re
 import html_to_markdown
 from w3lib.encoding import html_to_unicode
 
-from bot.converters import pdfs
+from bot.converters import documents, pdfs
+from bot.converters.formats import document_format
 
 MOST_PDF_PAGES = 100
 
 _DATA_LINK = re.compile(r"(?<=\]\()<?data:[^)\n]*+")
 
 
-def convert(body: bytes, *, is_pdf: bool, content_type: str, url: str, plain: bool, most: int) -> bytes:
-    text = _text_of_pdf(body, most) if is_pdf else _text_of(body, content_type, url, plain=plain)
+def convert(body: bytes, *, content_type: str, url: str, plain: bool, most: int) -> bytes:
+    match document_format(body):
+        case None:
+            text = _text_of(body, content_type, url, plain=plain)
+        case "pdf":
+            text = _text_of_pdf(body, most)
+        case _:
+            text = documents.convert(body).decode().strip()
     return text[:most].encode(errors="replace")
 
 
@@ -31,9 +38,9 @@ def _text_of(body: bytes, content_type: str, url: str, *, plain: bool) -> str:
         extract_metadata=False,
         inline_data_media="alt_text_only",
         hidden_content="reachable",
-        exclude_selectors=["nav", "svg"],
-        # Some sites put the whole page in a form.
-        preprocessing=html_to_markdown.PreprocessingOptions(remove_forms=False),
+        exclude_selectors=["nav", "[role=navigation]", "svg"],
+        # Some sites put the whole page in a form, and the library takes a page's header for navigation.
+        preprocessing=html_to_markdown.PreprocessingOptions(remove_forms=False, remove_navigation=False),
     )
     result = html_to_markdown.convert(text, options)
     is_deep = any(it.kind == html_to_markdown.WarningKind.DEPTH_LIMIT_EXCEEDED for it in result.warnings)

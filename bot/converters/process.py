@@ -16,6 +16,9 @@ from bot.core.errors import UserError
 
 MOST_MEMORY = 512 * 1024**2
 MOST_CPU_SECONDS = 10  # holds even if the bot has died
+SOFT_SECONDS = 5  # after which a converter that works page by page hands over what it has
+
+Module = Literal["documents", "images", "pages", "pdfs"]
 
 _REFUSED = 3  # the exit code after a UserError, whose text is then the output
 
@@ -23,7 +26,7 @@ _REFUSED = 3  # the exit code after a UserError, whose text is then the output
 class Converter:
     """Starts at once and loads its module, whose `convert(data, **options)` returns bytes."""
 
-    def __init__(self, module: Literal["images", "pages", "pdfs"]) -> None:
+    def __init__(self, module: Module) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-m", __name__, module],
             cwd=Path(__file__).parents[2],

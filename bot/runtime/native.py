@@ -1,14 +1,19 @@
 """A run by one of the bot's own agents: gives the agent loop its prompt, its model and its tools."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
+from itertools import product
+from zlib import crc32
 
 from bot.agent import faults, prompts
 from bot.agent.calls import ModelCalls, Output
 from bot.agent.loop import StepPlan, run_loop
 from bot.agent.mind import Mind
 from bot.agent.requests import Prompt
+from bot.agent.workspace_files import PromptFile
 from bot.config.config import Config
+from bot.core.markdown import escape
 from bot.core.routes import Route, decode_route
 from bot.models.client import Answer
 from bot.runtime import outcomes, slots, waiting
@@ -50,6 +55,7 @@ async def work(
         return
     await making.prepare(services, session, run)
     system = _system_prompt(config, journal, offered, remembered)
+    await _warn_owners(services, journal, system.files)
     cache_key = session.requester_key or session.id  # siblings are sent to the same cache
     prompt = Prompt(system.shared, (), thinking_of(config, session), cache_key, system.local)
 
@@ -101,6 +107,16 @@ def _system_prompt(
     with_memory = is_in_private(config, session, run) and config.is_owner(run.asker)
     unseen = memory.unseen(config, remembered, journal.history.entries)
     return prompts.chat_prompt(config, setting, place_notes=notes, with_memory=with_memory, remembered=unseen)
+
+
+async def _warn_owners(services: Services, journal: StoredJournal, files: Collection[PromptFile]) -> None:
+    """Tells each owner, once and in private, of a prompt file that does not reach the model whole."""
+    config, agent = services.config, agent_of(services.config, journal.session)
+    for file, owner in product((it for it in files if it.problem), config.owners):
+        text = f"`{file.name}` of the agent **{escape(agent.name)}** {file.problem}. {file.fix}"
+        once = f"prompt-file:{agent.id}:{file.name}:{crc32(file.fix.encode())}:{owner}"
+        route = Route.to_person(owner, config.default_account)
+        await services.store.write(posts.post, config, journal.run, text, once=once, route=route)
 
 
 def _finish_compaction(tx: Transaction, config: Config, claimed: Run, session: Session) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.config.config import Config
+from bot.core.encodings import decode
 from bot.core.errors import UserError
 from bot.core.questions import Question, confirmation
 from bot.sessions import folders
@@ -32,7 +33,7 @@ def confirm_change(path: Path, new: bytes) -> Question:
 
 def _diff(path: Path, old: bytes, new: bytes) -> str:
     """Only a line feed ends a line, so no other character can hide one."""
-    before, after = (it.decode(errors="backslashreplace").split("\n") if it else [] for it in (old, new))
+    before, after = (decode(it, "backslashreplace").split("\n") if it else [] for it in (old, new))
     if max(len(before), len(after)) > MAX_MATCHED_LINES:
         lines = [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
     else:

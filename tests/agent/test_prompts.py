@@ -51,7 +51,7 @@ async def test_a_file_that_links_out_of_the_folder_or_is_not_text_is_left_out(sc
     (outside := tmp_path / "outside.md").write_text("from-AGENTS")
     (workspace / "AGENTS.md").unlink()
     (workspace / "AGENTS.md").symlink_to(outside)
-    (workspace / "TOOLS.md").write_bytes(b"from-TOOLS\xff")
+    (workspace / "TOOLS.md").write_bytes(b"from-TOOLS\0\1\2")
     (workspace / "SOUL.md").rename(workspace / "persona.md")
     (workspace / "SOUL.md").symlink_to("persona.md")
     (workspace / "USER.md").write_text(f"from-USER {scene.model.api_key}")

@@ -58,7 +58,7 @@ def test_only_readable_files_inside_the_workspace_are_listed_and_edits_show(inst
     assert listed() == []
     good = install("good")
     skills = good.parents[1]
-    install("binary", b"\xff\xfe\0")
+    install("binary", b"\x7fELF\2\1\0")
     install("manual", b"---\ndisable-model-invocation: true\n---")
     (skills / "alias").symlink_to("good")
     (skills / "outside").symlink_to(install("../../elsewhere").parent)

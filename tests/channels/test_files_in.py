@@ -11,6 +11,7 @@ from PIL import Image
 
 from bot.channels.discord import attachments
 from bot.sessions import folders
+from bot.tools.files import previews
 from tests.harness import call, say, spawn
 from tests.harness.acting import ask
 
@@ -51,12 +52,12 @@ async def test_text_is_saved_and_shown_inside_a_fence_that_it_cannot_close(scene
 
 
 async def test_long_text_is_cut_without_crowding_out_short_text_or_halving_a_secret(scene, monkeypatch):
-    monkeypatch.setattr(attachments, "MOST_CHARACTERS", 100)
+    monkeypatch.setattr(previews, "MAX_TOTAL_BYTES", 100)
     token = scene.discord.token
     long = f"{'x' * 79} {token} {'y' * 500}"
     text = (await request_for(scene, {"long.txt": long.encode(), "short.txt": b"brief"})).latest
 
-    assert "cut here after 95 characters" in text
+    assert "long.txt. It has" in text
     assert "<data>\nbrief\n</data>" in text
     assert token[:12] not in text
 
@@ -92,7 +93,7 @@ async def test_the_model_is_told_the_name_of_each_file_that_it_cannot_read_and_w
     text = (await scene.model.wait_for_input("Read these")).latest
 
     assert "huge was skipped: it is too large" in text
-    assert "binary. It is not readable" in text
+    assert "binary. It is a binary file" in text
     assert "more was skipped: the message's files are too large together" in text
     assert "empty. It is empty" in text
     assert "gone was skipped: the download failed" in text

@@ -86,9 +86,9 @@ async def test_attachments_that_are_huge_or_expand_are_cut_or_left_out(capped):
     for name, told in {
         **{name: told or "(an image)" for name, (_, told) in pictures.items()},
         "huge.txt": "too large",
-        "line.txt": "cut here after 30000 characters",
+        "line.txt": "Only its start is shown",
         "binary": "not readable as text",
-        "packed.pdf": "not readable as text",
+        "packed.pdf": TOO_COMPLEX,
     }.items():
         assert told in next(line for line in lines if name in line)
     await capped.discord.wait_for_post("Seen.")
@@ -141,8 +141,8 @@ async def test_files_that_are_huge_or_expand_are_cut_or_refused(capped):
         (call("edit", {"path": "largest", "oldText": "x" * 50_000 + "end", "newText": ""}), "Made 1 edit"),
         (call("grep", {"path": "line", "pattern": "(x+x+)+ end"}), "line:1:"),
         (call("grep", {"path": "lines", "pattern": "x"}), "Only the first 100"),
-        (call("grep", {"path": "vast", "pattern": "y"}), "No matches"),
-        (call("grep", {"path": "binary", "pattern": "."}), "No matches"),
+        (call("grep", {"path": "vast", "pattern": "y"}), "vast: it turns binary"),
+        (call("grep", {"path": "binary", "pattern": "."}), "binary: binary"),
         (call("grep", {"path": "d", "pattern": "Found"}), "deep:1:Found"),
         (call("glob", {"pattern": "many/*"}), "Only the first 300"),
         (call("glob", {"pattern": "**/" * 100 + "deep"}), "d/deep"),

@@ -5,6 +5,7 @@ import codecs
 import io
 import json
 import os
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -20,8 +21,8 @@ from bot.core.routes import LOCAL_ASKER, Route
 from bot.sessions import folders
 from bot.subagents.caller import Caller
 from bot.tools import files
+from bot.tools.files.contents import BLOCK
 from bot.tools.files.effort import OutOfTime, off_loop
-from bot.tools.files.reading import BLOCK
 from storage.location import Location
 from storage.store import Store
 from storage.tables import Origin, Run, Session
@@ -129,16 +130,18 @@ async def test_reading_goes_part_by_part_and_loses_no_line(use, home):
 
 
 async def test_what_cannot_be_read_whole_is_cut_or_refused_with_a_reason(use, home):
-    fill(home, {"huge": "x" * 47_990 + SECRET + "x" * 50_000, "bin": b"\0\1", "wide": "a".encode("utf-16")})
+    fill(home, {"huge": "x" * 47_990 + SECRET + "x" * 50_000, "bin": b"\0\1"})
     os.truncate(home / "huge", 10**9)
     os.mkfifo(home / "pipe")
     assert "xxx\n[Line 1 is cut here" in await use("read", path="huge")
     assert "up to 10 MB" in await use("edit", path="huge", oldText="x", newText="y")
-    reasons = {"bin": "binary", "wide": "UTF-16", "pipe": "Not a regular", "no": "No such", "a\0": "usable"}
+    reasons = {"bin": "binary", "pipe": "Not a regular", "no": "No such", "a\0": "usable"}
     for path, reason in reasons.items():
         assert reason in await use("read", path=path)
     assert "Not a regular" in await use("write", path="pipe", content="x")
-    assert await use("grep", pattern="absent") == "No matches."
+    skipped = (await use("grep", pattern="absent")).splitlines()
+    assert skipped[:3] == ["Nothing found in 1 file.", "[Not searched, or only in part:]", "bin: binary"]
+    assert skipped[3].startswith("huge: it turns binary")
 
 
 async def test_a_blank_file_is_not_a_blank_result(use, home):
@@ -240,7 +243,7 @@ async def test_glob_finds_by_name_at_any_depth_or_by_path(use, home):
 
 
 async def test_grep_numbers_lines_across_blocks_and_bounds_what_it_shows(use, home, monkeypatch):
-    fill(home, {"a.txt": "hay\r\n" * 40_000 + "Needle\r\n\r\nend", "b.bin": b"needle\0", ".git/c": "needle"})
+    fill(home, {"a.txt": "hay\r\n" * 40_000 + "Needle\r\n\r\nend", ".git/c": "needle"})
     fill(home, {"line.js": "a" * 60_000 + f"!{SECRET} pin" + "b" * 500})
     assert await use("grep", pattern="^needle$", ignoreCase=True) == "a.txt:40001:Needle"
     assert await use("grep", pattern="^$|end", glob="*.txt") == "a.txt:40002:\na.txt:40003:end"
@@ -292,7 +295,7 @@ async def test_someone_who_is_no_owner_gets_at_nothing_private(state, home, rout
         assert (await use("write", path=path, content="x")).startswith("Refused")
         assert (await use("edit", path=path, oldText="#", newText="x")).startswith("Refused")
         assert not use.attaches(path)
-    assert await use("grep", pattern="PRIVATE") == "No matches."
+    assert not re.search("PRIVATE|MEMORY|hard", await use("grep", pattern="PRIVATE"))
     assert await use("glob", pattern="**") == ("AGENTS.md\ninner/x" if route is SERVER else "No matches.")
 
 

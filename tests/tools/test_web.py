@@ -191,7 +191,7 @@ async def test_a_dripping_body_runs_out_of_time(site, configured):
 FAULTS = {
     "redirected more than 5 times": redirect("/"),
     "no valid http": redirect("file:///nowhere"),
-    "Only pages, text and PDFs": web.Response(body=b"\x89PNG", content_type="image/png"),
+    "Only pages, text, PDFs": web.Response(body=b"\x89PNG", content_type="image/png"),
     "binary file": web.Response(body=b"\x7fELF\0\0\1"),
     "HTTP 404.\n<data>\nGone away\n</data>": html(b"<p>Gone away", status=404),
     "PDF is too large": web.Response(body=b"%PDF-" + b" " * 2_000_000),

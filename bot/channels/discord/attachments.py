@@ -1,7 +1,6 @@
 """Files on their way in. Each is saved and shown to the model, or the model is told why not."""
 
 import asyncio
-import codecs
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -13,13 +12,14 @@ from loguru import logger
 from bot.channels.discord.message_text import File, LinkedFile
 from bot.config.config import Config
 from bot.core.errors import UserError
-from bot.core.quoting import RUNTIME, as_data
+from bot.core.quoting import RUNTIME
 from bot.host.disk import require_room_to_save
 from bot.models import images
 from bot.runtime.inbox import Approach, session_key
 from bot.runtime.services import Services
 from bot.sessions import folders, saved_files
 from bot.sessions.audience import audience_for_files, claim_workspace
+from bot.tools.files.previews import previews_of
 from storage import folder_changes, sessions
 from storage.saved_files import Shared
 from storage.transaction import Transaction
@@ -31,10 +31,8 @@ LARGEST_TOTAL = 50 * MIB
 MESSAGES_AT_ONCE = 4  # their files are held in memory
 MAX_LINKED_IMAGE_BYTES = 8 * MIB  # of an embed or a component, whose size is not known beforehand
 DOWNLOAD_SECONDS = 30
-MOST_CHARACTERS = 30_000  # of all the text files of one message
 
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]+")
-_NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 
 async def receive(
@@ -128,8 +126,8 @@ async def _read_linked(file: LinkedFile, proxy: str | None) -> bytes | str:
 def _take_in(
     config: Config, folder: Path, told: Path, downloads: dict[PurePosixPath, bytes | str]
 ) -> tuple[str, tuple[str, ...]]:
-    texts = {path: _as_text(data) for path, data in downloads.items() if isinstance(data, bytes)}
-    shares = _shares({path: len(text) for path, text in texts.items() if text})
+    others = {path: it for path, it in downloads.items() if isinstance(it, bytes) and not images.is_image(it)}
+    previews = previews_of(others, config.redact)
     lines, shown = [], []
     for path, data in downloads.items():
         if isinstance(data, str):
@@ -146,13 +144,8 @@ def _take_in(
             except OSError as error:
                 logger.warning("Could not keep a copy of an image: {}", error)
                 lines.append(f"{opening}. The image cannot be shown.")
-        elif text := texts[path]:
-            # Redacted before it is cut, since half a secret would not be recognised.
-            text = config.redact.known(text)
-            extent = f", cut here after {shares[path]} characters" if len(text) > shares[path] else ""
-            lines.append(f"{opening}{extent}:\n{as_data(text[: shares[path]])}")
         else:
-            lines.append(f"{opening}. It is {'not readable as text or an image' if data else 'empty'}.")
+            lines.append(opening + previews[path])
     return "\n".join(lines), tuple(shown)
 
 
@@ -164,23 +157,3 @@ def _save(config: Config, folder: Path, told: Path, path: PurePosixPath, data: b
         logger.warning("Could not save {} in {}: {}", path, folder, error)
         return f"Attached, but could not be saved: {path.name}"
     return f"Attached and saved as {told / path}"
-
-
-def _as_text(data: bytes) -> str:
-    """Empty unless it is text. A few stray bytes, as of an older encoding, are forgiven."""
-    if data.startswith(b"%PDF-") or images.is_image(data):
-        return ""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # At four bytes a character at most, this is well over what can be shown.
-    text = data[: MOST_CHARACTERS * 8].decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    return "" if "\0" in text or len(_NOT_IN_TEXT.findall(text)) > len(text) // 10 else text
-
-
-def _shares(lengths: dict[PurePosixPath, int]) -> dict[PurePosixPath, int]:
-    """Short files are shown whole, and long ones divide the rest."""
-    shares: dict[PurePosixPath, int] = {}
-    room = MOST_CHARACTERS
-    for path in sorted(lengths, key=lengths.__getitem__):
-        shares[path] = room // (len(lengths) - len(shares))
-        room -= min(shares[path], lengths[path])
-    return shares

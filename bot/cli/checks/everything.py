@@ -13,6 +13,7 @@ from bot.cli.checks.limits import check_limits
 from bot.cli.checks.mcp import check_mcp
 from bot.cli.checks.model import check_model, check_price, models_in_use
 from bot.cli.checks.plugins import check_plugins
+from bot.cli.checks.prompts import check_prompt_files
 from bot.cli.checks.sandbox import check_sandbox
 from bot.cli.checks.state import check_modes, check_store, check_writing
 from bot.config.config import Config
@@ -36,7 +37,7 @@ async def check_everything(named: Path | None, *, fix: bool) -> AsyncIterator[Fi
         return
     yield await check_sandbox(config)
     yield await check_browser(config)
-    for finding in (*check_limits(config), *check_coding_agents(config)):
+    for finding in (*check_limits(config), *check_prompt_files(config), *check_coding_agents(config)):
         yield finding
     for finding in check_plugins(config):
         yield finding

@@ -1,6 +1,9 @@
 """The `grep` and `glob` tools."""
 
+import io
 import os
+import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,20 +13,26 @@ from typing import BinaryIO, ClassVar
 
 from pydantic import Field
 
+from bot.converters.documents import CUT, MAX_TEXT_BYTES, ZIP_LISTING
+from bot.converters.formats import document_format
+from bot.core.amounts import counted
 from bot.core.arguments import Arguments
+from bot.core.errors import UserError
 from bot.core.redaction import Redactor
 from bot.core.regexes import Pattern, regex
 from bot.sessions import folders
 from bot.sessions.reach import Reach, discreet
 from bot.subagents.caller import Caller
+from bot.tools.files.contents import BLOCK, BinaryFile, EncodingName, Lines, Pages, open_content
 from bot.tools.files.effort import Effort, OutOfTime, off_loop
 from bot.tools.files.patterns import split_glob
-from bot.tools.files.reading import BLOCK, is_binary, skip_bom
 from bot.tools.files.walking import Walker
 
 MOST_MATCHES, MOST_FILES = 100, 300
 LONGEST_EXCERPT = 240
 OVERLAP = 4096
+MAX_NAMED = 10  # of the files that were not searched
+DOCUMENT_SECONDS = 3  # after which a search converts no further document
 
 _THREADS = ThreadPoolExecutor(2, "search")
 
@@ -48,19 +57,20 @@ class Grepping(Arguments):
     path: str = Field(".", description="File or folder.")
     glob: str = Field("*", max_length=1000, description="Only these files.")
     ignore_case: bool = False
+    encoding: EncodingName = None
 
 
 async def grep(caller: Caller, arguments: Grepping) -> str:
     """Find lines by RE2 regex, as path:line:text."""
-    return await off_loop(
-        _THREADS, arguments.path, lambda effort: _listed(_grep(caller, arguments, effort), MOST_MATCHES)
-    )
+    return await off_loop(_THREADS, arguments.path, lambda effort: _Search(caller, arguments, effort).run())
 
 
 async def glob(caller: Caller, arguments: Globbing) -> str:
     """Find files: *.py (any depth), src/**/*.{js,ts}. Like grep, skips .git, .venv and node_modules."""
     return await off_loop(
-        _THREADS, arguments.path, lambda effort: _listed(_glob(caller, arguments, effort), MOST_FILES)
+        _THREADS,
+        arguments.path,
+        lambda effort: _listed(_glob(caller, arguments, effort), MOST_FILES) or "No matches.",
     )
 
 
@@ -74,7 +84,7 @@ def _listed(found: Iterator[str], most: int) -> str:
             lines.append(line)
     except OutOfTime as error:
         lines.append(f"[{error}]")
-    return "\n".join(lines) or "No matches."
+    return "\n".join(lines)
 
 
 def _glob(caller: Caller, wanted: Globbing, effort: Effort) -> Iterator[str]:
@@ -82,14 +92,86 @@ def _glob(caller: Caller, wanted: Globbing, effort: Effort) -> Iterator[str]:
     return map(walker.name_of, _files(reach, walker, wanted.path, wanted.pattern))
 
 
-def _grep(caller: Caller, wanted: Grepping, effort: Effort) -> Iterator[str]:
-    walker = Walker(discreet(caller.config, caller.session, caller.origin, reach := caller.reach), effort)
-    pattern = regex(wanted.pattern, ignore_case=wanted.ignore_case)
-    for path in _files(reach, walker, wanted.path, wanted.glob):
-        with suppress(OSError), folders.opened(path) as stream:
-            skip_bom(stream)
-            for number, line in _matching_lines(stream, pattern, effort):
-                yield f"{walker.name_of(path)}:{number}:{_excerpt(line, pattern, caller.config.redact)}"
+class _Search:
+    """One `grep`. Each file is searched, or named in the result with the reason why not."""
+
+    def __init__(self, caller: Caller, wanted: Grepping, effort: Effort) -> None:
+        reach = caller.reach
+        self._walker = Walker(discreet(caller.config, caller.session, caller.origin, reach), effort)
+        self._paths = _files(reach, self._walker, wanted.path, wanted.glob)
+        self._pattern = regex(wanted.pattern, ignore_case=wanted.ignore_case)
+        self._wanted, self._redact, self._effort = wanted, caller.config.redact, effort
+        self._skipped: dict[Path, str] = {}
+        self._documents: list[Path] = []
+        self._searched = 0
+
+    def run(self) -> str:
+        found = _listed(self._matches(), MOST_MATCHES)
+        if not (skipped := list((self._skipped | self._walker.passed_over).items())):
+            return found or "No matches."
+        lines = [f"{self._walker.name_of(path)}: {reason}" for path, reason in skipped[:MAX_NAMED]]
+        lines += [f"and {len(skipped) - MAX_NAMED} more"] * (len(skipped) > MAX_NAMED)
+        if not found and self._searched:
+            found = f"Nothing found in {counted(self._searched, 'file')}."
+        return "\n".join([found, "[Not searched, or only in part:]", *lines]).lstrip()
+
+    def _matches(self) -> Iterator[str]:
+        """Documents come last, since each takes a process to convert."""
+        for path in self._paths:
+            yield from self._in_file(path, converts=False)
+        deadline = time.monotonic() + DOCUMENT_SECONDS
+        for path in self._documents:
+            if time.monotonic() < deadline:
+                yield from self._in_file(path, converts=True)
+
+    def _in_file(self, path: Path, *, converts: bool) -> Iterator[str]:
+        try:
+            with folders.opened(path) as stream:
+                if not converts and document_format(stream.read(8)):
+                    self._documents.append(path)
+                    self._skipped[path] = "a document; search it by its own path"
+                    return
+                content = open_content(stream, self._effort.check, self._wanted.encoding)
+                self._skipped.pop(path, None)
+                lines = self._in_pages(content) if isinstance(content, Pages) else self._in_lines(content)
+                for place, line in lines:
+                    excerpt = _excerpt(line, self._pattern, self._redact)
+                    yield f"{self._walker.name_of(path)}:{place}:{excerpt}"
+            self._searched += 1
+        except OutOfTime:
+            raise
+        except BinaryFile:
+            self._skipped[path] = "binary"
+        except UserError as error:
+            self._skipped[path] = str(error)
+        except OSError as error:
+            self._skipped[path] = error.strerror or "unreadable"
+
+    def _in_lines(self, content: Lines) -> Iterator[tuple[object, bytes]]:
+        match = None
+        for match in _matching_lines(content.utf8(), self._pattern, self._effort):
+            yield match
+        if encoding := content.encoding:
+            if not (match or encoding.is_unicode or self._wanted.encoding or self._wanted.pattern.isascii()):
+                raise UserError(
+                    f"no match as {encoding.name}, which is a guess; pass encoding to try another"
+                )
+        else:
+            text = content.utf8().read()
+            if text.startswith(ZIP_LISTING.encode()):
+                raise UserError("a zip, of which only the names were searched")
+            if text.endswith(CUT):
+                raise UserError("too long, so only its start was searched")
+
+    def _in_pages(self, content: Pages) -> Iterator[tuple[object, bytes]]:
+        texts = content.texts(1, sys.maxsize, MAX_TEXT_BYTES)
+        for number, text in enumerate(texts, 1):
+            for _, line in _matching_lines(io.BytesIO(text.encode()), self._pattern, self._effort):
+                yield f"page {number}", line
+        if len(texts) < content.count():
+            raise UserError(f"only {len(texts)} of its {content.count()} pages were searched")
+        if blank := texts.count(""):
+            raise UserError(f"no text on {blank} of its {counted(len(texts), 'page')}, as in a scan")
 
 
 def _files(reach: Reach, walker: Walker, written: str, wildcards: str) -> Iterator[Path]:
@@ -101,7 +183,7 @@ def _files(reach: Reach, walker: Walker, written: str, wildcards: str) -> Iterat
     folder, pattern = split_glob(wildcards)
     top = reach.locate(str(Path(written, folder)))
     with suppress(FileNotFoundError):
-        yield from (it for it in walker.files_below(top) if pattern.search(os.fsencode(it.relative_to(top))))
+        yield from walker.files_below(top, lambda it: pattern.search(os.fsencode(it.relative_to(top))))
 
 
 def _matching_lines(stream: BinaryIO, pattern: Pattern, effort: Effort) -> Iterator[tuple[int, bytes]]:
@@ -127,8 +209,8 @@ def _blocks(stream: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
     reads = iter(lambda: stream.read(BLOCK) + stream.readline(BLOCK), b"")
     carried = b""
     for fresh, following in pairwise(chain(reads, [b""])):
-        if is_binary(fresh):
-            return
+        if b"\0" in fresh:
+            raise UserError("it turns binary, and only its start was searched")
         block, start = (carried + fresh).replace(b"\r\n", b"\n"), 1 if carried else 0
         carried = block[-OVERLAP - 2 :].rpartition(b"\n")[2] if following else b""
         yield block, start, len(block) - 1 if carried else len(block)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -21,6 +21,7 @@ class Walker:
         self._home = reach.home
         self._hidden = identities(reach.hidden)
         self._effort = effort
+        self.passed_over: dict[Path, str] = {}  # what `files_below` did not look into, and why
 
     def entries(self, folder: Path) -> list[tuple[str, int]]:
         """Names with their modes, sorted."""
@@ -37,7 +38,7 @@ class Walker:
             raise UserError(f"{self.name_of(folder)} has too many entries to look through.")
         return found
 
-    def files_below(self, top: Path) -> Iterator[Path]:
+    def files_below(self, top: Path, fits: Callable[[Path], object]) -> Iterator[Path]:
         waiting = [top]
         while waiting:
             try:
@@ -45,8 +46,13 @@ class Walker:
             except OSError:
                 if folder == top:
                     raise
+                self.passed_over[folder] = "a folder that cannot be read"
                 continue
-            yield from (folder / name for name, mode in entries if stat.S_ISREG(mode))
+            for name, mode in entries:
+                if stat.S_ISREG(mode) and fits(path := folder / name):
+                    yield path
+                elif stat.S_ISLNK(mode) and fits(path := folder / name):
+                    self.passed_over[path] = "a link"
             waiting += [folder / it for it, mode in entries[::-1] if stat.S_ISDIR(mode) and it not in SKIPPED]
 
     def name_of(self, path: Path) -> str:

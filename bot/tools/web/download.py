@@ -13,9 +13,9 @@ from bot.core.errors import Refused, UserError
 from bot.tools.web.addresses import UNKNOWN_HOST, public_socket, unreachable
 from bot.tools.web.permission import Limit, not_followed
 
-NOT_READABLE = "That is a binary file. Only pages, text and PDFs can be fetched."
+NOT_READABLE = "That is a binary file. Only pages, text, PDFs, Office files and zips can be fetched."
 
-_NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/zip")
+_NOT_TEXT = ("image/", "audio/", "video/", "font/")
 
 
 class Download(NamedTuple):

@@ -34,7 +34,7 @@ class Fetching(Arguments):
 
 
 async def web_fetch(caller: Caller, arguments: Fetching) -> Output:
-    """Read an http(s) page as Markdown, or a PDF, JSON or text. Runs no JavaScript."""
+    """Read an http(s) page as Markdown, or a PDF, Office file, JSON or text. Runs no JavaScript."""
     config, settings = caller.config, caller.config.tools.web.fetch
     url = _requested(caller, arguments)
     page = await download(

@@ -4,6 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from bot.converters.formats import document_format
 from bot.converters.process import Converter
 from bot.core.errors import UserError
 from bot.tools.web.download import NOT_READABLE, Download
@@ -19,18 +20,16 @@ class Pages:
         self._spare: Converter | None = None  # starting takes longer than most pages do
 
     async def text_of(self, page: Download, *, plain: bool, most: int) -> str:
-        is_pdf = page.body.startswith(b"%PDF-")
-        if is_pdf and page.is_cut:
-            raise UserError(
-                "That PDF is too large. Only an admin can raise tools.web.fetch.maxResponseBytes."
-            )
+        kind = document_format(page.body)
+        what = "The PDF" if kind == "pdf" else "The file" if kind else "The page"
+        if kind and page.is_cut:
+            raise UserError(f"{what} is too large. Only an admin can raise tools.web.fetch.maxResponseBytes.")
         async with self._slots:
             converter = self._take_spare() or Converter("pages")
             work = partial(
                 converter.convert,
-                "The PDF" if is_pdf else "The page",
+                what,
                 page.body,
-                is_pdf=is_pdf,
                 content_type=page.content_type,
                 url=str(page.url),
                 plain=plain,
