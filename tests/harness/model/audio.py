@@ -19,7 +19,7 @@ class AudioRequest:
 
 
 class ScriptedAudio:
-    """Answers with `answers` in turn, and then goes on with the last. Each is a body, or a status and a body."""
+    """Gives `answers` in turn, and then repeats the last. Each is a body, or a status and a body."""
 
     def __init__(self, changes):
         self.answers = [{"text": "Call the doctor."}]
