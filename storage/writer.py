@@ -16,6 +16,7 @@ from storage.condition import Condition
 from storage.errors import StoreError, first_line
 from storage.link import Link
 from storage.owners import Superseded
+from storage.supervision import keep_running
 from storage.topics import Topic
 from storage.transaction import Transaction
 
@@ -25,6 +26,7 @@ Report = Callable[[], None]
 LARGEST_GROUP = 64
 POLL_SECONDS = 0.2  # how soon another process's commit to a SQLite file is noticed
 RETRY_SECONDS = 0.5
+SWEEP_SECONDS = 30.0  # every topic is woken this often, which makes up for a lost notification
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,7 @@ class Writer(threading.Thread):
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
         self._next_poll = 0.0
+        self._swept_at = time.monotonic()
 
     def stop(self) -> None:
         """Commits what was submitted, then ends."""
@@ -61,14 +64,20 @@ class Writer(threading.Thread):
 
     def run(self) -> None:
         self._link.watch(self._wake)
-        while not (self._stopping.is_set() and self.writes.empty()):
+        keep_running("store writer", self._serve, self._stopping)
+        self._link.close()
+
+    def _serve(self) -> None:
+        while not (self._loop.is_closed() or (self._stopping.is_set() and self.writes.empty())):
+            if time.monotonic() >= self._swept_at + SWEEP_SECONDS:
+                self._swept_at = time.monotonic()
+                self._wake(set(Topic))
             if time.monotonic() >= self._next_poll:
                 self._next_poll = time.monotonic() + POLL_SECONDS
                 self._link.tend()
             group, woken = self._next_group()
             if group or woken:
                 self._loop.call_soon_threadsafe(_deliver, self._commit_patiently(group, woken))
-        self._link.close()
 
     def damage_behind(self, error: Exception) -> StoreError | None:
         if damage := self._link.explained(error):

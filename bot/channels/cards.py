@@ -45,7 +45,7 @@ class CardKeeper:
     def start(self) -> None:
         self._store.follow(Topic.CARDS, lambda _: None, lambda _: self._changed.set())
         self._services.listeners.append(self._on_event)
-        self._background.start(self._keep())
+        self._background.keep_running("card updater", self._keep)
 
     async def close(self) -> None:
         self._store.unfollow(Topic.CARDS)

@@ -1,10 +1,12 @@
 """An owner for asyncio tasks, so that none is forgotten and no failure goes unseen."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from loguru import logger
+
+from storage.supervision import Supervisor
 
 T = TypeVar("T")
 
@@ -21,6 +23,10 @@ class Background:
         task.add_done_callback(self._forget)
         return task
 
+    def keep_running(self, name: str, loop: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        """Run an endless loop until `close`. However else it ends, it is reported and restarted."""
+        self.start(_supervise(name, loop))
+
     async def close(self, grace_seconds: float = 0) -> None:
         """Lets the tasks, and any that they lead to, finish for a while; then cancels the rest."""
         loop = asyncio.get_running_loop()
@@ -36,6 +42,18 @@ class Background:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             logger.opt(exception=error).error("A background task failed")
+
+
+async def _supervise(name: str, loop: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    with Supervisor(name) as supervisor:
+        while True:
+            try:
+                await loop()
+                raise RuntimeError("it returned")
+            except (Exception, asyncio.CancelledError) as error:
+                if is_being_cancelled():
+                    raise
+                await asyncio.sleep(supervisor.note_failure(error))
 
 
 def is_being_cancelled() -> bool:

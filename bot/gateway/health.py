@@ -17,6 +17,7 @@ from bot.runtime.services import Services
 from storage import facts, outbox, runs, spend, tasks
 from storage.errors import StoreError
 from storage.store import Store
+from storage.supervision import failing_loops
 from storage.transaction import Transaction
 
 WRITE_SECONDS = 2.0
@@ -38,8 +39,10 @@ def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web
         can_write, condition = await probe.can_write(), services.store.condition
         store = "damaged" if condition.damage else "ok" if can_write else "unwritable"
         accounts = {name: client.watchdog.state for name, client in clients.items()}
-        ok = store == "ok" and all(state == "connected" for state in accounts.values())
-        return web.json_response({"ok": ok, "store": store, "discord": accounts}, status=200 if ok else 503)
+        failing = failing_loops()
+        ok = store == "ok" and not failing and all(state == "connected" for state in accounts.values())
+        report = {"ok": ok, "store": store, "discord": accounts} | ({"failing": failing} if failing else {})
+        return web.json_response(report, status=200 if ok else 503)
 
     async def metrics(_: web.Request) -> web.Response:
         found = [
@@ -50,6 +53,7 @@ def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web
                 {(name,): it.watchdog.state == "connected" for name, it in clients.items()},
                 ("account",),
             ),
+            Metric("failing_loops", "Background loops that have just failed", {(): len(failing_loops())}),
             *_process_metrics(),
             *await services.store.read(_stored_metrics),
         ]

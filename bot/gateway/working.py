@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from uuid import uuid4
 
 from loguru import logger
@@ -37,8 +38,9 @@ async def open_worker(
         services = await stack.enter_async_context(equipped(config, store, tools, owner))
         await stack.enter_async_context(engine.holding(services))
         services.listeners.append((transmitter := Transmitter(services)).on_event)
+        stack.push_async_callback((worker := Worker(services)).close)
         stack.push_async_callback((background := Background()).close)
-        background.start(transmitter.transmit())
-        background.start(Worker(services).work(concurrency))
+        background.keep_running("progress sender", transmitter.transmit)
+        background.keep_running("worker", partial(worker.work, concurrency))
         logger.info("Working on up to {} tasks at a time.", concurrency)
         yield services

@@ -15,6 +15,7 @@ from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.host.killing import bytes_written
 from bot.host.processes import Process
+from storage.supervision import keep_running
 
 MB = 1024**2
 MAX_RESERVE_SHARE = 0.25  # of a small disk
@@ -106,7 +107,9 @@ class DiskMonitor:
             self._keep_spare(command.floors, state_dir)
             self._commands[process] = command
             if not self._thread:
-                self._thread = threading.Thread(target=self._watch, name="disk", daemon=True)
+                self._thread = threading.Thread(
+                    target=keep_running, args=("disk monitor", self._watch), name="disk", daemon=True
+                )
                 self._thread.start()
             self._changed.notify()
         try:

@@ -11,6 +11,7 @@ from pathlib import Path
 from inotify_simple import INotify, flags
 
 from bot.host.processes import Process
+from storage.supervision import keep_running
 
 _NAME_CHANGES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 
@@ -76,17 +77,20 @@ class FileWatch:
 
     def _run(self, inotify: INotify, stopped: socket.socket) -> None:
         with inotify, stopped:
-            poll = select.poll()
-            for source in (inotify, stopped):
-                poll.register(source, select.POLLIN)
-            while stopped.fileno() not in dict(poll.poll()):
-                events = inotify.read(timeout=0)
-                has_lost_some = any(event.mask & flags.Q_OVERFLOW for event in events)
-                names = {(event.wd, name) for event in events for name in (event.name, _ANY_NAME)}
-                with self._lock:
-                    touched = [it for it in self._watches.items() if has_lost_some or names & it[1].names]
-                for process, watch in touched:
-                    _check(process, watch)
+            keep_running("file watcher", lambda: self._read_events(inotify, stopped))
+
+    def _read_events(self, inotify: INotify, stopped: socket.socket) -> None:
+        poll = select.poll()
+        for source in (inotify, stopped):
+            poll.register(source, select.POLLIN)
+        while stopped.fileno() not in dict(poll.poll()):
+            events = inotify.read(timeout=0)
+            has_lost_some = any(event.mask & flags.Q_OVERFLOW for event in events)
+            names = {(event.wd, name) for event in events for name in (event.name, _ANY_NAME)}
+            with self._lock:
+                touched = [it for it in self._watches.items() if has_lost_some or names & it[1].names]
+            for process, watch in touched:
+                _check(process, watch)
 
 
 def _check(process: Process, watch: _Watch) -> None:

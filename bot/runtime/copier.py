@@ -24,7 +24,7 @@ class TranscriptCopier:
 
     def start(self) -> None:
         self._store.follow(Topic.TRANSCRIPTS, lambda _: None, lambda _: self._changed.set())
-        self._background.start(self._keep_copying())
+        self._background.keep_running("transcript copier", self._keep_copying)
 
     async def close(self) -> None:
         self._store.unfollow(Topic.TRANSCRIPTS)

@@ -30,7 +30,7 @@ class ErasedFileRemover:
 
     def start(self) -> None:
         self._services.store.follow(Topic.ERASED_FILES, lambda tx: saved_files.expired(tx, 0), self._notice)
-        self._background.start(self._keep_removing())
+        self._background.keep_running("file remover", self._keep_removing)
 
     async def close(self) -> None:
         self._services.store.unfollow(Topic.ERASED_FILES)

@@ -48,7 +48,7 @@ class PlaceFollower:
     def start(self) -> None:
         self._services.store.follow(Topic.PLACES, _fetch, self._update)
         if self._services.owner == GATEWAY:
-            self._background.start(self._keep_moving())
+            self._background.keep_running("file mover", self._keep_moving)
 
     async def close(self) -> None:
         self._services.store.unfollow(Topic.PLACES)

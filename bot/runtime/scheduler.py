@@ -62,8 +62,8 @@ class Scheduler:
         self._background = Background()
 
     def start(self) -> None:
-        self._background.start(self._keep_timer())
-        self._background.start(self._keep_sweeping())
+        self._background.keep_running("timer", self._keep_timer)
+        self._background.keep_running("sweep", self._keep_sweeping)
         self._services.store.follow(Topic.DEADLINES, self._next_due, self._set_timer)
 
     async def close(self) -> None:

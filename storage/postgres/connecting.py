@@ -17,6 +17,7 @@ _UNLESS_IN_URL = {
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
+    "target_session_attrs": "read-write",  # during a failover, the address may lead to a standby
 }
 # The planner takes an empty partial index to hold most of its table, and would scan that, in parallel.
 _TRUST_INDEXES = "SET enable_seqscan = off; SET jit = off; SET max_parallel_workers_per_gather = 0"
@@ -38,6 +39,24 @@ def connect(url: str) -> psycopg.Connection[Any]:
     connection.execute(_TRUST_INDEXES)
     connection.adapters.register_loader("numeric", _WholeNumber)
     return connection
+
+
+def is_transaction_pooled(url: str) -> bool:
+    """Tell whether a pooler shares server sessions among clients, which breaks session locks and LISTEN.
+
+    One that reuses its latest session gives two clients the same. One that rotates gives one client two.
+    """
+    try:
+        with (
+            psycopg.connect(conninfo(url), autocommit=True) as first,
+            psycopg.connect(conninfo(url), autocommit=True) as second,
+        ):
+            ours, others, ours_again = (
+                it.execute("SELECT pg_backend_pid()").fetchone() for it in (first, second, first)
+            )
+    except psycopg.Error:
+        return False  # opening the store meets the same fault, and reports it
+    return ours == others or ours != ours_again
 
 
 class _WholeNumber(Loader):

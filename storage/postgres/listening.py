@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 import psycopg
 from psycopg import sql
 
 from storage.postgres.connecting import connect
+from storage.supervision import keep_running
 
-PAUSE_SECONDS = 0.2
+STOP_CHECK_SECONDS = 0.2
 
 
 class Listener(threading.Thread):
@@ -26,16 +26,13 @@ class Listener(threading.Thread):
         self._stopping.set()
 
     def run(self) -> None:
-        while not self._stopping.is_set():
-            with suppress(psycopg.OperationalError):  # the writer meets the same fault, and reports it
-                self._listen()
-            self._stopping.wait(PAUSE_SECONDS)
+        keep_running(f"listener for {self._channel}", self._listen, self._stopping, expected=(psycopg.Error,))
 
     def _listen(self) -> None:
         with connect(self._url) as connection:
             connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(self._channel)))
             self._hear(None)
             while not self._stopping.is_set():
-                for notice in connection.notifies(timeout=PAUSE_SECONDS):
+                for notice in connection.notifies(timeout=STOP_CHECK_SECONDS):
                     if not self._stopping.is_set():
                         self._hear(notice.payload)

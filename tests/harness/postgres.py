@@ -47,6 +47,14 @@ class Server:
     def crash(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
+    def restart_as_standby(self):
+        self._run("pg_ctl", "stop", "--wait", "--mode=fast")
+        (self._folder / "data/standby.signal").touch()
+        self.start()
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
+
     def close(self):
         if (self._folder / "data/postmaster.pid").exists():
             self.crash()

@@ -146,3 +146,21 @@ async def test_a_task_that_kills_every_worker_takes_no_other_task_with_it(fleet)
     await fleet.posted_once("Relayed: Gold")
 
     assert fleet.column("SELECT status FROM tasks ORDER BY number") == ["lost", "succeeded"]
+
+
+async def test_results_come_after_the_address_has_led_to_a_standby(fragile_fleet):
+    (fleet := fragile_fleet).lengthen_lease()
+    members = await fleet.pair()
+    gate = await held_task(fleet)
+    await asyncio.to_thread(fleet.server.restart_as_standby)
+    gate.set()
+    for member in members:
+        await fleet.logs(member, "Work waits until it can")
+    await asyncio.sleep(1.5)  # for each listener to meet the standby
+    await asyncio.to_thread(fleet.server.promote)
+    await fleet.posted_once("Relayed: Gold")
+
+    listening = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'LISTEN \"threadwright%'"
+    await fleet.until(lambda: len(fleet.column(listening)) == 3, "every listener to be back")
+    (await held_task(fleet, "Pan", "Silver")).set()
+    await fleet.posted_once("Relayed: Silver")

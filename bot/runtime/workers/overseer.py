@@ -35,9 +35,9 @@ class Overseer:
         self._receiver = Receiver(services)
 
     def start(self) -> None:
-        self._background.start(self._receiver.listen())
-        self._background.start(self._keep_watch())
-        self._background.start(self._forget_the_dead())
+        self._background.keep_running("progress receiver", self._receiver.listen)
+        self._background.keep_running("worker monitor", self._keep_watch)
+        self._background.keep_running("lease cleaner", self._forget_the_dead)
 
     async def close(self) -> None:
         await self._background.close()

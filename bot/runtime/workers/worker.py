@@ -28,13 +28,13 @@ class Worker:
 
     async def work(self, concurrency: int) -> None:
         """Until it is cancelled."""
-        try:
-            while True:
-                await _cancellable(self._work_until_fault(concurrency))
-                await asyncio.sleep(PAUSE_SECONDS)
-                await self._store.write(lambda _: None)  # waits for the server, and says so once
-        finally:
-            await self._attempts.close()
+        while True:
+            await _cancellable(self._work_until_fault(concurrency))
+            await asyncio.sleep(PAUSE_SECONDS)
+            await self._store.write(lambda _: None)  # waits for the server, and says so once
+
+    async def close(self) -> None:
+        await self._attempts.close()
 
     async def _work_until_fault(self, concurrency: int) -> None:
         try:
