@@ -7,8 +7,9 @@ import time
 import pytest
 
 from bot.channels.discord import catch_up, reading
+from bot.core.routes import Route
 from bot.runtime import inbox, recovery
-from storage import bindings
+from storage import bindings, direct_channels
 from storage.errors import StoreError
 from tests.harness import ALWAYS, HISTORY, REMOVE, say, spawn
 from tests.harness.requests_seen import request_with
@@ -47,9 +48,10 @@ async def restart_and_read(scene, channel, overrides=None):
 async def test_a_first_start_answers_nothing_old_and_reads_nothing(scene):
     scene.discord.mention("Old", age=5)
     await run_once(scene)
+    assert not scene.discord.calls(HISTORY)
     await run_once(scene)
 
-    assert (scene.discord.posts(), scene.discord.calls(HISTORY)) == ([], [])
+    assert (scene.discord.posts(), scene.discord.calls(HISTORY, scene.discord.general)) == ([], [])
 
 
 async def test_missed_mentions_dms_and_typed_commands_are_answered_once(scene):
@@ -370,3 +372,40 @@ async def test_a_request_whose_caller_has_gone_runs_to_its_end_and_fails_unheard
     gc.collect()
 
     assert "The connection was closed" not in caplog.text
+
+
+async def test_the_first_dm_of_a_listed_person_is_answered_and_their_dm_is_opened_once(scene):
+    discord = scene.discord
+    listed = [str(it) for it in (404, discord.owner.id, discord.member.id)]
+    await run_once(scene, {"channels": {"discord": {"allowFrom": listed}}})
+    for person in (discord.owner, discord.member, discord.stranger):
+        discord.say_in_dm("Missed", by=person)
+    await scene.bot.start()
+    await discord.wait_for_posts(2)
+    await scene.drain()
+    await scene.bot.stop()
+    discord.say_in_dm("Again", by=discord.member)
+    await scene.bot.start()
+    await discord.wait_for_posts(3)
+
+    assert not discord.posts(channel=discord.dm(discord.stranger))
+    assert len(discord.calls("POST /users/@me/channels", containing=str(discord.member.id))) == 1
+
+
+async def test_known_news_and_recent_dms_do_not_wait_for_old_dms(scene, monkeypatch):
+    discord = scene.discord
+    await scene.bot.start({"channels": {"discord": {"dmPolicy": "open", "allowFrom": ["*"]}}})
+    for number in range(300):
+        route = Route("discord", "default", str(discord.dm(discord.add_user(f"u{number}")).id), private=True)
+        scene.bot.services.store.write(direct_channels.remember, route.place, route.encode())
+    dm = discord.say_in_dm("Hello", by=discord.member).channel
+    await scene.drain()
+    await scene.bot.stop()
+    discord.say_in_dm("Missed", by=discord.member)
+    discord.mention("Missed")
+    monkeypatch.setattr(reading, "REQUEST_SECONDS", 0.05)
+    await scene.bot.start()
+    await discord.wait_for_posts(2, channel=dm)
+    await discord.wait_for_post(channel=discord.general)
+
+    assert len(discord.calls(HISTORY)) < 150

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -14,18 +14,22 @@ from bot.channels.discord.cursor import Cursor
 from bot.channels.discord.reading import Reader
 from bot.channels.discord.reception import Reception
 from bot.commands.desk import Desk
+from bot.config.schema.ids import ANY
 from bot.core.routes import Route, decode_route
 from bot.runtime.services import Services
-from storage import bindings, direct_channels
+from storage import bindings, direct_channels, sessions
 
 PAGE, MOST_PAGES = 100, 5
+DM_READERS = 8
+MAX_RANKED_SESSIONS = 500
+MAX_DMS_OPENED = 25  # for each gateway session: Discord may block a bot that opens many at once
 SOONEST_ARCHIVED_SECONDS = 3600  # the shortest quiet after which Discord archives a thread by itself
 
 Deal = Callable[[list[discord.Message], Route, bool], Awaitable[None]]  # True if older ones went unread
 
 
 class CatchUp:
-    """Of one gateway session."""
+    """The catch-up of one gateway session. Places that are known to have news are read before all others."""
 
     def __init__(
         self,
@@ -51,6 +55,7 @@ class CatchUp:
             if not guild.unavailable:
                 self.stop_waiting_for(guild)
         cursor.has_gap = True
+        self._is_first_session, cursor.is_new = cursor.is_new, False
 
     def stop_waiting_for(self, guild: discord.Guild) -> None:
         if (arrival := self._arrivals.get(guild.id)) and not arrival.is_set():
@@ -62,23 +67,80 @@ class CatchUp:
     async def run(self) -> None:
         store, since = self._services.store, discord.utils.snowflake_time(self._cursor.floor).timestamp()
         bound = self._own([binding.route for binding in await store.read(bindings.open_since, since)])
-        known = self._own(await store.read(direct_channels.routes))
-        direct = {route.target: route for route in (*known, *bound) if route.is_direct}
         async with asyncio.TaskGroup() as group:
             for guild_id in self._arrivals:
                 group.create_task(
                     self._read_guild(guild_id, [it for it in bound if it.guild == str(guild_id)])
                 )
-            for route in direct.values():
-                if access.hears_anyone(self._services.config, route):
-                    place = self._client.get_partial_messageable(int(route.target))
-                    group.create_task(self._read(place, route))
+            if self._services.config.account(self._reception.account).dm_policy != "disabled":
+                group.create_task(self._read_dms(bound))
         self._cursor.has_gap = False
         self._cursor.save()
 
     def _own(self, stored: list[str]) -> list[Route]:
         sender = f"discord:{self._reception.account}"
         return list({it.target: it for it in map(decode_route, stored) if it.sender == sender}.values())
+
+    async def _read_dms(self, bound: list[Route]) -> None:
+        """Nothing tells which DMs have news, so all are read, the likeliest first, at the lower priority."""
+        store, account = self._services.store, self._reception.account
+        listed = await store.read(direct_channels.of_people, account, self._listed_people())
+        unopened = [user_id for user_id, channel_id in listed.items() if not channel_id]
+        active = await store.read(sessions.active_since, 0, None, MAX_RANKED_SESSIONS)
+        recent = self._own([it.last_route for it in active if it.last_route])
+        rank = {route.target: number for number, route in enumerate(recent)}
+        known = self._own(await store.read(direct_channels.routes))
+        dms = [it.target for it in (*bound, *known) if it.is_direct]
+        dms.sort(key=lambda channel_id: rank.get(channel_id, len(rank)))
+        read: set[str] = set()
+
+        async def read_once(channel_id: str | None) -> None:
+            if channel_id and channel_id not in read:
+                read.add(channel_id)
+                place = self._client.get_partial_messageable(int(channel_id))
+                await self._read(place, self._reception.route(place), may_wait=True)
+
+        async def read_from(queue: Iterator[str | None]) -> None:
+            for channel_id in queue:
+                await read_once(channel_id)
+
+        # A few at a time, or they would fill the queue before a server's archived threads can join it.
+        queue = iter([*listed.values(), *dms])
+        async with asyncio.TaskGroup() as group:
+            for _ in range(DM_READERS):
+                group.create_task(read_from(queue))
+            for user_id in () if self._is_first_session else unopened[:MAX_DMS_OPENED]:
+                group.create_task(read_once(await self._open_dm(user_id)))
+
+    def _listed_people(self) -> list[str]:
+        """Return the owners, those in `allowFrom` and the paired, as far as they may send DMs."""
+        config, account = self._services.config, self._reception.account
+        owners = sorted(owner.partition(":")[2] for owner in config.owners)
+        paired = {user_id for name, user_id in self._services.paired_since if name == account}
+        dm = Route("discord", account, "", private=True)
+        return [
+            it
+            for it in (*owners, *config.account(account).allow_from, *sorted(paired))
+            if it != ANY and not access.refusal(config, dm, access.Speaker(it, is_paired=it in paired))
+        ]
+
+    async def _open_dm(self, user_id: str) -> str | None:
+        """Return the id of the DM with a person, and store it. The person is not notified."""
+
+        async def request() -> str | None:
+            try:
+                return str((await self._client.create_dm(discord.Object(user_id))).id)
+            except discord.HTTPException as error:
+                if error.status not in (400, 403, 404):
+                    raise
+                logger.warning("The DM with {} cannot be checked for missed messages: {}", user_id, error)
+                return None
+
+        if channel_id := await self._reader.unhurried(request):
+            self._services.store.write(
+                direct_channels.note_person, self._reception.account, user_id, channel_id
+            )
+        return channel_id
 
     async def _read_guild(self, guild_id: int, bound: list[Route]) -> None:
         await self._arrivals[guild_id].wait()
@@ -151,14 +213,16 @@ class CatchUp:
     def _has_news(self, place: reading.Place) -> bool:
         return (place.last_message_id or 0) > self._cursor.floor and self._reception.attends(place)
 
-    async def _read(self, place: discord.abc.Messageable, route: Route) -> None:
+    async def _read(self, place: discord.abc.Messageable, route: Route, *, may_wait: bool = False) -> None:
         floor = self._cursor.floor
         found: list[discord.Message] = []
         is_cut = False
         with suppress(discord.NotFound, discord.Forbidden):
             for _ in range(MOST_PAGES):
                 oldest = found[-1] if found else None
-                found += (page := await self._reader.paced(partial(reading.page_before, place, oldest, PAGE)))
+                # A full page is news, so the next one does not wait.
+                ask = self._reader.unhurried if may_wait and not found else self._reader.paced
+                found += (page := await ask(partial(reading.page_before, place, oldest, PAGE)))
                 if len(page) < PAGE or page[-1].id <= floor:
                     break
             else:

@@ -18,6 +18,7 @@ class Cursor:
     def __init__(self, store: Store, account: str) -> None:
         self.floor = 0
         self.has_gap = True  # while it has, the floor stays where it is
+        self.is_new = False  # the account has never been online, so it can have missed nothing
         self._store = store
         self._name = facts.CURSOR_OF + account
         self._done: set[int] = set()
@@ -27,7 +28,7 @@ class Cursor:
 
     async def recall(self) -> None:
         stored = await self._store.read(facts.recall, self._name)
-        self._saved = stored or ""
+        self._saved, self.is_new = stored or "", not stored
         first_start = discord.utils.time_snowflake(datetime.fromtimestamp(self._store.clock(), UTC))
         self.floor, *done = [int(word) for word in self._saved.split()] or [first_start]
         self._done = set(done)
