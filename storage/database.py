@@ -35,11 +35,22 @@ def connect(location: Location) -> Link:
 
 
 def connect_to_server(location: Location) -> Link:
-    if not (find_spec("psycopg") and find_spec("procrastinate")):
-        raise StoreError(f"storage.url needs the postgres extra; {how_to_install('postgres')}.")
+    _require_postgres_extra()
     from storage.postgres.link import PostgresLink
 
     return PostgresLink(location)
+
+
+def is_behind_transaction_pooler(location: Location) -> bool:
+    _require_postgres_extra()
+    from storage.postgres.connecting import is_transaction_pooled
+
+    return is_transaction_pooled(location.url)
+
+
+def _require_postgres_extra() -> None:
+    if not (find_spec("psycopg") and find_spec("procrastinate")):
+        raise StoreError(f"storage.url needs the postgres extra; {how_to_install('postgres')}.")
 
 
 def is_alive(location: Location, owner: str) -> bool:

@@ -1,18 +1,21 @@
 """Bot accounts as they run: each one's own settings over those of `channels.discord`."""
 
 from collections.abc import Mapping
+from urllib.parse import unquote, urlsplit
 
 from pydantic import SecretStr
 
 from bot.config.problems import KeyPath, Problems, dotted
 from bot.config.schema.base import overlaid
 from bot.config.schema.conversation import GroupChat
-from bot.config.schema.discord import MOST_HISTORY, Account, Discord, Guild
+from bot.config.schema.discord import MOST_HISTORY, Account, Discord, Guild, proxy_url
 from bot.config.schema.ids import ANY
 from bot.config.schema.tools import ToolRules
 from bot.core.routes import DEFAULT_ACCOUNT
 
 DISCORD = ("channels", "discord")
+PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY")  # as in curl, the lower-case form wins
+NO_PROXY_VARIABLES = ("no_proxy", "NO_PROXY")
 
 
 def resolve_accounts(
@@ -21,6 +24,8 @@ def resolve_accounts(
     """The default account comes first."""
     if "history_limit" not in discord.model_fields_set:
         discord = discord.model_copy(update={"history_limit": min(group_chat.history_limit, MOST_HISTORY)})
+    if discord.enabled and not discord.proxy:
+        discord = discord.model_copy(update={"proxy": _proxy_from(variables, problems)})
     written = dict(discord.accounts)
     if discord.token or not written:
         written = {DEFAULT_ACCOUNT: Account()} | written
@@ -45,6 +50,28 @@ def path_of(discord: Discord, account_id: str, setting: str) -> KeyPath:
     is_own = own is not None and (setting in own.model_fields_set or not is_shared)
     key = Account.model_fields[setting].alias or setting
     return (*DISCORD, "accounts", account_id, key) if is_own else (*DISCORD, key)
+
+
+def proxy_passwords(accounts: Mapping[str, Account]) -> set[str]:
+    """Return the passwords in the accounts' proxy URLs, both as written and decoded."""
+    written = (urlsplit(it.proxy_address or "").password for it in accounts.values())
+    return {form for password in written if password for form in (password, unquote(password))}
+
+
+def _proxy_from(variables: Mapping[str, str], problems: Problems) -> SecretStr | None:
+    """discord.py takes one proxy for all of Discord's hosts, so `NO_PROXY` is matched against the API's."""
+    if not (name := next((it for it in PROXY_VARIABLES if variables.get(it, "").strip()), None)):
+        return None
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    exempt = next(filter(None, map(variables.get, NO_PROXY_VARIABLES)), "")
+    if proxy_bypass_environment("discord.com", {"no": exempt}):
+        return None
+    try:
+        return SecretStr(proxy_url(variables[name].strip()))
+    except ValueError as error:  # it may be meant for other programs
+        problems.warn(f"{name} is not used for Discord, as it {error}.")
+        return None
 
 
 def _resolve(name: str, own: Account, discord: Discord, variables: Mapping[str, str]) -> Account:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bot.config.accounts import resolve_accounts
+from bot.config.accounts import proxy_passwords, resolve_accounts
 from bot.config.agents import AgentResolver, check_workspaces, declare_agents
 from bot.config.config import Config
 from bot.config.credentials import Profiles, check_keys, keys_by_agent
@@ -112,6 +112,7 @@ def _build(
     _report_unset(screening.unset_secrets, settings, in_use, problems)
     profiles.report_unresolved(in_use)
     accounts = resolve_accounts(settings.channels.discord, settings.messages.group_chat, variables, problems)
+    secrets |= proxy_passwords(accounts)
     check_bindings(settings.bindings, agents, accounts, problems)
     check_harnesses(settings.acp, declared, problems)
     check_keys(agents.values(), providers, keys, problems)
@@ -180,9 +181,11 @@ def _report_unset(
     switched_off = {name for name, account in discord.accounts.items() if not account.enabled}
     for path, complaint in unset.items():
         match path:
-            case ("channels", "discord", *_, "token") if not discord.enabled:
+            case ("channels", "discord", *_, "token" | "proxy") if not discord.enabled:
                 pass
-            case ("channels", "discord", "accounts", str(name), "token") if name.lower() in switched_off:
+            case ("channels", "discord", "accounts", str(name), "token" | "proxy") if (
+                name.lower() in switched_off
+            ):
                 pass
             case ("channels", name, "url" | "botToken") if name != "discord":
                 if (section := settings.channels.others.get(str(name))) and section.enabled:

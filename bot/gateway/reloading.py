@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
+from itertools import islice
 
 from loguru import logger
 
@@ -24,7 +25,7 @@ LOOK_SECONDS = 0.5
 @asynccontextmanager
 async def reloading(services: Services, on_applied: Callable[[Config], None]) -> AsyncIterator[None]:
     background = Background()
-    background.start(Reloader(services, on_applied).watch())
+    background.keep_running("config watcher", Reloader(services, on_applied).watch)
     try:
         yield
     finally:
@@ -99,7 +100,8 @@ def _needing_restart(started: Config, now: Config) -> Iterator[str]:
         before, after = started.account(name), now.account(name)
         if name not in started.accounts or name not in now.accounts:
             yield f"channels.discord.accounts.{name}"
-        elif before.enabled != after.enabled:
-            yield now.key_of(name, "enabled")
-        elif before.token != after.token:
-            yield now.key_of(name, "token")
+        else:
+            changed = (
+                it for it in ("enabled", "token", "proxy") if getattr(before, it) != getattr(after, it)
+            )
+            yield from (now.key_of(name, setting) for setting in islice(changed, 1))

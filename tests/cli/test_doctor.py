@@ -1,14 +1,30 @@
 import asyncio
 import json
+import os
+import shutil
 
 import pytest
 
+from bot.cli.checks import sandbox as sandbox_check
+from bot.host import sandbox
 from storage import runs
 from storage.database import exclusively
 from storage.location import FILE_NAME, Location
-from tests.harness import fail, say
+from tests.harness import REMOVE, fail, say
 from tests.harness.config import default_config, merged
+from tests.harness.discord import account_routes
 from tests.harness.newcomer import Newcomer
+
+
+@pytest.fixture(autouse=True)
+def _hidden_channels_are_not_listed(monkeypatch):
+    """As on Discord, whose gateway still sends them."""
+
+    def visible(state, call):
+        channels = account_routes.list_channels(state, call)
+        return [it for it in channels if state.sees(state.channels[int(it["id"])])]
+
+    monkeypatch.setitem(account_routes.ROUTES, "GET /guilds/{guild}/channels", visible)
 
 
 @pytest.fixture
@@ -99,8 +115,8 @@ async def test_each_configured_place_is_checked(doctor, discord_server):
     expected = [
         "not in the server 7",
         "lacks Attach Files, Read Message History.",
-        "lacks View Channel.",
-        "404",
+        f"{closed.id} is hidden from the bot",
+        "cannot find the channel 404",
     ]
     assert code == 1
     assert all(text in finding for text, finding in zip(expected, findings, strict=True))
@@ -163,3 +179,50 @@ async def test_a_model_without_a_price_is_a_warning(doctor):
     code, [finding] = await doctor(models={"providers": {"scripted": {"models": [{"id": "main"}]}}})
 
     assert (code, finding.startswith("price warning: scripted/main has no known price")) == (0, True)
+
+
+async def test_hidden_channels_are_found_wherever_the_config_relies_on_them(doctor, discord_server):
+    discord_server.set_permissions(hidden := discord_server.general, view_channel=False)
+    code, [finding] = await doctor()
+    assert (code, "Every text channel of Workshop is hidden" in finding) == (1, True)
+
+    discord_server.add_text_channel("open")
+    guilds = {str(discord_server.guild_id): REMOVE, "*": {"channels": {str(hidden.id): {}}}}
+    for overrides in (
+        {"channels": {"discord": {"guilds": guilds}}},
+        {"agents": {"defaults": {"subagents": {"announceTo": str(hidden.id)}}}},
+    ):
+        _, [finding] = await doctor(**overrides)
+        assert f"{hidden.id} is hidden" in finding
+
+
+@pytest.fixture
+def interactions_endpoint(monkeypatch):
+    def application(state, call):
+        return account_routes.get_application(state, call) | {
+            "interactions_endpoint_url": "https://a.example"
+        }
+
+    monkeypatch.setitem(account_routes.ROUTES, "GET /oauth2/applications/@me", application)
+
+
+async def test_an_interactions_endpoint_is_an_error(interactions_endpoint, doctor):
+    code, [finding] = await doctor()
+
+    assert (code, "Interactions Endpoint URL" in finding) == (1, True)
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+async def test_an_apparmor_profile_is_printed_so_that_it_can_be_pasted(doctor, admin, tmp_path, monkeypatch):
+    async def denied():
+        return "bubblewrap fails (bwrap: setting up uid map: Permission denied)"
+
+    await doctor()
+    (restriction := tmp_path / "restriction").write_text("1\n")
+    monkeypatch.setattr(sandbox_check, "APPARMOR_RESTRICTION", restriction)
+    monkeypatch.setattr(sandbox, "try_out", denied)
+    admin.env["PATH"] = os.defpath
+
+    assert (
+        "flags=(unconfined) {\n  userns,\n}\nEOF\nsudo apparmor_parser" in (await admin.run("doctor")).stdout
+    )

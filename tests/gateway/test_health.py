@@ -2,13 +2,19 @@
 
 import asyncio
 import socket
+import time
+from types import SimpleNamespace
 
 import aiohttp
 
 from bot.channels.discord import watchdog
 from bot.gateway import health
 from bot.gateway.address import HOST, look_up
+from bot.runtime.copier import TranscriptCopier
+from storage import supervision, writer
 from storage.database import exclusively
+from storage.store import Store
+from storage.topics import Topic
 from tests.harness import say, spawn
 from tests.harness.acting import hold
 from tests.harness.waiting import PATIENCE
@@ -38,7 +44,7 @@ async def test_the_first_callers_are_all_answered_even_if_the_usual_port_is_take
 
 
 async def test_health_shows_a_bot_that_is_online_but_deaf_until_it_hears_again(scene, monkeypatch):
-    monkeypatch.setattr(watchdog, "FIRST_PATIENCE", 0.2)
+    monkeypatch.setattr(watchdog, "STALL_SECONDS", 0.2)
     await scene.bot.start()
     assert await status_once(scene, "connected") == 200
 
@@ -82,3 +88,40 @@ async def test_metrics_need_the_token_and_count_the_work_in_hand(scene):
     assert values['threadwright_runs{lane="subagent",state="running"}'] == 1
     assert values['threadwright_discord_connected{account="default"}'] == 1
     assert sum(value for name, value in values.items() if "model_calls_total" in name) >= 1
+
+
+async def test_a_loop_that_fails_is_logged_shown_and_restarted(scene, monkeypatch, logged):
+    keep, starts = TranscriptCopier._keep_copying, []
+
+    async def failing_at_first(self):
+        starts.append(self)
+        if len(starts) == 1:
+            raise asyncio.CancelledError  # as a library may let one out
+        if len(starts) > 2:
+            await keep(self)
+
+    monkeypatch.setattr(TranscriptCopier, "_keep_copying", failing_at_first)
+    await scene.bot.start()
+    await scene.eventually(lambda: len(starts) == 3)
+    status, report = await get(scene, "/healthz")
+
+    assert (status, report["failing"]) == (503, ["transcript copier"])
+    assert sum("transcript copier failed" in line for line in logged) == 1
+    monkeypatch.setattr(supervision, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+    assert await status_once(scene, "connected") == 200
+
+
+async def test_the_store_writer_survives_a_fault_and_sweeps_every_topic(scene, monkeypatch):
+    monkeypatch.setattr(writer, "SWEEP_SECONDS", 0.05)
+    async with Store(scene.bot.store, "tests") as store:
+        woken, faults = [], [OSError("broken")]
+
+        def tend():
+            if faults:
+                raise faults.pop()
+
+        monkeypatch.setattr(store._link, "tend", tend)
+        for topic in Topic:
+            store.follow(topic, lambda _, topic=topic: topic, woken.append)
+        await scene.eventually(lambda: not faults and all(woken.count(it) > 2 for it in Topic))
+        assert supervision.failing_loops() == ["store writer"]

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from bot.channels import cards
 from bot.sessions.search import indexing
-from storage import facts
 from storage.schema import REVISION
 from tests.harness import ALWAYS, SEND, call, open_scene, say, spawn
 from tests.harness.acting import hold, slash
@@ -95,7 +94,6 @@ async def make():
         thread = await bound(scene, channels["talk"])
         question = await leave_some_work(scene, channels)
         await indexing.catch_up(scene.bot.services.store, scene.bot.services.config)
-        await scene.bot.services.store.write(facts.forget_all, "discord commands")  # a new Discord has none
         outside = {
             "now": scene.bot.now(),
             "thread": thread.id,

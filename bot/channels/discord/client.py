@@ -1,15 +1,13 @@
 """The discord.py client: logging in, loading the cogs, and staying connected."""
 
 import asyncio
-import hashlib
 from functools import partial
 
 import discord
-import orjson
 from discord.ext import commands
 from loguru import logger
 
-from bot.channels.discord.application import PORTAL, owners_of
+from bot.channels.discord.application import PORTAL, owners_of, sync_commands
 from bot.channels.discord.fencing import fenced_by
 from bot.channels.discord.intake import Intake
 from bot.channels.discord.posting import Poster
@@ -17,7 +15,7 @@ from bot.channels.discord.reading import NETWORK_FAULTS
 from bot.channels.discord.reception import Reception
 from bot.channels.discord.standing import still_hears
 from bot.channels.discord.typing_indicator import TypingIndicator
-from bot.channels.discord.watchdog import Watchdog
+from bot.channels.discord.watchdog import LoginLimiter, Watchdog
 from bot.commands.desk import Desk
 from bot.core.background import Background, first_of
 from bot.core.errors import ConfigError
@@ -26,12 +24,14 @@ from bot.runtime.services import Services
 from storage import facts
 
 COGS = ("cogs.messages", "cogs.commands", "cogs.buttons", "cogs.threads", "cogs.permissions")
-LONGEST_PAUSE = 120  # reconnecting faster all day would use up Discord's 1,000 logins and reset the token
+MAX_PAUSE = 60
 
 _AUTHENTICATION_FAILED = 4004
 
 
 class Client(commands.Bot):
+    """One account's connection to Discord."""
+
     def __init__(self, services: Services, account: str = DEFAULT_ACCOUNT) -> None:
         super().__init__(
             command_prefix=(),
@@ -43,6 +43,7 @@ class Client(commands.Bot):
             allowed_contexts=discord.app_commands.AppCommandContext(guild=True, dm_channel=True),
             chunk_guilds_at_startup=False,
             max_messages=None,
+            proxy=services.config.account(account).proxy_address,
             http_trace=fenced_by(services.store),
         )
         self.services = services
@@ -52,7 +53,8 @@ class Client(commands.Bot):
         self.intake = Intake(self, services, self.reception, self.desk)
         self.background = Background()
         self._logged_in = asyncio.Event()
-        self.watchdog = Watchdog(self, self.background)
+        self._logins = LoginLimiter(services.store, account)
+        self.watchdog = Watchdog(self, self.background, self._logins)
         self.sender = f"discord:{account}"
         services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception)
         services.still_hears[self.sender] = partial(still_hears, self, self._logged_in, services)
@@ -62,13 +64,14 @@ class Client(commands.Bot):
     async def recall(self) -> None:
         """Runs that resume before the login must already know whose rights they have."""
         await self.intake.recall()
+        await self._logins.load()
         self._set_owners(await self.services.store.read(facts.application_owners, self.account))
 
     async def serve(self, token: str) -> None:
         """Raises `ConfigError` if only an admin can help. A network fault is waited out."""
         try:
             await self._log_in(token)
-            await first_of(self._stay_connected(), self._fail_once_revoked())
+            await first_of(self.watchdog.stay_connected(), self._fail_once_revoked())
         except discord.LoginFailure:
             raise ConfigError(self._bad_token()) from None
         except discord.PrivilegedIntentsRequired:
@@ -87,24 +90,24 @@ class Client(commands.Bot):
             self.tree.clear_commands(guild=None)  # the sync then takes them off Discord too
         self._logged_in.set()
         self.background.start(self._learn_owners())
-        self.background.start(self._sync_commands())
+        self.background.start(sync_commands(self.tree))
 
     async def on_message(self, message: discord.Message, /) -> None:
         """There are no prefix commands to look for."""
 
+    async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
+        await super().before_identify_hook(shard_id, initial=initial)
+        self._logins.note_login()
+
     async def on_connect(self) -> None:
-        self.watchdog.rest()
+        self.watchdog.note_connected()
         logger.info("Connected to Discord as {}.", self.user)
 
     async def on_resumed(self) -> None:
-        self.watchdog.rest()
+        self.watchdog.note_connected()
 
     async def on_disconnect(self) -> None:
-        self.watchdog.watch()
-
-    async def close(self) -> None:
-        await super().close()
-        self.watchdog.rest()
+        self.watchdog.note_disconnected()
 
     def _bad_token(self) -> str:
         config = self.services.config
@@ -125,18 +128,7 @@ class Client(commands.Bot):
                 await self.http.close()
                 self.http.connector = discord.utils.MISSING  # it was closed with the session
             await asyncio.sleep(pause)
-            pause = min(pause * 2, LONGEST_PAUSE)
-
-    async def _stay_connected(self) -> None:
-        pause = 1
-        while not self.is_closed():
-            try:
-                await self.connect()
-            except AttributeError:
-                # discord.py reconnects by itself, but trips if it has never had a socket to resume.
-                if self.ws is not None:
-                    raise
-                await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
+            pause = min(pause * 2, MAX_PAUSE)
 
     async def _fail_once_revoked(self) -> None:
         """The socket can outlive its token, and repeating refused requests gets an address banned."""
@@ -155,19 +147,3 @@ class Client(commands.Bot):
         if self.account != config.default_account:
             return
         self.services.config = config.with_application_owners(of_application)
-
-    async def _sync_commands(self) -> None:
-        """Only when they changed: Discord limits how often commands may be made."""
-        store, name = self.services.store, f"discord commands of {self.application_id}"
-        payload = orjson.dumps([command.to_dict(self.tree) for command in self.tree.get_commands()])
-        digest, pause = hashlib.sha256(payload).hexdigest(), 2
-        while await store.read(facts.recall, name) != digest:
-            try:
-                await self.tree.sync()
-                await store.write(facts.remember, name, digest)
-            except (*NETWORK_FAULTS, discord.app_commands.CommandSyncFailure) as error:
-                logger.warning(
-                    "Slash commands are not registered yet ({}); trying again in {} s.", error, pause
-                )
-                await asyncio.sleep(pause)
-                pause = min(pause * 2, 3600)

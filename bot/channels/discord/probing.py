@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import discord
 
@@ -30,12 +30,21 @@ class TokenRefused(UserError):
 
 
 @dataclass(frozen=True, slots=True)
+class Login:
+    """What it takes to reach Discord as a bot."""
+
+    token: str = field(repr=False)
+    proxy: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Application:
     id: int
     name: str
     reads_content: bool
     owners: dict[str, str]  # names by id
     servers: dict[str, str]
+    has_interactions_endpoint: bool
 
     @property
     def bot_page(self) -> str:
@@ -51,10 +60,11 @@ class Place:
     id: str
     name: str | None  # None if the bot cannot find it
     lacks: tuple[str, ...] = ()  # permissions, as Discord's settings name them
+    is_hidden: bool = False  # it exists, but Discord tells a bot without View Channel nothing more
 
 
-async def application(token: str) -> Application:
-    async with _asking(token) as client:
+async def application(login: Login) -> Application:
+    async with _asking(login) as client:
         assert client.application
         assert client.user
         flags = client.application.flags
@@ -64,27 +74,28 @@ async def application(token: str) -> Application:
             reads_content=flags.gateway_message_content or flags.gateway_message_content_limited,
             owners={str(user.id): user.name for user in owners_of(client.application)},
             servers={str(guild.id): guild.name async for guild in client.fetch_guilds(limit=None)},
+            has_interactions_endpoint=bool(client.application.interactions_endpoint_url),
         )
 
 
-async def user_name(token: str, user_id: str) -> str | None:
-    async with _asking(token) as client:
+async def user_name(login: Login, user_id: str) -> str | None:
+    async with _asking(login) as client:
         try:
             return (await client.fetch_user(int(user_id))).name
         except discord.NotFound:
             return None
 
 
-async def server_owner(token: str, server_id: str) -> discord.User:
-    async with _asking(token) as client:
+async def server_owner(login: Login, server_id: str) -> discord.User:
+    async with _asking(login) as client:
         guild = await client.fetch_guild(int(server_id))
         assert guild.owner_id
         return await client.fetch_user(guild.owner_id)
 
 
-async def places(token: str, server_id: str, channel_ids: Collection[str]) -> list[Place]:
-    """These channels of a server, or without any, all that hold messages."""
-    async with _asking(token) as client:
+async def places(login: Login, server_id: str, channel_ids: Collection[str]) -> list[Place]:
+    """Describe these channels of a server, or without any, all that hold messages and are not hidden."""
+    async with _asking(login) as client:
         assert client.user
         guild = await client.fetch_guild(int(server_id))
         me = await guild.fetch_member(client.user.id)
@@ -94,7 +105,11 @@ async def places(token: str, server_id: str, channel_ids: Collection[str]) -> li
         ]
         found = []
         for wanted in channel_ids or talkative:
-            channel = channels.get(wanted) or channels.get(await _parent_of(client, wanted))
+            try:
+                channel = channels.get(wanted) or channels.get(await _parent_of(client, wanted))
+            except discord.Forbidden:
+                found.append(Place(wanted, None, is_hidden=True))
+                continue
             found.append(Place(wanted, channel.name, _lacks(channel, me)) if channel else Place(wanted, None))
         return found
 
@@ -102,7 +117,7 @@ async def places(token: str, server_id: str, channel_ids: Collection[str]) -> li
 async def _parent_of(client: discord.Client, thread_id: str) -> str:
     try:
         thread = await client.fetch_channel(int(thread_id))
-    except (discord.NotFound, discord.Forbidden):
+    except discord.NotFound:
         return ""
     return str(thread.parent_id) if isinstance(thread, discord.Thread) else ""
 
@@ -118,18 +133,19 @@ def _lacks(channel: discord.abc.GuildChannel, me: discord.Member) -> tuple[str, 
 
 
 @asynccontextmanager
-async def _asking(token: str) -> AsyncIterator[discord.Client]:
-    if not (token.isascii() and token.isprintable()):  # the HTTP library's own complaint would quote it
+async def _asking(login: Login) -> AsyncIterator[discord.Client]:
+    if not (login.token.isascii() and login.token.isprintable()):  # aiohttp's complaint would quote it
         raise TokenRefused
     try:
         async with (
-            discord.Client(intents=discord.Intents.none()) as client,
+            discord.Client(intents=discord.Intents.none(), proxy=login.proxy) as client,
             asyncio.timeout(PATIENCE_SECONDS),
         ):
-            await client.login(token)
+            await client.login(login.token)
             yield client
     except discord.LoginFailure:
         raise TokenRefused from None
     except NETWORK_FAULTS as error:
         cause = " ".join(str(error).split())[:200] or "no answer in time"
-        raise UserError(f"Discord could not be asked ({cause}).") from None
+        way = " through the proxy" if login.proxy else ""
+        raise UserError(f"Discord could not be asked{way} ({cause}).") from None

@@ -17,14 +17,17 @@ from bot.runtime.services import Services
 @asynccontextmanager
 async def rest_only(services: Services, account: str) -> AsyncIterator[None]:
     settings = services.config.accounts.get(account)
-    async with discord.Client(intents=discord.Intents.none()) as client:
+    proxy = settings.proxy_address if settings else None
+    async with discord.Client(intents=discord.Intents.none(), proxy=proxy) as client:
         if settings and settings.enabled and settings.token:
             try:
                 await asyncio.wait_for(client.login(settings.token.get_secret_value()), LOOKUP_SECONDS)
             except discord.LoginFailure:
                 raise ConfigError("Discord refused the bot token. `threadwright doctor` says more.") from None
             except NETWORK_FAULTS as error:
-                raise UserError(f"Discord cannot be reached ({error!r}), so the turn was not run.") from None
+                raise UserError(
+                    f"Discord cannot be reached ({str(error) or 'timed out'}), so the turn was not run."
+                ) from None
             (logged_in := asyncio.Event()).set()
             services.channels[f"discord:{account}"] = Poster(
                 client, logged_in, Reception(client, services, account)

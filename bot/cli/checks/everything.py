@@ -5,9 +5,17 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from bot.channels.discord.probing import Login
 from bot.cli.checks.browser import check_browser
 from bot.cli.checks.coding_agents import check_coding_agents
-from bot.cli.checks.discord_bot import check_intent, check_invited, check_permissions, check_token
+from bot.cli.checks.discord_bot import (
+    check_intent,
+    check_interactions,
+    check_invited,
+    check_permissions,
+    check_reports_channel,
+    check_token,
+)
 from bot.cli.checks.finding import Finding
 from bot.cli.checks.limits import check_limits
 from bot.cli.checks.mcp import check_mcp
@@ -68,19 +76,29 @@ def _check_config(named: Path | None, file: Path) -> tuple[Config | None, list[F
 
 
 async def _check_accounts(config: Config) -> AsyncIterator[Finding]:
-    tokens = {
-        name: it.token.get_secret_value() for name, it in config.accounts.items() if it.enabled and it.token
+    logins = {
+        name: Login(it.token.get_secret_value(), it.proxy_address)
+        for name, it in config.accounts.items()
+        if it.enabled and it.token
     }
-    if not tokens:
+    if not logins:
         yield Finding(
             "token", "warning", "The bot is not on Discord.", "To add it, run `threadwright setup`."
         )
-    for name, token in tokens.items():
+    bots = []
+    for name, login in logins.items():
         variable = "DISCORD_BOT_TOKEN or " if name == DEFAULT_ACCOUNT else ""
-        finding, application = await check_token(token, f"put it in {variable}{config.key_of(name, 'token')}")
+        finding, application = await check_token(login, f"put it in {variable}{config.key_of(name, 'token')}")
         yield finding
         if application:
             yield check_intent(application)
             yield check_invited(application)
-            async for finding in check_permissions(token, application, config.accounts[name]):
+            for finding in check_interactions(application):
                 yield finding
+            bots.append((login, application))
+        if application and config.accounts[name].group_policy != "disabled":
+            async for finding in check_permissions(login, application, config.accounts[name]):
+                yield finding
+    if bots and (reports := config.agents.defaults.subagents.announce_to):
+        async for finding in check_reports_channel(bots, reports):
+            yield finding

@@ -27,6 +27,7 @@ class Finding:
     status: Status
     message: str
     fix: str = ""
+    script: str = ""  # shell commands to paste, shown neither wrapped nor indented
 
     @property
     def passed(self) -> bool:
@@ -36,6 +37,8 @@ class Finding:
 def show(finding: Finding) -> None:
     text = f"{finding.message}\n{finding.fix}".strip()
     Console(soft_wrap=True).print(Text.assemble(_MARKS[finding.status], " ", wrapped(text, "  ").lstrip()))
+    if finding.script:
+        print("", *map(plain, finding.script.splitlines()), "", sep="\n")
 
 
 def wrapped(text: str, indent: str = "") -> str:

@@ -11,7 +11,7 @@ from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.runtime.maintenance import maintain
 from storage import shared_folders
-from storage.database import exclusively, snapshot
+from storage.database import exclusively, is_behind_transaction_pooler, snapshot
 from storage.errors import StoreError
 from storage.location import FILE_NAME, Location
 from storage.transaction import Transaction
@@ -19,6 +19,8 @@ from storage.transaction import Transaction
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _PROBE_BYTES = 256 * 1024
 _RUN_FIX = "Run `threadwright doctor --fix`."
+_POOLED = "storage.url leads to a transaction pooler, which breaks the bot's locks and notifications."
+_BYPASS_POOLER = "Use the server's own address, or a pooler in session mode."
 _RESTORE = "If the file is at fault, run `threadwright backup restore`, or move it away to start anew."
 
 
@@ -58,6 +60,9 @@ def check_store(state_dir: Path, config: Config | None, *, fix: bool) -> Iterato
     if not config and store.has_left:
         return  # only the config knows the server
     try:
+        if store.url and is_behind_transaction_pooler(store):
+            yield Finding("store", "error", _POOLED, _BYPASS_POOLER)
+            return
         with snapshot(store) as tx:
             if not tx:
                 yield Finding("store", "ok", "There is no store yet; the first start makes it.")

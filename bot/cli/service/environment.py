@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 
+from bot.config.accounts import NO_PROXY_VARIABLES, PROXY_VARIABLES
 from bot.config.config import Config
 from bot.config.model_names import provider_of
 from bot.config.providers import RESERVED
@@ -24,7 +25,8 @@ def environment_for(config: Config) -> dict[str, str]:
     folders = filter(os.path.isabs, [*os.get_exec_path(), *os.defpath.split(os.pathsep)])
     environment = {
         "PATH": os.pathsep.join(dict.fromkeys(folders)),
-        **passed_on(("LANG", "LC_ALL", "TZ")),
+        **passed_on(("LANG", "LC_ALL", "TZ", *NO_PROXY_VARIABLES)),
+        **{name: url for name, url in passed_on(PROXY_VARIABLES).items() if "@" not in url},
         "THREADWRIGHT_STATE_DIR": str(config.state_dir),
     }
     if config.path.exists():  # one that is named has to
@@ -36,7 +38,7 @@ def environment_for(config: Config) -> dict[str, str]:
 
 def only_in_the_shell(config: Config, given: Mapping[str, str]) -> list[str]:
     """The variables that the config takes from this shell, and for which `.env` has no value or another."""
-    read = {"DISCORD_BOT_TOKEN", BRAVE_KEY, SEARXNG_URL}
+    read = {"DISCORD_BOT_TOKEN", BRAVE_KEY, SEARXNG_URL, *PROXY_VARIABLES}
     in_use = {provider_of(ref) for ref in config.known_models}
     for provider in config.providers.values():
         if provider.id in (*RESERVED, *in_use):

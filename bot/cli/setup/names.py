@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from bot.channels.discord import probing
-from bot.channels.discord.probing import Application
+from bot.channels.discord.probing import Application, Login
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import NOT_YET, Draft, setting_in
 from bot.config.accounts import DISCORD
@@ -27,9 +27,9 @@ def look_up_names(dialogue: Dialogue, draft: Draft) -> None:
     lists = list(_server_lists(draft))
     if not any(_names(it) or any(_names(of) for _, of in _channel_lists(it)) for it in lists):
         return
-    if not (tokens := _tokens(draft)):
+    if not (logins := _logins(draft)):
         return
-    directory = _Directory(dialogue, tokens)
+    directory = _Directory(dialogue, logins)
     for servers in lists:
         _replace(servers, directory.server)
         for server_id, channels in _channel_lists(servers):
@@ -37,18 +37,18 @@ def look_up_names(dialogue: Dialogue, draft: Draft) -> None:
 
 
 class _Directory:
-    def __init__(self, dialogue: Dialogue, tokens: list[str]) -> None:
+    def __init__(self, dialogue: Dialogue, logins: list[Login]) -> None:
         self._dialogue = dialogue
-        self._bots: dict[str, tuple[str, Application]] = {}  # by the id of a server that it is in
-        for token in tokens:
-            application = dialogue.wait("Asking Discord", probing.application(token))
-            self._bots |= dict.fromkeys(application.servers, (token, application))
+        self._bots: dict[str, tuple[Login, Application]] = {}  # by the id of a server that it is in
+        for login in logins:
+            application = dialogue.wait("Asking Discord", probing.application(login))
+            self._bots |= dict.fromkeys(application.servers, (login, application))
 
     def server(self, name: str) -> str:
         names = {key: application.servers[key] for key, (_, application) in self._bots.items()}
         server_id = _only(name, names, "servers that the bot is in")
-        token, application = self._bots[server_id]
-        owner = self._dialogue.wait("Asking Discord", probing.server_owner(token, server_id))
+        login, application = self._bots[server_id]
+        owner = self._dialogue.wait("Asking Discord", probing.server_owner(login, server_id))
         # The server that was meant may be gone or renamed, and this one a stranger's.
         if str(owner.id) not in application.owners:
             doubt = f'The server "{name}" may be {server_id}, which belongs to {owner.name} ({owner.id}).'
@@ -60,8 +60,8 @@ class _Directory:
     def channel(self, server_id: str, name: str) -> str:
         if server_id not in self._bots:
             raise ConfigError(f'The bot is not in the server {server_id}, so "{name}" cannot be looked up.')
-        token, _ = self._bots[server_id]
-        places = self._dialogue.wait("Asking Discord", probing.places(token, server_id, ()))
+        login, _ = self._bots[server_id]
+        places = self._dialogue.wait("Asking Discord", probing.places(login, server_id, ()))
         names = {place.id: place.name or "" for place in places}
         channel_id = _only(name, names, f"text channels and forums of {server_id}")
         self._dialogue.confirm_done(f'The channel "{name}" is {channel_id}.')
@@ -107,8 +107,9 @@ def _channel_lists(servers: Entries) -> Iterator[tuple[str, Entries]]:
             yield server_id, channels
 
 
-def _tokens(draft: Draft) -> list[str]:
+def _logins(draft: Draft) -> list[Login]:
     for servers in _server_lists(nameless := deepcopy(draft)):
         servers.clear()
-    tokens = [it.token.get_secret_value() for it in nameless.outline().accounts.values() if it.token]
-    return [token for token in tokens if token != NOT_YET]
+    accounts = nameless.outline().accounts.values()
+    logins = [Login(it.token.get_secret_value(), it.proxy_address) for it in accounts if it.token]
+    return [it for it in logins if it.token != NOT_YET]

@@ -1,8 +1,9 @@
 """`channels.discord`: the accounts, and who is heard where."""
 
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, StrictBool
+from pydantic import AfterValidator, ConfigDict, Field, SecretStr, StrictBool
 
 from bot.config.schema.agents import AgentId
 from bot.config.schema.base import Name, Positive, Range, Secret, Section, flattened, renamed, section
@@ -16,6 +17,29 @@ from bot.core.routes import Route
 EmptyInherits = AfterValidator(lambda ids: ids or None)
 MOST_HISTORY = 100  # messages: Discord gives no more for one request
 AccountId = AgentId  # both are parts of session keys
+
+
+def proxy_url(written: str) -> str:
+    """Return a proxy's address with its scheme. Raises `ValueError` without quoting the password."""
+    url = written if "://" in written else f"http://{written}"
+    try:
+        parts = urlsplit(url)
+        is_valid = (
+            parts.hostname
+            and parts.port != 0
+            and not (parts.path.strip("/") or parts.query or parts.fragment)
+        )
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError("must be like http://host:3128; in a password, write / as %2F, ? as %3F, # as %23")
+    if parts.scheme not in ("http", "https"):
+        raise ValueError("must be an http:// or https:// proxy; SOCKS is not supported")
+    return url
+
+
+def _checked_proxy(proxy: SecretStr | None) -> SecretStr | None:
+    return SecretStr(proxy_url(proxy.get_secret_value())) if proxy else None
 
 
 class GuildChannel(Section):
@@ -59,6 +83,7 @@ class ExecApprovals(Section):
 class Account(Section):
     enabled: StrictBool = True
     token: Secret = None
+    proxy: Annotated[Secret, AfterValidator(_checked_proxy)] = None
     dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
     allow_from: tuple[UserId, ...] = ()
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
@@ -83,6 +108,11 @@ class Account(Section):
             case False:
                 return current | {"dmPolicy": "disabled"}
         raise ValueError("dm.enabled must be true or false")
+
+    @property
+    def proxy_address(self) -> str | None:
+        """The proxy's URL, with its password."""
+        return self.proxy.get_secret_value() if self.proxy else None
 
     @property
     def is_open_to_any_server(self) -> bool:

@@ -64,6 +64,8 @@ class Gateway:
         self.identifies = 0  # refused ones too
         self.resumes = 0
         self.resumes_to_ignore = 0
+        self.identifies_to_refuse = 0
+        self.resume_path = "/gateway"
         self.heartbeat_seconds = 41.25
         self.sessions = []
         self._state = state
@@ -151,6 +153,9 @@ class Gateway:
             await connection.socket.close(code=CLOSE_BAD_TOKEN)
         elif intents.members or intents.presences or intents.message_content > state.message_content_intent:
             await connection.socket.close(code=CLOSE_DISALLOWED_INTENTS)
+        elif self.identifies_to_refuse:
+            self.identifies_to_refuse -= 1
+            connection.send(Op.INVALID_SESSION, False)
         else:
             session = Session(intents, connection)
             self.sessions = [*(other for other in self.sessions if other.connection), session]
@@ -173,7 +178,7 @@ class Gateway:
         return {
             "v": 10,
             "session_id": session.id,
-            "resume_gateway_url": f"{state.url.replace('http', 'ws', 1)}/gateway",
+            "resume_gateway_url": f"{state.url.replace('http', 'ws', 1)}{self.resume_path}",
             "user": state.bot.payload(),
             "guilds": [{"id": str(state.guild_id), "unavailable": True}],
             "application": {"id": str(state.bot.id), "flags": state.application_flags},
