@@ -169,3 +169,15 @@ def test_a_container_with_a_bad_config_stays_until_it_is_stopped(tmp_path):
 
     assert (stays, gateway.returncode) == (True, 78)
     assert subprocess.run([*command, "models"], **options, check=False).returncode == 78
+
+
+def test_the_shells_proxy_is_passed_on_unless_it_has_a_password(machine):
+    os.environ |= {"HTTPS_PROXY": "http://proxy.example:3128", "no_proxy": "localhost"}
+    machine.service("install")
+    assert "HTTPS_PROXY=http://proxy.example:3128" in machine.unit.read_text()
+    assert "no_proxy=localhost" in machine.unit.read_text()
+
+    os.environ["HTTPS_PROXY"] = "http://me:hunter@proxy.example:3128"
+    _, out, warned = machine.service("install")
+    assert "HTTPS_PROXY" in warned
+    assert "hunter" not in machine.unit.read_text() + out + warned

@@ -3,10 +3,13 @@
 import asyncio
 import json
 import os
+import shutil
+import socket
 from contextlib import closing
 from pathlib import Path
 
 import aiohttp
+import psycopg
 import pytest
 from sqlalchemy import JSON, Boolean, Float, Integer
 from sqlmodel import SQLModel
@@ -29,6 +32,8 @@ from tests.harness import SEND, say, spawn
 from tests.harness.acting import hold, slash, statuses
 from tests.harness.config import REMOVE, merged
 from tests.harness.postgres import shared_server
+
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
 
 pytestmark = pytest.mark.only_postgres
 
@@ -261,3 +266,35 @@ async def test_a_worker_that_lacks_the_gateways_folders_refuses_to_start(scene, 
     assert f"{workspace} is missing" in await refusal(scene.bot.state_dir)
     scene.bot.store.mark.unlink()
     assert "not the same folder" in await refusal(scene.bot.state_dir)
+
+
+@pytest.mark.skipif(not PGBOUNCER, reason="needs PgBouncer")
+@pytest.mark.parametrize(("mode", "rotates"), [("session", 0), ("transaction", 0), ("transaction", 1)])
+async def test_doctor_tells_a_transaction_pooler_from_one_that_keeps_sessions(scene, mode, rotates):
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    server_port = shared_server().port
+    url = scene.bot.store.url.replace(f":{server_port}/", f":{port}/")
+    (settings := scene.bot.state_dir / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host={HOST} port={server_port} user=tests\n"
+        f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+        f"pool_mode = {mode}\nserver_round_robin = {rotates}\n"
+    )
+    as_user = ["--user=nobody"] if os.geteuid() == 0 else []  # it refuses to run as root
+    pooler = await asyncio.create_subprocess_exec(
+        PGBOUNCER, *as_user, settings, stderr=asyncio.subprocess.PIPE
+    )
+    try:
+        await pooler.stderr.readuntil(b"process up")
+        with psycopg.connect(url) as one, psycopg.connect(url) as two, psycopg.connect(url) as three:
+            for connection in (one, two, three):  # fills the pool
+                connection.execute("SELECT 1")
+        config = config_from(
+            merged(scene.bot.config, {"storage": {"url": url}}), state_dir=scene.bot.state_dir
+        )
+        first, *_ = check_store(config.state_dir, config, fix=False)
+    finally:
+        pooler.kill()
+        await pooler.communicate()
+
+    assert ("transaction pooler" if mode == "transaction" else "database answers") in first.message
