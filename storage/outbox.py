@@ -25,6 +25,8 @@ class NewPost(NamedTuple):
     speech: str | None = None
 
 
+_ASIDE = "/edits"  # after a place's name: its queue of slow edits and deletions
+
 _outbox = table_of(Post)
 _pending = _outbox.alias("pending")
 _IS_NEXT = _outbox.c.id.in_(
@@ -71,6 +73,12 @@ def find(tx: Transaction, key: str) -> Post | None:
     return tx.first(_BY_KEY, key=key)
 
 
+def find_unsent(tx: Transaction, post: Post) -> Post | None:
+    """Returns the post as it is now, unless it has been settled or removed."""
+    stored = find(tx, post.key)
+    return stored if stored and stored.settled_at is None else None
+
+
 def final_key(draft_key: str) -> str:
     """A draft is replaced or deleted by the one post with this key."""
     return f"{draft_key}:final"
@@ -83,7 +91,23 @@ def open_draft(tx: Transaction, key: str | None) -> Post | None:
 def withdraw(tx: Transaction, draft_key: str | None) -> None:
     """Deletes a draft that no reply has taken the place of."""
     if draft := open_draft(tx, draft_key):
-        put(tx, _like(draft)._replace(key=final_key(draft.key), content="", replaces=draft.key))
+        put(tx, _deletion(draft, final_key(draft.key), draft.key))
+
+
+def set_edit_aside(tx: Transaction, post: Post) -> None:
+    """Takes a slow edit or deletion out of its place's queue. A reply stays there, as a new message."""
+    if not (post.replaces and find_unsent(tx, post)):
+        return
+    if post.kind == "passing" or not post.content:
+        tx.update(Post, post.id, place=post.place + _ASIDE)
+    else:
+        tx.update(Post, post.id, replaces=None)
+        put(tx, _deletion(post, f"{post.key}/draft", post.replaces)._replace(place=post.place + _ASIDE))
+    tx.wake(Topic.OUTBOX)
+
+
+def is_set_aside(post: Post) -> bool:
+    return post.place.endswith(_ASIDE)
 
 
 def next_in_each_place(tx: Transaction, owner: str) -> Sequence[Post]:
@@ -165,10 +189,26 @@ def give_up(tx: Transaction, post: Post, error: str) -> None:
     tx.wake(Topic.OUTBOX)
 
 
+def substitute(tx: Transaction, post: Post, content: str) -> None:
+    """Gives a refused post other content. It keeps its turn and its nonce."""
+    tx.update(Post, post.id, content=content, speech=None)
+    tx.wake(Topic.OUTBOX)
+
+
+def keep_refused(tx: Transaction, post: Post, error: str) -> None:
+    """Keeps a copy of a post that gets a substitute, so that it counts as failed and can be retried."""
+    copy = _like(post)._replace(key=f"{post.key}/refused", replaces=None, speech=None)._asdict()
+    tx.insert(Post, copy | {"nonce": "", "error": error, "created_at": tx.now, "settled_at": tx.now})
+
+
 def send_again(tx: Transaction, post: Post, route: str, place: str) -> None:
     """Replaces a post that could not be sent with a new one, at the back of the queue."""
     tx.update(Post, post.id, error=None, settled_at=tx.now)
     put(tx, _like(post)._replace(key=f"{post.key}+", route=route, place=place, replaces=None))
+
+
+def _deletion(like: Post, key: str, replaces: str) -> NewPost:
+    return _like(like)._replace(key=key, kind="passing", content="", replaces=replaces, reply="", speech=None)
 
 
 def _like(post: Post) -> NewPost:

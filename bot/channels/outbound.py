@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from bot.config.schema.outbound import Outbound
-from bot.core.channel import Message, Undeliverable
+from bot.core.channel import Message, Sent, Undeliverable
 from bot.core.errors import UserError
 from bot.core.extras import lack_of
 from bot.core.routes import OUTBOUND, Route
@@ -46,13 +46,13 @@ class OutboundChannels:
         is_usable = await asyncio.to_thread(_is_usable, name, self._url(name), written)
         return Route(OUTBOUND, "", f"{name}:{written}") if is_usable else None
 
-    async def send(self, message: Message) -> str:
+    async def send(self, message: Message) -> Sent:
         name, target = message.route.address
         try:
             await asyncio.to_thread(_send, name, self._url(name), target, message)
         except UserError as error:
             raise Undeliverable(str(error)) from None
-        return message.nonce
+        return Sent(message.nonce)
 
     def _url(self, name: str) -> str:
         if not (settings := self._services.config.channels.outbound(name)):
@@ -61,7 +61,7 @@ class OutboundChannels:
             raise UserError(f"Nothing can be sent to {name}: {lack}.")
         return _url_of(name, settings)
 
-    async def find(self, message: Message) -> str | None:
+    async def find(self, message: Message) -> Sent | None:
         return None
 
     async def edit(self, message_id: str, message: Message) -> bool:

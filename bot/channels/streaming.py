@@ -8,7 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from bot.config.config import Config
-from bot.core.channel import Content, Message
+from bot.core.channel import Content, Message, MessageRefused
 from bot.core.media import split_media, without_open_media_line
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import may_be_silent, sanitise, without_thinking
@@ -110,9 +110,12 @@ class Streamer:
             self._show_soon(stream)
             return False
         elif draft and draft.message_id:
-            is_there = await services.channels[route.sender].edit(
-                draft.message_id, Message(route, Content(text))
-            )
+            try:
+                is_there = await services.channels[route.sender].edit(
+                    draft.message_id, Message(route, Content(text))
+                )
+            except MessageRefused:  # so would every later edit be; the finished reply tells of it
+                is_there = False
         else:
             is_there = False
         if is_there and not stream.is_over:

@@ -46,6 +46,7 @@ class Content:
     ping: str = ""  # the one user who is notified
     thread_name: str = ""  # of the thread that it opens
     reply_to: str = ""  # the message that it is shown as a reply to, if that is there
+    is_substitute: bool = False  # it stands in for content that was refused
 
 
 class Doubt(NamedTuple):
@@ -61,10 +62,26 @@ class Message:
     content: Content
     nonce: str = ""  # the same on every attempt
     doubt: Doubt | None = None
+    keeps_failing: bool = False  # if its upload fails once more, the text is tried alone
+
+
+class Sent(NamedTuple):
+    """A message, or a thread, that has arrived."""
+
+    id: str
+    file_notes: Sequence[str] = ()  # why files were left out, as the message says
+
+
+class TemporaryFailure(Exception):
+    """The call may succeed later, and may even have been carried out."""
 
 
 class Undeliverable(UserError):
-    """The place refuses the message, and trying again will not help."""
+    """Trying again will not help. Unless a subclass says otherwise, the place takes no message."""
+
+
+class MessageRefused(Undeliverable):
+    """This content is refused, and the place would take another."""
 
 
 class FileRefused(Undeliverable):
@@ -72,21 +89,21 @@ class FileRefused(Undeliverable):
 
 
 class Channel(Protocol):
-    """Any error but `Undeliverable` leaves the outcome unknown, and the call is made again later."""
+    """Posts to one service. Calls raise `TemporaryFailure` or `Undeliverable`; any other error is a bug."""
 
-    async def send(self, message: Message) -> str | None:
-        """Returns the message's id, or None if it was posted earlier and has been deleted since."""
+    async def send(self, message: Message) -> Sent | None:
+        """Returns None if it was posted earlier and has been deleted since."""
 
-    async def find(self, message: Message) -> str | None:
-        """The id of a doubtful message, if it can be seen to have arrived."""
+    async def find(self, message: Message) -> Sent | None:
+        """Looks for a doubtful message, or for the thread that it opens."""
 
     async def edit(self, message_id: str, message: Message) -> bool:
-        """False if that message is gone, or can no longer be changed."""
+        """False if that message is gone, or can no longer be changed. Raises `MessageRefused`."""
 
     async def delete(self, message_id: str, route: Route) -> None: ...
 
     async def open_thread(self, message: Message) -> str:
-        """Returns the thread's id. Without text, it makes the route's thread from the message of that id."""
+        """Returns the thread's id. Outside a forum, the route is the thread, with its opener's id."""
 
     async def resolve(self, target: Target) -> Route | None:
         """For a script, which may post wherever the bot can."""

@@ -16,6 +16,7 @@ Write = Callable[[], Awaitable[bool]]  # says whether it did write
 # Discord takes about five writes to a channel in five seconds, and 50 requests a second in all.
 PLACE_PAUSE = 1.25
 OVERALL_PAUSE = 0.07  # for each rank
+SLOW_WRITE_SECONDS = 6  # after that, a write holds up only its own subject
 
 
 class Rank(IntEnum):
@@ -29,7 +30,7 @@ class Pacer:
     def __init__(self) -> None:
         self._background = Background()
         self._waiting: dict[str, dict[tuple[Rank, str], Write]] = {}
-        self._under_way: dict[str, tuple[str, asyncio.Event]] = {}
+        self._under_way: dict[tuple[str, str], asyncio.Task[bool]] = {}  # by place and subject
         self._holds: Counter[str] = Counter()
         # One each, so that no draft queues behind the cards of a hundred other channels.
         self._turnstiles = {rank: asyncio.Lock() for rank in Rank}
@@ -43,9 +44,8 @@ class Pacer:
 
     async def finish(self, place: str, subject: str) -> None:
         """Returns once the write for the subject that is under way, if any, has landed."""
-        match self._under_way.get(place):
-            case (under_way, done) if under_way == subject:
-                await done.wait()
+        if write := self._under_way.get((place, subject)):
+            await asyncio.wait([write])
 
     @contextmanager
     def priority(self, place: str) -> Iterator[None]:
@@ -67,24 +67,31 @@ class Pacer:
     async def _serve(self, place: str) -> None:
         waiting = self._waiting[place]
         while waiting:
-            if place in self._holds:
+            if not (first := self._next(place)):
                 await asyncio.sleep(OVERALL_PAUSE)
                 continue
-            async with self._turnstiles[min(rank for rank, _ in waiting)]:
+            async with self._turnstiles[first[0]]:
                 await asyncio.sleep(OVERALL_PAUSE)
-            if place not in self._holds:
-                rank, subject = min(waiting, key=itemgetter(0))
-                if await self._write(place, subject, waiting.pop((rank, subject))):
+            if first := self._next(place):
+                write = self._background.start(self._write(place, first[1], waiting.pop(first)))
+                self._under_way[place, first[1]] = write
+                done, _ = await asyncio.wait([write], timeout=SLOW_WRITE_SECONDS)
+                if done and write.result():
                     await asyncio.sleep(PLACE_PAUSE)
         del self._waiting[place]
 
+    def _next(self, place: str) -> tuple[Rank, str] | None:
+        """Returns the rank and subject of the write that may go now, if any may."""
+        if place in self._holds:
+            return None
+        free = (it for it in self._waiting[place] if (place, it[1]) not in self._under_way)
+        return min(free, key=itemgetter(0), default=None)
+
     async def _write(self, place: str, subject: str, write: Write) -> bool:
-        self._under_way[place] = subject, (done := asyncio.Event())
         try:
             return await write()
         except Exception as error:
             logger.debug("Progress could not be shown: {!r}", error)
             return True
         finally:
-            del self._under_way[place]
-            done.set()
+            del self._under_way[place, subject]

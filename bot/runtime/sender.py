@@ -8,25 +8,36 @@ from dataclasses import replace
 from loguru import logger
 
 from bot.core.background import Background
-from bot.core.channel import Channel, Doubt, FileRefused, Message, Undeliverable
+from bot.core.channel import Channel, Doubt, Message, MessageRefused, Sent, TemporaryFailure, Undeliverable
 from bot.core.routes import Route, decode_route
 from bot.runtime import receipts
 from bot.runtime.review import review
 from bot.runtime.services import Services
+from bot.sessions import threads
 from bot.sessions.posts import content_of
 from bot.sessions.saved_files import following_move
 from storage import outbox, runs
+from storage.errors import StoreError
 from storage.tables import Post
 from storage.topics import Topic
+from storage.transaction import Transaction
 
 GIVE_UP_SECONDS = 24 * 3600
 SCRIPT_GIVE_UP_SECONDS = 30  # a script is waiting to hear how it went
+THREAD_SECONDS = 30  # a sub-agent, or an answer, is waiting for the thread
+EDIT_SECONDS = 6  # just over one window of a channel's ordinary rate limit
+UPLOAD_SECONDS = 300  # after failing for so long, the text is tried without its files
 LAST_LOOK_SECONDS = 5
+MAX_UNEXPECTED_ERRORS = 3  # more than one, since a garbled answer also shows as such an error
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
 DRAIN_SECONDS = 4
 
+_MAY_PASS = (TemporaryFailure, ConnectionError, TimeoutError, StoreError)
+
 
 class Sender:
+    """Works on the first unsent post of each place, until it is sent or `receipts` has dealt with it."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
@@ -55,70 +66,90 @@ class Sender:
 
     async def _deliver(self, channel: Channel, post: Post) -> None:
         try:
-            async with asyncio.timeout(SCRIPT_GIVE_UP_SECONDS if post.kind == "script" else None):
-                if not await self._persist(channel, post):
-                    return
+            if await self._send_or_settle(channel, post):
+                self._sending.discard(post.id)
+        except StoreError:
+            raise
+        except Exception:
+            logger.exception("A message for {} could not be dealt with", post.place)
+            await self._store.write(outbox.give_up, post, receipts.INTERNAL_ERROR)
+            self._sending.discard(post.id)
+
+    async def _send_or_settle(self, channel: Channel, post: Post) -> bool:
+        """Returns False if the post has been left for the next start, or for another task."""
+        try:
+            async with asyncio.timeout(_time_limit(post)):
+                return await self._persist(channel, post)
         except TimeoutError:
             await self._settle_overdue(channel, post)
+        except Undeliverable as refusal:
+            logger.warning("A message for {} was refused: {} ({})", post.place, refusal, refusal.__cause__)
+            await self._store.write(receipts.refused, self._services.config, post, refusal)
+        # The row may have been rewritten instead of settled, and is then taken like a new one.
         self._sending.discard(post.id)
-
-    async def _settle_overdue(self, channel: Channel, post: Post) -> None:
-        """The request that was cut short may have been carried out."""
-        post = await self._store.write(outbox.note_fault, post)
-        message_id = None
-        with suppress(Exception):
-            async with asyncio.timeout(LAST_LOOK_SECONDS):
-                message_id = await channel.find(await self._message(post))
-        if message_id:
-            await self._store.write(outbox.confirm, post, message_id)
-        else:
-            reason = f"It was not confirmed in {SCRIPT_GIVE_UP_SECONDS:g} seconds, and may not have arrived."
-            await self._store.write(receipts.refused, self._services.config, post, reason)
+        await self._store.write(Transaction.wake, Topic.OUTBOX)
+        return False
 
     async def _persist(self, channel: Channel, post: Post) -> bool:
-        """False if the sender was closed first."""
-        pause = FIRST_PAUSE
+        """Repeats what may pass, and raises `Undeliverable` for the rest. False if it was closed first."""
+        pause, unexpected = FIRST_PAUSE, 0
         with self._services.pacer.priority(post.place):
-            while failed := await self._attempt(channel, post):
+            while True:
+                try:
+                    await self._attempt(channel, post)
+                    return True
+                except Undeliverable:
+                    raise
+                except _MAY_PASS as error:
+                    logger.warning("A message for {} will be sent again: {!r}", post.place, error)
+                except Exception as error:
+                    logger.exception("Sending a message for {} failed", post.place)
+                    if (unexpected := unexpected + 1) == MAX_UNEXPECTED_ERRORS:
+                        raise MessageRefused(receipts.INTERNAL_ERROR) from error
+                if self._failing_for(await self._store.write(outbox.note_fault, post)) > GIVE_UP_SECONDS:
+                    raise Undeliverable("It could not be sent for 24 hours.")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closing.wait(), pause)
                     return False
-                stored = await self._store.read(outbox.find, failed.key)
-                if not stored or stored.settled_at is not None:  # given up or erased meanwhile
-                    break
-                post = stored
-                pause = min(pause * 2, LONGEST_PAUSE)
-        return True
+                if not (stored := await self._store.read(outbox.find_unsent, post)):
+                    return True  # given up or erased meanwhile
+                post, pause = stored, min(pause * 2, LONGEST_PAUSE)
 
-    async def _attempt(self, channel: Channel, post: Post) -> Post | None:
-        """Returns the post as it now is, if it has to be tried again."""
-        write = self._store.write
-        try:
-            if home := await self._closed_home(post):
-                await write(outbox.send_again, post, home.encode(), home.place)
-                return None
-            if post.speech and self._services.has_hooks:
-                if not (released := await review(self._services, channel, post)):
-                    return None
-                post = released
-            if post.kind == "thread":
-                thread_id = await channel.open_thread(await self._message(post))
-                await write(receipts.thread_opened, self._services.config, post, thread_id)
-            else:
-                await write(outbox.confirm, post, await self._send(channel, post))
-        except FileRefused as refusal:
-            await write(receipts.file_refused, self._services.config, post, str(refusal))
-        except Undeliverable as refusal:
-            logger.warning("A message for {} was refused: {}", post.place, refusal)
-            await write(receipts.refused, self._services.config, post, str(refusal))
-        except Exception as error:
-            post = await write(outbox.note_fault, post)
-            if self._store.clock() - (post.failing_since or 0) <= GIVE_UP_SECONDS:
-                logger.warning("A message for {} will be sent again: {!r}", post.place, error)
-                return post
-            logger.error("Giving up on a message for {}: {!r}", post.place, error)
-            await write(receipts.refused, self._services.config, post, "It could not be sent for 24 hours.")
-        return None
+    async def _attempt(self, channel: Channel, post: Post) -> None:
+        if home := await self._closed_home(post):
+            await self._store.write(outbox.send_again, post, home.encode(), home.place)
+            return
+        if post.speech and self._services.has_hooks:
+            if not (released := await review(self._services, channel, post)):
+                return
+            post = released
+        await self._store.make_sure_to_own()
+        if threads.opens_thread(post):
+            sent: Sent | None = Sent(await channel.open_thread(await self._message(post)))
+        else:
+            sent = await self._send(channel, post)
+        await self._store.write(receipts.sent, self._services.config, post, sent)
+
+    async def _settle_overdue(self, channel: Channel, post: Post) -> None:
+        """Deals with a post whose time is up. The request that was cut short may have been carried out."""
+        config, write = self._services.config, self._store.write
+        logger.warning("A message for {} was not confirmed in time.", post.place)
+        post = await write(outbox.note_fault, post)
+        if post.replaces:
+            await write(outbox.set_edit_aside, post)
+            return
+        found = None
+        with suppress(Exception):
+            async with asyncio.timeout(LAST_LOOK_SECONDS):
+                found = await channel.find(await self._message(post))
+        if found:
+            await write(receipts.sent, config, post, found)
+        elif post.kind == "thread":
+            reason = "Discord is limiting new threads, or did not answer."
+            await write(receipts.refused, config, post, Undeliverable(reason))
+        else:
+            reason = f"It was not confirmed in {SCRIPT_GIVE_UP_SECONDS:g} seconds, and may not have arrived."
+            await write(receipts.refused, config, post, Undeliverable(reason))
 
     async def _closed_home(self, post: Post) -> Route | None:
         """The place that a result for `announceTo` came from, if it was restricted while the post waited."""
@@ -133,18 +164,19 @@ class Sender:
         await services.learn_viewers(home)
         return None if services.config.places.is_public(home) else home
 
-    async def _send(self, channel: Channel, post: Post) -> str | None:
-        """Returns the id of the message, if that is a new one."""
-        await self._store.make_sure_to_own()
+    async def _send(self, channel: Channel, post: Post) -> Sent | None:
+        """Returns None unless that made a new message."""
         message = await self._message(post) if post.content else None
         if (
             post.replaces
             and (draft := await self._store.read(outbox.find, post.replaces))
             and draft.message_id
         ):
-            await self._services.pacer.finish(draft.place, draft.source)
-            if message and await channel.edit(draft.message_id, message):
-                return None
+            if message:
+                await self._services.pacer.finish(draft.place, draft.source)
+                with suppress(MessageRefused):  # only the refusal of a new message counts
+                    if await channel.edit(draft.message_id, message):
+                        return None
             # First, or a later attempt could edit the draft into a copy of what this one sends.
             await channel.delete(draft.message_id, decode_route(draft.route))
         return await channel.send(message) if message else None
@@ -156,4 +188,16 @@ class Sender:
         route, content = decode_route(post.route), content_of(post)
         if files := tuple(following_move(self._services.config, route, it) for it in content.files):
             content = replace(content, files=files)
-        return Message(route, content, post.nonce, doubt)
+        return Message(route, content, post.nonce, doubt, self._failing_for(post) > UPLOAD_SECONDS)
+
+    def _failing_for(self, post: Post) -> float:
+        return self._store.clock() - post.failing_since if post.failing_since else 0
+
+
+def _time_limit(post: Post) -> float | None:
+    """Returns how long the post may hold up what waits for it. discord.py sleeps through any rate limit."""
+    if post.kind == "script":
+        return SCRIPT_GIVE_UP_SECONDS
+    if post.replaces:
+        return None if outbox.is_set_aside(post) else EDIT_SECONDS
+    return THREAD_SECONDS if threads.opens_thread(post) else None

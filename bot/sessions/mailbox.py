@@ -61,6 +61,11 @@ def count_results(tx: Transaction, session: Session, run: Run) -> int:
     return sum(map(is_result, _for_run(tx, session, run)))
 
 
+def is_completion(letter: Mail) -> bool:
+    """Whether it tells of a task's end. Notes about refused posts have the same kind, and no task."""
+    return letter.kind == "completion" and letter.task_id is not None
+
+
 def is_result(letter: Mail) -> bool:
     """A completion that is owed an answer, unlike one that is only for the record."""
     return letter.kind == "completion" and letter.wakes

@@ -112,6 +112,14 @@ def put_revised(tx: Transaction, config: Config, first: Post, route: Route, spee
             put(tx, origin_of(first), f"{first.key}~{number}", route, part, first.kind, first.source)
 
 
+def substitute_for(content: Content, reason: str) -> Content:
+    """Returns a notice to show instead of refused text. The files, the buttons and the ping stay."""
+    mention = f"<@{content.ping}>\n" if content.ping else ""
+    return replace(
+        content, text=f"{mention}-# ⚠️ I could not post a message here. {reason}", is_substitute=True
+    )
+
+
 def replied_to(config: Config, origin: Origin, route: Route) -> str:
     if route.channel != "discord" or config.account(route.account).reply_to_mode not in ("first", "all"):
         return ""

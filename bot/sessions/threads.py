@@ -11,10 +11,11 @@ from bot.core.routes import Route, decode_route
 from bot.sessions import posts
 from storage import bindings, runs, sessions, tasks
 from storage.bindings import Limits
-from storage.tables import Binding, Origin, Session
+from storage.tables import Binding, Origin, Post, Session
 from storage.transaction import Transaction
 
 LONGEST_THREAD_NAME = 100
+DEFAULT_THREAD_NAME = "Conversation"
 
 
 def name_of(session: Session) -> str:
@@ -33,10 +34,27 @@ def open_for(
     here = decode_route(origin.route)
     binding = _create(tx, config, session, origin, for_one_task)
     channel = replace(here, target=here.parent or here.target, parent="")
-    name = shorten(session.label or "Conversation", LONGEST_THREAD_NAME)
-    # In a forum, the id is how an attempt that was cut short finds its post again.
-    anchor = Content(f"🧵 **{escape(name)}**\n-# Reference {binding.id[:8]}", thread_name=name)
-    posts.put(tx, origin, f"thread:{binding.id}", channel, anchor, "thread", source=binding.id)
+    opener = opener_for(shorten(session.label or DEFAULT_THREAD_NAME, LONGEST_THREAD_NAME))
+    posts.put(tx, origin, opener_key(binding), channel, opener, "thread", source=binding.id)
+
+
+def opener_for(name: str) -> Content:
+    """Returns the message that a thread of this name starts from."""
+    return Content(f"🧵 **{escape(name)}**", thread_name=name)
+
+
+def opener_key(binding: Binding) -> str:
+    return f"thread:{binding.id}"
+
+
+def opens_thread(post: Post) -> bool:
+    """Whether sending the post makes a thread.
+
+    In a forum one call makes both the thread and its opener. Elsewhere the opener is a message in the
+    channel's queue, and the thread a second post in its own, so that no reply waits for it.
+    """
+    route = decode_route(post.route)
+    return post.kind == "thread" and bool(route.forum or route.parent)
 
 
 def bind_here(tx: Transaction, config: Config, session: Session, origin: Origin) -> None:

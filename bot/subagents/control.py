@@ -112,7 +112,7 @@ def wait(tx: Transaction, caller: Caller, wait_for: Awaited) -> int:
     unread = [
         letter
         for letter in mail.unread(tx, session.key)
-        if letter.kind == "completion" and mailbox.same_audience(session, letter, origin)
+        if mailbox.is_completion(letter) and mailbox.same_audience(session, letter, origin)
     ]
     if not children and not unread:
         raise Refused("There is nothing to wait for: no sub-agent is unfinished. Give your answer now.")

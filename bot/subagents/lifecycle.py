@@ -99,7 +99,7 @@ def _drop_unread(tx: Transaction, config: Config, task: Task) -> None:
 def _conclude(tx: Transaction, config: Config, child: Session, task: Task) -> None:
     """Ends a task that has nothing left to do, or asks it for the result that it still owes."""
     # What it said while it had children at work was a remark, even if none of them had anything to report.
-    has_news = any(letter.kind == "completion" for letter in mail.unread(tx, child.key))
+    has_news = any(map(mailbox.is_completion, mail.unread(tx, child.key)))
     if has_news or not (result := results.final_reply(tx, config, child, task)):
         mail.put(tx, child.key, task, "steer", _GIVE_RESULT, task_id=task.id)
         advance(tx, config, child)

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import aiohttp
 import discord
 
 from bot.channels.discord import refusals, uploads
@@ -13,16 +14,28 @@ from bot.channels.discord.buttons import view_of
 from bot.channels.discord.reading import NETWORK_FAULTS, uncut
 from bot.channels.discord.reception import Reception
 from bot.channels.discord.refusals import Code
-from bot.core.channel import Doubt, FileRefused, Message, Undeliverable
+from bot.core.channel import (
+    Doubt,
+    FileRefused,
+    Message,
+    MessageRefused,
+    Sent,
+    TemporaryFailure,
+    Undeliverable,
+)
 from bot.core.routes import PERSON, Route
 from bot.core.targets import Target
+from storage.errors import StoreError
 
 CLOCK_SLACK_SECONDS = 3600
 
 _NO_PINGS = discord.AllowedMentions.none()
+_NO_ANSWER = (aiohttp.ClientError, OSError, discord.RateLimited)
 
 
 class Poster:
+    """The `Channel` of one Discord account."""
+
     def __init__(self, client: discord.Client, logged_in: asyncio.Event, reception: Reception) -> None:
         self._client = client
         self._logged_in = logged_in
@@ -30,7 +43,7 @@ class Poster:
         self.locate = reception.locate
         self.token_refused = asyncio.Event()
 
-    async def send(self, message: Message) -> str | None:
+    async def send(self, message: Message) -> Sent | None:
         try:
             return await self._send(message)
         except Undeliverable:
@@ -39,7 +52,7 @@ class Poster:
         # A reply also needs the permission to read the history.
         return await self._send(replace(message, content=replace(message.content, reply_to="")))
 
-    async def _send(self, message: Message) -> str | None:
+    async def _send(self, message: Message) -> Sent | None:
         # A nonce is soon forgotten, so a post that may have got through is looked for first.
         if found := await self.find(message):
             return found
@@ -49,21 +62,28 @@ class Poster:
             files, notes = await uploads.prepare(message.content.files, guild)
             try:
                 return await self._post(place, message, files, notes)
-            except discord.HTTPException as error:
-                if not files or not (note := uploads.explain(error, files)):
+            except Exception as error:
+                holds_text = any(file.text for file in message.content.files)
+                if self._may_pass(error) and (holds_text or not message.keeps_failing):
                     raise
-                if any(file.text for file in message.content.files):
+                if not (note := uploads.explain(error, files)):
+                    raise
+                if holds_text:
                     raise FileRefused(note) from error
+            # Only a try without them shows whether the files were the cause. The nonce keeps it single.
             return await self._post(place, message, [], [*notes, note])
 
     async def edit(self, message_id: str, message: Message) -> bool:
-        with suppress(Undeliverable):
+        try:
             async with self._explained(message.route):
                 posted = await self._posted(message.route, message_id)
                 view = view_of(message.content.buttons) or None
                 await posted.edit(content=message.content.text, view=view, allowed_mentions=_NO_PINGS)
-                return True
-        return False
+        except MessageRefused:
+            raise
+        except Undeliverable:
+            return False
+        return True
 
     async def delete(self, message_id: str, route: Route) -> None:
         with suppress(Undeliverable):
@@ -71,24 +91,11 @@ class Poster:
                 await (await self._posted(route, message_id)).delete()
 
     async def open_thread(self, message: Message) -> str:
-        route = message.route
-        if not message.content.text:
-            return await self._start_thread(
-                replace(route, target=route.parent, parent=""), route.target, message
-            )
-        async with self._explained(route):
-            await self._logged_in.wait()
-            channel_id = int(route.target)
-            channel = self._client.get_channel(channel_id) or await self._client.fetch_channel(channel_id)
-            if isinstance(channel, discord.ForumChannel):
-                return await self._post_in_forum(channel, message)
-        if not (anchor_id := await self.send(message)):
-            raise Undeliverable("Its first message was deleted.")
-        try:
-            return await self._start_thread(route, anchor_id, message)
-        except Undeliverable:
-            await self.delete(anchor_id, route)
-            raise
+        if message.route.parent:
+            return await self._start_thread(message)
+        # A forum post takes no nonce, so it must be looked for.
+        found = await self.find(message)
+        return found.id if found else await self._post_in_forum(message)
 
     async def resolve(self, target: Target) -> Route | None:
         await self._logged_in.wait()
@@ -123,7 +130,7 @@ class Poster:
 
     async def _post(
         self, place: discord.PartialMessageable, message: Message, files: list[discord.File], notes: list[str]
-    ) -> str | None:
+    ) -> Sent | None:
         content = message.content
         pinged = discord.AllowedMentions(users=[discord.Object(content.ping)]) if content.ping else _NO_PINGS
         text, overflow = uploads.with_notes(content.text, notes)
@@ -142,53 +149,92 @@ class Poster:
                 return None
             raise
         if overflow:
-            await place.send(overflow, nonce=f"{message.nonce}n", allowed_mentions=_NO_PINGS)
-        return str(sent.id)
+            with suppress(*NETWORK_FAULTS):  # the message itself has arrived
+                await place.send(overflow, nonce=f"{message.nonce}n", allowed_mentions=_NO_PINGS)
+        return Sent(str(sent.id), notes)
 
-    async def find(self, message: Message) -> str | None:
+    async def find(self, message: Message) -> Sent | None:
         if not (doubt := message.doubt):
             return None
-        wanted = _visible(message.content.text)
+        route, content = message.route, message.content
         with suppress(Undeliverable):
-            async with self._explained(message.route):
-                place = await self.place(message.route)
-                async for posted in place.history(limit=None, after=_earliest(doubt)):
-                    is_ours = posted.author == self._client.user and not posted.interaction_metadata
-                    text = uploads.without_notes(posted.content) if message.content.files else posted.content
-                    if is_ours and not posted.is_system() and _visible(text) == wanted:
-                        return str(posted.id)
+            async with self._explained(route):
+                await self._logged_in.wait()
+                if content.thread_name and route.parent:
+                    return Sent(str((await self._client.fetch_channel(int(route.target))).id))
+                if content.thread_name and route.forum:
+                    return await self._find_forum_post(message, _earliest(doubt))
+                return await self._find_message(message, _earliest(doubt))
         return None
 
-    async def _start_thread(self, channel: Route, message_id: str, message: Message) -> str:
+    async def _find_message(self, message: Message, after: discord.Object) -> Sent | None:
+        wanted, has_files = _visible(message.content.text), bool(message.content.files)
+        async for posted in (await self.place(message.route)).history(limit=None, after=after):
+            is_ours = posted.author == self._client.user and not posted.interaction_metadata
+            text, notes = uploads.split_notes(posted.content) if has_files else (posted.content, [])
+            if is_ours and not posted.is_system() and _visible(text) == wanted:
+                return Sent(str(posted.id), notes)
+        return None
+
+    async def _find_forum_post(self, message: Message, after: discord.Object) -> Sent | None:
+        """A forum's posts are made one at a time, so any of ours after the last known one is this."""
+        forum, wanted = await self._forum(message.route), _visible(message.content.thread_name)
+        for thread in await forum.guild.active_threads():
+            is_ours = (
+                thread.parent_id == forum.id and self._client.user and thread.owner_id == self._client.user.id
+            )
+            if is_ours and thread.id > after.id and _visible(thread.name) == wanted:
+                return Sent(str(thread.id))
+        return None
+
+    async def _start_thread(self, message: Message) -> str:
         """A thread has the id of the message that it starts from, and that message can have only one."""
-        async with self._explained(channel, "create_public_threads"):
+        thread = message.route
+        async with self._explained(thread, "create_public_threads"):
             await self._logged_in.wait()
             try:
                 await self._client.http.start_thread_with_message(
-                    channel.target, message_id, name=message.content.thread_name, auto_archive_duration=1440
+                    thread.parent, thread.target, name=message.content.thread_name, auto_archive_duration=1440
                 )
             except discord.HTTPException as error:
                 if error.code != Code.THREAD_EXISTS:
                     raise
-        return message_id
+        return thread.target
 
-    async def _post_in_forum(self, forum: discord.ForumChannel, message: Message) -> str:
-        """A forum post takes no nonce, so its text is all that an earlier attempt can be known by."""
-        content = message.content
-        for thread in await forum.guild.active_threads() if message.doubt else ():
-            if thread.parent_id == forum.id and self._client.user and thread.owner_id == self._client.user.id:
-                with suppress(discord.NotFound):
-                    if _visible((await thread.fetch_message(thread.id)).content) == _visible(content.text):
-                        return str(thread.id)
-        tags = forum.available_tags[:1] if forum.flags.require_tag else []
-        made = await forum.create_thread(
-            name=content.thread_name, content=content.text, allowed_mentions=_NO_PINGS, applied_tags=tags
+    async def _post_in_forum(self, message: Message) -> str:
+        async with self._explained(message.route):
+            forum = await self._forum(message.route)
+        # Setting a moderated tag takes Manage Threads, so one is chosen only if there is no other.
+        tags = (
+            sorted(forum.available_tags, key=lambda tag: tag.moderated)[:1] if forum.flags.require_tag else []
         )
+        async with self._explained(message.route, "manage_threads" if tags and tags[0].moderated else ""):
+            made = await forum.create_thread(
+                name=message.content.thread_name,
+                content=message.content.text,
+                allowed_mentions=_NO_PINGS,
+                applied_tags=tags,
+                suppress_embeds=True,
+            )
         return str(made.thread.id)
+
+    async def _forum(self, route: Route) -> discord.ForumChannel:
+        await self._logged_in.wait()
+        channel_id = int(route.target)
+        channel = self._client.get_channel(channel_id) or await self._client.fetch_channel(channel_id)
+        if not isinstance(channel, discord.ForumChannel):
+            raise Undeliverable("The channel is not a forum.")
+        return channel
+
+    def _may_pass(self, error: Exception) -> bool:
+        if isinstance(error, discord.HTTPException):
+            return refusals.may_pass(error)
+        # A closed client raises all sorts of things, and the post is for the next start.
+        return isinstance(error, (*_NO_ANSWER, StoreError)) or self._client.is_closed()
 
     @asynccontextmanager
     async def _explained(self, route: Route, needed: str = "") -> AsyncIterator[None]:
-        """Turns a final refusal into its reason. A revoked token ends the process, and the post waits."""
+        """Classifies an error for the sender. A revoked token ends the process, and the post waits."""
         try:
             yield
         except asyncio.CancelledError:
@@ -199,9 +245,11 @@ class Poster:
         except discord.HTTPException as error:
             if error.status == 401:
                 self.token_refused.set()
-            if refusals.is_final(error):
-                needed = needed or ("send_messages_in_threads" if route.parent else "send_messages")
-                raise Undeliverable(refusals.reason(error, needed)) from error
+            needed = needed or ("send_messages_in_threads" if route.parent else "send_messages")
+            raise refusals.classify(error, needed) from error
+        except Exception as error:
+            if self._may_pass(error):
+                raise TemporaryFailure(repr(error)) from error
             raise
 
 

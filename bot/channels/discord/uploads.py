@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 import discord
 
+from bot.channels.discord import refusals
 from bot.channels.discord.refusals import Code
-from bot.core.channel import File
+from bot.core.channel import File, MessageRefused
 from bot.core.markdown import inline_code, shorten
 from bot.core.media import LARGEST_UPLOAD
 from bot.sessions import folders
 
 LONGEST_MESSAGE = 2000
+MAX_NAME_LENGTH = 200
 
 _NOTE = "\n-# 📎 "
 
@@ -34,21 +36,33 @@ async def prepare(files: Sequence[File], guild: discord.Guild | None) -> tuple[l
         if len(data) > min(limit, room):
             notes.append(f"{_name(file.name)} is too large to attach.")
         else:
-            ready.append(discord.File(io.BytesIO(data), file.name))
+            ready.append(discord.File(io.BytesIO(data), upload_name(file.name)))
             room -= len(data)
     return ready, notes
 
 
-def explain(error: discord.HTTPException, files: Sequence[discord.File]) -> str:
-    """Why the files were refused, if they may have been what was."""
+def upload_name(name: str) -> str:
+    """Returns the name without what an HTTP header cannot hold. A long one keeps its end, for the type."""
+    plain = "".join(it if it.isprintable() and it not in '"\\/' else "_" for it in name)
+    return plain.strip()[-MAX_NAME_LENGTH:] or "file"
+
+
+def explain(error: BaseException, files: Sequence[discord.File]) -> str:
+    """Returns why the files failed, if they may have been what did."""
+    if not files:
+        return ""
     names = ", ".join(_name(file.filename) for file in files)
-    if error.status == 413 or error.code == Code.REQUEST_TOO_LARGE:
+    if not isinstance(error, discord.HTTPException) or refusals.may_pass(error):
+        return f"The upload of {names} failed."
+    if error.status == 413 or error.code in (Code.REQUEST_TOO_LARGE, Code.FILE_TOO_LARGE):
         return f"Too large to attach: {names}."
-    return (
-        f"To attach {names}, I need the **Attach Files** permission."
-        if error.code == Code.NO_PERMISSION
-        else ""
-    )
+    if error.code == Code.NO_PERMISSION:
+        return f"To attach {names}, I need the **Attach Files** permission."
+    if not isinstance(refusal := refusals.classify(error, "attach_files"), MessageRefused):
+        return ""
+    if error.code in (Code.AUTOMOD, Code.HARMFUL_LINK):  # a name may be what was blocked
+        names = "the file" if len(files) == 1 else "the files"
+    return f"I could not attach {names}. {refusal}"
 
 
 def with_notes(text: str, notes: Sequence[str]) -> tuple[str, str]:
@@ -59,9 +73,11 @@ def with_notes(text: str, notes: Sequence[str]) -> tuple[str, str]:
     return text, footer.strip()[:LONGEST_MESSAGE]
 
 
-def without_notes(posted: str) -> str:
-    return f"\n{posted}".partition(_NOTE)[0]
+def split_notes(posted: str) -> tuple[str, list[str]]:
+    """Returns the text and the notes that `with_notes` has joined."""
+    text, *notes = f"\n{posted}".split(_NOTE)
+    return text, notes
 
 
 def _name(name: str) -> str:
-    return inline_code(shorten(name, 60))
+    return inline_code(shorten(upload_name(name), 60))
