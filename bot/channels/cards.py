@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from bot.commands.card_view import draw_card
 from bot.core.background import Background
-from bot.core.channel import Content, Message
+from bot.core.channel import Content, Message, MessageRefused
 from bot.core.recent import Recent
 from bot.core.routes import decode_route
 from bot.runtime.events import Event, ToolsInUse
@@ -104,9 +105,12 @@ class CardKeeper:
             self._shown[card.id] = shown
             return False
         if drawing.post and drawing.post.message_id:
-            await self._services.channels[route.sender].edit(
-                drawing.post.message_id, Message(route, drawing.content)
-            )
+            edit = partial(self._services.channels[route.sender].edit, drawing.post.message_id)
+            try:
+                await edit(Message(route, drawing.content))
+            except MessageRefused as refusal:  # its buttons must still follow its tasks
+                with suppress(MessageRefused):
+                    await edit(Message(route, posts.substitute_for(drawing.content, str(refusal))))
         elif drawing.post or drawing.finished:  # the channel refused it, or it would come too late
             return False
         else:
