@@ -62,7 +62,9 @@ def get_user(state, call):
 
 
 def get_member(state, call):
-    return _find_user(state, call.params["user"], Code.UNKNOWN_MEMBER).member_payload()
+    user = _find_user(state, call.params["user"], Code.UNKNOWN_MEMBER)
+    require(user.is_in_guild, Code.UNKNOWN_MEMBER)
+    return user.member_payload()
 
 
 def open_dm(state, call):
@@ -75,8 +77,11 @@ def _find_user(state, user_id, code):
 
 
 def get_guild(state, call):
-    require(int(call.params["guild"]) == state.guild_id, Code.MISSING_ACCESS)
-    return state.guild_payload()
+    require(
+        (guild_id := int(call.params["guild"])) in {state.guild_id, *state.other_guild_ids},
+        Code.MISSING_ACCESS,
+    )
+    return state.guild_payload(guild_id)
 
 
 def list_guilds(state, call):

@@ -46,6 +46,7 @@ class User:
     name: str
     bot: bool = field(default=False, repr=False)
     roles: list[Role] = field(default_factory=list, repr=False)
+    is_in_guild: bool = field(default=True, repr=False)
     accepts_dms: bool = field(default=True, repr=False)
     id: int = field(default_factory=snowflake)
 
@@ -80,6 +81,7 @@ class Channel:
     archived: bool = False
     locked: bool = False
     deleted: bool = False
+    nsfw: bool = False
     auto_archive_duration: int = 1440
     overwrites: dict = field(default_factory=dict)  # a role or user -> {permission name: allowed}
     members: set = field(default_factory=set)  # who was added to a thread
@@ -106,7 +108,7 @@ class Channel:
         if self.parent:
             return common | self._thread_fields()
         overwrites = [_overwrite_payload(*entry) for entry in self.overwrites.items()]
-        return common | {"position": 0, "permission_overwrites": overwrites}
+        return common | {"position": 0, "nsfw": self.nsfw, "permission_overwrites": overwrites}
 
     def _thread_fields(self):
         return {

@@ -72,6 +72,7 @@ class Message:
     reactions: list = field(default_factory=list)
     versions: list = field(default_factory=list)  # every text it has shown, oldest first
     deleted: bool = False
+    pinned: bool = False
     at: float = field(default_factory=time.monotonic)
     edited_timestamp: str | None = None
     id: int = field(default_factory=snowflake)

@@ -31,9 +31,11 @@ class State:
         self.token = "loopback-discord-token"
         self.other_tokens = set()  # further accounts, which all appear as the one bot user
         self.message_content_intent = True
+        self.index_delays = []  # the `retry_after` of each search that is yet to get a 202
         self.nonce_window = 180.0
 
         self.guild_id = snowflake()
+        self.other_guild_ids = set()  # known only to the REST API, with the same people and no roles
         self.bot = User("threadwright", bot=True)
         self.owner = User("owner")
         self.team = []  # when it has users, a team owns the application
@@ -55,16 +57,22 @@ class State:
     def application_flags(self):
         return ApplicationFlags(gateway_message_content_limited=self.message_content_intent).value
 
-    def guild_payload(self):
-        visible = [c for c in self.channels.values() if c.guild_id and not c.deleted and not c.archived]
+    def guild_payload(self, guild_id=None):
+        guild_id = guild_id or self.guild_id
+        visible = [
+            c for c in self.channels.values() if c.guild_id == guild_id and not (c.deleted or c.archived)
+        ]
+        everyone = self.everyone.payload() | {"id": str(guild_id)}
         return {
-            "id": str(self.guild_id),
+            "id": str(guild_id),
             "name": "Workshop",
             "owner_id": str(self.owner.id),
             "unavailable": False,
             "member_count": len(self.users),
             "members": [self.bot.member_payload()],
-            "roles": [role.payload() for role in self.roles.values()],
+            "roles": [role.payload() for role in self.roles.values()]
+            if guild_id == self.guild_id
+            else [everyone],
             "channels": [channel.payload() for channel in visible if not channel.parent],
             "threads": [channel.payload() for channel in visible if channel.parent and self.sees(channel)],
         }

@@ -5,7 +5,7 @@ import inspect
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -34,7 +34,7 @@ class Call:
 
     line: str
     params: dict
-    query: dict
+    query: Mapping  # `getall` gives each value of a name that is repeated
     body: dict | list
     files: list = field(repr=False)
     token: str = field(repr=False)
@@ -178,7 +178,7 @@ class Traffic:
         self._buckets = {}
 
     def wrap(self, handler):
-        """Make an aiohttp handler of `handler(state, call)`, which returns a JSON body or None."""
+        """Make an aiohttp handler of `handler(state, call)`, which returns JSON, None or a response."""
 
         async def handle(request):
             call = await read_call(request)
@@ -207,7 +207,7 @@ class Traffic:
                 response = rate_limited(bucket.reset_after)
             else:
                 body = handler(self._state, call)
-                response = web.Response(status=204) if body is None else json_response(body)
+                response = body if isinstance(body, web.Response) else _response_of(body)
         except ApiError as error:
             call.error = str(error)
             response = error.response()
@@ -234,6 +234,10 @@ class Traffic:
         return self._buckets[key]
 
 
+def _response_of(body):
+    return web.Response(status=204) if body is None else json_response(body)
+
+
 async def read_call(request):
     body, files = {}, []
     if request.content_type == "multipart/form-data":
@@ -246,4 +250,4 @@ async def read_call(request):
         body = await request.json()
     line = f"{request.method} {request.path.removeprefix(API_PREFIX)}"
     token = request.headers.get("Authorization", "").partition("Bot ")[2]
-    return Call(line, dict(request.match_info), dict(request.query), body, files, token)
+    return Call(line, dict(request.match_info), request.query, body, files, token)
