@@ -32,10 +32,17 @@ _NAMES = {
     "group:web": ("web_search", "web_fetch"),
     "group:memory": ("memory",),
     "group:ui": ("browser",),
-    "group:messaging": ("message",),
+    "group:messaging": ("message", "discord_read"),
     "group:automation": ("cron",),
     "group:agents": ("agents_list",),
-    "group:openclaw": (*_SESSION_TOOLS, *REQUESTER_ONLY_TOOLS, "web_search", "web_fetch", "browser"),
+    "group:openclaw": (
+        *_SESSION_TOOLS,
+        *REQUESTER_ONLY_TOOLS,
+        "discord_read",
+        "web_search",
+        "web_fetch",
+        "browser",
+    ),
     "bundle-mcp": (MCP_TOOLS,),
     "bash": ("exec",),
     "automations": ("cron",),
@@ -47,7 +54,7 @@ RULE_NAMES = (*(tool for tools in BY_MODULE.values() for tool in tools), *_NAMES
 PROFILES = {
     "minimal": ("session_status",),
     "messaging": (
-        "message",
+        "group:messaging",
         "sessions_list",
         "sessions_history",
         "sessions_search",

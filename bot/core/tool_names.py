@@ -9,6 +9,7 @@ BY_MODULE = {
     "sessions": ("sessions_list", "sessions_history", "sessions_send", "session_status"),
     "recalling": ("sessions_search",),
     "messaging": ("message",),
+    "discord_read.tool": ("discord_read",),
     "files": ("read", "write", "edit", "grep", "glob"),
     "shell.tools": ("exec", "process"),
     "web.fetch": ("web_fetch",),

@@ -1,10 +1,14 @@
 """What a gateway, an embedded run and a worker all begin with."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
+from importlib import import_module
 
 from bot.channels.outbound import OutboundChannels
 from bot.config.config import Config
+from bot.core.channel_history import HistoryQuery, HistoryResult, Readers
 from bot.core.routes import OUTBOUND, Route
 from bot.models.client import Models
 from bot.plugins.loading import load_plugins, with_tools_of
@@ -21,9 +25,18 @@ async def equipped(
     tools = with_tools_of(plugins := load_plugins(config), builtin)
     services = Services(config, store, Models(config, store.clock), tools, owner, plugins=plugins)
     services.channels[Route(OUTBOUND, "", "").sender] = OutboundChannels(services)
+    services.read_history = partial(_read_history, services)
     (places := PlaceFollower(services)).start()
     try:
         yield services
     finally:
         await places.close()
         await services.models.close()
+
+
+async def _read_history(services: Services, readers: Readers, query: HistoryQuery) -> HistoryResult:
+    """A worker or an embedded run loads discord.py only when it first reads."""
+    await asyncio.to_thread(import_module, "bot.channels.discord.history")
+    from bot.channels.discord.history import DiscordHistory
+
+    return await services.holdings.shared(DiscordHistory).read(services.config, readers, query)

@@ -44,6 +44,7 @@ class Offer:
             services.holdings,
             services.store,
             self._mcp_rules(),
+            services.read_history,
         )
 
     def _mcp_rules(self) -> list[Stage]:

@@ -8,6 +8,7 @@ from loguru import logger
 
 from bot.config.config import Config
 from bot.core.channel import Channel
+from bot.core.channel_history import HistoryReader
 from bot.core.holdings import Holdings
 from bot.core.recent import Recent
 from bot.core.routes import Route
@@ -33,6 +34,7 @@ class Services:
     still_hears: dict[str, Callable[[Route, str], Awaitable[bool]]] = field(default_factory=dict)
     # Likewise: waits until Discord has said who can view a server's channels.
     learns_viewers: dict[str, Callable[[str], Awaitable[None]]] = field(default_factory=dict)
+    read_history: HistoryReader | None = None
     holdings: Holdings = field(default_factory=Holdings)
     mcp: Servers = field(default_factory=Servers)
     pacer: Pacer = field(default_factory=Pacer)

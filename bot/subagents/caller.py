@@ -8,6 +8,7 @@ from typing import Any
 
 from bot.config.config import Agent, Config
 from bot.core.channel import Channel
+from bot.core.channel_history import HistoryReader
 from bot.core.errors import Refused
 from bot.core.exposure import Exposure
 from bot.core.holdings import H, Holdings
@@ -32,6 +33,7 @@ class Caller:
     holdings: Holdings = field(default_factory=Holdings)
     store: Store | None = None  # for a tool that is not itself a transaction
     mcp_rules: Sequence[Stage] = (Stage("no MCP tools", ()),)
+    read_history: HistoryReader | None = None
     exposure: Exposure = Exposure.NONE  # what the model that made this call had read; a person has none
     is_confirmed: bool = False  # a person has allowed this call
 

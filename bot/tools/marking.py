@@ -5,11 +5,11 @@ import re
 from bot.subagents.caller import Caller
 
 # As the bot names them. An attachment's folder is named for its message.
-_SAVED = re.compile(r"\battachments/(\d{15}|\*)|\bscreenshots/[0-9a-f]{8}\.png")
+_SAVED = re.compile(r"\battachments/(\d{15}|\*)|\bscreenshots/[0-9a-f]{8}\.png|\bdiscord/history-")
 
 
 def names_saved_file(caller: Caller, arguments: str, result: str) -> bool:
-    """Whether a call has named an attachment or a screenshot, has found one, or works among them."""
+    """Whether a call has named an attachment, a screenshot or saved messages, found one, or works there."""
     return any(map(_SAVED.search, (arguments, result, caller.session.folder or "")))
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from bot.core.arguments import Arguments
@@ -30,6 +30,14 @@ class Sending(Arguments):
     media: str | None = Field(None, description="Path of a file to attach.")
     action: SkipJsonSchema[Literal["send"]] = "send"
     channel: SkipJsonSchema[Literal["discord"]] = "discord"
+
+    @field_validator("action", mode="before")
+    @classmethod
+    def _point_to_reading(cls, action: object) -> object:
+        """Prompts that were written for OpenClaw ask this tool to read."""
+        if action in ("read", "search", "list-pins"):
+            raise ValueError("call discord_read with these arguments instead")
+        return action
 
 
 def message(tx: Transaction, caller: Caller, arguments: Sending) -> Output:

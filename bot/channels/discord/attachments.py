@@ -63,6 +63,15 @@ async def receive(
         return await asyncio.to_thread(_take_in, config, folder, told, by_path)
 
 
+async def save_in(
+    config: Config, files: Sequence[File], folder: Path, top: PurePosixPath, proxy: str | None
+) -> tuple[str, tuple[str, ...]]:
+    """Like `receive`, for a message that a tool has read. The caller lists `top` as a saved file."""
+    downloads = await _download_all(files, proxy)
+    by_path = {top / name: data for name, data in zip(_names(files), downloads, strict=True)}
+    return await asyncio.to_thread(_take_in, config, folder, folder, by_path)
+
+
 def _addressee(tx: Transaction, config: Config, approach: Approach) -> tuple[str, str, bool]:
     """The agent, the conversation, and whether there is a `cwd`. A bound thread has those of its session."""
     session = sessions.find(tx, key := session_key(tx, config, approach))
