@@ -58,7 +58,7 @@ def thread_left_by(tx: Transaction, ended: Task) -> Binding | None:
 
 
 def tasks_on(tx: Transaction, card_id: str) -> list[Task]:
-    return sorted(tx.all(_TASKS, card=card_id), key=lambda task: task.number)
+    return sorted(tx.all(_TASKS, card=card_id), key=lambda task: task.sequence)
 
 
 def cost_with_descendants(tx: Transaction, task: Task) -> Cost:

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select, text
 
-from storage.tables import Awaited, Delivery, Origin, Task, TaskEnd
+from storage.tables import Awaited, Delivery, Origin, Session, Task, TaskEnd
 from storage.topics import Topic
 from storage.transaction import MOST, Transaction, equal_if_given, origin_columns, rows_of, table_of
 
@@ -29,17 +29,25 @@ _UNFINISHED = _tasks.c.ended_at.is_(None)
 _REQUESTED = _tasks.c.requester_key == bindparam("session")
 _ADDRESSED = _tasks.c.recipient_key == bindparam("session")
 _IN_CHILD = _tasks.c.child_key == bindparam("session")
+_IN_ROOT = _tasks.c.root_key == bindparam("root")
 
-_LAST_NUMBER = select(func.coalesce(func.max(_tasks.c.number), 0)).where(_REQUESTED)
-_BY_NUMBER = rows_of(Task).where(_REQUESTED, _tasks.c.number == bindparam("number"))
+_LAST_SEQUENCE = select(func.coalesce(func.max(_tasks.c.sequence), 0)).where(_REQUESTED)
+_HIGHEST_NUMBERS = [
+    select(func.coalesce(func.max(column), 0)).where(_IN_ROOT, column.is_not(None))
+    for column in (_tasks.c.number, _tasks.c.old_number)
+]
+_BY_NUMBER = rows_of(Task).where(_IN_ROOT, _tasks.c.number == bindparam("number"))
+_BY_OLD_NUMBER = rows_of(Task).where(
+    _REQUESTED, _tasks.c.sequence == bindparam("number"), _tasks.c.old_number.is_not(None)
+)
 _UNFINISHED_CHILDREN = rows_of(Task).where(_REQUESTED, _UNFINISHED)
 _ENDED_CHILDREN = rows_of(Task).where(_REQUESTED, _tasks.c.ended_at >= bindparam("since"))
-_OF_CHILD = rows_of(Task).where(_IN_CHILD).order_by(_tasks.c.created_at, _tasks.c.number)
+_OF_CHILD = rows_of(Task).where(_IN_CHILD).order_by(_tasks.c.created_at, _tasks.c.sequence)
 _UNFINISHED_OF_CHILD = _OF_CHILD.where(_UNFINISHED)
 _ALL_UNFINISHED = rows_of(Task).where(_UNFINISHED).order_by(_tasks.c.created_at)
 _MATCHING = [equal_if_given(_tasks.c[it]) for it in ("status", "source")]
 _ALL = (
-    rows_of(Task).where(*_MATCHING).order_by(_tasks.c.created_at.desc(), _tasks.c.number.desc()).limit(MOST)
+    rows_of(Task).where(*_MATCHING).order_by(_tasks.c.created_at.desc(), _tasks.c.sequence.desc()).limit(MOST)
 )
 _COUNT = select(func.count()).where(*_MATCHING)
 _ENDED_SINCE = rows_of(Task).where(_tasks.c.ended_at >= bindparam("since")).order_by(_tasks.c.ended_at.desc())
@@ -56,12 +64,14 @@ _DUE = rows_of(Task).where(_tasks.c.due_at <= bindparam("now")).order_by(_tasks.
 
 
 def create(
-    tx: Transaction, requester_key: str, child_key: str, origin: Origin, **order: Unpack[Order]
+    tx: Transaction, requester: Session, child_key: str, origin: Origin, **order: Unpack[Order]
 ) -> Task:
     row = {
         "id": (task_id := str(uuid4())),
-        "number": tx.scalar(_LAST_NUMBER, session=requester_key) + 1,
-        "requester_key": requester_key,
+        "sequence": tx.scalar(_LAST_SEQUENCE, session=requester.key) + 1,
+        "root_key": requester.root_key,
+        "number": number_for(tx, requester.root_key, child_key),
+        "requester_key": requester.key,
         "child_key": child_key,
         "created_at": tx.now,
     }
@@ -77,12 +87,20 @@ def get(tx: Transaction, task_id: str) -> Task:
     return tx.get(Task, task_id)
 
 
-def numbered(tx: Transaction, requester_key: str, number: int) -> Task | None:
-    return tx.first(_BY_NUMBER, session=requester_key, number=number)
+def number_for(tx: Transaction, root_key: str, child_key: str) -> int:
+    """Returns a sub-agent's number in a conversation, or the one that its first task there will get."""
+    own = next((task.number for task in of_child(tx, child_key) if task.root_key == root_key), None)
+    return own or 1 + max(int(tx.scalar(highest, root=root_key)) for highest in _HIGHEST_NUMBERS)
+
+
+def numbered(tx: Transaction, requester: Session, number: int) -> Sequence[Task]:
+    """Returns the task that had this number before an upgrade, else those of the sub-agent that has it."""
+    old = tx.all(_BY_OLD_NUMBER, session=requester.key, number=number)
+    return old or tx.all(_BY_NUMBER, root=requester.root_key, number=number)
 
 
 def unfinished_children(tx: Transaction, requester_key: str) -> list[Task]:
-    return sorted(tx.all(_UNFINISHED_CHILDREN, session=requester_key), key=lambda task: task.number)
+    return sorted(tx.all(_UNFINISHED_CHILDREN, session=requester_key), key=lambda task: task.sequence)
 
 
 def unfinished_delegated(tx: Transaction, requester_key: str) -> list[Task]:
@@ -91,7 +109,7 @@ def unfinished_delegated(tx: Transaction, requester_key: str) -> list[Task]:
 
 
 def children_ended_since(tx: Transaction, requester_key: str, since: float) -> list[Task]:
-    return sorted(tx.all(_ENDED_CHILDREN, session=requester_key, since=since), key=lambda task: task.number)
+    return sorted(tx.all(_ENDED_CHILDREN, session=requester_key, since=since), key=lambda task: task.sequence)
 
 
 def of_child(tx: Transaction, child_key: str) -> Sequence[Task]:

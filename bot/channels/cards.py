@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from bot.commands.card_view import draw_card
+from bot.commands.card_view import draw_card, is_plain_talk
 from bot.core.background import Background
 from bot.core.channel import Content, Message, MessageRefused
 from bot.core.recent import Recent
@@ -128,6 +128,7 @@ def _draw(tx: Transaction, card: Card, activities: Mapping[str, Sequence[str]]) 
         return None
     tasks = cards.tasks_on(tx, card.id)
     finished = all(task.ended_at is not None for task in tasks)
-    return _Drawing(
-        draw_card(tx, card.id, tasks, activities), len(tasks), finished, outbox.find(tx, _key(card))
-    )
+    post = outbox.find(tx, _key(card))
+    if not post and not any(task.id in activities for task in tasks) and is_plain_talk(tx, card, tasks):
+        return None
+    return _Drawing(draw_card(tx, card, tasks, activities), len(tasks), finished, post)

@@ -35,7 +35,7 @@ def draw(tx: Transaction, most: int) -> Tree:
     unfinished = tasks.all_unfinished(tx)
     shown = [*unfinished, *tasks.ended_since(tx, tx.now - LINGER_SECONDS)][:most]
     tree = Tree(Text(f"{counted(len(unfinished), 'task')} in hand", "bold"))
-    _add_branches(tx, tree, sorted(shown, key=lambda task: (task.created_at, task.number)))
+    _add_branches(tx, tree, sorted(shown, key=lambda task: (task.created_at, task.sequence)))
     return tree
 
 
@@ -54,7 +54,7 @@ def _line(tx: Transaction, task: Task) -> Text:
     held = WAITING if approvals.hold_up(tx, task) else reason and f"waiting ({plain(reason)})"
     return Text.assemble(
         (held, "yellow") if held else (task.status, _COLOURS.get(task.status, "red")),
-        f" {plain(task.label)} ",
+        f" #{task.number} {plain(task.label)} ",
         (f"{taken} {task.id}", "dim"),
         no_wrap=True,
         overflow="ellipsis",

@@ -62,7 +62,7 @@ def list_tasks(arguments: Namespace) -> None:
                 WAITING if it["awaitsApproval"] else it["status"],
                 it["deliveryStatus"],
                 ago(it["createdAt"]),
-                it["label"],
+                f"#{it['number']} {it['label']}",
             )
             for it in records
         )

@@ -5,7 +5,6 @@ from functools import partial
 
 from bot.commands import subagents, threads
 from bot.commands.command import Answer, Call, Handler
-from bot.commands.task_views import title
 from bot.core.errors import Refused, UserError
 from bot.core.routes import LOCAL_ASKER
 from bot.runtime.continuing import continue_tree, retry_run, retry_task
@@ -13,6 +12,7 @@ from bot.sessions import media
 from bot.sessions.approvals import deciding
 from bot.sessions.retries import can_retry
 from bot.subagents import completions, control, targets
+from bot.subagents.completions import title
 from bot.tools import memory
 from storage import approvals, cards, outbox, runs, sessions, tasks
 from storage.tables import ApprovalEnd, Post, Task
@@ -75,14 +75,14 @@ def stop_card(tx: Transaction, call: Call, subject: str) -> Answer:
 
 
 def steer_card(tx: Transaction, call: Call, subject: str, message: str, which: str = "") -> Answer:
-    steered = _at_work(tx, call, subject)
+    steered = targets.one_per_child(_at_work(tx, call, subject))
     if which.strip():
         steered = [targets.resolve(tx, sessions.get(tx, steered[0].requester_key), which)]
     return subagents.steer_all(tx, call, steered, message)
 
 
 def log_card(tx: Transaction, call: Call, subject: str) -> Answer:
-    shown = cards.tasks_on(tx, subject)
+    shown = sorted(targets.one_per_child(cards.tasks_on(tx, subject)), key=lambda task: task.number)
     rows = max(2, LOG_ROWS_ON_A_CARD // max(1, len(shown)))
     logs = "\n".join(subagents.log_of(tx, call, task, rows, tools=False) for task in shown)
     return Answer(logs or "These tasks are too old: their records have been removed.")

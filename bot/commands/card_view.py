@@ -1,4 +1,4 @@
-"""A live card: two lines for each task, and buttons for them all."""
+"""A live card: two lines for each sub-agent, and buttons for them all."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,9 +10,10 @@ from bot.core.routes import Route, decode_route
 from bot.sessions.approvals.wording import WAITING
 from bot.sessions.retries import can_retry
 from bot.sessions.speech import bound_stage
+from bot.subagents import targets
 from bot.subagents.completions import runtime
 from storage import approvals, cards, runs, tasks
-from storage.tables import Task
+from storage.tables import Card, Task
 from storage.transaction import Transaction
 
 LONGEST_CARD = 2000
@@ -25,10 +26,11 @@ _WIDTHS = ((40, 40), (24, 24), (18, 18), (12, 12), (6, 8))
 
 
 def draw_card(
-    tx: Transaction, card_id: str, on_card: Sequence[Task], activities: Mapping[str, Sequence[str]]
+    tx: Transaction, card: Card, on_card: Sequence[Task], activities: Mapping[str, Sequence[str]]
 ) -> Content:
     # Only tasks that have ended can be too many, and the oldest of those make way.
-    kept = sorted(on_card, key=lambda task: (task.ended_at is None, task.number))[-task_views.MOST_LISTED :]
+    current = targets.one_per_child(on_card)
+    kept = sorted(current, key=lambda task: (task.ended_at is None, task.number))[-task_views.MOST_LISTED :]
     shown = sorted(kept, key=lambda task: task.number)
     figures = [_figures(tx, task) for task in shown]
     for longest_label, longest_tool in _WIDTHS if len(shown) <= LONG_LIST else _WIDTHS[1:]:
@@ -38,9 +40,18 @@ def draw_card(
             + " · ".join([_activity(tx, task, activities.get(task.id, ()), longest_tool), *its_figures])
             for task, its_figures in zip(shown, figures, strict=True)
         ]
-        if len(text := "\n".join([*_heading(on_card), *lines])) <= LONGEST_CARD:
+        if len(text := "\n".join([*_heading(current), *lines])) <= LONGEST_CARD:
             break
-    return Content(text or "These tasks are no longer on record.", _buttons(tx, card_id, shown))
+    return Content(text or "These tasks are no longer on record.", _buttons(tx, card, shown))
+
+
+def is_plain_talk(tx: Transaction, card: Card, on_card: Sequence[Task]) -> bool:
+    """Whether a sub-agent is only writing a reply in the card's own place, where its draft shows that."""
+    if len(on_card) != 1 or not (stage := bound_stage(tx, on_card[0].child_key)):
+        return False
+    run = runs.live(tx, on_card[0].child_key)
+    is_first_step = run is not None and run.task_id == on_card[0].id and run.steps <= 1
+    return is_first_step and stage.route.place == decode_route(card.route).place
 
 
 def lists_several(card_text: str) -> bool:
@@ -53,13 +64,14 @@ def _heading(on_card: Sequence[Task]) -> list[str]:
     return [counted(len(on_card), "sub-agent") + progress] if len(on_card) > 1 else []
 
 
-def _buttons(tx: Transaction, card_id: str, shown: Sequence[Task]) -> tuple[Button, ...]:
-    buttons = [Button("Log", "log", card_id)]
+def _buttons(tx: Transaction, card: Card, shown: Sequence[Task]) -> tuple[Button, ...]:
+    buttons = [Button("Log", "log", card.id)]
     if any(task.ended_at is None for task in shown):
-        buttons[:0] = [Button("Stop", "stop", card_id), Button("Steer", "steer", card_id)]
+        buttons[:0] = [Button("Stop", "stop", card.id), Button("Steer", "steer", card.id)]
     if any(can_retry(tx, task) for task in shown):
-        buttons.append(Button("Retry", "retry", f"card/{card_id}"))
-    in_threads = [(task, thread) for task in shown if (thread := _thread_of(tx, task))]
+        buttons.append(Button("Retry", "retry", f"card/{card.id}"))
+    here = decode_route(card.route).place
+    in_threads = [(task, it) for task in shown if (it := _thread_of(tx, task)) and it.place != here]
     for task, thread in in_threads[:MOST_LINKS]:
         label = "Open thread" if len(shown) == 1 else f"Open thread #{task.number}"
         buttons.append(Button(label, "link", thread.link))
@@ -103,4 +115,4 @@ def _activity(tx: Transaction, task: Task, tools: Sequence[str], longest_tool: i
         case "waiting":
             return f"Waiting for {counted(len(tasks.unfinished_children(tx, task.child_key)), 'sub-agent')}"
         case _:
-            return task_views.WORDS[task.status].capitalize()
+            return targets.STATES[task.status].capitalize()

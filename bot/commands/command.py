@@ -55,9 +55,10 @@ class Call:
 @dataclass(frozen=True, slots=True)
 class Answer:
     text: str  # for the caller
-    notice: str = ""  # for the others, when something that they share has changed
+    notice: str = ""  # for everyone, when something that they share has changed; it replaces `text`
     buttons: Sequence[Button] = ()
-    is_posted: bool = False  # the command posts what it did, so a typed one needs no answer
+    says_more: bool = False  # `text` has something that `notice` lacks, so it stays
+    is_posted: bool = False  # the command posts what it did, which replaces `text`
     files: Sequence[File] = ()  # made in memory
     attachments: Sequence[File] = ()  # on disk; only a button's answer has them
 

@@ -16,7 +16,7 @@ def stop(tx: Transaction, call: Call) -> Answer:
     stopped = control.stop(tx, call.addressed)
     spared = " Other people's work goes on; an owner can stop it." if stopped.spared else ""
     if what := _in_words(stopped):
-        return Answer(f"Stopped {what}.{spared}", f"{call.person} stopped {what}.")
+        return Answer(f"Stopped {what}.{spared}", f"{call.person} stopped {what}.", says_more=bool(spared))
     return Answer(f"Nothing of yours was running.{spared}" if spared else "Nothing was running.")
 
 

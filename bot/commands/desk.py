@@ -1,10 +1,12 @@
 """The one way in for messages, commands and presses from people who are heard."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
+from itertools import count
 from typing import cast
 
 from loguru import logger
@@ -18,12 +20,13 @@ from bot.runtime.services import Services
 from bot.sessions import posts
 from bot.subagents.caller import Caller
 from bot.tools import policy
-from storage import sessions, trees
+from storage import outbox, sessions, trees
 from storage.errors import StoreError
-from storage.tables import Session
+from storage.tables import Post, Session
 from storage.transaction import Transaction
 
 SUGGESTING_SECONDS = 2
+POSTING_SECONDS, POSTING_POLL_SECONDS = 30, 0.02
 
 _OPTIONS_FOR_A_MODEL = {"task", "message"}
 
@@ -56,6 +59,22 @@ class Desk:
             return await self._store.write(self._answer_in_private, approach, act)
         except Exception as error:
             return self._explain(error)
+
+    async def has_posted(self, approach: Approach, since: float) -> bool:
+        """Waits a little for a command's posts in its own place. Returns whether they got through."""
+        place, asker = approach.route.place, approach.origin(self._services.owner).asker
+
+        async def any_among(query: Callable[[Transaction, str], Sequence[Post]]) -> bool:
+            found = await self._store.read(query, place)
+            return any(post.asker == asker and post.created_at >= since for post in found)
+
+        with suppress(TimeoutError, StoreError):
+            async with asyncio.timeout(POSTING_SECONDS):
+                for tries in count(1):
+                    if not await any_among(outbox.unsent_in):
+                        return not await any_among(outbox.refused_in)
+                    await asyncio.sleep(tries * POSTING_POLL_SECONDS)
+        return False
 
     async def suggest(self, approach: Approach, suggest: Suggest, typed_so_far: str) -> list[Choice]:
         """Discord waits three seconds and takes no "later", so a store in trouble suggests nothing."""
@@ -94,6 +113,7 @@ class Desk:
         answer, config = act(tx, call), call.caller.config
         if answer.notice and not approach.route.is_direct:
             posts.post(tx, config, call.caller.origin, answer.notice)
+            answer = replace(answer, is_posted=not (answer.says_more or answer.buttons))
         return replace(answer, text=config.redact(answer.text))
 
     def _accept(self, tx: Transaction, approach: Approach) -> Call | None:

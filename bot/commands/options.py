@@ -8,17 +8,17 @@ from bot.config.config import Config
 from bot.core.thinking import THINKING_LEVELS
 from bot.runtime.inbox import Approach, session_key
 from bot.subagents import casting, coding_agents
+from bot.subagents.targets import STATES
 from storage import owners, sessions
 from storage.transaction import Transaction
 
 
-def task_choices(tx: Transaction, requester_key: str) -> list[Choice]:
+def task_choices(tx: Transaction, requester_key: str, *, by_id: bool = False) -> list[Choice]:
+    """One for each sub-agent. A number will not do where several conversations are on offer."""
     return [
         Choice(
-            " · ".join(
-                filter(None, (f"#{task.number} {task.label}", task.name, task.status.replace("_", " ")))
-            ),
-            task.id,
+            " · ".join(filter(None, (f"#{task.number} {task.label}", task.name, STATES[task.status]))),
+            task.id if by_id else str(task.number),
         )
         for task, *_ in task_views.rows(tx, requester_key)
     ]

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from bot.commands.command import About, Answer, Call, Command
 from bot.core.amounts import moment
-from bot.core.markdown import escape
+from bot.core.markdown import escape, plain_text
+from bot.core.media import split_media
 from bot.plugins import Outgoing, hooks
 from bot.sessions.search import words
 from bot.sessions.search.finding import Hit, find
@@ -23,9 +24,10 @@ async def search(store: Store, call: Call, query: Query) -> Answer:
     found = await find(store, call.caller.config, query, _scope(call), MOST_HITS * 3)
     hits = [hit for hit in await asyncio.gather(*(_as_sent(call, it, query) for it in found)) if hit]
     hits = _without_answered_tasks(hits)
-    lines = [_shown(call, hit) for hit in hits[:MOST_HITS]] or ["Nothing has all of those words."]
+    lines = await asyncio.to_thread(lambda: [_shown(call, hit, query) for hit in hits[:MOST_HITS]])
+    lines = lines or ["Nothing has all of those words."]
     if any(_number(call, hit) for hit in hits[:MOST_HITS]):
-        lines.append("-# `/subagents info` with a number has that whole result.")
+        lines.append("-# `/subagents info` with a number has its whole results.")
     if len(hits) > MOST_HITS:
         lines.append("-# There are older matches. Add a word to narrow it down.")
     if call.is_overheard:
@@ -57,10 +59,14 @@ async def _as_sent(call: Call, hit: Hit, query: str) -> Hit | None:
         return None
     if said == hit.text:
         return hit
-    phrases = words.parse(query)
-    if isinstance(said, str) and await asyncio.to_thread(words.has_all, said, phrases):
-        return replace(hit, snippet=await asyncio.to_thread(words.snippet, said, phrases))
+    if isinstance(said, str) and await asyncio.to_thread(words.has_all, said, words.parse(query)):
+        return replace(hit, text=said)
     return None
+
+
+def _snippet(markdown: str, query: str) -> str:
+    """Formatting cannot survive a cut, so it is taken off first."""
+    return words.snippet(plain_text(split_media(markdown[: words.LONGEST_TEXT])[0]), words.parse(query))
 
 
 def _without_answered_tasks(hits: list[Hit]) -> list[Hit]:
@@ -74,17 +80,17 @@ def _is_task(hit: Hit) -> bool:
 
 
 def _number(call: Call, hit: Hit) -> str:
-    """Each conversation numbers its own tasks."""
-    is_here = hit.task and hit.task.requester_key == call.caller.session.key
+    """Each conversation numbers its own sub-agents."""
+    is_here = hit.task and hit.task.root_key == call.caller.session.key
     return f"`#{hit.task.number}` " if hit.task and is_here and not hit.speaker else ""
 
 
-def _shown(call: Call, hit: Hit) -> str:
+def _shown(call: Call, hit: Hit, query: str) -> str:
     who = hit.speaker or hit.label or (call.caller.agent.name if hit.role == "assistant" else "Message")
     when = moment(hit.at) if call.approach.route.is_local else f"<t:{int(hit.at)}:R>"
     name = f"{'To ' if _is_task(hit) else ''}{_number(call, hit)}**{escape(who)}**"
     heading = filter(None, (name, when, hit.link and f"[Jump]({hit.link})"))
-    return f"{' · '.join(heading)}\n> {escape(hit.snippet)}\n"
+    return f"{' · '.join(heading)}\n> {escape(_snippet(hit.text, query))}\n"
 
 
 COMMANDS = (Command.of("search", search),)

@@ -7,23 +7,24 @@ from typing import Annotated
 from bot.commands import task_views
 from bot.commands.command import About, Answer, Call, Command
 from bot.commands.options import AgentId, Message, ModelName, Target, TargetOrAll, ThinkingLevel
-from bot.commands.task_views import title
 from bot.core.amounts import counted
 from bot.core.channel import Button
 from bot.core.errors import UserError
-from bot.core.markdown import code_block, escape, shorten
+from bot.core.markdown import code_block, escape, plain_text, shorten
 from bot.core.quoting import RUNTIME, STEERING, SUBAGENT_TASK
 from bot.core.thinking import THINKING_LEVELS
 from bot.sessions.retries import retry_buttons
 from bot.subagents import control, logs, spawning, targets
+from bot.subagents.completions import title
 from bot.subagents.records import delivery_of
 from bot.subagents.spawn_request import SpawnRequest
 from bot.tools import policy
-from storage import sessions
+from storage import sessions, tasks
 from storage.tables import Task
 from storage.transaction import Transaction
 
 MOST_LOG_ROWS = 200
+MAX_EARLIER_RESULTS = 8
 
 _INPUTS = {SUBAGENT_TASK: "Task", STEERING: "Steering"}
 # What the runtime says before or after somebody's words. Their own text cannot hold its heading.
@@ -67,12 +68,8 @@ def spawn(
     started, warning = spawning.spawn(tx, call.caller, SpawnRequest.parse(order), obstacle)
     reports = call.approach.route.reports
     where = "in a new thread" if thread else f"in <#{reports}>" if reports else "here"
-    lines = (
-        f"Started {title(started)}. The result will come {where}.",
-        escape(warning),
-        f"-# Run id `{started.id}`",
-    )
-    return Answer("\n".join(filter(None, lines)), f"{call.person} started {title(started)}.")
+    what = f"{title(started)}. The result will come {where}.\n{escape(warning)}".strip()
+    return Answer(f"Started {what}", f"{call.person} started {what}")
 
 
 def kill(tx: Transaction, call: Call, target: TargetOrAll) -> Answer:
@@ -81,9 +78,10 @@ def kill(tx: Transaction, call: Call, target: TargetOrAll) -> Answer:
 
 
 def stopped(call: Call, killed: Sequence[Task], ended: int) -> Answer:
-    what = title(killed[0]) if len(killed) == 1 else counted(len(killed), "sub-agent")
+    meant = len({task.child_key for task in killed})
+    what = title(killed[0]) if meant == 1 else counted(meant, "sub-agent")
     if below := ended - len(killed):
-        what += f", and {below} more below"
+        what += f", and {below} more that {'it' if meant == 1 else 'they'} had started"
     return Answer(f"Stopped {what}.", f"{call.person} stopped {what}.")
 
 
@@ -117,12 +115,17 @@ def _log_row(row: logs.Row) -> str:
 
 
 def info(tx: Transaction, call: Call, target: Target) -> Answer:
-    """Show a sub-agent's state, result, usage and ids"""
+    """Show a sub-agent's task, result and cost"""
     task = targets.resolve(tx, call.caller.session, target)
     failed = delivery_of(tx, task)[0] == "failed"
     buttons = [Button("Show result", "result", task.id)] if failed or task.status == "succeeded" else []
     buttons += [Button("Retry", "retry", task.id)] if failed else retry_buttons(tx, [task])
-    return Answer(task_views.details(tx, call.caller.config, task), buttons=buttons)
+    earlier = [
+        Button(f"Earlier: {shorten(plain_text(it.text[:300]), 30)}", "result", it.id)
+        for it in reversed(tasks.of_child(tx, task.child_key))
+        if it.status == "succeeded" and it.root_key == task.root_key and it.created_at < task.created_at
+    ]
+    return Answer(task_views.details(tx, task), buttons=[*buttons, *earlier[:MAX_EARLIER_RESULTS]])
 
 
 def send(tx: Transaction, call: Call, target: Target, message: Message) -> Answer:

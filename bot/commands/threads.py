@@ -23,7 +23,7 @@ def _focusable(tx: Transaction, config: Config, approach: Approach) -> list[Choi
     keys = focus.conversations_in_reach(
         tx, session_key(tx, config, approach), approach.agent_id, approach.route
     )
-    return [choice for key in keys for choice in task_choices(tx, key)]
+    return [choice for key in keys for choice in task_choices(tx, key, by_id=True)]
 
 
 def _durations(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
@@ -80,7 +80,7 @@ def resume(tx: Transaction, call: Call, subject: str) -> Answer:
         raise UserError("That session is too old: its record has been removed.")
     focus.require_control(tx, call.caller, ended)
     focus.bind(tx, call.caller, session)
-    return Answer(f"You are talking to **{escape(threads.name_of(session))}** again.")
+    return Answer(f"You are talking to **{escape(threads.name_of(session))}** again.", is_posted=True)
 
 
 def _limit(tx: Transaction, call: Call, field: str, name: str, duration: str | None) -> Answer:
@@ -99,7 +99,7 @@ def _limit(tx: Transaction, call: Call, field: str, name: str, duration: str | N
 
 
 def _in_words(route: Route) -> str:
-    return "in focus in the terminal" if route.is_local else f"{route.link} · thread:{route.target}"
+    return "in focus in the terminal" if route.is_local else f"<#{route.target}>"
 
 
 def _binding_here(tx: Transaction, call: Call) -> Binding:

@@ -67,7 +67,7 @@ async def undo(
     name = partial(_name, discreet(config, session, origin, reach))
     lines = undoing.describe(target, undo_id, report, name=name, command="/undo", preview=preview)
     changed = f"{call.person} took back the changes to files of run {target.id}."
-    return Answer("\n".join(lines), notice=changed if report.has_changed else "")
+    return Answer("\n".join(lines), notice=changed if report.has_changed else "", says_more=True)
 
 
 def _list(tx: Transaction, call: Call) -> Answer:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 _ZERO_WIDTH_SPACE = "\u200b"
@@ -21,6 +22,13 @@ _CONTROL_OR_BIDI = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMATTING = re.compile(r"[\\*_~|`\[\]<]|^[#>+-]|:(?=//)")
 _LIST_NUMBER = re.compile(r"^(\d+)\.(?= )")
 _MENTION = re.compile(r"@(?=everyone|here|[!&]?\d)")
+_LINE_MARKUP = re.compile(r"^ {0,8}(?:(?:>{1,3}|#{1,6}|-#) +)++|^[ |:-]++$", re.MULTILINE)
+_INLINE_MARKUP = re.compile(
+    r"\\(?P<escaped>[^\w\s\0]|_)"
+    r"|\[(?P<label>[^\[\]\n]{1,300}+)\]\(<?https?://(?:[^\s()<>\0]|\(\w{0,60}\)){1,1000}+>?\)"
+    r"|<(?P<url>https?://[^\s<>]{1,1000}+)>"
+    r"|(?<![\w*])(?P<mark>\*{1,3}+|_{1,2}+|~~)(?P<stressed>[^\s*_].{0,300}?)(?<![\s\\])(?P=mark)(?![\w*])"
+)
 _EMOJI_MODIFIER = re.compile(r"[\u200d\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]")
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 
@@ -90,6 +98,29 @@ def escape(text: str) -> str:
 def unescape(text: str) -> str:
     """Returns one of our own sentences for a reader who does not render Markdown."""
     return re.sub(r"\\([^\w\s]|_)", r"\1", text)
+
+
+def plain_text(text: str) -> str:
+    """Returns the words that Discord would show of this Markdown, without their formatting."""
+    bodies, pieces, done = [], [], 0
+    text = text.replace("\0", " ")
+    for code in find_code(text):  # a NUL holds its place, since emphasis can reach across code
+        pieces.append(text[done : code.start])
+        bodies.append(text[code.body_start : code.body_end])
+        done = code.end
+    prose = _without_inline_markup(_LINE_MARKUP.sub("", "\0".join([*pieces, text[done:]])))
+    return "".join(chain.from_iterable(zip_longest(prose.split("\0"), bodies, fillvalue="")))
+
+
+def _without_inline_markup(text: str) -> str:
+    return _INLINE_MARKUP.sub(
+        lambda it: it["escaped"] or it["url"] or _without_inline_markup(it["label"] or it["stressed"]), text
+    )
+
+
+def excerpt(markdown: str, limit: int) -> str:
+    """Returns the start of someone else's Markdown as plain words on one line, safe to put in a message."""
+    return escape(shorten(plain_text(markdown[: limit * 10]), limit))
 
 
 def in_quotes(written: str, limit: int = 40) -> str:

@@ -1,14 +1,14 @@
-"""Discord does not draw Markdown tables, so they become aligned code blocks."""
+"""Discord does not draw Markdown tables, so they become aligned code blocks, or lists if too wide."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from bot.core.markdown import code_block, find_code, shorten
+from bot.core.markdown import code_block, escape, find_code, plain_text, shorten
 
 WIDEST = 42  # a phone wraps longer lines of code, and the columns are then past reading
-WIDEST_LABEL = 18
+WIDEST_LABEL = 24
 
 _GAP = "  "
 _RULE_LINE = re.compile(r"\n[ \t:-]*+\|[ \t|:-]*+\r?$", re.MULTILINE)
@@ -23,6 +23,7 @@ _MARKUP = re.compile(
     r"|(?<![\w*])(?P<stars>\*{1,3}+)(?P<stressed>[^\s*].{0,300}?)(?<![\s*\\])(?P=stars)(?![\w*])"
     r"|<br ?/?>"
 )
+_MARKED = re.compile(r"[*\\]|://")  # bold marks around these would come out wrong
 # A joined emoji, or one that a selector or a skin tone follows, is drawn as one wide character.
 _ONE_EMOJI = re.compile(r".[\ufe0f\U0001f3fb-\U0001f3ff]|\u200d.[\ufe0f\U0001f3fb-\U0001f3ff]?")
 
@@ -84,13 +85,17 @@ def _drawn(lines: list[str], links: dict[str, int]) -> str:
             return f"{_MARKUP.sub(plain, markup['label'])} [{links[url]}]"
         return markup["escaped"] or _MARKUP.sub(plain, markup["stressed"] or " ")
 
-    rows = [[" ".join(_MARKUP.sub(plain, it).split()) for it in _cells(line, len(rule))] for line in lines]
+    written = [_cells(line, len(rule)) for line in lines]
+    rows = [[" ".join(_MARKUP.sub(plain, it).split()) for it in row] for row in written]
     widths = [0] * max(map(len, rows))
     for row in rows:
         for column, cell in enumerate(row):
             widths[column] = max(widths[column], _width(cell))
-    fits = sum(widths) + len(_GAP) * (len(widths) - 1) <= WIDEST
-    body = _grid(rows, widths, rule) if fits else _records(rows)
+    if sum(widths) + len(_GAP) * (len(widths) - 1) > WIDEST:
+        for url in new_links:
+            del links[url]
+        return "\n".join(_list_items([list(map(_in_prose, row)) for row in written]))
+    body = _grid(rows, widths, rule)
     notes = (f"-# [{number}] {url}" for number, url in enumerate(new_links, earlier_links + 1))
     return "\n".join([code_block("\n".join(line.rstrip() for line in body)), *notes])
 
@@ -103,26 +108,35 @@ def _grid(rows: list[Row], widths: list[int], rule: Row) -> Iterator[str]:
         )
 
 
-def _records(rows: list[Row]) -> Iterator[str]:
-    """Each row as a paragraph, in which each cell has a line that begins with its heading."""
-    headings, *body = rows
+def _list_items(rows: list[Row]) -> Iterator[str]:
+    """Yields a line for each row, in which each cell follows its heading. Unlike code, it wraps well."""
+    headings, body = [plain_text(it) for it in rows[0]], rows[1:]
     labels = [shorten(heading, WIDEST_LABEL) for heading in headings]
     used = {column for row in body for column, cell in enumerate(row) if cell}
     unseen = [it for column, it in enumerate(headings) if it and (it != labels[column] or column not in used)]
-    width = max((_width(label) for column, label in enumerate(labels) if column in used), default=0)
-    paragraphs = [unseen] + [
-        [
-            _padded(label, width) + _GAP + cell
-            for label, cell in zip_longest(labels[: len(row)], row, fillvalue="")
-            if cell
-        ]
-        for row in body
-    ]
-    for number, paragraph in enumerate(filter(None, paragraphs)):
-        yield from ["", *paragraph] if number else paragraph
+    if unseen:
+        yield f"-# {escape(' · '.join(unseen))}"
+    labels = [label and f"{escape(label)}: " for label in labels]
+    for first, *others in body:
+        cells = [f"**{first}**" if first and not _MARKED.search(first) else first, *others]
+        if shown := [
+            label + cell for label, cell in zip_longest(labels[: len(cells)], cells, fillvalue="") if cell
+        ]:
+            yield f"- {' · '.join(shown)}"
 
 
-def _padded(cell: str, width: int, rule: str = "") -> str:
+def _in_prose(cell: str) -> str:
+    """Takes out what only a table needs: `<br>`, and the backslash before a pipe in code."""
+
+    def mend(markup: re.Match[str]) -> str:
+        if markup["code"]:
+            return markup[0].replace(r"\|", "|")
+        return " " if markup[0].startswith("<br") else markup[0]
+
+    return " ".join(_MARKUP.sub(mend, cell).split())
+
+
+def _padded(cell: str, width: int, rule: str) -> str:
     spare = width - _width(cell)
     before = 0 if not rule.endswith(":") else spare // 2 if rule.startswith(":") else spare
     return " " * before + cell + " " * (spare - before)

@@ -15,7 +15,7 @@ from bot.runtime import queue_notices
 from bot.sessions import exposure, mailbox, posts, queues
 from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
-from bot.subagents import casting, lifecycle
+from bot.subagents import casting, lifecycle, spawning
 from storage import bindings, mail, message_copies, runs, saved_files, sessions, tasks, trees
 from storage.tables import MailKind, Origin, Session
 from storage.transaction import Transaction
@@ -153,7 +153,7 @@ def _tell_child(
         return
     task = tasks.create(
         tx,
-        child.root_key,
+        sessions.get(tx, child.root_key),
         child.key,
         origin,
         text=config.redact.known(said.text),
@@ -162,6 +162,7 @@ def _tell_child(
         model=models_of(config, child)[0],
         source=casting.source_of(child),
         timeout_seconds=casting.default_timeout(config, child),
+        card_id=spawning.open_card(tx, origin),
     )
     _put(tx, child, task, "task", text._replace(whole=f"{_IN_THREAD}\n{text.whole}"), said, task.id)
 

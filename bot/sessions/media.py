@@ -8,6 +8,7 @@ from bot.core.channel import File
 from bot.core.errors import UserError
 from bot.core.markdown import find_code
 from bot.core.media import split_media
+from bot.core.routes import SCRIPT, decode_route
 from bot.sessions import folders
 from storage import sessions, tasks
 from storage.tables import Origin, Session, Task
@@ -22,21 +23,31 @@ class Wanted(NamedTuple):
 
 
 def of_results(tx: Transaction, ended: Iterable[Task]) -> list[Wanted]:
+    """The files that these results name, or inherit. A diff is left for whoever retells them to choose."""
     found: list[Wanted] = []
     for task in ended:
-        found += _beside(beside_result(tx, task), sessions.get(tx, task.child_key), _named_by(task))
+        if decode_route(task.route).channel == SCRIPT:  # a program relies on getting every diff
+            found += _diff_of(tx, task)
+        found += _beside(_of_children(tx, task), sessions.get(tx, task.child_key), _named_by(task))
     return found
 
 
 def beside_result(tx: Transaction, task: Task) -> list[Wanted]:
-    """What a task brings without naming it: its diff, and its children's files."""
+    """What a result that nobody retells brings without naming it: its diff, and its children's files."""
+    return [*_diff_of(tx, task), *_of_children(tx, task)]
+
+
+def _diff_of(tx: Transaction, task: Task) -> list[Wanted]:
+    if task.diff and (task.ended_at is None or task.status == "succeeded"):
+        return [Wanted(sessions.get(tx, task.requester_key), task.diff)]
+    return []
+
+
+def _of_children(tx: Transaction, task: Task) -> list[Wanted]:
     if task.started_at is None:
         return []
     children = tasks.children_ended_since(tx, task.child_key, task.started_at)
-    found = of_results(tx, (child for child in children if child.tree_id == task.tree_id))
-    if task.diff and (task.ended_at is None or task.status == "succeeded"):
-        found.insert(0, Wanted(sessions.get(tx, task.requester_key), task.diff))
-    return found
+    return of_results(tx, (child for child in children if child.tree_id == task.tree_id))
 
 
 def with_files(
@@ -65,7 +76,7 @@ def with_result_files(
 ) -> tuple[str, list[File]]:
     """For a result that people get as it is, and not retold. `text` is the result with a heading."""
     text = text.replace(task.result, split_media(task.result)[0]) if _named_by(task) else text
-    return _attached(config, origin, text, of_results(tx, [task]))
+    return _attached(config, origin, text, [*_diff_of(tx, task), *of_results(tx, [task])])
 
 
 def _named_by(task: Task) -> list[str]:

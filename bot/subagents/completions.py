@@ -1,6 +1,7 @@
 """The words in which tasks are reported: to a requester's model, and to people."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import orjson
 
@@ -8,6 +9,7 @@ from bot.config.config import Config
 from bot.core.amounts import counted, dollars, duration
 from bot.core.markdown import escape, shorten
 from bot.core.quoting import ACTIVE_SUBAGENTS, RUNTIME, SUBAGENT_RESULT, as_data, defuse
+from bot.sessions.reach import reach_of
 from bot.sessions.worktree_paths import Worktree, diff_name, own_worktree
 from storage import transcripts
 from storage.spend import Cost
@@ -40,10 +42,13 @@ _FINISH_TASK = (
 )
 
 
-def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full: bool = True) -> str:
+def for_model(
+    config: Config, task: Task, child: Session, reader: Session, cost: Cost, *, in_full: bool = True
+) -> str:
+    """Returns a task's completion. Ids come after the result, and paths start in the reader's folder."""
     longest = LONGEST_RESULT if in_full else LONGEST_FOR_THE_RECORD
     lines = [
-        f"{SUBAGENT_RESULT} source: {task.source}, label: {_quoted(task.label)}, "
+        f"{SUBAGENT_RESULT} #{task.number}, source: {task.source}, label: {_quoted(task.label)}, "
         f"status: {_FOR_MODEL[task.status]}"
     ]
     if task.text != task.label:
@@ -52,7 +57,7 @@ def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full
     if len(task.result) > longest:
         lines.append(f"Cut short. Read the rest with sessions_history, skipChars {longest}.")
     if task.started_at is not None and (worktree := own_worktree(config, child)):
-        lines.append(_changes(task, worktree))
+        lines.append(_changes(task, worktree, reach_of(config, reader, task).home))
     if child.harness_session:
         lines.append(f"resumeSessionId: {_quoted(shorten(child.harness_session, 200))}")
     total = cost.input_tokens + cost.output_tokens
@@ -61,7 +66,7 @@ def for_model(config: Config, task: Task, child: Session, cost: Cost, *, in_full
         f"Stats: runtime {duration(runtime(task, 0))}, "
         f"tokens {'unknown' if child.harness else tokens}, "
         f"est. cost {dollars(cost.usd, cost.unpriced_calls)}, sessionKey {child.key}, sessionId {child.id}, "
-        f"transcript {config.state_dir}/{transcripts.file_of(child.agent_id, child.id)}"
+        f"transcript <state>/{transcripts.file_of(child.agent_id, child.id)}"
     )
     return "\n".join(lines)
 
@@ -80,12 +85,13 @@ def with_instructions(texts: Iterable[str], requester: Session, left: int) -> st
 def active_block(children: Sequence[Task]) -> str:
     rows = (
         {
-            "sessionKey": task.child_key,
-            "runId": task.id,
+            "number": task.number,
             "status": task.status,
             "label": task.label,
             **({"task": shorten(task.text, TASK_IN_LIST)} if task.text != task.label else {}),
             **({"taskName": task.name} if task.name else {}),
+            "sessionKey": task.child_key,
+            "runId": task.id,
         }
         for task in children
     )
@@ -97,14 +103,18 @@ def excerpts_of(text: str) -> set[str]:
     return {_quoted(shorten(text, length)) for length in (TASK_IN_LIST, _TASK_IN_RESULT)}
 
 
+def title(task: Task) -> str:
+    return f"`#{task.number}` **{escape(task.label)}**"
+
+
 def headline(task: Task) -> str:
-    return f"**{escape(task.label)}** {_FOR_PEOPLE[task.status]}"
+    return f"{title(task)} {_FOR_PEOPLE[task.status]}"
 
 
 def for_people(task: Task) -> str:
     if task.status == "succeeded":
         fault = f"\n-# No diff: {escape(task.diff_fault)}" if task.diff_fault else ""
-        return f"**{escape(task.label)}**\n{task.result}{fault}"
+        return f"{title(task)}\n{task.result}{fault}"
     return f"{headline(task)}. {task.result}"
 
 
@@ -112,7 +122,7 @@ def runtime(task: Task, now: float) -> float:
     return (task.ended_at or now) - task.started_at if task.started_at is not None else 0
 
 
-def _changes(task: Task, worktree: Worktree) -> str:
+def _changes(task: Task, worktree: Worktree, home: Path) -> str:
     if task.diff_fault:
         return f"No diff: {_quoted(task.diff_fault)} Its work stays in its worktree, for a follow-up."
     if task.diff is None or task.status != "succeeded":
@@ -122,9 +132,13 @@ def _changes(task: Task, worktree: Worktree) -> str:
         )
     if not task.diff:
         return "It changed no files, so there is no diff."
+    diff, repository = (
+        _quoted(str(path.relative_to(home) if path.is_relative_to(home) else path))
+        for path in (Path(task.diff), worktree.repository)
+    )
     return (
-        f"All its changes so far are in {_quoted(task.diff)}, which is attached to your answer. "
-        f"They are not applied: `git apply` does that in {_quoted(str(worktree.repository))}."
+        f"All its changes so far are in {diff}. Attach that with a MEDIA line if people should get it. "
+        f"They are not applied: `git apply` does that in {repository}."
     )
 
 

@@ -11,7 +11,7 @@ from bot.sessions import exposure, mailbox, queues
 from bot.subagents import lifecycle, spawning, stopping, targets
 from bot.subagents.caller import Caller
 from bot.subagents.records import delivery_of
-from storage import cards, mail, outbox, runs, sessions, tasks
+from storage import mail, outbox, runs, sessions, tasks
 from storage.tables import Awaited, Task
 from storage.transaction import Transaction
 
@@ -58,8 +58,6 @@ def send(tx: Transaction, caller: Caller, task: Task, message: str, *, reply_rou
 def resume(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
     """A follow-up on the same terms as the task that it takes up."""
     sessions.rouse(tx, child := sessions.get(tx, task.child_key))
-    if task.card_id:
-        cards.keep_open(tx, task.card_id, task)
     spawning.assign(
         tx,
         caller,
@@ -83,10 +81,13 @@ def kill(tx: Transaction, caller: Caller, target: str) -> tuple[list[Task], int]
                 "None of these sub-agents is yours." if unfinished else "No sub-agent is running here."
             )
     else:
-        caller.require_control(task := targets.resolve(tx, caller.session, target))
-        if task.ended_at is not None:
+        task = targets.resolve(tx, caller.session, target)
+        # A run id means one task. Any other name means the sub-agent, with the follow-ups that wait for it.
+        meant = [task] if task.id in target else tasks.of_child(tx, task.child_key)
+        unfinished = [it for it in meant if it.ended_at is None and it.root_key == task.root_key]
+        if not (doomed := list(filter(caller.may_control, unfinished))):
+            caller.require_control(next(iter(unfinished), task))
             raise UserError(f"“{escape(task.label)}” has already ended.")
-        doomed = [task]
     return doomed, kill_tasks(tx, caller, doomed)
 
 

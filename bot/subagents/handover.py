@@ -100,7 +100,7 @@ def _put_completion(
     tx: Transaction, config: Config, task: Task, recipient: Session, *, key: str, wakes: bool, held: bool
 ) -> None:
     child, cost = sessions.get(tx, task.child_key), runs.cost_of_task(tx, task)
-    text = completions.for_model(config, task, child, cost, in_full=wakes or not task.told_by)
+    text = completions.for_model(config, task, child, recipient, cost, in_full=wakes or not task.told_by)
     mail.put(
         tx,
         recipient.key,

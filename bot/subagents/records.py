@@ -33,6 +33,7 @@ def task_in_full(tx: Transaction, task: Task) -> dict[str, Any]:
         "inputTokens": cost.input_tokens,
         "outputTokens": cost.output_tokens,
         "costUsd": None if cost.unpriced_calls else cost.usd,
+        "diff": task.diff or None,
         "result": task.result if task.status == "succeeded" else None,
     }
 
@@ -54,6 +55,7 @@ def _record(tx: Transaction, task: Task, delivery: Delivery, refusal: str) -> di
     return {
         "taskId": task.id,
         "runId": task.id,
+        "number": task.number,
         "status": task.status,
         "awaitsApproval": approvals.hold_up(tx, task),
         "waitReason": None if task.ended_at else runs.wait_reason(tx, task.child_key, task.id) or None,

@@ -21,7 +21,7 @@ from bot.subagents import casting, coding_agents, lifecycle, output_schema, plac
 from bot.subagents.caller import Caller
 from bot.subagents.spawn_request import SpawnRequest
 from storage import bindings, cards, mail, sessions, tasks, transcripts, trees
-from storage.tables import Session, Task
+from storage.tables import Origin, Session, Task
 from storage.transaction import Transaction
 
 
@@ -42,7 +42,7 @@ def spawn(
     tx: Transaction, caller: Caller, request: SpawnRequest, acp_obstacle: str = "No coding agent can be had."
 ) -> Spawned:
     """`acp_obstacle` is what the tool policy has against a coding agent for this caller."""
-    config, requester = caller.config, caller.session
+    config = caller.config
     if "sessions_spawn" not in caller.tools:
         raise Refused("Starting sub-agents is turned off here. /tools names the rule.")
     if not coding_agents.is_meant(config, request.runtime, request.agent_id):
@@ -56,9 +56,6 @@ def spawn(
     sessions.change(tx, child, cleanup="keep" if stays else request.cleanup)
     if request.thread and not bindings.of_session(tx, child.key):
         threads.open_for(tx, config, child, caller.origin, for_one_task=not stays)
-    card_id = None
-    if not (requester.depth or decode_route(caller.origin.route).is_local):
-        cards.keep_open(tx, card_id := caller.run.id if caller.run else str(uuid4()), caller.origin)
     task = assign(
         tx,
         caller,
@@ -68,7 +65,6 @@ def spawn(
         name=request.task_name or "",
         timeout_seconds=request.run_timeout_seconds,
         schema=output_schema.checked(request.output_schema) if request.output_schema else "",
-        card_id=card_id,
     )
     return Spawned(task, warning)
 
@@ -92,11 +88,13 @@ def assign(
     config = caller.config
     if source != "cron":
         _check_limits(tx, caller, child)
+        if not caller.session.depth:
+            card_id = open_card(tx, caller.origin, card_id or (caller.run.id if caller.run else None))
     if timeout_seconds is None:
         timeout_seconds = casting.default_timeout(config, child)
     task = tasks.create(
         tx,
-        caller.session.key,
+        caller.session,
         child.key,
         caller.origin,
         text=config.redact.known(text),
@@ -128,6 +126,14 @@ def assign(
     )
     lifecycle.advance(tx, config, child)
     return task
+
+
+def open_card(tx: Transaction, origin: Origin, card_id: str | None = None) -> str | None:
+    """Opens a new card, or this one, where the work was asked for. A terminal or a script gets none."""
+    if decode_route(origin.route).is_local:
+        return None
+    cards.keep_open(tx, card_id := card_id or str(uuid4()), origin)
+    return card_id
 
 
 def exposure_of(tx: Transaction, task: Task) -> Exposure:

@@ -13,6 +13,16 @@ RECENT_SECONDS = 30 * 60
 LONGEST_LABEL = 60
 ALL = ("all", "*")
 NONE_HERE = "No sub-agent is running here, and none ended in the last 30 minutes."
+STATES = {
+    "queued": "queued",
+    "running": "running",
+    "waiting": "waiting",
+    "succeeded": "done",
+    "failed": "failed",
+    "timed_out": "timed out",
+    "cancelled": "stopped",
+    "lost": "lost in a restart",
+}
 
 _TASK_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 _NUMBER = re.compile(r"#?([0-9]{1,9})\.?")
@@ -39,7 +49,7 @@ def with_threads(tx: Transaction, requester_key: str) -> list[Task]:
     """One task for each child that is listed, or that is bound however long ago its task ended."""
     children = [session.key for session in sessions.under_root(tx, requester_key) if session.depth]
     bound = [task for key in children if bindings.of_session(tx, key) for task in tasks.of_child(tx, key)]
-    return _one_per_child([*listed(tx, requester_key), *bound])
+    return one_per_child([*listed(tx, requester_key), *bound])
 
 
 def is_below(tx: Transaction, key: str | None, ancestor: Session) -> bool:
@@ -53,11 +63,11 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
     target = target.strip().strip("`")  # a phone copies an id with its backticks
     if task := _exactly(tx, requester, target):
         return task
-    candidates = _one_per_child(listed(tx, requester.key))
+    candidates = one_per_child(listed(tx, requester.key))
     if not candidates:
-        raise NoSuchTask(f"{NONE_HERE} For an older one, use its number or run id.")
+        raise NoSuchTask(f"{NONE_HERE} For an older one, use its number.")
     if target.lower() == "last":
-        return max(candidates, key=lambda task: task.number)
+        return max(candidates, key=lambda task: task.sequence)
     if target.lower() in ALL:
         raise UserError(f"Only kill takes all. Use {_choices(candidates)}.")
     for fits in _readings(shorten(target, 200).casefold()):
@@ -69,19 +79,30 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
 
 
 def _exactly(tx: Transaction, requester: Session, target: str) -> Task | None:
-    if (number := _NUMBER.fullmatch(target)) and (task := tasks.numbered(tx, requester.key, int(number[1]))):
-        return task
-    key = child.key if (child := sessions.find_by_id(tx, target)) else target
-    found = [task] if (task := tasks.find(tx, target)) else _one_per_child(tasks.of_child(tx, key))
-    return next((task for task in found if is_below(tx, task.requester_key, requester)), None)
+    found: Sequence[Task]
+    if number := _NUMBER.fullmatch(target):
+        found = tasks.numbered(tx, requester, int(number[1]))
+    elif task := tasks.find(tx, target):
+        found = [task]
+    else:
+        found = tasks.of_child(tx, child.key if (child := sessions.find_by_id(tx, target)) else target)
+    return min(
+        (it for it in found if is_below(tx, it.requester_key, requester)), key=_precedence, default=None
+    )
 
 
-def _one_per_child(candidates: Sequence[Task]) -> list[Task]:
-    """Follow-ups share their child's name. It means the task in hand, else the one that ended last."""
+def one_per_child(candidates: Sequence[Task]) -> list[Task]:
+    """Returns the task that stands for each sub-agent: the one in hand, else the one that ended last."""
     chosen: dict[str, Task] = {}
-    for task in sorted(candidates, key=lambda task: (task.ended_at is not None, -(task.ended_at or 0))):
+    for task in sorted(candidates, key=_precedence):
         chosen.setdefault(task.child_key, task)
     return list(chosen.values())
+
+
+def _precedence(task: Task) -> tuple[float, ...]:
+    if task.ended_at is None:
+        return 0, task.started_at is None, task.created_at, task.sequence
+    return 1, -task.ended_at, task.started_at is None, -task.sequence
 
 
 def _readings(target: str) -> Iterator[Callable[[Task], bool]]:
@@ -96,6 +117,5 @@ def _readings(target: str) -> Iterator[Callable[[Task], bool]]:
 
 def _choices(candidates: Sequence[Task]) -> str:
     return " or ".join(
-        f"#{task.number} {in_quotes(task.label)} ({task.status.replace('_', ' ')})"
-        for task in candidates[:10]
+        f"#{task.number} {in_quotes(task.label)} ({STATES[task.status]})" for task in candidates[:10]
     )

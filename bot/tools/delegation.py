@@ -31,7 +31,7 @@ def sessions_spawn(tx: Transaction, caller: Caller, arguments: SpawnRequest) -> 
 
 
 def accepted(task: Task) -> dict[str, Any]:
-    return {"status": "accepted", "runId": task.id, "childSessionKey": task.child_key}
+    return {"status": "accepted", "number": task.number, "runId": task.id, "childSessionKey": task.child_key}
 
 
 class Yield(Arguments):
@@ -71,7 +71,7 @@ def subagents(tx: Transaction, caller: Caller, arguments: Control) -> Output:
         raise UserError(f"To {arguments.action}, give a target: a taskName, label, number or runId, or last.")
     if arguments.action == "kill":
         killed, ended = control.kill(tx, caller, arguments.target)
-        return {"status": "ok", "killed": ended, "labels": [task.label for task in killed]}
+        return {"status": "ok", "killed": ended, "labels": [it.label for it in targets.one_per_child(killed)]}
     if not arguments.message:
         raise UserError("To steer, give a message.")
     task = targets.resolve(tx, caller.session, arguments.target)

@@ -134,17 +134,22 @@ class Run(Origin, table=True):
 class Task(Origin, table=True):
     __tablename__ = "tasks"
     __table_args__ = (
-        Index("tasks_numbered", "requester_key", "number", unique=True),
+        Index("tasks_numbered", "requester_key", "sequence", unique=True),
+        Index("tasks_by_number", "root_key", "number"),
+        partial_index("tasks_by_old_number", "root_key", "old_number", where="old_number IS NOT NULL"),
         Index("tasks_by_requester", "requester_key", "ended_at"),
         Index("tasks_by_tree", "tree_id"),
-        Index("tasks_by_age", "created_at", "number"),
+        Index("tasks_by_age", "created_at", "sequence"),
         partial_index("tasks_on_cards", "card_id", where="card_id IS NOT NULL"),
         partial_index("tasks_being_read", "recipient_key", where="delivery = 'reading'"),
         partial_index("tasks_due", "due_at", where="due_at IS NOT NULL"),
     )
 
     id: str = Field(primary_key=True)
-    number: int  # among its requester's tasks, for good
+    sequence: int  # its place among its requester's tasks
+    root_key: str  # the conversation that asked for it
+    number: int  # of its sub-agent in that conversation, which follow-ups share
+    old_number: int | None = None  # what its requester called it while each task had a number of its own
     source: Literal["subagent", "acp", "cron"] = Field("subagent", sa_type=String)
     requester_key: str
     child_key: str = Field(index=True)

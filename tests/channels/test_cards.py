@@ -13,7 +13,7 @@ from bot.tools.tool import OutsideTool
 from storage.cards import all_open
 from storage.tasks import all_unfinished
 from tests.harness import EDIT, SEND, call, fail, say, spawn
-from tests.harness.acting import hold, statuses, subagent_defaults
+from tests.harness.acting import hold, statuses, subagent_defaults, use
 from tests.harness.progress import delegate, hurry
 
 
@@ -35,6 +35,41 @@ async def shows(scene, card, text, times=1):
 
 async def press(scene, card, label, by=None):
     return (await (await scene.discord.click(card, label, by=by)).reply()).text
+
+
+async def test_a_follow_up_gets_a_card_with_the_same_number(scene):
+    scene.model.script("Dig", say("Gold"))
+    hold(scene, "Deeper")
+    await scene.bot.start()
+    await delegate(scene, spawn("Dig", label="miner"))
+    await scene.discord.wait_for_post("Relayed: Gold")
+    await use(scene, call("sessions_send", {"sessionKey": "1", "message": "Deeper"}))
+
+    card = await scene.discord.wait_for_post("🔄 `#1` **miner**")
+    await press(scene, card, "Stop")
+    assert await statuses(scene) == ["succeeded", "cancelled"]
+
+
+async def test_talk_in_a_thread_gets_a_card_only_once_it_uses_tools(scene):
+    add_slow_tool(scene, "shovel")
+    scene.model.script("Dig", say("Gold"))
+    scene.model.script("Deeper", call("shovel"))
+    answer = hold(scene, "How much?", "An ounce")
+    await scene.bot.start()
+    await delegate(scene, spawn("Dig", label="miner", thread=True))
+    thread = (await scene.discord.wait_for_post("Gold")).channel
+    scene.discord.say("How much?", thread)
+    await scene.model.wait_for("How much?")
+    hold(scene, "Meanwhile")  # its card shows that the older one has had its turn
+    await use(scene, spawn("Meanwhile"))
+    await scene.discord.wait_for_post("`#2`")
+    answer.set()
+    await scene.discord.wait_for_post("An ounce")
+    assert not scene.discord.posts("`#1`", thread)
+
+    scene.discord.say("Deeper", thread)
+    card = await scene.discord.wait_for_post("Using `shovel`", thread)
+    assert ("`#1`" in card.text, list(card.buttons)) == (True, ["Log", "Steer", "Stop"])
 
 
 def add_slow_tool(scene, name):

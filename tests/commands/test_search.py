@@ -184,7 +184,7 @@ async def test_search_keeps_to_what_its_readers_may_see_and_links_to_it(scene, a
     (told,) = discord.posts("Relayed", discord.general)
     private = await slash(scene, "search", query="mango")
     assert ("Mango mine" in private, "theirs" in private) == (True, False)
-    assert "> Mango \\*here\\* @\u200beveryone" in private
+    assert "> Mango here @\u200beveryone" in private
     here = f"https://discord.com/channels/{discord.guild_id}/{discord.general.id}"
     assert (private.count(f"({here}/{asked.id})"), private.count(f"({here}/{told.id})")) == (1, 2)
     assert "Nothing" in await slash(scene, "search", other, by=discord.member, query="mango mine")

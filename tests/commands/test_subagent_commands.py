@@ -2,8 +2,8 @@
 
 import re
 
-from storage import tasks
-from tests.harness import call, fail, say, spawn, together
+from storage import outbox, tasks
+from tests.harness import ALWAYS, SEND, call, fail, say, spawn, together
 from tests.harness.acting import ask, hold, slash, statuses, subagent_defaults, use, use_all
 
 
@@ -16,7 +16,7 @@ async def test_spawn_starts_a_task_without_a_model_call_and_the_agent_gives_one_
     child = await scene.model.wait_for("Count sheep")
 
     assert (scene.model.requests, child.model) == ([child], "cheap")
-    assert (await scene.bot.tasks())[0].id in answer
+    assert answer == "Started `#1` **Flock**. The result will come here."
     finish.set()
     await scene.bot.settle()
     assert len(scene.discord.posts("**Flock**")) == len(scene.discord.posts("Relayed: Three")) == 1
@@ -56,8 +56,9 @@ async def test_list_shows_a_tree_and_kill_takes_it_all(scene, run):
     lead, figures, dig, _ = (await run("subagents list")).splitlines()
     assert lead.startswith(r"⏸️ `#1` **\*Boss\***")
     assert re.fullmatch(r"-# waiting · scripted/main · \d+s · 2\.0k tokens · \$0\.0020", figures)
-    assert dig.endswith("└ 🔄 Dig")
-    assert "and 1 more below" in await run("subagents kill", target="all")
+    assert dig.endswith("└ 🔄 `#2` **Dig**")
+    assert "`#2` **Dig**" in await run("subagents log", target="2")
+    assert "and 1 more that it had started" in await run("subagents kill", target="all")
     assert await statuses(scene) == ["cancelled"] * 2
     assert "already ended" in await run("subagents kill", target="1")
 
@@ -83,12 +84,48 @@ async def test_talk_in_a_thread_is_one_row_and_its_log_is_what_was_said(scene):
     await scene.drain()
 
     headline, figures = (await slash(scene, "subagents list")).splitlines()
-    assert headline == "✅ `#2` **offers**"
+    assert headline == "✅ `#1` **offers**"
     assert re.fullmatch(r"-# done · scripted/main · 2 tasks · \d+s · 3\.0k tokens · \$0\.0030", figures)
-    assert list(await scene.discord.autocomplete("subagents log", target="")) == ["#2 offers · succeeded"]
+    assert list(await scene.discord.autocomplete("subagents log", target="")) == ["#1 offers · done"]
     log = await slash(scene, "subagents log", target="offers")
     assert ("-# Task\n```\nCompare\n```" in log, "): Why" in log, "[Runtime]" in log) == (True, True, False)
     assert (await slash(scene, "status", thread)).startswith("The sub-agent **offers**")
+
+
+async def test_follow_ups_share_the_number_and_earlier_results_stay_in_reach(scene):
+    scene.model.script("Compare", say("The first"))
+    scene.model.script("Why", say("It is cheap"))
+    hold(scene, "Wait")
+    await scene.bot.start()
+    await slash(scene, "subagents spawn", task="Compare", label="offers")
+    await scene.bot.settle()
+    await slash(scene, "subagents send", target="1", message="Why")
+    await scene.discord.wait_for_post("`#1` **offers**\nIt is cheap")
+    info = await (await scene.discord.slash("subagents info", target="1")).reply("It is cheap")
+    await (await scene.discord.click(info, "Earlier: Compare")).reply("The first")
+
+    for _ in range(2):
+        assert "`#1`" in await slash(scene, "subagents send", target="1", message="Wait")
+    assert "`#2`" in await slash(scene, "subagents spawn", task="Wait")
+    listed = await slash(scene, "subagents list")
+    assert (listed.count("`#1`"), "1 follow-up queued" in listed) == (1, True)
+    assert await slash(scene, "subagents kill", target="1") == "Stopped `#1` **offers**."
+    assert [it == "cancelled" for it in await statuses(scene)] == [False, False, True, True, False]
+
+
+async def test_an_action_is_confirmed_once_and_in_private_if_the_place_refuses(scene):
+    discord = scene.discord
+    hold(scene, "Work")
+    await scene.bot.start()
+    discord.faults.refuse(SEND, 403, code=50013, containing="**first**", times=ALWAYS)
+    kept = await (await discord.slash("subagents spawn", task="Work", label="first")).reply()
+    await scene.bot.until(lambda tx: not outbox.all_pending(tx))
+    elsewhere = discord.add_text_channel("elsewhere")
+    replaced = await (await discord.slash("subagents spawn", elsewhere, task="Work")).reply()
+
+    await discord.until(lambda: replaced.deleted)
+    assert len(discord.posts("started `#1`", elsewhere)) == 1
+    assert not kept.deleted
 
 
 async def test_the_log_of_a_failed_task_says_why(scene):
@@ -106,8 +143,10 @@ async def test_info_and_log_show_a_finished_task(scene, run):
     await scene.bot.settle()
 
     info = await run("subagents info", target="1")
-    parts = "** done", "ended <t:", "Result:** delivered", "tokens", "digger", "Session id", "Cleanup `keep`"
+    parts = "-# done", "ended <t:", "tokens", "digger"
     assert all(part in info for part in (*parts, spawned["runId"], spawned["childSessionKey"], ".jsonl"))
+    assert info.index("**Result:** Gold") < info.index(spawned["runId"])
+    assert str(scene.bot.state_dir) not in info
     log = await run("subagents log", target="1")
     assert ("Dig" in log, "Gold" in log, log.count("```")) == (True, True, 4)
     assert not any(hidden in log for hidden in ("Hm", "shovel", scene.model.api_key))
@@ -181,7 +220,7 @@ async def test_options_autocomplete(scene):
     await ask(scene, say("Hi"), channel=(elsewhere := scene.discord.add_text_channel("elsewhere")))
 
     for command in ("kill", "log", "info", "send", "steer"):
-        assert list((await complete(f"subagents {command}", target="DIG")).values()) == [first["runId"]]
+        assert list((await complete(f"subagents {command}", target="DIG")).values()) == [str(first["number"])]
     assert not await complete("subagents info", elsewhere, target="")
     assert not await complete("subagents info", by=scene.discord.stranger, target="")
     assert list(await complete("subagents spawn", agent="")) == ["scout"]

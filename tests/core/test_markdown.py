@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.core.markdown import code_block, escape, find_code, inline_code, shorten
+from bot.core.markdown import code_block, escape, find_code, inline_code, plain_text, shorten
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 awkward = st.text("`\\*_[]<>@#-.:/ \na1")
@@ -81,3 +81,16 @@ def test_nothing_breaks_out_of_code(text):
 )
 def test_shorten(text, limit, short):
     assert shorten(text, limit) == short
+
+
+@pytest.mark.parametrize(
+    ("markdown", "shown"),
+    [
+        ("## Plan\n> **Bold `a*b*` too**, _this_ and ~~that~~", "Plan\nBold a*b* too, this and that"),
+        ("[The **docs**](https://a.example/x_(y)) <https://b.example>", "The docs https://b.example"),
+        (r"snake_case_name, 2*3*4, \*stars\*", "snake_case_name, 2*3*4, *stars*"),
+        ("a | b\n--|:-:\n```py\n# **kept**\n```", "a | b\n\n# **kept**\n"),
+    ],
+)
+def test_plain_text_has_the_words_without_their_formatting(markdown, shown):
+    assert plain_text(markdown) == shown

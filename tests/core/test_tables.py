@@ -1,4 +1,4 @@
-"""Markdown tables as code blocks."""
+"""Markdown tables as code blocks or lists."""
 
 import re
 
@@ -55,18 +55,15 @@ def test_links_are_listed_below_where_they_can_be_followed():
     assert align_tables(table).endswith("A [1]\nB [1]\n```\n-# [1] https://a.example/x_(y)")
 
 
-def test_a_table_too_wide_for_a_phone_becomes_a_paragraph_for_each_row():
-    long = "It is cheap and there is a great deal of it about"
-    table = lines("|Drink|Why|Notes from the last tasting|", "|-|-|-|", f"|Tea|{long}|", "|Milk||ok|extra|")
-    assert align_tables(table).splitlines()[1:-1] == [
-        "Notes from the last tasting",
-        "",
-        "Drink               Tea",
-        f"Why                 {long}",
-        "",
-        "Drink               Milk",
-        "Notes from the la…  ok",
-        "                    extra",
+def test_a_table_too_wide_for_a_phone_becomes_a_line_for_each_row():
+    why = r"It is **cheap**,<br>see [this](https://a.example) or `a \| b`"
+    table = lines(
+        "|Drink|Why|*Notes* from the very last tasting|", "|-|-|-|", f"|Tea|{why}|", "|Milk||ok|more|"
+    )
+    assert align_tables(table).splitlines() == [
+        "-# Notes from the very last tasting",
+        "- Drink: **Tea** · Why: It is **cheap**, see [this](https://a.example) or `a | b`",
+        "- Drink: **Milk** · Notes from the very las…: ok · more",
     ]
 
 
@@ -119,7 +116,7 @@ def test_no_word_is_lost_no_fence_is_left_open_and_a_second_pass_changes_nothing
     for word in ("Word", "12", "東京"):
         assert aligned.count(word) >= text.count(word)
     blocks = [code for code in find_code(aligned) if code.is_block]
-    assert len(blocks) == sum("-|" in part for part in parts)
+    assert len(blocks) <= sum("-|" in part for part in parts)
     assert all(block.is_closed for block in blocks)
     assert all(len(line) <= WIDEST for line in aligned.splitlines() if line.startswith("--"))
     assert align_tables(aligned) == aligned

@@ -206,7 +206,7 @@ def test_a_persons_follow_up_is_answered_in_place_without_a_run(bench):
     bench.command(control.send, first := bench.task("first"), "second", reply_route=first.route)
     bench.reply(bench.start(), "Two flights")
 
-    assert (posted(bench)[1:], bench.claim()) == (["**helper**\nTwo flights"], [])
+    assert (posted(bench)[1:], bench.claim()) == (["`#1` **helper**\nTwo flights"], [])
 
 
 def test_a_childs_asker_can_send_to_it_whoever_has_followed_up_since(bench):

@@ -64,7 +64,7 @@ async def test_a_completion_holds_the_status_the_result_the_stats_and_instructio
         rf"sessionKey {task.child_key}, sessionId (\S+), transcript (\S+)",
         request.latest,
     )
-    assert stats[2] == f"{scene.bot.state_dir}/agents/main/sessions/{stats[1]}.jsonl"
+    assert stats[2] == f"<state>/agents/main/sessions/{stats[1]}.jsonl"
     assert "answer exactly NO_REPLY" in request.latest
 
 
@@ -218,8 +218,8 @@ async def test_a_run_is_told_of_unfinished_children_and_history_only_grows(scene
 
     (task,), asked, last = await scene.bot.tasks(), *scene.model.requests_for("Any news?")
     assert (
-        f'[Active Subagents]\n<data>\n{{"sessionKey":"{task.child_key}","runId":"{task.id}",'
-        '"status":"running","label":"air","task":"Find flights","taskName":"fly"}\n</data>'
+        '[Active Subagents]\n<data>\n{"number":1,"status":"running","label":"air","task":"Find flights",'
+        f'"taskName":"fly","sessionKey":"{task.child_key}","runId":"{task.id}"}}\n</data>'
     ) in asked.latest
     assert "[Active Subagents]" not in last.latest
     assert last.messages[: len(asked.messages)] == asked.messages

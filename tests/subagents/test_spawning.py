@@ -35,7 +35,7 @@ async def test_a_spawn_answers_while_the_child_still_works(scene):
     result = await use(scene, spawn("Count sheep", label="Sheep", taskName="sheep"))
     child, (task,) = await scene.model.wait_for("Count sheep"), await scene.bot.tasks()
 
-    assert result == {"status": "accepted", "runId": task.id, "childSessionKey": task.child_key}
+    assert result == {"status": "accepted", "number": 1, "runId": task.id, "childSessionKey": task.child_key}
     assert (task.label, task.name) == ("Sheep", "sheep")
     assert child.text == "[Subagent Task]\nCount sheep"
     assert "Count sheep" not in child.system

@@ -88,4 +88,5 @@ async def test_a_name_that_a_follow_up_shares_means_the_follow_up(scene):
     await use(scene, spawn("x", taskName="probe"))
     await scene.bot.settle()
     await slash(scene, "subagents send", target="probe", message="More")
-    assert await found(scene, "probe") == 2
+    assert await found(scene, "probe") == 1
+    assert "**Task:** More" in await slash(scene, "subagents info", target="probe")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -10,7 +11,7 @@ from bot.runtime import erasing
 from bot.sessions.folders import DRAFT_PREFIX
 from bot.subagents.worktrees import git as bots_git
 from storage import tasks
-from tests.harness import call, fail, say, spawn, together
+from tests.harness import call, fail, relay, say, spawn, together
 from tests.harness.acting import use, use_all
 from tests.harness.commands import needs_sandbox
 from tests.subagents.repositories import (
@@ -85,7 +86,7 @@ async def test_the_child_sees_uncommitted_changes_and_its_diff_holds_only_its_ow
     )
 
     assert task.result == "{}"
-    assert task.diff in completion(scene)
+    assert str(scene.bot.state_dir) not in completion(scene)
     (file,) = attached(scene)
     assert file.data == (scene.bot.workspace / "diffs" / file.filename).read_bytes()
     assert git(app, "status", "--porcelain") == before
@@ -94,6 +95,27 @@ async def test_the_child_sees_uncommitted_changes_and_its_diff_holds_only_its_ow
     assert (app / "src/code.txt").read_text() == "two\ndraft\n"
     assert (app / "src/logo.bin").read_bytes() == b"\0\377"
     assert not (app / "src/run.log").exists()
+
+
+async def test_only_the_diffs_that_the_model_names_are_attached(scene, app):
+    def choose(request):
+        return say("The second is better.\nMEDIA:" + re.search(r'diffs/second[^"]+', request.latest)[0])
+
+    for name in (names := ("first", "second")):
+        scene.model.script(f"Try the {name}", write("fix.txt", name), say("Done"))
+    spawns = [spawn(f"Try the {name}", taskName=name, cwd="app", worktree=True) for name in names]
+    wait = call("sessions_yield", {"waitFor": "all"})
+    scene.model.script("Mend it", together(*spawns, wait), choose, relays=False)
+    await scene.bot.start()
+    scene.discord.mention("Mend it")
+
+    (diff,) = (await scene.discord.wait_for_post("is better")).attachments
+    assert b"+second" in diff.data
+    info = await (await scene.discord.slash("subagents info", target="first")).reply()
+    await scene.discord.click(info, "Show result")
+    await scene.discord.until(
+        lambda: any(b"+first" in file.data for it in scene.discord.messages for file in it.attachments)
+    )
 
 
 async def test_follow_ups_work_on_in_the_worktree_even_after_it_was_archived(scene, app):
@@ -172,7 +194,7 @@ async def test_nested_children_start_from_their_requesters_worktree_and_their_fi
     below = together(
         spawn("Report", worktree=True, cleanup="delete"), spawn("Share"), spawn("Stray", cwd=str(app))
     )
-    scene.model.on_results = lambda request: say("All done", gate=last_word)
+    scene.model.on_results = lambda request: say(relay(request).text, gate=last_word)
     await scene.bot.start({"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}})
     steps = write("plan.txt", "The plan"), below, call("sessions_yield", {"waitFor": "all"})
     whole = asyncio.create_task(delegate(scene, *steps, taskName="lead"))
@@ -185,7 +207,7 @@ async def test_nested_children_start_from_their_requesters_worktree_and_their_fi
 
     assert "The plan" in scene.model.requests_for("Report", 1)[0].tool_results[0]
     assert "You work in a worktree" in scene.model.requests_for("Change it", 2)[0].tool_results[2]
-    lead, report, text = attached(scene)
+    lead, report, text = sorted(attached(scene), key=lambda file: file.filename)
     assert (b"shared.txt" in lead.data, b"report.txt" in lead.data) == (True, False)
     assert (b"report.txt" in report.data, b"plan.txt" in report.data) == (True, False)
     assert text.data == b"Fine"

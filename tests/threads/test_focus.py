@@ -147,7 +147,7 @@ async def test_agents_lists_a_bound_child_with_its_link_however_old_its_task(sce
     where = {title.split("**")[1]: line for title, line in zip(lines[::2], lines[1::2], strict=True)}
 
     assert where["trains"] == "-# done · unbound"
-    assert where["flights"].endswith(f"/{thread.guild_id}/{thread.id} · thread:{thread.id}")
+    assert where["flights"].endswith(f"<#{thread.id}>")
 
 
 async def test_a_conversation_can_be_taken_into_a_thread(scene):

@@ -15,6 +15,7 @@ from bot.gateway.reloading import Reloader
 from bot.runtime.questioner import Questioner
 from bot.tools.tool import OutsideTool
 from storage import runs, sessions
+from storage.cards import all_open
 from storage.tables import Approval, Post
 from storage.transaction import rows_of
 from tests.harness import SEND, call, say, spawn, together
@@ -154,7 +155,8 @@ async def test_allowing_for_a_task_covers_that_task_and_no_other(scene, ran):
 
     assert "`#1` **pilot**" in message.text
     assert "waiting for approval" in await slash(scene, "subagents list")
-    card = await scene.bot.services.store.read(draw_card, "card", await scene.bot.tasks(), {})
+    (row,) = await scene.bot.services.store.read(all_open)
+    card = await scene.bot.services.store.read(draw_card, row, await scene.bot.tasks(), {})
     assert "Waiting for approval" in card.text
     await press(scene, message, "Allow for this task")
     await scene.discord.wait_for_post("Relayed: Flown")

@@ -3,6 +3,7 @@
 import asyncio
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 
 import discord
 from discord.http import handle_message_parameters
@@ -11,6 +12,7 @@ from discord.webhook.async_ import async_context
 from bot.channels.discord import outages, uploads
 from bot.channels.discord.buttons import view_of
 from bot.channels.discord.client import Client
+from bot.channels.discord.reading import NETWORK_FAULTS
 from bot.commands.command import Answer, Handler
 from bot.core.channel import File
 from bot.core.splitting import split_message
@@ -35,6 +37,7 @@ async def answer(
         what = "this bot's commands" if is_command else "this bot"
         await interaction.response.send_message(_NOT_ALLOWED.format(what), ephemeral=True)
         return
+    began = client.services.store.clock()
     # Someone who has asked for a stop gets it, even if Discord then fails to take our answer.
     work = client.background.start(client.desk.command(approach, handler, values))
     await asyncio.wait([work], timeout=PATIENCE_SECONDS)
@@ -42,7 +45,11 @@ async def answer(
         await interaction.response.defer(ephemeral=True, thinking=True)
         if await outages.gets_stuck(work, client.services.store):
             await _show(interaction, Answer(outages.WAITING))
-    await _show(interaction, await work)
+    await _show(interaction, answered := await work)
+    # One confirmation is enough. The private one stays if the place has not got the public one.
+    if answered.is_posted and await client.desk.has_posted(approach, began):
+        with suppress(discord.HTTPException, *NETWORK_FAULTS):
+            await interaction.delete_original_response()
 
 
 async def _show(interaction: discord.Interaction, answer: Answer) -> None:

@@ -101,7 +101,7 @@ def progress(tasks: Sequence[Json], status: str, width: int) -> str:
 
 
 def _task(task: Json, width: int) -> Text:
-    lead = "  " * task["depth"] + "└ " if task["depth"] else f"● #{task['number']} "
+    lead = ("  " * task["depth"] + "└" if task["depth"] else "●") + f" #{task['number']} "
     details = shorten(f"{task['activity']} · {task['runtime']}", width)
     return Text.assemble((lead, "yellow"), shorten(task["label"], width // 2), (f"  {details}", "dim"))
 

@@ -19,6 +19,7 @@ def upgrade() -> None:
     _add_outside_text()
     _forget_teams()
     _track_files()
+    _number_subagents()
     op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
     op.add_column("runs", sa.Column("waiting_since", sa.Float()))
     op.add_column("runs", sa.Column("wait_reason", sa.String()))
@@ -35,6 +36,48 @@ def upgrade() -> None:
         )
     _fair_lanes()
     _track_messages()
+
+
+def _number_subagents() -> None:
+    """A conversation's own sub-agent keeps the number of its first task. Nested ones get unused numbers."""
+    op.alter_column("tasks", "number", new_column_name="sequence")
+    op.add_column("tasks", sa.Column("root_key", sa.String(), nullable=False, server_default=""))
+    op.add_column("tasks", sa.Column("number", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("tasks", sa.Column("old_number", sa.Integer()))
+    tasks = list(
+        _rows(
+            "SELECT t.id, t.sequence, t.requester_key, t.child_key, "
+            "coalesce(s.root_key, child.root_key, t.requester_key) AS root_key FROM tasks t "
+            "LEFT JOIN sessions s ON s.key = t.requester_key "
+            "LEFT JOIN sessions child ON child.key = t.child_key ORDER BY t.created_at, t.sequence"
+        )
+    )
+    numbers: dict[tuple[str, str], int] = {}
+    highest: Counter[str] = Counter()
+    for task in tasks:
+        highest[task.root_key] = max(highest[task.root_key], task.sequence)
+        if task.requester_key == task.root_key:
+            numbers.setdefault((task.root_key, task.child_key), task.sequence)
+    rows = []
+    for task in tasks:
+        if (child := (task.root_key, task.child_key)) not in numbers:
+            highest[task.root_key] += 1
+            numbers[child] = highest[task.root_key]
+        old = None if numbers[child] == task.sequence else task.sequence
+        rows.append({"id": task.id, "root": task.root_key, "number": numbers[child], "old": old})
+    if rows:
+        update = "UPDATE tasks SET root_key = :root, number = :number, old_number = :old WHERE id = :id"
+        op.get_bind().execute(sa.text(update), rows)
+    op.create_index("tasks_by_number", "tasks", ["root_key", "number"])
+    renumbered, columns = sa.text("old_number IS NOT NULL"), ["root_key", "old_number"]
+    op.create_index(
+        "tasks_by_old_number", "tasks", columns, sqlite_where=renumbered, postgresql_where=renumbered
+    )
+    # A diff is no longer attached unless the model names it.
+    op.execute(
+        "UPDATE mail SET text = replace(text, 'which is attached to your answer.', "
+        "'which a MEDIA line attaches.') WHERE kind = 'completion' AND read_at IS NULL"
+    )
 
 
 def _forget_teams() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 from dataclasses import dataclass, field
 
 
@@ -58,4 +59,6 @@ def attempts(*steps):
 
 
 def relay(request):
-    return say("\n".join(f"Relayed: {result}" for result in request.results))
+    """Retell each result, and attach each diff that is on offer."""
+    diffs = re.findall(r'^All its changes so far are in "(.+?)"', request.latest, re.MULTILINE)
+    return say("\n".join([*(f"Relayed: {it}" for it in request.results), *(f"MEDIA:{it}" for it in diffs)]))
