@@ -34,13 +34,23 @@ _FORKS = rows_of(Transcript).where(_transcripts.c.summary_from == bindparam("tra
 
 
 def add_quotes(tx: Transaction, quoted_in: str, message_keys: Sequence[str]) -> None:
-    """`message_keys` are those of the first fenced lines, in order."""
+    """`message_keys` are those of the first quotes, in order. An empty one is not recorded."""
     for line, key in enumerate(message_keys):
-        tx.insert(Quote, {"quoted_in": quoted_in, "line": line, "message_key": key, "created_at": tx.now})
+        if key:
+            tx.insert(Quote, {"quoted_in": quoted_in, "line": line, "message_key": key, "created_at": tx.now})
 
 
 def quotes(tx: Transaction, message_key: str) -> Sequence[Quote]:
     return tx.all(_QUOTES, message=message_key)
+
+
+def is_in(tx: Transaction, session: Session, message_key: str) -> bool:
+    """Returns whether the session's present transcript or its unread mail has the message, or quotes it."""
+    return any(
+        any(it.transcript_id == session.id for it in entries(tx, key))
+        or any(it.session_key == session.key for it in unread(tx, key))
+        for key in (message_key, *(it.quoted_in for it in quotes(tx, message_key)))
+    )
 
 
 def forget_quotes(tx: Transaction, message_key: str) -> None:

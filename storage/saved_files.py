@@ -65,7 +65,8 @@ def named(tx: Transaction, root_key: str, name: str) -> Sequence[SavedFile]:
 
 def keep_with(tx: Transaction, source: str, record_id: str) -> None:
     for file in of_source(tx, source):
-        tx.update(SavedFile, file.id, record_id=record_id)
+        if file.created_at != ERASED_AT:
+            tx.update(SavedFile, file.id, record_id=record_id)
 
 
 def of_source(tx: Transaction, source: str) -> Sequence[SavedFile]:

@@ -11,13 +11,20 @@ from uuid import uuid4
 from bot.agent.window import paged
 from bot.config.config import Config
 from bot.core.channel import Content
-from bot.core.entries import Input, Reply, ToolResult, decode, encode
+from bot.core.entries import Entry, Input, Reply, ToolResult, decode, encode
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME
 from bot.core.routes import decode_route
 from bot.runtime.inbox import Said, stored_words
 from bot.sessions import exposure, history, posts
-from bot.sessions.message_text import DELETED, DELETED_QUOTE, saved_input_name, without_quote
+from bot.sessions.message_text import (
+    DELETED,
+    DELETED_QUOTE,
+    quoted_files_folder,
+    saved_input_name,
+    without_quote,
+    without_quoted_files,
+)
 from bot.subagents import completions, lifecycle, stopping
 from bot.subagents.targets import LONGEST_LABEL
 from storage import (
@@ -55,6 +62,7 @@ def delete(tx: Transaction, config: Config, message_keys: Iterable[str]) -> None
     for key in message_keys:
         quotes, entries = message_copies.quotes(tx, key), message_copies.entries(tx, key)
         for quote in quotes:
+            _erase_quoted_files(tx, quote.quoted_in, key)
             _erase_quote(tx, quote.quoted_in, quote.line)
         if was_accepted := bool(entries) or trees.exists(tx, key):
             _erase_message(tx, config, key, entries)
@@ -65,6 +73,12 @@ def delete(tx: Transaction, config: Config, message_keys: Iterable[str]) -> None
 def discard_files(tx: Transaction, message_key: str, images: Iterable[str]) -> None:
     saved = saved_files.of_source(tx, message_key)
     saved_files.erase(tx, [it for it in saved if it.name.startswith(_ATTACHMENTS)], images)
+
+
+def discard_quoted_files(tx: Transaction, quoted_in: str, message_key: str, images: Iterable[str]) -> None:
+    """Removes the copies of a message's files that were made for one quote of it."""
+    folder = _quoted_folder(quoted_in, message_key)
+    saved_files.erase(tx, [it for it in saved_files.of_source(tx, quoted_in) if it.name == folder], images)
 
 
 def edit(tx: Transaction, config: Config, message_key: str, said: Said) -> None:
@@ -94,6 +108,34 @@ def _erase_quote(tx: Transaction, quoted_in: str, line: int) -> None:
         tx.update(Mail, letter.id, text=without_quote(letter.text, line))
     for row in message_copies.entries(tx, quoted_in):
         _rewrite(tx, row, partial(without_quote, line=line))
+
+
+def _erase_quoted_files(tx: Transaction, quoted_in: str, key: str) -> None:
+    for letter in message_copies.unread(tx, quoted_in):
+        text, images = without_quoted_files(letter.text, letter.images or (), key)
+        if letter.layout and text != letter.text:
+            from_start, from_end, files = letter.layout
+            change = len(text) - len(letter.text)
+            layout = [from_start + change, from_end + change, files]
+            tx.update(Mail, letter.id, text=text, images=list(images) or None, layout=layout)
+            discard_quoted_files(tx, quoted_in, key, {*(letter.images or ())} - {*images})
+    for row in message_copies.entries(tx, quoted_in):
+        entry = decode(row.body)
+        assert isinstance(entry, Input)
+        text, images = without_quoted_files(entry.text, entry.images, key)
+        if text != entry.text:
+            discard_quoted_files(tx, quoted_in, key, {*entry.images} - {*images})
+            _store(tx, row, entry, replace(entry, text=text, images=images), row.message_key)
+            if session := _session_of(tx, row.transcript_id):
+                _erase_readings(tx, session, row, _quoted_folder(quoted_in, key))
+
+
+def _id_in(message_key: str) -> str:
+    return message_key.rpartition(":")[2]
+
+
+def _quoted_folder(quoted_in: str, message_key: str) -> str:
+    return _ATTACHMENTS + quoted_files_folder(_id_in(quoted_in), _id_in(message_key))
 
 
 def _erase_message(tx: Transaction, config: Config, key: str, entries: Sequence[TranscriptEntry]) -> None:
@@ -133,7 +175,7 @@ def _erase_entry(tx: Transaction, key: str, row: TranscriptEntry) -> Input:
     entry = decode(row.body)
     assert isinstance(entry, Input)
     if session := _session_of(tx, row.transcript_id):
-        files = saved_files.named(tx, session.root_key, _ATTACHMENTS + key.rpartition(":")[2])
+        files = saved_files.named(tx, session.root_key, _ATTACHMENTS + _id_in(key))
         saved_files.erase(tx, files)
         for file in (*files, *_saved_copies(tx, session, entry)):
             _erase_readings(tx, session, row, file.name)
@@ -188,7 +230,7 @@ def _erase_task_text(tx: Transaction, task: Task) -> None:
 def _rewrite(
     tx: Transaction, row: TranscriptEntry, change: Callable[[str], str], *, is_whole: bool = False
 ) -> None:
-    """Changes an entry's text, and voids all that was made from it. Only whole entries' words are indexed."""
+    """Changes an entry's text. Only whole entries' words are indexed."""
     entry = decode(row.body)
     if isinstance(entry, Reply) or (text := change(entry.text)) == entry.text:
         return
@@ -196,7 +238,14 @@ def _rewrite(
         search.forget(tx, row.transcript_id, row.position + 1, row.position)
         saved_files.erase(tx, images=entry.images)
     changed = replace(entry, text=text, images=() if is_whole else entry.images)
-    message_copies.rewrite(tx, row, encode(changed), None if is_whole else row.message_key)
+    _store(tx, row, entry, changed, None if is_whole else row.message_key)
+
+
+def _store(
+    tx: Transaction, row: TranscriptEntry, entry: Entry, changed: Entry, message_key: str | None
+) -> None:
+    """Puts `changed` in the place of `entry`, and voids all that was made from that."""
+    message_copies.rewrite(tx, row, encode(changed), message_key)
     if (session := _session_of(tx, row.transcript_id)) and isinstance(entry, Input):
         saved_files.erase(tx, _saved_copies(tx, session, entry))
     if row.position < (transcript := transcripts.get(tx, row.transcript_id)).kept_from:

@@ -13,15 +13,19 @@ IDLE_MINUTES = 60  # when the mode is "idle" and no time is given
 
 
 def renewed_if_stale(tx: Transaction, config: Config, session: Session, route: Route) -> Session:
-    policy = config.session.reset_at(route)
-    if not policy or session.depth:
-        return session
-    length = transcripts.get(tx, session.id).length
-    last = transcripts.entries(tx, session.id, length - 1, length)
-    if not last or not _is_stale(policy, last[0].created_at, tx.now) or _is_at_work(tx, session):
+    if not is_due_for_reset(tx, config, session, route):
         return session
     sessions.start_afresh(tx, session)
     return sessions.get(tx, session.key)
+
+
+def is_due_for_reset(tx: Transaction, config: Config, session: Session, route: Route) -> bool:
+    policy = config.session.reset_at(route)
+    if not policy or session.depth:
+        return False
+    length = transcripts.get(tx, session.id).length
+    last = transcripts.entries(tx, session.id, length - 1, length)
+    return bool(last) and _is_stale(policy, last[0].created_at, tx.now) and not _is_at_work(tx, session)
 
 
 def _is_stale(policy: Reset, last_word_at: float, now: float) -> bool:

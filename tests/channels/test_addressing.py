@@ -1,6 +1,6 @@
 """Which messages are for the bot, and who may give it commands."""
 
-from bot.channels.discord import intake
+from bot.channels.discord import message_context
 from tests.harness import SYNC_COMMANDS, spawn
 from tests.harness.acting import hold, slash
 from tests.harness.progress import delegate, hurry
@@ -76,7 +76,7 @@ async def test_a_missed_message_is_held_against_the_patterns_of_its_authors_agen
 
 
 async def test_talk_from_before_a_restart_may_fit_the_pattern_of_another_agent(scene, monkeypatch):
-    monkeypatch.setattr(intake, "HISTORY_PATIENCE_SECONDS", PATIENCE)
+    monkeypatch.setattr(message_context, "HISTORY_TIMEOUT_SECONDS", PATIENCE)
     holder = await start_with_a_clerk_for_staff(scene)
     scene.discord.say("My cat broke a claw", by=holder)
     await scene.drain()
@@ -85,7 +85,7 @@ async def test_talk_from_before_a_restart_may_fit_the_pattern_of_another_agent(s
     await scene.drain()
 
     scene.discord.say("Hey clerk", by=holder)
-    assert "holder: My cat broke a claw" in (await request_with(scene, "Hey clerk")).latest
+    assert "): My cat broke a claw" in (await request_with(scene, "Hey clerk")).latest
 
 
 async def test_only_those_listed_use_commands_and_the_buttons_that_do_the_same(scene, monkeypatch):

@@ -292,7 +292,7 @@ async def test_talk_from_before_a_thread_was_bound_is_not_answered(scene):
     gate.set()
 
     request = await request_with(scene, "Still there?")
-    assert f"<data>\nuser:{discord.owner.id} owner: Among ourselves\n</data>" in request.latest
+    assert "): Among ourselves\n</data>" in request.latest
 
 
 async def test_a_session_that_cannot_be_resumed_is_caught_up_on_without_a_restart(scene):

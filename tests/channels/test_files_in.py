@@ -16,8 +16,8 @@ from tests.harness import call, say, spawn
 from tests.harness.acting import ask
 
 
-def png():
-    Image.new("RGB", (40, 40), "red").save(stream := io.BytesIO(), "PNG")
+def png(colour="red"):
+    Image.new("RGB", (40, 40), colour).save(stream := io.BytesIO(), "PNG")
     return stream.getvalue()
 
 

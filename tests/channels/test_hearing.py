@@ -7,7 +7,7 @@ import sys
 import pytest
 from discord import MessageFlags
 
-from bot.channels.discord import intake
+from bot.channels.discord import message_context
 from bot.cli.main import main
 from bot.commands.desk import Desk
 from bot.core.errors import ConfigError
@@ -210,7 +210,7 @@ async def test_the_model_sees_recent_talk_once_as_it_now_stands_and_nothing_is_f
 
 
 async def test_talk_from_before_a_restart_is_read_back_to_what_the_model_has(scene, monkeypatch):
-    monkeypatch.setattr(intake, "HISTORY_PATIENCE_SECONDS", PATIENCE)
+    monkeypatch.setattr(message_context, "HISTORY_TIMEOUT_SECONDS", PATIENCE)
     discord = scene.discord
     await scene.bot.start()
     discord.say("Known")
@@ -238,6 +238,7 @@ async def test_auto_thread_opens_a_thread_in_which_no_mention_is_needed(scene):
     await discord.wait_for_post("OK.", thread)
     discord.say("Unaddressed", theirs := discord.start_thread("theirs"))
     discord.say("And back", thread)
+    await scene.model.wait_for_input("And back")
     await scene.drain()
 
     assert (thread.id, discord.threads(), discord.posts(channel=theirs)) == (asked.id, [thread, theirs], [])

@@ -27,9 +27,24 @@ class Backlog:
     _reader: Reader
     _cursor: Cursor
     _take: Callable[[discord.Message, Route], Awaitable[None]]  # as if it had just arrived
+    _take_edited: Callable[[discord.Message, Route], Awaitable[None]]  # as if it had just been edited
     _add_roles: Callable[[list[discord.Message], Route], Awaitable[None]]
 
     async def deal(self, messages: list[discord.Message], route: Route, is_cut: bool) -> None:
+        """Takes the messages that were missed, and those seen before that an edit has made into requests."""
+        cursor = self._cursor
+        seen = {it.id for it in messages if it.id <= cursor.floor or cursor.has_seen(it.id)}
+        speech = [it for it in messages if it.id in seen and self._reception.is_speech(it)]
+        edited = list(filter(self.is_edited_request, speech))[-MOST_LATE_ANSWERS:]
+        await self._deal_missed([it for it in messages if it.id not in seen], route, is_cut)
+        await self._add_roles(edited, route)
+        for message in edited:
+            try:
+                await self._take_edited(message, route)
+            except Exception:
+                logger.exception("An edited message could not be taken in")
+
+    async def _deal_missed(self, messages: list[discord.Message], route: Route, is_cut: bool) -> None:
         services, reception = self._services, self._reception
         speech = [message for message in messages if reception.is_speech(message)]
         reception.late.update(ids := {message.id for message in messages})
@@ -44,7 +59,9 @@ class Backlog:
             await self._add_roles([*addressed, *stranded, *recent], route)
             meant = [it for it in addressed if reception.hears(it, route)]
             earliest = services.store.clock() - LATEST_ANSWER_SECONDS
-            in_time = [it for it in meant if it.created_at.timestamp() >= earliest][-MOST_LATE_ANSWERS:]
+            in_time = [it for it in meant if (it.edited_at or it.created_at).timestamp() >= earliest][
+                -MOST_LATE_ANSWERS:
+            ]
             too_late = [*stranded, *(it for it in meant if it not in in_time)]
             if meant or too_late:
                 self._reader.leave_room_for_answer()
@@ -60,6 +77,19 @@ class Backlog:
             await self._tell_missed(await self._said_while_bound(in_time, route), route)
         finally:
             reception.late -= ids
+
+    def is_edited_request(self, message: discord.Message) -> bool:
+        """Returns whether the message mentions the bot, and has an edit that may not have been seen.
+
+        Discord sends an edited message again when it is pinned or gets a preview, with the old time of edit.
+        """
+        now, days = self._services.store.clock(), self._services.config.session.retention_days
+        floor = discord.utils.snowflake_time(self._cursor.floor).timestamp()
+        if not message.edited_at or message.edited_at.timestamp() < max(floor, now - LATEST_ANSWER_SECONDS):
+            return False
+        # Past that age, the store no longer knows whether it was answered.
+        is_forgotten = days and now - message.created_at.timestamp() > days * 86_400
+        return not is_forgotten and self._reception.mentions_me(message)
 
     async def _said_while_bound(self, speech: list[discord.Message], route: Route) -> list[discord.Message]:
         """What people meant for a session whose binding has ended since."""

@@ -229,8 +229,7 @@ class CatchUp:
                 is_cut = True
         if not found and isinstance(place, reading.Place):
             _warn_if_unreadable(place)
-        unseen = [it for it in reversed(found) if it.id > floor and not self._cursor.has_seen(it.id)]
-        await self._deal(unseen, route, is_cut)
+        await self._deal(found[::-1], route, is_cut)
 
 
 def _warn_if_unreadable(place: reading.Place) -> None:

@@ -1,6 +1,7 @@
 """Deletions and edits of messages: for the store, and for messages that are still on their way into it."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from bot.core.recent import Recent
 from bot.runtime import deletions
 from bot.runtime.inbox import Said
 from bot.runtime.services import Services
-from bot.sessions.message_text import without_quote
+from bot.sessions.message_text import without_quote, without_quoted_files
 from storage.errors import StoreError
 from storage.transaction import Transaction
 
@@ -29,7 +30,8 @@ class Changes:
         self._services = services
         self._sender = f"discord:{account}"
         self._deleted: Recent[str, None] = Recent(MAX_REMEMBERED_DELETIONS)
-        self._on_the_way: dict[int, Said | None] = {}  # with the latest edit of each
+        self._watchers: Counter[int] = Counter()  # a message and its edit can be on their way at once
+        self._latest: dict[int, discord.Message] = {}
 
     def key_of(self, message_id: int) -> str:
         return f"{self._sender}:{message_id}"
@@ -40,42 +42,55 @@ class Changes:
         self._write(lambda tx: deletions.delete(tx, self._services.config, keys))
 
     def edit(self, message: discord.Message) -> None:
-        if not message.edited_at:  # Discord has only added a link's preview
-            return
-        text = message_text.readable(message_text.own_words(message, self._client.user), message)
-        said = Said(
-            text or message_text.NO_TEXT,
-            0,
-            provenance=Provenance(message.author.bot),
-            files=len(message.attachments),
-        )
-        if message.id in self._on_the_way:
-            self._on_the_way[message.id] = said
-        self._write(lambda tx: deletions.edit(tx, self._services.config, self.key_of(message.id), said))
+        if message.id in self._watchers:
+            self._latest[message.id] = message
+        if message.edited_at:  # or Discord has only added a link's preview
+            key, said = self.key_of(message.id), self._as_edit(message)
+            self._write(lambda tx: deletions.edit(tx, self._services.config, key, said))
 
     @contextmanager
     def watching(self, message: discord.Message) -> Iterator[None]:
         """Keeps the message's edits while it is being prepared."""
-        self._on_the_way[message.id] = None
+        self._watchers[message.id] += 1
         try:
             yield
         finally:
-            self._on_the_way.pop(message.id, None)
+            self._watchers -= Counter([message.id])
+            if message.id not in self._watchers:
+                self._latest.pop(message.id, None)
+
+    def latest(self, message: discord.Message) -> discord.Message:
+        """Returns the newest version of a message that is being watched."""
+        return self._latest.get(message.id, message)
 
     def as_it_is_now(self, message: discord.Message, said: Said) -> Said | None:
         """Applies the changes since it arrived. If it was deleted, discards its files and returns None."""
         if (key := self.key_of(message.id)) in self._deleted:
             self._discard_files(key, said.images)
             return None
-        if edited := self._on_the_way.get(message.id):
+        if (latest := self.latest(message)) is not message and latest.edited_at:
+            edited = self._as_edit(latest)
             said = replace(said, text=edited.text) if said.is_plain else said
             if edited.files < said.files:
                 self._discard_files(key, said.images)
                 said = replace(said, after=deletions.FILES_REMOVED, images=(), files=0)
         for line, quoted in enumerate(said.quoted):
             if quoted in self._deleted:
-                said = replace(said, before=without_quote(said.before, line))
+                said = self._without_quote(said, key, quoted, line)
         return said
+
+    def _without_quote(self, said: Said, key: str, quoted: str, line: int) -> Said:
+        after, images = without_quoted_files(said.after, said.images, quoted)
+        if after != said.after:
+            self._write(
+                lambda tx: deletions.discard_quoted_files(tx, key, quoted, {*said.images} - {*images})
+            )
+        return replace(said, before=without_quote(said.before, line), after=after, images=images)
+
+    def _as_edit(self, message: discord.Message) -> Said:
+        text = message_text.readable(message_text.own_words(message, self._client.user), message)
+        provenance = Provenance(message.author.bot)
+        return Said(text or message_text.NO_TEXT, 0, provenance=provenance, files=len(message.attachments))
 
     def _discard_files(self, key: str, images: Iterable[str]) -> None:
         self._write(lambda tx: deletions.discard_files(tx, key, images))

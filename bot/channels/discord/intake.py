@@ -2,30 +2,26 @@
 
 import asyncio
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from weakref import WeakValueDictionary
 
 import discord
 from loguru import logger
 
-from bot.channels.discord import access, attachments, message_text, notices, reading
+from bot.channels.discord import access, message_text, notices, reading
 from bot.channels.discord.backlog import Backlog
 from bot.channels.discord.catch_up import CatchUp
 from bot.channels.discord.changes import Changes
 from bot.channels.discord.cursor import Cursor
+from bot.channels.discord.message_context import ContextBuilder, is_stored
 from bot.channels.discord.outages import Apologies
 from bot.channels.discord.reading import Reader
 from bot.channels.discord.reception import Reception
-from bot.channels.discord.talk import Talk
 from bot.commands import typed
 from bot.commands.desk import Desk
 from bot.core.background import Background
-from bot.core.exposure import Provenance
 from bot.core.markdown import shorten
-from bot.core.quoting import as_data
 from bot.core.recent import Recent
 from bot.core.routes import Route
 from bot.runtime.inbox import Approach, Said
@@ -34,30 +30,35 @@ from storage import direct_channels, trees
 from storage.errors import StoreError
 
 MOST_ROUNDS_WITH_BOTS = 5
-HISTORY_PATIENCE_SECONDS = 1.5
 THREAD_NAME_LENGTH = 60
 
 
 class Intake:
     def __init__(self, client: discord.Client, services: Services, reception: Reception, desk: Desk) -> None:
-        self.talk = Talk()
         self._client = client
         self._services = services
         self._reception = reception
         self._desk = desk
         self._changes = Changes(client, services, reception.account)
         self._reader = Reader()
+        self._context = ContextBuilder(client, services, reception, self._reader, self._add_roles)
         self._cursor = Cursor(services.store, reception.account)
         self._background = Background()
         self._apologies = Apologies(services.store, self._background)
         self._backlog = Backlog(
-            client, services, reception, self._reader, self._cursor, self._take, self._add_roles
+            client,
+            services,
+            reception,
+            self._reader,
+            self._cursor,
+            self._take,
+            partial(self._take_speech, is_edit=True),
+            self._add_roles,
         )
         self._catch_up: tuple[CatchUp, asyncio.Task[None]] | None = None
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._rounds_with_bots: Recent[int, int] = Recent()
         self._known_dms: Recent[str, None] = Recent()
-        self._receiving = asyncio.Semaphore(attachments.MESSAGES_AT_ONCE)
         self._closed = False
 
     async def recall(self) -> None:
@@ -74,12 +75,12 @@ class Intake:
             self._catch_up[1].cancel()
         if not self._closed:
             parts = self._client, self._services, self._reception, self._desk, self._reader, self._cursor
-            catch_up = CatchUp(*parts, self._backlog.deal)
+            catch_up = CatchUp(*parts, self._take_found)
             self._catch_up = catch_up, self._background.start(catch_up.run())
 
     def guild_settled(self, guild: discord.Guild) -> None:
         """It has arrived, or never will."""
-        self.talk.note_gaps(guild)
+        self._context.recent.note_gaps(guild)
         if self._catch_up:
             self._catch_up[0].stop_waiting_for(guild)
 
@@ -89,28 +90,44 @@ class Intake:
             self._background.start(self._take(message))
 
     def edit(self, message: discord.Message) -> None:
+        self._context.recent.edit(message)
         if self._reception.is_speech(message):
-            self.talk.edit(message)
             self._changes.edit(message)
+            if not self._closed and self._backlog.is_edited_request(message):
+                self._background.start(self._take_speech(message, None, is_edit=True))
 
     def delete(self, channel_id: int, message_ids: Collection[int]) -> None:
-        self.talk.delete(channel_id, *message_ids)
+        self._context.recent.delete(channel_id, *message_ids)
         self._changes.delete(message_ids)
+
+    async def _take_found(self, messages: list[discord.Message], route: Route, is_cut: bool) -> None:
+        self._context.recent.note_history(messages)
+        await self._backlog.deal(messages, route, is_cut)
 
     async def _take(self, message: discord.Message, route: Route | None = None) -> None:
         if self._reception.is_speech(message):
-            with self._changes.watching(message):
-                async with self._turns.setdefault(message.channel.id, asyncio.Lock()):
-                    route = route or await self._route(message)
-                    heard = await self._hear(message, route) if route else None
-                # The desk joins the store's queue before the next in turn wakes, so the order holds.
-                if heard:
-                    await self._hand_in(message, *heard)
+            await self._take_speech(message, route)
+        else:
+            self._context.remember(message, route or self._reception.route(message.channel))
         self._cursor.finish(message.id)
+
+    async def _take_speech(
+        self, message: discord.Message, route: Route | None, *, is_edit: bool = False
+    ) -> None:
+        with self._changes.watching(message):
+            async with self._turns.setdefault(message.channel.id, asyncio.Lock()):
+                key = self._changes.key_of(message.id)
+                if is_edit and await is_stored(self._services.store, lambda tx: trees.exists(tx, key)):
+                    return
+                route = route or await self._route(message)
+                heard = await self._hear(message, route) if route else None
+            # The desk joins the store's queue before the next in turn wakes, so the order holds.
+            if heard:
+                await self._hand_in(message, *heard)
 
     async def _hand_in(self, message: discord.Message, approach: Approach, said: Said) -> None:
         """The store accepts each message once, so it can be offered until the store has been mended."""
-        pause, has_files = reading.FIRST_PAUSE, bool(message_text.files_of(message))
+        pause, has_files = reading.FIRST_PAUSE, bool(message.attachments)
         while current := self._changes.as_it_is_now(message, said):
             try:
                 await self._apologies.saving(
@@ -139,9 +156,10 @@ class Intake:
         reception, settings = self._reception, self._services.config.account(route.account)
         if (is_heard := reception.hears(message, route)) and not message.author.bot:
             self._rounds_with_bots.pop(message.channel.id, None)
+        if is_heard:
+            await self._context.resolve_reply(message)
         if not reception.is_addressed(message, route):
-            if is_heard and not route.is_direct:
-                self.talk.add(message, settings.history_limit)
+            self._context.remember(self._changes.latest(message), route)
             return None
         if route.is_direct and not is_heard and settings.dm_policy == "pairing" and not message.author.bot:
             await self._offer_pairing(message, route)
@@ -149,7 +167,9 @@ class Intake:
         is_command = self._services.config.commands.text and typed.is_command(text)
         approach = reception.of_message(message, route, is_command=is_command)
         if not approach or self._is_endless(message):
+            self._context.remember(message, route)
             return None
+        self._context.recent.delete(message.channel.id, message.id)  # where it was before an edit
         if route.is_direct and route.place not in self._known_dms:
             self._known_dms[route.place] = None
             self._services.store.write(direct_channels.remember, route.place, route.encode())
@@ -160,64 +180,13 @@ class Intake:
     async def _compose(
         self, message: discord.Message, approach: Approach, text: str
     ) -> tuple[Approach, Said]:
-        config, route, sent_at = self._services.config, approach.route, message.created_at.timestamp()
-        if self.talk.claim_gap(message.channel.id) and self._reception.needs_mention(message, route):
-            with suppress(TimeoutError, discord.HTTPException):
-                await asyncio.wait_for(self._recall_talk(message, route), HISTORY_PATIENCE_SECONDS)
-        quoted = tuple(map(self._changes.key_of, self.talk.quoted_with(message)))
-        text = message_text.readable(text, message)
-        before, provenance = self._context(message, self.talk.take_before(message))
-        said = Said(text or message_text.NO_TEXT, sent_at, before, is_plain=True, provenance=provenance)
-        said = replace(said, quoted=quoted, files=len(message.attachments))
+        config, route, text = self._services.config, approach.route, message_text.readable(text, message)
+        thread_name = ""
         if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
+            thread_name = shorten(config.redact(text), THREAD_NAME_LENGTH) or "Conversation"
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
-            title = config.redact(text)
-            said = replace(said, thread_name=shorten(title, THREAD_NAME_LENGTH) or "Conversation")
-        if files := message_text.files_of(message):
-            async with self._receiving:
-                after, images = await attachments.receive(
-                    files, str(message.id), self._services, approach, self._client.http.proxy
-                )
-            said = replace(said, after=after, images=images)
-        return approach, said
-
-    def _context(
-        self, message: discord.Message, recent: list[message_text.Rendered]
-    ) -> tuple[str, Provenance]:
-        config, own, own_quote_at = self._services.config, message_text.render(message), None
-        parts = (
-            ["Said here meanwhile:", as_data("\n".join(it.quote(config) for it in recent))] if recent else []
-        )
-        if original := message_text.referenced(message):
-            parts += ["In reply to:", as_data((quoted := message_text.render(original)).quote(config))]
-            if original.author == self._client.user:
-                own_quote_at = quoted.sent_at
-            else:
-                recent = [*recent, quoted]
-        for heading, text in (("Forwarded:", own.forwarded), ("Shown with the message:", own.extras)):
-            parts += [heading, as_data(text)] if text else []
-        is_outside = any(it.author_id != own.author_id or it.has_foreign_text for it in (own, *recent))
-        people = "\n".join(
-            [*(f"{it.content}\n{it.forwarded}" for it in recent if not it.is_from_bot), own.forwarded]
-        )
-        return "\n".join(parts), Provenance(
-            own.is_from_bot, is_outside or bool(own.files), people, own_quote_at
-        )
-
-    async def _recall_talk(self, message: discord.Message, route: Route) -> None:
-        """Goes back to the last message that was accepted: the model has seen what came before that."""
-        if not (limit := self._services.config.account(route.account).history_limit):
-            return
-        page = await self._reader.insist(partial(reading.page_before, message.channel, message, limit))
-        unseen = await self._services.store.read(
-            lambda tx: list(takewhile(lambda it: not trees.exists(tx, f"{route.sender}:{it.id}"), page))
-        )
-        reception = self._reception
-        speech = list(filter(reception.is_speech, unseen))
-        await self._add_roles(speech, route)
-        for earlier in speech:
-            if reception.hears(earlier, route) and not reception.mentions_me(earlier):
-                self.talk.add(earlier, limit)
+        said = await self._context.build(message, route, approach, text)
+        return approach, replace(said, thread_name=thread_name)
 
     async def _add_roles(self, messages: list[discord.Message], route: Route) -> None:
         guild = self._client.get_guild(int(route.guild or 0))

@@ -18,7 +18,14 @@ from bot.sessions.message_text import as_one_quote
 MAX_NAME_LENGTH = 40
 NO_TEXT = "(no text)"
 SPOKEN_TYPES = (discord.MessageType.default, discord.MessageType.reply)
+# With bots' answers to commands. All other types are system messages.
+WRITTEN_TYPES = (
+    *SPOKEN_TYPES,
+    discord.MessageType.chat_input_command,
+    discord.MessageType.context_menu_command,
+)
 
+_BLANK = "(Discord gave no content: the bot may lack the Message Content intent, or not know this format)"
 _MENTION = re.compile(r"<(@!?|@&|#)([0-9]{1,20})>")
 _TIMESTAMP = re.compile(r"<t:([0-9]{1,11})(?::[a-zA-Z])?>")
 _CDN_HOST = re.compile(r"cdn\.discordapp\.com|(media|images-ext-\d+)\.discordapp\.net")
@@ -50,12 +57,13 @@ class Rendered:
     forwarded: str
     files: tuple[File, ...]  # also those of what it forwards
     has_foreign_text: bool  # it shows text that its author may not have written
+    has_poll: bool
 
     @property
     def text(self) -> str:
         """The whole message, with its files by name."""
         forwarded = self.forwarded and f"(forwarded) {self.forwarded}"
-        return _lines(self.content, self.extras, forwarded, *map(_file_line, self.files)) or NO_TEXT
+        return _lines(self.content, self.extras, forwarded, *map(_file_line, self.files)) or _BLANK
 
     def quote(self, config: Config) -> str:
         """Returns the message with its author and time, to be put inside a data fence.
@@ -86,6 +94,7 @@ def render(message: discord.Message) -> Rendered:
         readable(forwarded, message),
         files_of(message),
         bool(snapshots or message.embeds or message.components),
+        message.poll is not None,
     )
 
 
@@ -133,8 +142,7 @@ def readable(text: str, message: discord.Message) -> str:
 
 
 def _content(message: discord.Message) -> str:
-    commands = (discord.MessageType.chat_input_command, discord.MessageType.context_menu_command)
-    if message.type in (*SPOKEN_TYPES, *commands):
+    if message.type in WRITTEN_TYPES:
         return message.content
     if message.type is discord.MessageType.thread_starter_message:
         return "(the message that this thread began from was deleted, or cannot be read)"
