@@ -301,7 +301,7 @@ async def test_the_file_of_an_oversized_message_goes(scene):
         contextWindow=10_500, maxTokens=1000
     )
     await scene.bot.start()
-    message = await answered(scene, "Read this", files={"a.txt": f"{SECRET} ".encode() * 2400})
+    message = await answered(scene, "Read this", files={"a.txt": f"{SECRET} ".encode() * 2280})
     assert any(it.name.startswith("message-") for it in files_holding(scene))
     scene.discord.delete_message(message)
     await is_gone(scene)
