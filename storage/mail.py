@@ -6,7 +6,7 @@ from uuid import uuid4
 from sqlalchemy import bindparam, exists, func, literal_column, select
 
 from storage import outbox
-from storage.tables import Mail, MailKind, Origin, Run
+from storage.tables import Mail, MailKind, Origin, Recording, Run
 from storage.topics import Topic
 from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
@@ -16,6 +16,11 @@ _mail, _runs = table_of(Mail), table_of(Run)
 _UNREAD = (
     rows_of(Mail)
     .where(_mail.c.session_key == bindparam("session"), _mail.c.read_at.is_(None))
+    .order_by(_mail.c.id)
+)
+_WITH_RECORDINGS = (
+    rows_of(Mail)
+    .where(_mail.c.recordings.is_not(None), _mail.c.owner == bindparam("process"))
     .order_by(_mail.c.id)
 )
 _EXPOSURE = select(_mail.c.exposure).where(_mail.c.key == bindparam("wanted"))
@@ -55,6 +60,7 @@ def put(
     exposure: int = 0,
     message_key: str | None = None,
     layout: list[int] | None = None,
+    recordings: Sequence[Recording] = (),
 ) -> None:
     row = {
         "session_key": session_key,
@@ -68,7 +74,10 @@ def put(
         "exposure": int(exposure),
         "message_key": message_key,
         "layout": layout,
+        "recordings": list(recordings) or None,
     }
+    if recordings:
+        tx.wake(Topic.RECORDINGS)
     if notice_at:
         tx.wake(Topic.DEADLINES)
     tx.insert(Mail, {"key": key or uuid4().hex, **origin_columns(origin), **row})
@@ -98,6 +107,25 @@ def remove(tx: Transaction, letters: Iterable[Mail]) -> None:
     for letter in letters:
         tx.update(Mail, letter.id, read_at=tx.now, text="", notice_at=None)
         outbox.withdraw(tx, letter.notice)
+        if letter.recordings:
+            set_recordings(tx, letter, ())
+
+
+def with_recordings(tx: Transaction, owner: str) -> Sequence[Mail]:
+    """Returns the mail that waits for a transcript, oldest first."""
+    return tx.all(_WITH_RECORDINGS, process=owner)
+
+
+def set_recordings(tx: Transaction, letter: Mail, recordings: Sequence[Recording]) -> None:
+    tx.update(Mail, letter.id, recordings=list(recordings) or None)
+    tx.wake(Topic.RECORDINGS)
+
+
+def set_file_text(tx: Transaction, letter: Mail, text: str) -> None:
+    """Stores a text that differs only in what it says of files, so that an edit still finds the words."""
+    change, layout = len(text) - len(letter.text), letter.layout
+    layout = layout and [layout[0] + change, layout[1] + change, *layout[2:]]
+    tx.update(Mail, letter.id, text=text, layout=layout)
 
 
 def notices_due(tx: Transaction, owner: str) -> list[Mail]:

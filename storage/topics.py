@@ -17,6 +17,7 @@ class Topic(Enum):
     DEADLINES = auto()
     TRANSCRIPTS = auto()
     ERASED_FILES = auto()
+    RECORDINGS = auto()  # audio that waits to be transcribed
     CARDS = auto()
     BINDINGS = auto()
     PAIRINGS = auto()

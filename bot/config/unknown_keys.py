@@ -28,6 +28,10 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
     match path, value:
         case ("bindings", _, "match", *_), _:
             return True
+        case ("tools", "media", *_, "match", _), _:
+            return True
+        case ("tools", "media", *_, "profile"), _:  # which names credentials there, and not tools
+            return False
         case ("channels", "defaults"), {"groupPolicy": "disabled"}:
             return True
         case ("channels", "discord", *_, "actions"), {"messages": False}:

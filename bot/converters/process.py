@@ -18,7 +18,7 @@ MOST_MEMORY = 512 * 1024**2
 MOST_CPU_SECONDS = 10  # holds even if the bot has died
 SOFT_SECONDS = 5  # after which a converter that works page by page hands over what it has
 
-Module = Literal["documents", "images", "pages", "pdfs"]
+Module = Literal["audio", "documents", "images", "pages", "pdfs"]
 
 _REFUSED = 3  # the exit code after a UserError, whose text is then the output
 

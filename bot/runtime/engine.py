@@ -11,6 +11,7 @@ from bot.runtime.copier import TranscriptCopier
 from bot.runtime.dispatcher import Dispatcher
 from bot.runtime.expiry import ErasedFileRemover
 from bot.runtime.questioner import Questioner
+from bot.runtime.recordings import RecordingWorker
 from bot.runtime.scheduler import Scheduler, fire_due
 from bot.runtime.sender import Sender
 from bot.runtime.services import Services
@@ -41,6 +42,7 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
         for part in (
             TranscriptCopier(services.store, lambda: indexing.catch_up(services.store, services.config)),
             ErasedFileRemover(services),
+            RecordingWorker(services),
             Sender(services),
             Questioner(services),
             Scheduler(services),

@@ -17,7 +17,7 @@ from bot.sessions.choices import models_of
 from bot.sessions.resetting import renewed_if_stale
 from bot.subagents import casting, lifecycle, spawning
 from storage import bindings, mail, message_copies, runs, saved_files, sessions, tasks, trees
-from storage.tables import MailKind, Origin, Session
+from storage.tables import MailKind, Origin, Recording, Session
 from storage.transaction import Transaction
 
 _IN_THREAD = f"{RUNTIME} This comes from a person in your thread, and your answer is posted there."
@@ -59,6 +59,7 @@ class Said:
     provenance: Provenance = Provenance()  # noqa: RUF009 (it is immutable)
     quoted: tuple[str, ...] = ()  # the keys of the messages on the first fenced lines of `before`
     files: int = 0
+    recordings: tuple[Recording, ...] = ()  # those of its files that are to be transcribed
 
 
 class _Text(NamedTuple):
@@ -187,6 +188,7 @@ def _put(
         layout=text.layout,
         task_id=task_id,
         images=said.images,
+        recordings=said.recordings,
         exposure=exposure.of_message(tx, session, said.text, said.provenance),
         notice_at=queue_notices.due_at(tx, origin),
     )

@@ -38,6 +38,8 @@ def tell_due(tx: Transaction, config: Config, owner: str) -> None:
 
 def _reason(tx: Transaction, config: Config, letter: Mail) -> str:
     """Returns why the message waits, or nothing if its sender can see that, or it is about to be read."""
+    if letter.recordings:
+        return "its audio is being transcribed"
     session = sessions.get(tx, letter.session_key)
     if not (run := runs.live(tx, session.key)):
         task = tasks.in_hand(tx, session.key)

@@ -16,12 +16,14 @@ def same_audience(session: Session, one: Origin, other: Origin) -> bool:
 
 
 def ready(tx: Transaction, session: Session, task_id: str | None) -> list[Mail]:
-    """Unread mail, less what is meant for a later task, and results that wait for their fellows."""
+    """Unread mail, less what is meant for a later task, and what waits for a transcript or for results."""
     letters = [
         letter
         for letter in mail.unread(tx, session.key)
         if letter.kind == "completion" or letter.task_id == task_id
     ]
+    for waiting in [letter for letter in letters if letter.recordings]:
+        letters = [letter for letter in letters if not _is_behind(session, letter, waiting)]
     if not any(letter.held for letter in letters):
         return letters
     awaited = [task for task in tasks.unfinished_children(tx, session.key) if task.awaited == "all"]
@@ -30,6 +32,10 @@ def ready(tx: Transaction, session: Session, task_id: str | None) -> list[Mail]:
         for letter in letters
         if not (letter.held and any(same_audience(session, letter, task) for task in awaited))
     ]
+
+
+def awaits_transcript(tx: Transaction, session: Session, task_id: str | None) -> bool:
+    return any(it.recordings and it.task_id == task_id for it in mail.unread(tx, session.key))
 
 
 def is_steered(tx: Transaction, session: Session, run: Run) -> bool:
@@ -85,6 +91,11 @@ def expect(tx: Transaction, letter: Mail, *, held: bool) -> None:
     """Makes a completion one that is owed an answer."""
     mail.set_urgency(tx, letter, wakes=True, held=held)
     tasks.set_delivery(tx, str(letter.task_id), "pending")
+
+
+def _is_behind(session: Session, letter: Mail, waiting: Mail) -> bool:
+    """Whether it is the waiting message, or a later one for the same audience, whose order must hold."""
+    return letter.id >= waiting.id and letter.kind != "completion" and same_audience(session, letter, waiting)
 
 
 def _for_run(tx: Transaction, session: Session, run: Run) -> list[Mail]:

@@ -33,7 +33,7 @@ def advance(tx: Transaction, config: Config, session: Session) -> None:
         runs.enqueue(tx, session, task or waking, task_id)
     elif task and tasks.unfinished_children(tx, session.key):
         tasks.wait_for_children(tx, task)
-    elif task:
+    elif task and not mailbox.awaits_transcript(tx, session, task.id):
         _conclude(tx, config, session, task)
 
 

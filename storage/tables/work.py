@@ -1,6 +1,6 @@
 """Work, from the request or schedule that causes it to the runs that carry it out."""
 
-from typing import Literal
+from typing import Literal, TypedDict
 
 from sqlalchemy import JSON, BigInteger, Index, String
 from sqlmodel import Field
@@ -38,6 +38,14 @@ class Tree(Table, table=True):
     created_at: float = Field(index=True)
 
 
+class Recording(TypedDict):
+    """An audio file of a message that has yet to be transcribed."""
+
+    path: str
+    line: str  # the one in the mail's text that announces it, and that its transcript will follow
+    attempts: int
+
+
 class Mail(Origin, table=True):
     """Input that waits for a session."""
 
@@ -47,6 +55,7 @@ class Mail(Origin, table=True):
         partial_index("mail_unread_by_asker", "asker", "kind", where="read_at IS NULL"),
         partial_index("mail_notices_due", "notice_at", where="notice_at IS NOT NULL"),
         partial_index("mail_unread_by_message", "message_key", where="read_at IS NULL"),
+        partial_index("mail_with_recordings", "owner", "id", where="recordings IS NOT NULL"),
     )
 
     id: int = serial()
@@ -65,6 +74,7 @@ class Mail(Origin, table=True):
     message_key: str | None = None  # the chat message whose words it holds, as its tree is named
     # For an edit: where those words start and end, counted from the end of `text`, and the number of files.
     layout: list[int] | None = Field(None, sa_type=JSON(none_as_null=True))
+    recordings: list[Recording] | None = Field(None, sa_type=JSON(none_as_null=True))  # it waits for these
 
 
 class Run(Origin, table=True):

@@ -74,7 +74,7 @@ async def test_beside_a_running_bot_all_passes_and_no_login_is_used(scene, tmp_p
     done = await admin.run("doctor", "--fix", "--json")
 
     checks = ["config", "modes", "store", *(["workers"] if scene.bot.store.url else []), "records", "browser"]
-    checks += ["token", "intents", "servers", "permissions", "model"]
+    checks += ["audio", "token", "intents", "servers", "permissions", "model"]
     assert [(it["check"], it["status"]) for it in apart_from_the_sandbox(done)] == [
         (it, "ok") for it in checks
     ]

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from bot.channels.discord.probing import Login
+from bot.cli.checks.audio import check_audio
 from bot.cli.checks.browser import check_browser
 from bot.cli.checks.coding_agents import check_coding_agents
 from bot.cli.checks.discord_bot import (
@@ -45,7 +46,12 @@ async def check_everything(named: Path | None, *, fix: bool) -> AsyncIterator[Fi
         return
     yield await check_sandbox(config)
     yield await check_browser(config)
-    for finding in (*check_limits(config), *check_prompt_files(config), *check_coding_agents(config)):
+    for finding in (
+        *check_audio(config),
+        *check_limits(config),
+        *check_prompt_files(config),
+        *check_coding_agents(config),
+    ):
         yield finding
     for finding in check_plugins(config):
         yield finding

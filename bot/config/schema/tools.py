@@ -7,6 +7,7 @@ from pydantic import Field, StrictBool, model_validator
 from bot.config.schema.base import LowerName, Name, Section, section
 from bot.config.schema.exec import Elevated, Exec
 from bot.config.schema.ids import DistinctKeys, OnDiscord, UserId
+from bot.config.schema.media import Media
 from bot.config.schema.web import Web
 
 Profile = Literal["minimal", "messaging", "coding", "full"]
@@ -52,5 +53,6 @@ class Tools(AgentTools):
     profile: Profile = "full"
     subagents: NestedRules = section()
     web: Web = section()
+    media: Media = section()
     sessions: SessionTools = section()
     confirm_after_outside_text: StrictBool = True

@@ -1,17 +1,20 @@
-"""The `read` tool: a bounded part of a text file, a document or a folder, or an image."""
+"""The `read` tool: a bounded part of a text file, a document, a transcript or a folder, or an image."""
 
 import io
 import stat
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 
+from bot.converters import audio
 from bot.core.arguments import Arguments
 from bot.core.redaction import Redactor
 from bot.models import images
 from bot.sessions import folders
+from bot.sessions.transcriber import Job, Transcriber
 from bot.subagents.caller import Caller
 from bot.tools.files import versions
 from bot.tools.files.contents import (
@@ -28,6 +31,7 @@ from bot.tools.files.walking import Walker, printable
 from bot.tools.tool import Illustrated, Output
 
 MAX_LINES, MAX_BYTES = 2000, 48_000
+TRANSCRIPT_WIDTH = 400  # a transcript has no lines of its own to go on from
 
 _THREADS = ThreadPoolExecutor(4, "read")
 
@@ -55,17 +59,19 @@ class ReadArgs(FileArgs):
 
 
 async def read(caller: Caller, arguments: ReadArgs) -> Output:
-    """Read text, an image, PDF or Office file; list a folder or zip. Paths start in your working folder."""
+    """Read text, images, audio, PDF or Office; list a folder or zip. Paths start in your working folder."""
     seen: dict[Path, str] = {}
     try:
-        return await off_loop(_THREADS, arguments.path, partial(_read, caller, arguments, seen))
+        found = await off_loop(_THREADS, arguments.path, partial(_read, caller, arguments, seen))
+        return await _transcript(caller, found, arguments) if isinstance(found, Path) else found
     finally:
         # Also for a file that cannot be shown, or nothing could ever replace it.
         for path, version in seen.copy().items():
             await versions.note_seen(caller, path, version)
 
 
-def _read(caller: Caller, wanted: ReadArgs, seen: dict[Path, str], effort: Effort) -> Output:
+def _read(caller: Caller, wanted: ReadArgs, seen: dict[Path, str], effort: Effort) -> Output | Path:
+    """Returns the path of an audio file, whose transcription takes too long for this thread."""
     reach, redact = caller.reach, caller.config.redact
     if (path := reach.locate(wanted.path)) == reach.home or path.is_dir():
         entries = Walker(reach, effort).entries(path)
@@ -77,7 +83,19 @@ def _read(caller: Caller, wanted: ReadArgs, seen: dict[Path, str], effort: Effor
             require_convertible(stream)
             name = images.keep(caller.config.state_dir, stream, effort.check)
             return Illustrated("The image follows.", (name,))
+        if audio.format_of(path.name):
+            return path
         return _part(open_content(stream, effort.check, wanted.encoding), wanted, redact)
+
+
+async def _transcript(caller: Caller, path: Path, wanted: ReadArgs) -> str:
+    assert caller.store
+    job = Job(caller.config, caller.store, caller.session, caller.origin)
+    transcript = await caller.holdings.shared(Transcriber).transcribe(job, path)
+    if not transcript.text:
+        return "[No speech was heard in it.]"
+    lines = Lines(io.BytesIO(textwrap.fill(transcript.text, TRANSCRIPT_WIDTH).encode()))
+    return f"{transcript.heading}:\n{_part(lines, wanted, caller.config.redact)}"
 
 
 def _part(content: Content, wanted: ReadArgs, redact: Redactor) -> str:

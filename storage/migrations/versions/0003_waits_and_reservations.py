@@ -36,6 +36,7 @@ def upgrade() -> None:
         )
     _fair_lanes()
     _track_messages()
+    _add_recordings()
 
 
 def _number_subagents() -> None:
@@ -252,6 +253,14 @@ def _add_outside_text() -> None:
         sa.Column("granted_by", sa.String(), nullable=False),
         sa.Column("root_key", sa.String(), nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
+    )
+
+
+def _add_recordings() -> None:
+    op.add_column("mail", sa.Column("recordings", sa.JSON(none_as_null=True)))
+    waits = sa.text("recordings IS NOT NULL")
+    op.create_index(
+        "mail_with_recordings", "mail", ["owner", "id"], sqlite_where=waits, postgresql_where=waits
     )
 
 
