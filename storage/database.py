@@ -69,14 +69,19 @@ def snapshot(location: Location) -> Iterator[Transaction | None]:
         yield Transaction(link, time.time())
 
 
-def snapshots(location: Location, pause_seconds: float) -> Iterator[Transaction]:
-    """One look after another, for a command that waits or watches."""
-    with _explaining(location, "read") as link:
+@contextmanager
+def snapshots(location: Location, pause_seconds: float) -> Iterator[Iterator[Transaction]]:
+    """Gives one read after another. A fault of the database anywhere in the block becomes a `StoreError`."""
+
+    def reads(link: Link) -> Iterator[Transaction]:
         while True:
             link.begin_reading()
             yield Transaction(link, time.time())
             link.rollback()
             time.sleep(pause_seconds)
+
+    with _explaining(location, "read") as link:
+        yield reads(link)
 
 
 @contextmanager

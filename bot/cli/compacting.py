@@ -39,12 +39,13 @@ def _through_gateway(config: Config, key: str) -> tuple[int, int]:
             before = _begin(tx, key, turn_id, owners.GATEWAY)
         if not before:
             return 0, 0
-        for tx in snapshots(config.store, POLL_SECONDS):
-            if (after := _size_once_done(tx, turn_id)) is not None:
-                return before, after
-            is_overdue = tx.now > (turns.get(tx, turn_id).due_at or 0) + GRACE_SECONDS
-            if is_overdue or not tx.link.is_alive(owners.GATEWAY):
-                break
+        with snapshots(config.store, POLL_SECONDS) as reads:
+            for tx in reads:
+                if (after := _size_once_done(tx, turn_id)) is not None:
+                    return before, after
+                is_overdue = tx.now > (turns.get(tx, turn_id).due_at or 0) + GRACE_SECONDS
+                if is_overdue or not tx.link.is_alive(owners.GATEWAY):
+                    break
         raise UserError("The gateway stopped before the summary was written. Try again.")
     finally:
         signal.signal(signal.SIGTERM, earlier_handler)

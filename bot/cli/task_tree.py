@@ -26,8 +26,8 @@ _COLOURS = {"queued": "dim", "running": "cyan", "waiting": "yellow", "succeeded"
 def watch(store: Location) -> None:
     if not (console := Console()).is_terminal:
         raise WrongUsage("--watch needs a terminal. A script can call `threadwright tasks --json`.")
-    with Live(console=console, auto_refresh=False) as live:
-        for tx in snapshots(store, PAUSE_SECONDS):
+    with Live(console=console, auto_refresh=False) as live, snapshots(store, PAUSE_SECONDS) as reads:
+        for tx in reads:
             live.update(draw(tx, console.height), refresh=True)
 
 

@@ -39,6 +39,7 @@ def _wait_for_turn(store: Location, stopping: threading.Event) -> None:
 
 def _watch(store: Location, stopping: threading.Event, grace_seconds: float) -> None:
     earliest = time.monotonic() + grace_seconds
-    for tx in snapshots(store, PAUSE_SECONDS):
-        if stopping.is_set() or (time.monotonic() >= earliest and not tx.link.is_alive(GATEWAY)):
-            return
+    with snapshots(store, PAUSE_SECONDS) as reads:
+        for tx in reads:
+            if stopping.is_set() or (time.monotonic() >= earliest and not tx.link.is_alive(GATEWAY)):
+                return
