@@ -20,6 +20,7 @@ class Terms(TypedDict):
     kind: Literal["at", "every", "cron"]
     rule: str
     zone: str
+    pings: bool
 
 
 class Course(TypedDict, total=False):

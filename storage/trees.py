@@ -22,7 +22,7 @@ def plant(tx: Transaction, tree_id: str, job: Job | None = None) -> bool:
     """Returns False if this request was accepted before."""
     if tx.find(Tree, tree_id):
         return False
-    cause = {"job_id": job.id, "job_name": job.name} if job else {}
+    cause = {"job_id": job.id, "job_name": job.name, "job_pings": job.pings} if job else {}
     tx.insert(Tree, {"id": tree_id, "created_at": tx.now, **cause})
     return True
 

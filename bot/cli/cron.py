@@ -32,7 +32,7 @@ def declare(parser: ArgumentParser) -> None:
     when("--cron", default="", metavar="EXPRESSION", help="five fields, or @daily and the like")
     flag = adding.add_argument
     flag("--to", required=True, help="where it reports: channel:<id>, user:<id>, #name or terminal")
-    flag("--tz", default="", metavar="ZONE", help="such as Europe/Lisbon (default: userTimezone, or UTC)")
+    flag("--tz", default="", metavar="ZONE", help="such as Europe/Lisbon (default: userTimezone)")
     flag("--name", default="", help="a short name (default: the task's first words)")
     flag("--agent", metavar="ID", help="the agent (default: the one that answers there)")
     flag("--account", metavar="ID", help="the Discord account (default: the default one)")

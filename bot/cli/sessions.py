@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from bot.cli.actions import NO_LIMIT, Actions, config_of, limit, positive
 from bot.cli.locating import store_of
 from bot.cli.printing import ago, plain, print_labelled, print_outcome, print_record, print_table
-from bot.core.amounts import counted, moment, tokens
+from bot.core.amounts import counted, tokens
 from bot.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -104,11 +104,14 @@ def show(arguments: Namespace) -> None:
 
 
 def search(arguments: Namespace) -> None:
+    from bot.core.zones import timestamp
     from bot.sessions.search import finding
     from bot.sessions.search.passages import mark
 
     marks = [mark("below", _meant(arguments).key)] if arguments.key else finding.EVERYWHERE
-    hits = finding.find_alone(config_of(arguments), " ".join(arguments.query), marks, arguments.limit)
+    hits = finding.find_alone(
+        config := config_of(arguments), " ".join(arguments.query), marks, arguments.limit
+    )
     if arguments.json:
         records = [
             {"sessionKey": it.session_key, "sessionId": it.session_id, "label": it.label, "role": it.role}
@@ -118,7 +121,8 @@ def search(arguments: Namespace) -> None:
         print(json.dumps({"count": len(records), "results": records}))
         return
     blocks = (
-        plain(f"{it.session_key}  {it.speaker or it.role}  {moment(it.at)}  {it.link}").rstrip()
+        plain(f"{it.session_key}  {it.speaker or it.role}  {timestamp(it.at, config.timezone)}")
+        + f"  {it.link}".rstrip()
         + f"\n    {plain(it.snippet)}"
         for it in hits
     )

@@ -61,7 +61,7 @@ def _change(tx: Transaction, call: Call, action: str, written: str) -> Answer:
     config, change = call.caller.config, control.CHANGES[action]
     job = change.make(tx, config, control.resolve(tx, _actor(tx, config, call.approach), written))
     what = f"the job **{escape(job.name)}**."
-    when = f" It runs next {_next(call, job, job.next_at)}." if action == "resume" and job.next_at else ""
+    when = f" It runs next <t:{int(job.next_at)}:f>." if action == "resume" and job.next_at else ""
     return Answer(
         f"{change.done.capitalize()} {what}{when}{_caveat(call)}", f"{call.person} {change.done} {what}"
     )
@@ -76,14 +76,10 @@ def _facts(tx: Transaction, call: Call, job: Job) -> list[str]:
     facts = [
         "once" if job.kind == "at" else escape(str(Schedule.of(job))),
         "running now" if control.is_at_work(tx, job) else "",
-        f"next {_next(call, job, job.next_at)}" if job.next_at else f"paused: {job.paused}",
+        f"next <t:{int(job.next_at)}:f>" if job.next_at else f"paused: {job.paused}",
         f"last run {job.last_status.replace('_', ' ')}" if job.last_status else "",
     ]
     return list(filter(None, facts))
-
-
-def _next(call: Call, job: Job, at: float) -> str:
-    return Schedule.of(job).local(at) if call.approach.route.is_local else f"<t:{int(at)}:f>"
 
 
 def _caveat(call: Call) -> str:

@@ -5,7 +5,6 @@ from typing import Annotated
 from bot.commands.command import About, Answer, Call, Choice, Command
 from bot.config.config import Config
 from bot.core import urls
-from bot.core.amounts import moment
 from bot.core.errors import UserError
 from bot.core.markdown import inline_code
 from bot.core.routes import mention_of
@@ -25,7 +24,7 @@ def _allowed(tx: Transaction, config: Config, approach: Approach) -> list[Choice
 def list_sites(tx: Transaction, call: Call) -> Answer:
     """List the sites that I may open here without asking"""
     lines = [
-        f"{inline_code(grant.subject)}, by {mention_of(grant.granted_by)}, {moment(grant.created_at)}"
+        f"{inline_code(grant.subject)}, by {mention_of(grant.granted_by)}, <t:{int(grant.created_at)}:f>"
         for grant in grants.in_place(tx, sites.place_of(call.caller.origin), "site")
     ]
     return Answer("\n".join(lines) or "No site has been allowed here. `/network allow` adds one.")

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Annotated
 
 from bot.commands.command import About, Answer, Call, Command
-from bot.core.amounts import moment
 from bot.core.markdown import escape, plain_text
 from bot.core.media import split_media
 from bot.plugins import Outgoing, hooks
@@ -87,7 +86,7 @@ def _number(call: Call, hit: Hit) -> str:
 
 def _shown(call: Call, hit: Hit, query: str) -> str:
     who = hit.speaker or hit.label or (call.caller.agent.name if hit.role == "assistant" else "Message")
-    when = moment(hit.at) if call.approach.route.is_local else f"<t:{int(hit.at)}:R>"
+    when = f"<t:{int(hit.at)}:{'f' if call.approach.route.is_local else 'R'}>"
     name = f"{'To ' if _is_task(hit) else ''}{_number(call, hit)}**{escape(who)}**"
     heading = filter(None, (name, when, hit.link and f"[Jump]({hit.link})"))
     return f"{' · '.join(heading)}\n> {escape(_snippet(hit.text, query))}\n"

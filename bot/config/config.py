@@ -31,6 +31,7 @@ from bot.core.places import Places
 from bot.core.redaction import Redactor
 from bot.core.regexes import Pattern
 from bot.core.routes import LOCAL_ASKER, Route, asker_on
+from bot.core.zones import machine_zone
 from storage.location import Location
 
 __all__ = ["Agent", "Config", "Provider"]
@@ -108,6 +109,11 @@ class Config:
     def store(self) -> Location:
         url = self.storage.url
         return Location(self.state_dir, url.get_secret_value() if url else "", self.storage.lease_seconds)
+
+    @property
+    def timezone(self) -> str:
+        """The name of the zone in which times are shown and read."""
+        return self.agents.defaults.user_timezone or machine_zone()
 
     @property
     def default_account(self) -> str:

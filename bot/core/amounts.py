@@ -1,10 +1,4 @@
-"""Times, money and counts, as people read them."""
-
-import time
-
-
-def moment(seconds: float) -> str:
-    return time.strftime("%a %Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+"""Durations, money and counts, as people read them."""
 
 
 def duration(seconds: float) -> str:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from bot.config.config import Config
 from bot.core import keys
-from bot.core.amounts import moment
 from bot.core.channel import Content
 from bot.core.exposure import Provenance
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME, Role, defuse, speaker_heading
 from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
+from bot.core.zones import timestamp
 from bot.runtime import queue_notices
 from bot.sessions import exposure, mailbox, posts, queues
 from bot.sessions.choices import models_of
@@ -107,7 +107,7 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
     except queues.QueueFull as full:
         posts.post(tx, config, origin, str(full), once=f"full:{full.first_key}:{origin.asker}:{route.place}")
         return
-    sent = moment(said.sent_at)
+    sent = timestamp(said.sent_at, config.timezone)
     role: Role = (
         "bot" if said.provenance.is_from_bot else "owner" if config.is_owner(origin.asker) else "member"
     )

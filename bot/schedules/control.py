@@ -7,6 +7,7 @@ from bot.config.config import Config
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import escape, shorten
 from bot.core.routes import LOCAL_ASKER, Route
+from bot.core.zones import zone_named
 from bot.schedules import timing
 from bot.schedules.timing import SHORTEST_INTERVAL, Schedule
 from storage import schedules, tasks
@@ -40,13 +41,14 @@ class Order(NamedTuple):
     every: str = ""
     cron: str = ""
     zone: str = ""
+    ping: bool | None = None  # by default, only a job that runs once pings
 
 
 def checked(config: Config, order: Order, now: float) -> Schedule:
     _require_enabled(config)
     if not 0 < len(order.text.strip()) <= LONGEST_TEXT:
         raise UserError(f"A job needs a task, of at most {LONGEST_TEXT} characters.")
-    zone = timing.zone_named(order.zone) if order.zone else config.agents.defaults.user_timezone
+    zone = zone_named(order.zone) if order.zone else config.timezone
     return timing.read(now, zone, at=order.at, every=order.every, cron=order.cron)
 
 
@@ -64,6 +66,7 @@ def add(tx: Transaction, actor: Actor, route: Route, order: Order) -> Job:
         kind=schedule.kind,
         rule=schedule.rule,
         zone=schedule.zone,
+        pings=schedule.kind == "at" if order.ping is None else order.ping,
     )
 
 

@@ -82,8 +82,8 @@ def parse(written: str) -> Expression:
         readings = CronSim(rule, _EPOCH)
     except CronSimError as error:
         raise UserError(
-            f"{error} in {in_quotes(written)}. The fields are minute (0-59), hour (0-23), a day that the month "
-            "has, month (1-12) and weekday (0-7), with rising ranges, lists and steps: `1-5`, `1,3`, `*/2`."
+            f"{error} in {in_quotes(written)}. The fields are minute (0-59), hour (0-23), day (one that the "
+            "month has), month (1-12) and weekday (0-7), with rising ranges, lists and steps: `1-5,8`, `*/2`."
         ) from None
     if next(readings, None) is None:
         raise UserError("That would never fire: no date has both that day and that weekday.")

@@ -7,6 +7,7 @@ from bot.config.config import Config
 from bot.core import keys
 from bot.core.exposure import Exposure
 from bot.core.markdown import escape
+from bot.core.zones import timestamp
 from bot.schedules.control import is_at_work
 from bot.schedules.timing import SHORTEST_INTERVAL, Schedule
 from bot.sessions import exposure, posts
@@ -51,7 +52,7 @@ def fire(tx: Transaction, caller: Caller, job: Job) -> None:
         thinking=casting.default_thinking(caller, agent),
         tool_rules=caller.rules_for_child(),
     )
-    note = _BRIEFING.format(schedule.local(tx.now))
+    note = _BRIEFING.format(timestamp(tx.now, job.zone))
     timeout = limits.run_timeout_seconds or TIMEOUT_SECONDS
     # A person wrote or confirmed the text, or an unmarked run did, and nothing else reaches the child.
     brings = exposure.hand_down(tx, Exposure.NONE, child, job.text)

@@ -28,6 +28,7 @@ def job_in_brief(tx: Transaction, job: Job, firings: int) -> dict[str, Any]:
         "status": status_of(tx, job),
         "schedule": str(schedule),
         "cron": job.rule if job.kind == "cron" else None,
+        "pings": job.pings,
         "next": [schedule.local(it) for it in upcoming(job, firings)],
         "pausedBecause": job.paused or None,
         "lastStatus": job.last_status or None,

@@ -2,10 +2,9 @@
 
 import re
 from datetime import datetime, time, timedelta
-from functools import cache
 from time import strptime
 from typing import Literal, NamedTuple
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from bot.core.durations import LONGEST_SECONDS, in_words, parse_duration
 from bot.core.errors import UserError
@@ -66,21 +65,6 @@ def read(now: float, zone: str, *, at: str = "", every: str = "", cron: str = ""
     if seconds < SHORTEST_INTERVAL:
         raise UserError("A job can run at most every minute.")
     return Schedule("every", repr(seconds), zone, now)
-
-
-def zone_named(written: str) -> str:
-    wanted = "_".join(written.lower().split())
-    if zone := _zones().get(wanted):
-        return zone
-    like = next((zone for key, zone in _zones().items() if key.endswith(f"/{wanted}")), "Europe/Lisbon")
-    raise UserError(f"{in_quotes(written)} does not name a time zone. Use a name such as {like}, or UTC.")
-
-
-@cache
-def _zones() -> dict[str, str]:
-    """Without the traps: EST has no summer time, and Etc/GMT+2 is two hours behind GMT."""
-    places = (zone for zone in available_timezones() if "/" in zone and not zone.startswith("Etc/GMT"))
-    return {zone.lower(): zone for zone in ("UTC", *sorted(places))}
 
 
 def _instant(written: str, now: float, zone: str) -> float:

@@ -56,7 +56,7 @@ def post(
     """Posts at the origin's route, or at `route`.
 
     Of all posts with the same `once`, only the first is made. `draft` is the key of a post whose message
-    this one takes over. `ends_work` pings an asker who has waited long enough to have looked away.
+    this one takes over. `ends_work` pings an asker who has waited long, or who set a reminder.
     What is `spoken` is an agent's own words, which plugins get to see before they are sent.
     """
     if once and outbox.find(tx, f"{once}:0"):
@@ -191,7 +191,8 @@ def _ping_due(tx: Transaction, origin: Origin, route: Route, source: str) -> str
     """If the asker is to be pinged now, the key that keeps this work from pinging them again."""
     tree = trees.get(tx, origin.tree_id)
     key = f"ping:{tree.id}:{tree.continued}"
-    if route.is_direct or tx.now - tree.created_at <= LONG_WORK_SECONDS or outbox.find(tx, f"{key}:0"):
+    is_wanted = tree.job_pings if tree.job_id else tx.now - tree.created_at > LONG_WORK_SECONDS
+    if route.is_direct or not is_wanted or outbox.find(tx, f"{key}:0"):
         return ""
     if any(task.id != source for task in tasks.unfinished_in_tree(tx, origin.tree_id)):
         return ""

@@ -27,7 +27,7 @@ def steer(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
     queues.require_room(tx, caller.config, task.child_key, task.asker)
     child = sessions.get(tx, task.child_key)
     brings = exposure.hand_down(tx, caller.exposure, child, message)
-    text, typed_in = _steering(caller, message), caller.message_key
+    text, typed_in = _steering(tx, caller, message), caller.message_key
     mail.put(tx, child.key, task, "steer", text, task_id=task.id, exposure=brings, message_key=typed_in)
     lifecycle.advance(tx, caller.config, child)
 
@@ -40,7 +40,7 @@ def steer_own_run(tx: Transaction, caller: Caller, message: str) -> None:
         raise Refused("Only the person who is being answered, or an owner, can steer this reply.")
     queues.require_room(tx, caller.config, run.session_key, run.asker)
     exposure.add_urls(tx, caller.session, urls_in(message, bare=True))
-    text = _steering(caller, message)
+    text = _steering(tx, caller, message)
     mail.put(tx, run.session_key, run, "steer", text, task_id=run.task_id, message_key=caller.message_key)
     lifecycle.advance(tx, caller.config, caller.session)
 
@@ -135,5 +135,6 @@ def retry_delivery(tx: Transaction, caller: Caller, task: Task) -> None:
     lifecycle.hand_over_again(tx, caller.config, task)
 
 
-def _steering(caller: Caller, message: str) -> str:
-    return f"{STEERING}\n{defuse(caller.config.redact.known(message))}"
+def _steering(tx: Transaction, caller: Caller, message: str) -> str:
+    words = defuse(caller.config.redact.known(message))
+    return f"{STEERING}\n{words}\n\n{spawning.time_note(tx, caller.config)}"

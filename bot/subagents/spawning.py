@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from bot.agent.history import open_calls
-from bot.config.config import Agent
+from bot.config.config import Agent, Config
 from bot.core import keys
 from bot.core.amounts import counted
 from bot.core.entries import Reply
@@ -15,6 +15,7 @@ from bot.core.markdown import shorten
 from bot.core.policy import ACP, matches
 from bot.core.quoting import RUNTIME, SUBAGENT_TASK, defuse
 from bot.core.routes import decode_route
+from bot.core.zones import timestamp
 from bot.sessions import exposure, history, threads
 from bot.sessions.choices import models_of
 from bot.subagents import casting, coding_agents, lifecycle, output_schema, placing
@@ -84,7 +85,10 @@ def assign(
     card_id: str | None = None,
     source: Literal["cron"] | None = None,
 ) -> Task:
-    """Gives a child session a task, which it begins once it has finished those that it has."""
+    """Gives a child session a task, which it begins once it has finished those that it has.
+
+    The task is stamped with the time, unless a `note` is given to say that.
+    """
     config = caller.config
     if source != "cron":
         _check_limits(tx, caller, child)
@@ -109,8 +113,7 @@ def assign(
     )
     trees.charge(tx, task.tree_id, tasks=1)
     message = f"{SUBAGENT_TASK}\n{defuse(task.text)}{placing.briefing(caller, child)}"
-    if note:
-        message += f"\n\n{RUNTIME} {note}"
+    message += "\n\n" + (f"{RUNTIME} {note}" if note else time_note(tx, config))
     if schema:
         message += output_schema.instruction(schema)
     mail.put(
@@ -134,6 +137,11 @@ def open_card(tx: Transaction, origin: Origin, card_id: str | None = None) -> st
         return None
     cards.keep_open(tx, card_id := card_id or str(uuid4()), origin)
     return card_id
+
+
+def time_note(tx: Transaction, config: Config) -> str:
+    """Returns the line that tells a model the present time."""
+    return f"{RUNTIME} It is {timestamp(tx.now, config.timezone)}."
 
 
 def exposure_of(tx: Transaction, task: Task) -> Exposure:

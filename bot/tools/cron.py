@@ -30,6 +30,9 @@ class Scheduling(Arguments):
     every: str = ""
     cron: str = ""
     tz: str = ""
+    ping: bool | None = Field(
+        None, description="Notify the asker each time, as for a reminder. Default: with at"
+    )
     job_id: str = ""
 
     @model_validator(mode="before")
@@ -65,28 +68,39 @@ def cron(tx: Transaction, caller: Caller, arguments: Scheduling) -> Output:
     if action in ("add", "run", "resume") and _follows_from_job(tx, caller):
         raise Refused("A job's result cannot start jobs. The person can ask for that in a new message.")
     if action == "add":
-        return _told(tx, control.add(tx, actor, _lasting(tx, route), _order(arguments)), 3)
+        return _scheduled(tx, control.add(tx, actor, _lasting(tx, route), _order(arguments)), route)
     change, job = control.CHANGES[action], control.resolve(tx, actor, arguments.job_id or arguments.name)
     job = change.make(tx, caller.config, job)
-    return (_told(tx, job, 3) if action == "resume" else {"jobId": job.id}) | {"status": change.done}
+    return (_scheduled(tx, job, route) if action == "resume" else {"jobId": job.id}) | {"status": change.done}
 
 
 def _confirm_adding(tx: Transaction, caller: Caller, arguments: Scheduling) -> Question | None:
     """Nobody is asked about a job that would be refused anyway."""
     if arguments.action != "add" or _follows_from_job(tx, caller):
         return None
-    control.checked(caller.config, order := _order(arguments), tx.now)
-    # As it was written: a delay is another time when the answer comes.
-    terms = [f"{name}: {value}" for name, value in order._asdict().items() if value and name != "text"]
-    return confirmation("add a job", "\n".join([*terms, "", order.text]))
+    schedule = control.checked(caller.config, order := _order(arguments), tx.now)
+    # As it was written, since a delay is another time when the answer comes.
+    when = f"once, at {order.at} ({schedule.zone})" if order.at else schedule
+    terms = [order.name and f"Name: {order.name}", f"Runs {when}", order.ping and "Pings you each time"]
+    return confirmation("add a job", "\n".join([*(it for it in terms if it), "", order.text]))
 
 
 def _order(it: Scheduling) -> control.Order:
-    return control.Order(it.task, it.name, it.at, it.every, it.cron, it.tz)
+    return control.Order(it.task, it.name, it.at, it.every, it.cron, it.tz, it.ping)
 
 
 def _told(tx: Transaction, job: Job, firings: int) -> dict[str, Any]:
     return {name: value for name, value in job_in_brief(tx, job, firings).items() if value}
+
+
+def _scheduled(tx: Transaction, job: Job, route: Route) -> dict[str, Any]:
+    """Describes a job that was added or resumed. Discord shows its own timestamps in each reader's zone."""
+    told = _told(tx, job, 3)
+    if route.channel == "discord" and job.next_at:
+        told["confirm"] = (
+            f"Give the next time exactly as <t:{int(job.next_at)}:F> (<t:{int(job.next_at)}:R>)."
+        )
+    return told
 
 
 def _task_of(job: Job) -> dict[str, str]:

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from bot.core.amounts import moment
 from bot.core.arguments import Arguments
 from bot.core.quoting import defuse
+from bot.core.zones import timestamp
 from bot.sessions.audience import may_read_history
 from bot.sessions.search.finding import EVERYWHERE, Hit, find
 from bot.sessions.search.passages import mark
@@ -34,8 +34,8 @@ async def sessions_search(caller: Caller, arguments: Searching) -> Output:
     found = await find(caller.store, caller.config, arguments.query, _scope(caller), most)
     hits = (await caller.store.read(_readable, caller, found))[: arguments.limit]
     results = [
-        {"sessionKey": hit.session_key, "from": defuse(hit.speaker) or hit.role, "at": moment(hit.at)}
-        | {"snippet": defuse(hit.snippet)}
+        {"sessionKey": hit.session_key, "from": defuse(hit.speaker) or hit.role}
+        | {"at": timestamp(hit.at, caller.config.timezone), "snippet": defuse(hit.snippet)}
         for hit in hits
     ]
     return {"results": results}

@@ -3,13 +3,13 @@
 import orjson
 
 from bot.config.config import Config
-from bot.core.amounts import moment
 from bot.core.errors import UserError, WrongUsage
 from bot.core.exposure import Exposure
 from bot.core.quoting import defuse, speaker_heading
 from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
 from bot.core.sizes import check_size
 from bot.core.urls import urls_in
+from bot.core.zones import timestamp
 from bot.sessions import exposure, posts, queues
 from bot.sessions.choices import find_model
 from bot.sessions.resetting import renewed_if_stale
@@ -71,7 +71,7 @@ def begin(
         delivery_refusal=going.refusal,
         due_at=tx.now + timeout if timeout else None,
     )
-    text = f"{speaker_heading('owner', 'owner')} A script ({moment(tx.now)}): {words}"
+    text = f"{speaker_heading('owner', 'owner')} A script ({timestamp(tx.now, config.timezone)}): {words}"
     if schema:
         text += output_schema.instruction(schema)
     exposure.add_urls(tx, session, urls_in(words, bare=True))

@@ -35,6 +35,7 @@ class Tree(Table, table=True):
     may_exceed_day: bool = False  # an owner let it go on past a daily limit
     job_id: str | None = None  # if it is a firing of a scheduled job, which may be gone by now
     job_name: str = ""
+    job_pings: bool = False
     created_at: float = Field(index=True)
 
 
@@ -229,6 +230,7 @@ class Job(Table, table=True):
     kind: Literal["at", "every", "cron"] = Field(sa_type=String)
     rule: str  # a time, a number of seconds or a cron expression
     zone: str
+    pings: bool = False  # its creator, with each result
     created_at: float
 
     next_at: float | None = None  # by its schedule; null while it is paused

@@ -54,10 +54,11 @@ class Toy:
         self.cancelled.clear()
         text, images = prompt[0].text, [it.mime_type for it in prompt[1:]]
         note(prompt=text, images=images, session=session_id, login=self.login, variables=dict(os.environ))
-        deed = getattr(self, f"do_{text.split()[-1]}", None)
+        word = text.partition("[Runtime] It is")[0].split()[-1]
+        deed = getattr(self, f"do_{word}", None)
         if "schema" in text.lower():  # it gets this right only when it is corrected
             deed = None if text.startswith("[Subagent Task]") else self.do_write
-        await (deed() if deed else self.say(f"Did {text.split()[-1]}"))
+        await (deed() if deed else self.say(f"Did {word}"))
         return schema.PromptResponse(stop_reason="cancelled" if self.cancelled.is_set() else "end_turn")
 
     async def tell(self, update):

@@ -19,6 +19,7 @@ class Newcomer:
         self.dotenv = self.state_dir / ".env"
         self.env = {"HOME": str(home), "PATH": os.defpath}
         self.hidden = []  # the answers that were asked for without echo
+        self.zones = []  # the answers to the question for the time zone, which is otherwise just confirmed
         self._answers = []
         self._monkeypatch, self._capsys = monkeypatch, capsys
         monkeypatch.setattr(os, "environ", self.env)
@@ -54,6 +55,8 @@ class Newcomer:
 
     def _type(self, prompt, *, is_password):
         self._screen += f"{self._capsys.readouterr().out}{prompt}\n"
+        if "time zone" in prompt:
+            return self.zones.pop(0) if self.zones else ""
         assert self._answers, f"No answer is left:\n{self._screen}"
         answer = self._answers.pop(0)
         if is_password:

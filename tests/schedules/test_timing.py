@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bot.core.errors import UserError
+from bot.core.zones import zone_named
 from bot.schedules import timing
 
 
@@ -79,10 +80,10 @@ def test_what_is_unclear_past_or_too_often_is_refused():
 
 
 def test_a_zone_is_a_place_in_any_case_and_never_a_misleading_name():
-    assert [timing.zone_named(it) for it in ("utc", "america/new york")] == ["UTC", "America/New_York"]
+    assert [zone_named(it) for it in ("utc", "america/new york")] == ["UTC", "America/New_York"]
     for written, hint in (("EST", "such as"), ("Etc/GMT+2", "such as"), ("tokyo", "Asia/Tokyo")):
         with pytest.raises(UserError, match=hint):
-            timing.zone_named(written)
+            zone_named(written)
 
 
 def test_schedules_are_put_into_words():

@@ -31,6 +31,7 @@ async def choose_the_scripted_model(screen, model):
     await answer(screen, "Its key", model.api_key)
     await answer(screen, "name there", "main")
     await answer(screen, "I can enter its price", option("Nothing"))
+    await answer(screen, "time zone", "")
 
 
 async def test_with_a_token_setup_ends_in_a_bot_that_answers(world):
@@ -80,6 +81,8 @@ async def test_with_no_token_and_no_key_the_bare_command_ends_in_a_chat_with_a_r
         await answer(screen, "Bot token", "")
         await answer(screen, LAST_MODEL_OPTION, option("A GGUF file"))
         await answer(screen, "The file's path", str(gguf))
+        await in_time(lambda: "time zone" in screen.text, "the last question")
+        screen.press("\r")
         await in_time(lambda: "❯" in screen.text, "the chat")
         screen.raw = b""
         screen.press("Say hello.\r")

@@ -37,7 +37,7 @@ async def test_a_spawn_answers_while_the_child_still_works(scene):
 
     assert result == {"status": "accepted", "number": 1, "runId": task.id, "childSessionKey": task.child_key}
     assert (task.label, task.name) == ("Sheep", "sheep")
-    assert child.text == "[Subagent Task]\nCount sheep"
+    assert child.text.startswith("[Subagent Task]\nCount sheep\n\n[Runtime] It is ")
     assert "Count sheep" not in child.system
 
 
@@ -192,7 +192,7 @@ async def test_only_a_fork_gets_the_conversation_and_not_the_step_that_spawned_i
     fork, clean = await child_of(scene, "Forked", context="fork"), await child_of(scene, "Clean")
 
     assert "The code is 4711" in fork.text
-    assert fork.text.endswith("[Subagent Task]\nForked")
+    assert fork.text.rpartition("[Subagent Task]\n")[2].startswith("Forked\n")
     assert "sessions_spawn" not in json.dumps(fork.messages)
     assert "4711" not in clean.text
 

@@ -11,8 +11,9 @@ from discord.http import Route
 from yarl import URL
 
 from bot.config.config import Config
-from bot.core.amounts import counted, moment
+from bot.core.amounts import counted
 from bot.core.markdown import shorten
+from bot.core.zones import timestamp
 from bot.sessions.message_text import as_one_quote
 
 MAX_NAME_LENGTH = 40
@@ -70,7 +71,7 @@ class Rendered:
 
         Only its first line starts at the margin, so no part of it can pass for another message.
         """
-        about = f"bot, {moment(self.sent_at)}" if self.is_from_bot else moment(self.sent_at)
+        about = ("bot, " if self.is_from_bot else "") + timestamp(self.sent_at, config.timezone)
         # Redacted first, since a secret of several lines would not be recognised afterwards.
         text = config.redact.known(self.text)
         return as_one_quote(f"user:{self.author_id} {self.author_name} ({about}): {text}")

@@ -110,7 +110,7 @@ class Defaults(Section):
     max_concurrent: Positive = 8
     thinking_default: Thinking | None = None
     skills: tuple[Name, ...] | None = None  # None is all
-    user_timezone: Zone = "UTC"  # for jobs that name none
+    user_timezone: Zone | None = None  # None is the machine's
     bootstrap_max_chars: Positive = 12_000
     bootstrap_total_max_chars: Positive = 60_000
     budget: Budget = section()

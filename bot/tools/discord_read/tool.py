@@ -101,7 +101,7 @@ async def discord_read(caller: Caller, arguments: DiscordReadArgs) -> Output:
     assert caller.store
     assert caller.read_history
     config, store, session = caller.config, caller.store, caller.session
-    zone = ZoneInfo(config.agents.defaults.user_timezone)
+    zone = ZoneInfo(config.timezone)
     # No wider folder will do: others who share one may not be able to read what these readers can.
     audience = of_conversation(config, caller.agent.id, session.root_key)
     home = saved_files.home_in(audience, caller.agent.id, session.root_key, caller.origin.route)

@@ -20,6 +20,7 @@ def upgrade() -> None:
     _forget_teams()
     _track_files()
     _number_subagents()
+    _ping_for_reminders()
     op.add_column("runs", sa.Column("reserved_usd", sa.Float()))
     op.add_column("runs", sa.Column("waiting_since", sa.Float()))
     op.add_column("runs", sa.Column("wait_reason", sa.String()))
@@ -79,6 +80,13 @@ def _number_subagents() -> None:
         "UPDATE mail SET text = replace(text, 'which is attached to your answer.', "
         "'which a MEDIA line attaches.') WHERE kind = 'completion' AND read_at IS NULL"
     )
+
+
+def _ping_for_reminders() -> None:
+    """A job that runs once is taken for a reminder."""
+    op.add_column("jobs", sa.Column("pings", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("trees", sa.Column("job_pings", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.execute("UPDATE jobs SET pings = (kind = 'at')")
 
 
 def _forget_teams() -> None:
