@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import aiohttp
 import discord
@@ -11,6 +12,7 @@ from loguru import logger
 
 from bot.channels.discord.message_text import File, LinkedFile
 from bot.config.config import Config
+from bot.converters import audio
 from bot.core.errors import UserError
 from bot.core.quoting import RUNTIME
 from bot.host.disk import require_room_to_save
@@ -22,6 +24,7 @@ from bot.sessions.audience import audience_for_files, claim_workspace
 from bot.tools.files.previews import previews_of
 from storage import folder_changes, sessions
 from storage.saved_files import Shared
+from storage.tables import Recording
 from storage.transaction import Transaction
 
 MIB = 1024 * 1024
@@ -35,10 +38,23 @@ DOWNLOAD_SECONDS = 30
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]+")
 
 
+class Received(NamedTuple):
+    """What the model is told of a message's files, the images to show it, and the audio to transcribe."""
+
+    report: str
+    images: tuple[str, ...]
+    recordings: tuple[Recording, ...]
+
+
 async def receive(
-    files: Sequence[File], folder_name: str, services: Services, approach: Approach, proxy: str | None
-) -> tuple[str, tuple[str, ...]]:
-    """What to tell the model about one message's files, and the names of the images to show it."""
+    files: Sequence[File],
+    folder_name: str,
+    services: Services,
+    approach: Approach,
+    proxy: str | None,
+    is_spoken: bool = False,
+) -> Received:
+    """Downloads and saves a message's files. With `is_spoken`, it is the asker's own voice message."""
     config, origin = services.config, approach.origin(services.owner)
     downloads = await _download_all(files, proxy)
     agent_id, root_key, has_own_folder = await services.store.write(_addressee, config, approach)
@@ -60,7 +76,8 @@ async def receive(
             root_key=root_key,
         )
         told = folder if has_own_folder else Path()  # its relative paths start elsewhere
-        return await asyncio.to_thread(_take_in, config, folder, told, by_path)
+        label = "the sender's voice message: answer it as if they had typed it" if is_spoken else "audio"
+        return await asyncio.to_thread(_take_in, config, folder, told, by_path, label)
 
 
 async def save_in(
@@ -69,7 +86,10 @@ async def save_in(
     """Like `receive`, for a message that a tool has read. The caller lists `top` as a saved file."""
     downloads = await _download_all(files, proxy)
     by_path = {top / name: data for name, data in zip(_names(files), downloads, strict=True)}
-    return await asyncio.to_thread(_take_in, config, folder, folder, by_path)
+    saved = await asyncio.to_thread(
+        _take_in, config, folder, folder, by_path, "audio, which read transcribes"
+    )
+    return saved.report, saved.images
 
 
 def _addressee(tx: Transaction, config: Config, approach: Approach) -> tuple[str, str, bool]:
@@ -133,11 +153,11 @@ async def _read_linked(file: LinkedFile, proxy: str | None) -> bytes | str:
 
 
 def _take_in(
-    config: Config, folder: Path, told: Path, downloads: dict[PurePosixPath, bytes | str]
-) -> tuple[str, tuple[str, ...]]:
+    config: Config, folder: Path, told: Path, downloads: dict[PurePosixPath, bytes | str], audio_label: str
+) -> Received:
     others = {path: it for path, it in downloads.items() if isinstance(it, bytes) and not images.is_image(it)}
-    previews = previews_of(others, config.redact)
-    lines, shown = [], []
+    previews = previews_of({it: others[it] for it in others if not audio.format_of(it.name)}, config.redact)
+    lines, shown, recordings = [], [], []
     for path, data in downloads.items():
         if isinstance(data, str):
             lines.append(f"{RUNTIME} The attached file {path.name} was skipped: {data}.")
@@ -153,9 +173,12 @@ def _take_in(
             except OSError as error:
                 logger.warning("Could not keep a copy of an image: {}", error)
                 lines.append(f"{opening}. The image cannot be shown.")
-        else:
+        elif path in previews:
             lines.append(opening + previews[path])
-    return "\n".join(lines), tuple(shown)
+        else:
+            lines.append(line := config.redact.known(f"{opening} ({audio_label})."))
+            recordings.append(Recording(path=str(folder / path), line=line, attempts=0))
+    return Received("\n".join(lines), tuple(shown), tuple(recordings))
 
 
 def _save(config: Config, folder: Path, told: Path, path: PurePosixPath, data: bytes) -> str:

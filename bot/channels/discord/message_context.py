@@ -257,14 +257,16 @@ class ContextBuilder:
     ) -> Said:
         for message in filter(lambda it: it.files, (own, *quoted)):
             folder = str(own.id) if message is own else quoted_files_folder(own.id, message.id)
+            is_spoken = message.is_voice_message and message.author_id == own.author_id
             async with self._receiving:
-                report, images = await attachments.receive(
-                    message.files, folder, self._services, approach, self._client.http.proxy
+                report, images, recordings = await attachments.receive(
+                    message.files, folder, self._services, approach, self._client.http.proxy, is_spoken
                 )
             if message is not own:
                 report = quoted_files(message.id, message.author_id, report, len(images))
             after = f"{said.after}\n{report}" if said.after else report
             said = replace(said, after=after, images=(*said.images, *images))
+            said = replace(said, recordings=(*said.recordings, *recordings))
         return said
 
     async def _fetch(self, channel: discord.abc.Messageable, message_id: int) -> discord.Message:

@@ -59,6 +59,7 @@ class Rendered:
     files: tuple[File, ...]  # also those of what it forwards
     has_foreign_text: bool  # it shows text that its author may not have written
     has_poll: bool
+    is_voice_message: bool
 
     @property
     def text(self) -> str:
@@ -96,6 +97,7 @@ def render(message: discord.Message) -> Rendered:
         files_of(message),
         bool(snapshots or message.embeds or message.components),
         message.poll is not None,
+        message.flags.voice,
     )
 
 

@@ -11,6 +11,7 @@ from tests.harness.discord.entities import Channel, User, snowflake, timestamp
 EPHEMERAL = MessageFlags.ephemeral.flag
 LOADING = MessageFlags.loading.flag
 COMPONENTS_V2 = MessageFlags.components_v2.flag
+VOICE = MessageFlags.voice.flag
 
 
 def walk_components(components):
@@ -35,6 +36,9 @@ def embed_texts(embed):
     yield "footer", embed.get("footer", {}).get("text", "")
 
 
+VOICE_FILENAME = "voice-message.ogg"  # as Discord's clients name it
+
+
 @dataclass
 class Attachment:
     filename: str
@@ -51,6 +55,7 @@ class Attachment:
             "url": url,
             "proxy_url": url,
             "content_type": mimetypes.guess_type(self.filename)[0],
+            **({"duration_secs": 4.0, "waveform": "AAAA"} if self.filename == VOICE_FILENAME else {}),
         }
 
 

@@ -7,7 +7,7 @@ from discord import ChannelType, InteractionType, MessageType
 from tests.harness.discord.app import build_app
 from tests.harness.discord.entities import Channel, Role, User, snowflake, timestamp
 from tests.harness.discord.interactions import Interaction, button_data, command_data
-from tests.harness.discord.messages import Message
+from tests.harness.discord.messages import VOICE, VOICE_FILENAME, Message
 from tests.harness.discord.state import State
 from tests.harness.discord.traffic import ANY, Traffic
 from tests.harness.launcher import discord_py_pointed_at
@@ -92,6 +92,7 @@ class LoopbackDiscord(State):
             by or channel.recipient or self.owner,
             text.strip(),
             attachments=[self.attach(*file) for file in (files or {}).items()],
+            flags=VOICE if VOICE_FILENAME in (files or {}) else 0,
             type=kind or (MessageType.reply if reply_to else MessageType.default),
             reply_to=reply_to,
             id=snowflake(age),
