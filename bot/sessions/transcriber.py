@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from loguru import logger
 
@@ -56,9 +57,10 @@ class Job:
 
 
 class Transcriber:
-    """The transcriptions of one process. Only a few run at once."""
+    """The transcriptions of one process. Only a few run at once, and one for each person."""
 
     def __init__(self) -> None:
+        self._by_asker: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._local_slots = asyncio.Semaphore(MAX_LOCAL_AT_ONCE)
         # By conversation and content, so that reading on in a file is not paid for again.
@@ -73,7 +75,7 @@ class Transcriber:
         models = transcription.audio_models(config, session.agent_id, models_of(config, session)[0])
         if not config.tools.media.audio.scope.allows(decode_route(job.origin.route), session.root_key):
             raise UserError("Audio is not transcribed here. An admin can change tools.media.audio.scope.")
-        async with self._slots:
+        async with self._by_asker.setdefault(job.origin.asker, asyncio.Lock()), self._slots:
             clip = await asyncio.to_thread(_load, path, max(model.options.max_bytes for model in models))
             key = (session.root_key, (await asyncio.to_thread(hashlib.sha256, clip.data)).digest())
             if key not in self._latest:

@@ -6,7 +6,7 @@ from bot.models import transcription
 from bot.runtime import recordings
 from storage import mail, spend
 from storage.owners import GATEWAY
-from tests.harness import call, say, spawn
+from tests.harness import call, say, spawn, together
 from tests.harness.acting import ask, slash
 from tests.harness.config import merged
 from tests.voice.clips import SPEECH, audio_settings, silence, speak
@@ -117,6 +117,20 @@ async def test_withdrawn_audio_is_given_up_and_what_waited_behind_it_is_read(sce
     await scene.model.until(lambda: how == "edited" or scene.model.audio.requests[0].hung_up)
 
 
+async def test_stop_ends_a_transcription(scene):
+    await start(scene)
+    scene.model.audio.may_answer.clear()
+    speak(scene, scene.discord.general)
+    scene.discord.mention("Listen")
+    await scene.model.audio.wait_for()
+
+    await slash(scene, "stop")
+
+    await scene.model.until(lambda: scene.model.audio.requests[0].hung_up)
+    await scene.drain()
+    assert not scene.model.requests
+
+
 async def test_the_model_is_told_of_each_file_that_has_no_transcript(scene):
     scene.model.audio.answers = [{"text": " "}]
     await start(scene, maxBytes=400_000)
@@ -196,7 +210,8 @@ async def test_read_gives_a_long_transcript_in_parts_and_pays_once(scene):
     scene.bot.workspace.mkdir(exist_ok=True)
     (scene.bot.workspace / "talk.ogg").write_bytes(SPEECH)
 
-    first = await read(scene, "talk.ogg")
+    twice = together(*[call("read", {"path": "talk.ogg"})] * 2)
+    first, _ = (await ask(scene, twice, say("NO_REPLY"))).tool_results
     offset = int(first.rpartition("offset=")[2].partition(".")[0])
     rest = await read(scene, "talk.ogg", offset=offset)
 
