@@ -1,5 +1,6 @@
 """A Discord, a model and a bot, wired together."""
 
+import asyncio
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,11 @@ class World:
         """In a scene: wait until the bot has dealt with all that was said so far, heard or not."""
         # Events are handled in order, and even a refused command is acknowledged.
         await self.discord.slash("help", by=self.discord.stranger)
+        # A message may still be fetching its thread's starter or its files, unless the test holds that up.
+        if taking := [
+            it for it in asyncio.all_tasks() if it.get_coro().__qualname__.startswith("Intake._take")
+        ]:
+            await asyncio.wait(taking, timeout=3)
         await self.bot.settle()
 
     def report(self):
