@@ -134,7 +134,7 @@ async def test_components_arrive_in_order_with_their_files_within_a_limit(scene,
 async def test_stickers_system_messages_and_blank_messages_say_what_they_are(scene, discord):
     hidden = {"embeds": [{"type": "rich", "title": "Hidden"}], "flags": MessageFlags.suppress_embeds.flag}
     post(discord, sticker_items=[{"id": "1", "name": "Wave", "format_type": 1}], **hidden)
-    post(discord)
+    post(discord, components=...)
     text = await asked(scene, reply_to=discord.say("", kind=MessageType.recipient_add))
     assert in_order(text, "(sticker Wave)", "Message Content intent", "system message: recipient_add")
     assert "Hidden" not in text

@@ -95,7 +95,7 @@ def render(message: discord.Message) -> Rendered:
         readable(extras, message),
         readable(forwarded, message),
         files_of(message),
-        bool(snapshots or message.embeds or message.components),
+        bool(snapshots or message.embeds or _components(message)),
         message.poll is not None,
         message.flags.voice,
     )
@@ -160,7 +160,7 @@ def _rich_lines(body: discord.Message | discord.MessageSnapshot) -> Iterator[str
     if not body.flags.suppress_embeds:
         for embed in body.embeds:
             yield from _embed_lines(embed)
-    for component in _flatten(body.components):
+    for component in _flatten(_components(body)):
         yield from _component_lines(component)
     for sticker in body.stickers:
         yield f"(sticker {sticker.name})"
@@ -180,6 +180,11 @@ def _embed_lines(embed: discord.Embed) -> Iterator[str]:
     if embed.video.url:
         yield f"(video, not loaded: {embed.video.url})"
     yield _words(embed.footer.text, _utc(embed.timestamp) if embed.timestamp else "")
+
+
+def _components(body: discord.Message | discord.MessageSnapshot) -> Iterable[discord.Component]:
+    """discord.py leaves the attribute unset if Discord leaves the field out."""
+    return getattr(body, "components", ())
 
 
 def _flatten(components: Iterable[discord.Component]) -> Iterator[discord.Component]:
@@ -219,7 +224,7 @@ def _media_items(component: discord.Component) -> list[discord.ThumbnailComponen
 
 
 def _linked_files(body: discord.Message | discord.MessageSnapshot) -> Iterator[LinkedFile]:
-    embeds, components = [] if body.flags.suppress_embeds else body.embeds, list(_flatten(body.components))
+    embeds, components = [] if body.flags.suppress_embeds else body.embeds, list(_flatten(_components(body)))
     images = [_on_cdn(it.proxy_url, it.url) for embed in embeds for it in (embed.image, embed.thumbnail)]
     images += [_on_cdn(it.media.proxy_url, it.media.url) for each in components for it in _media_items(each)]
     for url in filter(None, images):
