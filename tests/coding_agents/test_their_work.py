@@ -56,7 +56,8 @@ async def test_one_process_serves_a_thread_through_questions_steers_and_follow_u
     await slash(scene, "unfocus", thread)
     await toy.gone()
 
-    assert [it["prompt"].split()[-1] for it in toy.prompts] == ["ask", "twice", "ask", "bill", "fail", "bill"]
+    last_words = [it["prompt"].partition("[Runtime] It is")[0].split()[-1] for it in toy.prompts]
+    assert last_words == ["ask", "twice", "ask", "bill", "fail", "bill"]
     assert len({(it["pid"], it["session"]) for it in toy.prompts}) == 1
     assert (toy.prompts[0]["variables"]["COLOUR"], toy.prompts[0]["variables"].get("OUR_OWN")) == (
         "red",
