@@ -5,15 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from zipfile import ZipFile
 
-from bot.converters.formats import document_format
+from bot.converters.formats import CUT, ZIP_LISTING, document_format
 from bot.core.amounts import counted
 from bot.core.errors import UserError
 
 MAX_TEXT_BYTES = 16_000_000
 MAX_UNPACKED_BYTES = 300_000_000
-
-CUT = b"[Cut here: the rest is past the limit of %d MB of text.]\n" % (MAX_TEXT_BYTES // 10**6)
-ZIP_LISTING = "[A zip of"
 
 # What the converters leave out, by the names of the parts that hold it.
 _LEFT_OUT = {
@@ -41,7 +38,7 @@ def convert(data: bytes) -> bytes:
         text += line.encode(errors="replace") + b"\n"
         if len(text) > MAX_TEXT_BYTES:
             del text[text.rfind(b"\n", 0, MAX_TEXT_BYTES) + 1 :]
-            return bytes(text) + CUT
+            return bytes(text) + f"{CUT}\n".encode()
     return bytes(text)
 
 
@@ -49,10 +46,10 @@ def _zip_lines(data: bytes) -> Iterator[str]:
     archive = ZipFile(io.BytesIO(data))
     names = set(archive.namelist())
     is_open_document = {"mimetype", "content.xml"} <= names
-    if "[Content_Types].xml" in names and any(re.match(r"word/document\d*\.xml", it) for it in names):
+    if body := next((it for it in names if re.fullmatch(r"word/document\d*\.xml", it)), None):
         from bot.converters import word
 
-        lines = word.lines_of(data, archive)
+        lines = word.lines_of(data, archive, body)
     elif "ppt/presentation.xml" in names:
         from bot.converters import slides
 

@@ -81,3 +81,16 @@ async def test_the_advice_on_delegating_fits_the_mode_and_the_tools(scene, setti
 async def test_a_chat_turn_stays_small(scene):
     await scene.bot.start()
     assert (await ask(scene, say("Hi"))).size <= 12_000
+
+
+async def test_an_owner_is_told_once_of_a_cut_file_and_the_model_each_time(scene, workspace):
+    (workspace / "SOUL.md").write_bytes("The team’s tone.\r\nBe kind. ".encode("cp1252") * 10)
+    await scene.bot.start({"agents": {"defaults": {"bootstrapMaxChars": 100, "bootstrapTotalMaxChars": 120}}})
+    for _ in range(2):
+        system = (await ask(scene, say("Hi"))).system
+        assert "The team’s tone.\nBe kind." in system
+        assert "# USER.md\n[… the rest of USER.md is cut]" in system
+    await scene.bot.settle()
+
+    [told] = scene.discord.posts("`SOUL.md`")
+    assert scene.discord.posts("bootstrapTotalMaxChars", scene.discord.dm(scene.discord.owner))[0] == told

@@ -226,3 +226,11 @@ async def test_an_apparmor_profile_is_printed_so_that_it_can_be_pasted(doctor, a
     assert (
         "flags=(unconfined) {\n  userns,\n}\nEOF\nsudo apparmor_parser" in (await admin.run("doctor")).stdout
     )
+
+
+async def test_a_prompt_file_that_is_cut_is_a_warning(admin, doctor):
+    admin.write(".threadwright/workspace/AGENTS.md", "x" * 12_001)
+    _, findings = await doctor()
+    [finding] = (it for it in findings if it.startswith("prompt files warning"))
+    assert "AGENTS.md is cut" in finding
+    assert "bootstrapMaxChars" in finding

@@ -21,6 +21,7 @@ from tests.harness.acting import ask, slash
 from tests.harness.loopback import serve
 from tests.harness.processes import children_running
 from tests.harness.waiting import eventually
+from tests.tools.test_documents import xlsx
 from tests.tools.test_files import pdf
 
 KEY = "a-brave-key-0123"
@@ -301,3 +302,14 @@ async def test_a_model_fetches_and_a_tool_that_is_off_is_not_offered(scene, site
     assert list(request.fenced_results) == ["<data>\n# News\n</data>"]
     assert "web_search" not in str(request.tools)
     assert "tools.web.search is off" in await slash(scene, "tools")
+
+
+async def test_a_heading_in_the_header_is_kept_without_the_menus(site, fetch):
+    menus = b"<nav>Menu</nav><div role='navigation'>Menu</div>"
+    site.pages["/"] = html(b"<body><header>%b<h1>Title</h1></header><main><p>Text</p></main></body>" % menus)
+    assert await fetch("/") == "<data>\n# Title\n\nText\n</data>"
+
+
+async def test_an_office_file_is_converted_whatever_its_content_type(site, fetch):
+    site.pages["/"] = web.Response(body=xlsx(Fares=[["Bus", 2]]), content_type="application/zip")
+    assert (await fetch("/")).endswith("Fares, 1 row in A1:B1]\nBus,2\n</data>")

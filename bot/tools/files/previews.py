@@ -51,7 +51,7 @@ def _preview(
         raise UserError("It is empty.")
     if part.next or part.is_cut:
         part = content.excerpt(1, head, head, redact)
-        more = "grep can search it" if part.is_cut else f"read goes on with offset={part.next}"
+        more = "read shows more" if part.is_cut else f"read goes on with offset={part.next}"
         guide = f"It has {len(data):,} bytes and {_extent(path, content)}. Only its start is shown; {more}."
     notes = " ".join(filter(None, (guide, encoding_note(content, part.text))))
     return f"{f'. {notes}' if notes else ':'}\n{as_data(redact.known(part.text))}", len(part.text.encode())

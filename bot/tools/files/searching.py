@@ -13,8 +13,8 @@ from typing import BinaryIO, ClassVar
 
 from pydantic import Field
 
-from bot.converters.documents import CUT, MAX_TEXT_BYTES, ZIP_LISTING
-from bot.converters.formats import document_format
+from bot.converters.documents import MAX_TEXT_BYTES
+from bot.converters.formats import CUT, ZIP_LISTING, document_format
 from bot.core.amounts import counted
 from bot.core.arguments import Arguments
 from bot.core.errors import UserError
@@ -160,7 +160,7 @@ class _Search:
             text = content.utf8().read()
             if text.startswith(ZIP_LISTING.encode()):
                 raise UserError("a zip, of which only the names were searched")
-            if text.endswith(CUT):
+            if text.endswith(f"{CUT}\n".encode()):
                 raise UserError("too long, so only its start was searched")
 
     def _in_pages(self, content: Pages) -> Iterator[tuple[object, bytes]]:
