@@ -57,7 +57,7 @@ async def test_a_bot_in_no_server_gets_its_invite_link(newcomer, discord_server)
     discord_server.guild_id = 0  # the listing holds only servers above that id
     done = await newcomer.run("setup", "--no-start", answers=[discord_server.token, "", "later", "", ""])
 
-    link = f"client_id={discord_server.bot.id}&scope=bot+applications.commands&permissions=309237763072"
+    link = f"client_id={discord_server.bot.id}&scope=bot+applications.commands&permissions=309239073856"
     assert (done.code, done.stdout.count(link)) == (0, 2)
     assert "Everyone in" not in done.stdout
 

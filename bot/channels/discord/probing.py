@@ -22,6 +22,8 @@ PERMISSIONS = discord.Permissions(
     create_public_threads=True,
     send_messages_in_threads=True,
 )
+# Asked for too, but their lack is no fault: `ackReaction`, and reading the chat of a voice channel.
+OPTIONAL_PERMISSIONS = discord.Permissions(add_reactions=True, use_external_emojis=True, connect=True)
 
 
 class TokenRefused(UserError):
@@ -52,7 +54,7 @@ class Application:
 
     @property
     def invite_link(self) -> str:
-        return discord.utils.oauth_url(self.id, permissions=PERMISSIONS)
+        return discord.utils.oauth_url(self.id, permissions=PERMISSIONS | OPTIONAL_PERMISSIONS)
 
 
 @dataclass(frozen=True, slots=True)
