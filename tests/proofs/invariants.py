@@ -8,6 +8,7 @@ import json
 from collections import Counter, defaultdict
 
 from bot.core.entries import Input, Reply, ToolResult, decode
+from bot.sessions.posts import content_of
 from storage import approvals, cards, facts, outbox, runs, transcript_files, transcripts
 from storage.database import snapshot
 from storage.tables import Approval, Binding, Mail, Post, Run, Session, Task, Transcript
@@ -54,10 +55,11 @@ def unfinished(tx, discord):
     return [f"{kind}: {each!r}" for kind, found in kinds.items() for each in found]
 
 
-def check(world, lines=None, *, reported=()):
+def check(world, lines=None, *, reported=(), blocked=()):
     """`lines` are all the lines that the bot should have posted outside its cards, in any order.
 
     `reported` are the labels of tasks whose answer people were told could not be written.
+    `blocked` are the texts of posts that Discord has refused.
     """
     with snapshot(world.bot.store) as tx:
         histories = histories_in(tx)
@@ -66,7 +68,7 @@ def check(world, lines=None, *, reported=()):
         _each_history_is_valid({key: it for key, it in histories.items() if key not in given_up})
         _each_message_was_read_once(world.discord, histories)
         _each_result_was_handed_over_once(tx, histories, reported)
-        _discord_shows_the_outbox(tx, world.discord)
+        _discord_shows_the_outbox(tx, world.discord, blocked)
         _each_thread_has_its_binding(tx, world.discord)
         _the_files_are_whole(tx, world.bot.state_dir)
     assert not world.model.rejected, f"A provider would refuse {world.model.rejected}"
@@ -142,9 +144,9 @@ def _each_result_was_handed_over_once(tx, histories, reported):
         assert not recipient or told == ended, f"{recipient} has {told} of the {ended} results of {child}"
 
 
-def _discord_shows_the_outbox(tx, discord):
+def _discord_shows_the_outbox(tx, discord, blocked):
     posts, shown = rows(tx, Post), discord.posts()
-    assert not (refused := [post for post in posts if post.error]), f"Given up: {refused}"
+    same("posts given up", [content_of(post).text for post in posts if post.error], blocked)
     answers = {message for interaction in discord.interactions.values() for message in interaction.messages}
     known = {post.message_id for post in posts}
     stray = [it for it in shown if str(it.id) not in known and it not in answers]

@@ -9,8 +9,8 @@ from bot.core.background import first_of
 from bot.core.entries import ToolResult
 from bot.subagents import stopping
 from storage.database import exclusively
-from storage.tables import Session, Task
-from tests.harness import SEND, call, say, spawn, together
+from storage.tables import Mail, Session, Task
+from tests.harness import ALWAYS, CREATE_THREAD, SEND, call, say, spawn, together
 from tests.harness.acting import subagent_defaults
 from tests.proofs.invariants import check, histories_in, posted_lines, read, replies, rows, same
 from tests.subagents.repositories import git, repository, run, write
@@ -97,6 +97,29 @@ async def split_streamed_reply(trial):
     await trial.rest()
     check(trial, parts)
     assert posted_lines(trial.discord) == parts
+
+
+async def refusals(trial):
+    """Discord blocks a thread's name and the middle of a reply, and refuses that reply's file."""
+    discord, parts = trial.discord, [" ".join([word] * 16) for word in ("echo", "evil", "done")]
+    discord.faults.refuse(CREATE_THREAD, 400, code=200001, containing="secret", times=ALWAYS)
+    discord.faults.refuse(SEND, 400, code=240000, containing="evil", times=ALWAYS)
+    discord.faults.refuse(SEND, 403, code=400001, containing='"filename"', times=ALWAYS)
+    trial.bot.workspace.mkdir(parents=True, exist_ok=True)
+    (trial.bot.workspace / "chart.txt").write_text("Figures")
+    trial.model.script("Plan", spawn("Dig", label="secret", thread=True, mode="session"), say("NO_REPLY"))
+    trial.model.script("Dig", say("\n\n".join([*parts, "MEDIA:chart.txt"])))
+    trial.model.on_results = say("NO_REPLY")
+    await trial.begin({"channels": {"discord": {"textChunkLimit": 100, "streaming": {"mode": "off"}}}})
+    discord.mention("Plan")
+    thread = (await discord.wait_for_post("done")).channel
+    await trial.rest()
+    check(trial, blocked=[parts[1]])
+    assert [it.name for it in discord.threads()] == ["Conversation"]
+    for once in (parts[0], parts[2], "could not have the name", "blocked a link", "could not attach"):
+        assert len(discord.posts(once, thread)) == 1, f"{once} is in {discord.posts(once)}"
+    told = read(trial, lambda tx: [it for it in rows(tx, Mail) if it.kind == "completion" and not it.task_id])
+    assert len(told) == 3, f"The models were told {told}"
 
 
 async def approval(trial):

@@ -21,6 +21,7 @@ pytestmark = [pytest.mark.proof, pytest.mark.only_sqlite, pytest.mark.usefixture
         scenarios.orchestrator,
         scenarios.thread_spawn,
         scenarios.split_streamed_reply,
+        scenarios.refusals,
         scenarios.approval,
         scenarios.archive,
         scenarios.cron_firing,
