@@ -5,7 +5,7 @@ x-bot: &bot
   build: .
   init: true
   restart: unless-stopped
-  stop_grace_period: 15s
+  stop_grace_period: 30s
   env_file: .env # DISCORD_BOT_TOKEN, a provider's key and POSTGRES_PASSWORD
   environment:
     THREADWRIGHT_CONFIG: /config/config.json5

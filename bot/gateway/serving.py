@@ -28,7 +28,8 @@ from storage.owners import OwnerAlive, Superseded
 
 Opening = Callable[[Config, Callable[[], None]], AbstractAsyncContextManager[Services]]
 
-STOP_SECONDS = 9.0
+FINISH_SECONDS = 20.0  # for the calls in flight
+STOP_SECONDS = 28.0  # for the whole stop; the service units and compose.yaml allow 30
 MOST_OPEN_FILES = 10_240  # each model stream is one, and macOS refuses more
 
 
@@ -70,6 +71,7 @@ async def _run(config: Config, opening: Opening, stopping: asyncio.Event) -> Non
             async with reloading(services, _log_as_set_in):
                 aside.start(_say_how_commands_run(services))
                 await stopping.wait()
+            await services.shutdown.drain(FINISH_SECONDS)
         finally:
             await aside.close()
 

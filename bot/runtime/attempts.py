@@ -6,6 +6,7 @@ from bot.core.background import Background
 from bot.runtime import recovery
 from bot.runtime.runner import Claim, carry_out
 from bot.runtime.services import Services
+from bot.runtime.shutdown import Stopping
 from storage import runs
 from storage.topics import Topic
 
@@ -22,6 +23,7 @@ class Attempts:
 
     def launch(self, claim: Claim) -> asyncio.Task[None]:
         task = self._tasks[claim.run.id, claim.run.attempt] = self._background.start(self._attempt(claim))
+        self._services.shutdown.track(task)
         return task
 
     async def close(self) -> None:
@@ -30,6 +32,8 @@ class Attempts:
     async def _attempt(self, claim: Claim) -> None:
         try:
             await carry_out(self._services, claim)
+        except Stopping:
+            await self._services.store.write(recovery.suspend_attempt, claim.run.id, claim.run.attempt)
         except Exception:
             # Not even its failure could be stored. That counts as a crash, so it cannot repeat for ever.
             await self._services.store.write(recovery.resume_attempt, self._services.config, claim.run)

@@ -57,6 +57,8 @@ class Dispatcher:
         await self._services.store.write(recovery.suspend, self._services.owner)
 
     def _claim(self, tx: Transaction) -> list[Claim]:
+        if self._services.shutdown.has_begun:
+            return []
         return claim_runs(tx, self._services.config, self._services.owner, with_workers=self._with_workers)
 
     def _launch(self, claims: list[Claim]) -> None:

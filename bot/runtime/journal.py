@@ -46,6 +46,7 @@ class StoredJournal:
             self._services.emit(RunStarted(self.run, self.session, route, self._streams_at(route)))
 
     async def begin_step(self, note: str, plan: StepPlan) -> bool:
+        self._services.shutdown.raise_if_begun()
         step = await self._write(steps.begin, self._services.config, self.run, self.session, note, plan)
         self.history.entries += step.entries
         self.steps += 1
@@ -68,6 +69,7 @@ class StoredJournal:
         return step.goes_on
 
     async def admit_call(self, estimate: Estimate) -> None:
+        self._services.shutdown.raise_if_begun()
         config = self._services.config
         if obstacle := await self._write(steps.admit_call, config, self.run, self.session, estimate):
             raise obstacle

@@ -15,6 +15,7 @@ from bot.runtime import native, outcomes, steps, waiting
 from bot.runtime.events import RunEnded, RunWaiting
 from bot.runtime.journal import StoredJournal
 from bot.runtime.services import Services
+from bot.runtime.shutdown import Stopping
 from bot.runtime.toolbox import Unanswered
 from bot.sessions import exposure, history, speech
 from bot.sessions.audience import claim_workspace
@@ -41,12 +42,13 @@ async def carry_out(services: Services, claim: Claim) -> None:
     with suppress(Fenced):
         try:
             async with services.loading:
+                services.shutdown.raise_if_begun()
                 journal, heard_at, remembered = await write(_load, services, run, session)
             if session.harness:
                 await _work_by_coding_agent(services, journal, heard_at)
             else:
                 await native.work(services, journal, heard_at, remembered)
-        except Fenced:
+        except (Fenced, Stopping):
             raise
         except Requeue:
             await write(runs.requeue, run)

@@ -16,6 +16,7 @@ from bot.models.client import Models
 from bot.plugins import Plugin
 from bot.runtime.events import Event, Listener
 from bot.runtime.pacing import Pacer
+from bot.runtime.shutdown import Shutdown
 from bot.tools.mcp.servers import Servers
 from bot.tools.tool import Tool
 from storage.store import Store
@@ -38,6 +39,7 @@ class Services:
     holdings: Holdings = field(default_factory=Holdings)
     mcp: Servers = field(default_factory=Servers)
     pacer: Pacer = field(default_factory=Pacer)
+    shutdown: Shutdown = field(default_factory=Shutdown)
     # Runs that are loaded together write their prompts in one pass of the event loop.
     loading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(32))
     bound_since: Mapping[str, float] = field(default_factory=dict)  # by place, for checks that cannot wait

@@ -81,13 +81,14 @@ class Toolbox:
         finally:
             self._report(())
         if waiting := self._journal.history.open_calls():
+            self._services.shutdown.raise_if_begun()
             raise Unanswered(*(call.id for call in waiting))
 
     async def _answer(
         self, use: _Use, offered: Offered, number: int, after: asyncio.Task[bool] | None
     ) -> bool:
         """Returns whether the call has its result. It waits if the one that it comes `after` does."""
-        if after and not await after:
+        if (after and not await after) or self._services.shutdown.has_begun:
             return False
         call = use.call
         try:

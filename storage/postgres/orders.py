@@ -1,7 +1,7 @@
 """Hands runs to workers. An order, which Procrastinate calls a job, is one attempt and is never retried."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -71,7 +71,12 @@ def workers_alive(tx: Transaction, lease_seconds: float) -> int:
     return int(tx.scalar(_COUNT_ALIVE, lease=lease_seconds))
 
 
-async def work(location: Location, concurrency: int, carry_out: Callable[..., Awaitable[None]]) -> None:
+async def work(
+    location: Location,
+    concurrency: int,
+    carry_out: Callable[..., Awaitable[None]],
+    is_stopping: Callable[[], bool],
+) -> None:
     """Calls `carry_out(run_id=, attempt=)` for each order. If the server goes away, cancels them and ends."""
     for library in ("procrastinate", "psycopg"):  # they tell of one outage in pages of tracebacks
         logging.getLogger(library).setLevel(logging.CRITICAL)
@@ -79,7 +84,7 @@ async def work(location: Location, concurrency: int, carry_out: Callable[..., Aw
         conninfo=conninfo(location.url), min_size=1, max_size=4, timeout=2, configure=_commit_at_once
     )
     app = App(connector=connector)
-    app.job_manager = _Manager(connector)
+    app.job_manager = _Manager(connector, is_stopping)
     app.task(name=_TASK)(carry_out)
     async with app.open_async():
         await app.run_worker_async(
@@ -99,6 +104,14 @@ async def _commit_at_once(connection: AsyncConnection[Any]) -> None:
 
 
 class _Manager(JobManager):
+    def __init__(self, connector: PsycopgConnector, is_stopping: Callable[[], bool]) -> None:
+        super().__init__(connector)
+        self._is_stopping = is_stopping
+
+    async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        """A stopping worker takes no more orders, but its heartbeat goes on for those that it has."""
+        return None if self._is_stopping() else await super().fetch_job(queues, worker_id)
+
     async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
         with suppress(*SERVER_FAULTS):  # the gateway has dropped the order, or will
             await super().finish_job(job, status, delete_job)

@@ -31,6 +31,7 @@ async def assert_posted_once(world, expected):
 
 async def test_four_children_survive_a_sigterm_and_then_a_sigkill(world):
     expected = ["Begun A", *script_survey(world.model, "A", "Begun A", gate=(gate := asyncio.Event()))]
+    world.bot.entry_point = "tests.gateway.hurried:main"
     await world.bot.start()
     world.discord.mention("Survey A")
     await world.discord.wait_for_post("Begun A")

@@ -53,7 +53,7 @@ class BotProcess:
         }
         self.wrapper = []  # a program that each command is run through
         self._discord = discord
-        self._entry_point = entry_point
+        self.entry_point = entry_point
         self._gateway = None
         self._started = []
         self._descendants = set()
@@ -138,7 +138,7 @@ class BotProcess:
     async def spawn(self, *arguments, stdin=PIPE, stdout=PIPE, stderr=PIPE):
         """Start `threadwright ARGUMENTS` and return its asyncio process."""
         # -P keeps the launcher's folder off sys.path, where our `discord` package would hide discord.py.
-        launcher = [sys.executable, "-P", LAUNCHER, self._discord.url, self._entry_point]
+        launcher = [sys.executable, "-P", LAUNCHER, self._discord.url, self.entry_point]
         command = [*self.wrapper, *launcher, *arguments]
         process = await asyncio.create_subprocess_exec(
             *command, stdin=stdin, stdout=stdout, stderr=stderr, env=self.env, cwd=self.home

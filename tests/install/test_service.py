@@ -62,7 +62,7 @@ def test_a_unit_is_shown_installed_asked_after_and_removed(machine):
 
     assert (code, warned, machine.unit.read_text()) == (0, "", shown)
     assert "loginctl enable-linger" in said
-    assert {"RestartPreventExitStatus=78", "TimeoutStopSec=15"} <= set(shown.splitlines())
+    assert {"RestartPreventExitStatus=78", "TimeoutStopSec=30"} <= set(shown.splitlines())
     assert KEY not in shown
     assert json.loads(machine.service("--json")[1])["state"] == "misconfigured"
     assert [json.loads(machine.service("remove", "--json")[1])["removed"] for _ in range(2)] == [True, False]

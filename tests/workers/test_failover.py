@@ -43,6 +43,7 @@ async def test_a_killed_workers_task_resumes_on_another_without_repeating_its_co
 
 
 async def test_a_stopped_worker_hands_back_its_tasks_and_a_gateways_restart_leaves_them_alone(fleet):
+    fleet.bot.entry_point = "tests.gateway.hurried:main"
     fleet.lengthen_lease()
     gateway, worker = await fleet.pair()
     gate = await held_task(fleet)
@@ -59,6 +60,20 @@ async def test_a_stopped_worker_hands_back_its_tasks_and_a_gateways_restart_leav
     gate.set()
     await fleet.posted_once("Relayed: Gold")
     assert [request.hung_up for request in fleet.model.requests_for("Dig")] == [True, False]
+
+
+async def test_a_stopping_worker_finishes_its_call_and_takes_no_other_task(fleet):
+    _, worker = await fleet.pair()
+    gate = await held_task(fleet)
+    stopped = asyncio.create_task(worker.stop())
+    await fleet.logs(worker, "Stopping: waiting")
+    fleet.delegate(spawn("Next"))
+    await fleet.until(lambda: fleet.column("SELECT 1 FROM procrastinate_jobs WHERE status = 'todo'"))
+    gate.set()
+
+    assert await stopped == 0
+    await fleet.discord.wait_for_post("Relayed: Gold")
+    assert fleet.column("SELECT attempt FROM runs WHERE ended_at IS NULL AND task_id IS NOT NULL") == [1]
 
 
 async def test_a_frozen_worker_commits_nothing_on_waking_and_works_on(fleet):

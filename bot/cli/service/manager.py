@@ -9,7 +9,7 @@ from pathlib import Path
 from bot.cli.printing import plain
 from bot.core.errors import UserError
 
-STOP_SECONDS = 15  # the bot ends itself within 10
+STOP_SECONDS = 30  # the bot ends itself within 28
 # Discord resets the token of a bot that logs in 1,000 times in a day.
 MOST_STARTS_A_DAY = 900
 

@@ -37,8 +37,9 @@ class Worker:
         await self._attempts.close()
 
     async def _work_until_fault(self, concurrency: int) -> None:
+        shutdown = self._services.shutdown
         try:
-            await orders.work(self._store.location, concurrency, self._carry_out)
+            await orders.work(self._store.location, concurrency, self._carry_out, lambda: shutdown.has_begun)
         except orders.SERVER_FAULTS as error:
             logger.warning("No work can be fetched: {}. Trying again.", first_line(error.__cause__ or error))
 
