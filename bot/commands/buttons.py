@@ -71,7 +71,7 @@ def forget_note(tx: Transaction, call: Call, subject: str) -> Answer:
 
 def stop_card(tx: Transaction, call: Call, subject: str) -> Answer:
     doomed = _at_work(tx, call, subject)
-    return subagents.stopped(call, doomed, control.kill_tasks(tx, call.caller, doomed))
+    return subagents.stopped(tx, call, doomed, control.kill_tasks(tx, call.caller, doomed))
 
 
 def steer_card(tx: Transaction, call: Call, subject: str, message: str, which: str = "") -> Answer:

@@ -9,7 +9,7 @@ from bot.core.markdown import escape, inline_code, shorten
 from bot.core.routes import Route, decode_route
 from bot.sessions.approvals.wording import WAITING
 from bot.sessions.retries import can_retry
-from bot.sessions.speech import bound_stage
+from bot.sessions.speech import bound_stage, is_bound_at
 from bot.subagents import targets
 from bot.subagents.completions import runtime
 from storage import approvals, cards, runs, tasks
@@ -47,11 +47,10 @@ def draw_card(
 
 def is_plain_talk(tx: Transaction, card: Card, on_card: Sequence[Task]) -> bool:
     """Whether a sub-agent is only writing a reply in the card's own place, where its draft shows that."""
-    if len(on_card) != 1 or not (stage := bound_stage(tx, on_card[0].child_key)):
+    if len(on_card) != 1 or not is_bound_at(tx, on_card[0].child_key, decode_route(card.route)):
         return False
     run = runs.live(tx, on_card[0].child_key)
-    is_first_step = run is not None and run.task_id == on_card[0].id and run.steps <= 1
-    return is_first_step and stage.route.place == decode_route(card.route).place
+    return run is not None and run.task_id == on_card[0].id and run.steps <= 1
 
 
 def lists_several(card_text: str) -> bool:

@@ -10,7 +10,7 @@ from storage.transaction import Transaction
 
 GROUPS = {
     "subagents": "Start, watch and control sub-agents",
-    "session": "Limits of this thread's binding",
+    "session": "Set how long a sub-agent stays in this thread",
     "cron": "List and control scheduled jobs",
     "runs": "See and stop all work, everywhere",
     "network": "List, allow and revoke the sites that I may open here",
@@ -27,10 +27,14 @@ def help_(tx: Transaction, call: Call) -> Answer:
 
 
 def _lines(commands: Iterable[Command]) -> Iterator[str]:
-    """A group takes one line, so that all of the help fits into one message."""
-    for name, (first, *others) in groupby(commands, lambda it: it.name.partition(" ")[0]):
-        actions = "".join(f", `{it.name.partition(' ')[2]}`" for it in others)
-        yield f"`/{first.name}`{actions} {GROUPS.get(name, first.description)}"
+    """A group, or a command with its aliases, takes one line, so that the help fits into one message."""
+    for summary, (first, *others) in groupby(commands, _summary):
+        names = "".join(f", `{it.name.partition(' ')[2] or f'/{it.name}'}`" for it in others)
+        yield f"`/{first.name}`{names} {summary}"
+
+
+def _summary(command: Command) -> str:
+    return GROUPS.get(command.name.partition(" ")[0], command.description)
 
 
 _TOPICS: dict[str, list[Command]] = {

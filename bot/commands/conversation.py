@@ -15,6 +15,8 @@ def stop(tx: Transaction, call: Call) -> Answer:
     """Stop the reply in progress and all sub-agents"""
     stopped = control.stop(tx, call.addressed)
     spared = " Other people's work goes on; an owner can stop it." if stopped.spared else ""
+    if stopped.tasks and call.addressed.session.depth and not spared:
+        return Answer(f"Stopped {_in_words(stopped)}.", is_posted=True)  # its end is told in its own thread
     if what := _in_words(stopped):
         return Answer(f"Stopped {what}.{spared}", f"{call.person} stopped {what}.", says_more=bool(spared))
     return Answer(f"Nothing of yours was running.{spared}" if spared else "Nothing was running.")

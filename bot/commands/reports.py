@@ -9,7 +9,7 @@ from bot.core.amounts import counted, dollars, tokens
 from bot.core.entries import Reply
 from bot.core.markdown import escape, shorten
 from bot.host import sandbox
-from bot.sessions import history
+from bot.sessions import history, threads
 from bot.sessions.approvals.wording import WAITING
 from bot.sessions.choices import models_of, thinking_of
 from bot.tools import policy
@@ -46,7 +46,7 @@ def status(tx: Transaction, call: Call) -> Answer:
     )
     load, slots = runs.load(tx), config.agents.defaults.subagents.max_concurrent
     commands = rules.summary(config, agent, session.key, sandbox.known_fault(call.services.holdings))
-    who = f"The sub-agent **{escape(session.label)}**" if session.depth else f"**{escape(agent.name)}**"
+    who = f"The sub-agent {threads.title_of(tx, session)}" if session.depth else f"**{escape(agent.name)}**"
     lines = (
         f"{who} · {escape(model.ref)}" + (f" · thinking {thinking}" if thinking else ""),
         f"**Context:** {tokens(context)} of {tokens(window)} tokens ({context / window:.0%})"

@@ -1,18 +1,19 @@
 """`/runs`: an owner's view of all work, everywhere."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 from bot.commands import task_views
 from bot.commands.command import About, Answer, Call, Choice, Command
 from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.core.errors import Refused
-from bot.core.markdown import escape
 from bot.core.routes import LOCAL_ASKER, decode_route, user_id_of
 from bot.runtime import overview
 from bot.runtime.inbox import Approach
 from bot.runtime.overview import ID_LENGTH, Work
+from bot.subagents.completions import title
 from storage.owners import GATEWAY
+from storage.tables import Task
 from storage.transaction import Transaction
 
 MAX_LISTED = 30
@@ -21,7 +22,7 @@ MAX_LISTED = 30
 def _targets(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     if not config.is_owner(approach.origin(GATEWAY).asker):
         return []
-    each = (Choice(f"{it.id[:ID_LENGTH]} · {it.label or it.kind}", it.id) for it in overview.all_work(tx))
+    each = (Choice(f"{it.label or 'A reply'} · {it.id[:ID_LENGTH]}", it.id) for it in overview.all_work(tx))
     return [Choice("all", "all"), *each]
 
 
@@ -54,11 +55,12 @@ def _require_owner(call: Call) -> None:
 def _line(work: Work) -> str:
     route, asker = decode_route(work.origin.route), work.origin.asker
     facts = (
-        f"`{work.id[:ID_LENGTH]}` " + (f"**{escape(work.label)}**" if work.label else work.kind),
+        "A reply" if work.kind == "chat" else title(cast("Task", work.origin)),
         task_views.without_quote(work.state, 100),
         "" if asker == LOCAL_ASKER else f"<@{user_id_of(asker)}>",
         f"<#{route.target}>" if route.guild else "DM" if route.channel == "discord" else route.channel,
         counted(work.waiting, "waiting message") if work.waiting else "",
+        f"`{work.id[:ID_LENGTH]}`",
     )
     return " · ".join(filter(None, facts))
 

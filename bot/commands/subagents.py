@@ -13,6 +13,7 @@ from bot.core.errors import UserError
 from bot.core.markdown import code_block, escape, plain_text, shorten
 from bot.core.quoting import RUNTIME, STEERING, SUBAGENT_TASK
 from bot.core.thinking import THINKING_LEVELS
+from bot.sessions import speech
 from bot.sessions.retries import retry_buttons
 from bot.subagents import control, logs, spawning, targets
 from bot.subagents.completions import title
@@ -69,19 +70,23 @@ def spawn(
     reports = call.approach.route.reports
     where = "in a new thread" if thread else f"in <#{reports}>" if reports else "here"
     what = f"{title(started)}. The result will come {where}.\n{escape(warning)}".strip()
+    if thread and not (warning or call.approach.route.parent):  # the thread's opener says it
+        return Answer(f"Started {what}", is_posted=True)
     return Answer(f"Started {what}", f"{call.person} started {what}")
 
 
 def kill(tx: Transaction, call: Call, target: TargetOrAll) -> Answer:
     """Stop a sub-agent, and all that it started"""
-    return stopped(call, *control.kill(tx, call.caller, target))
+    return stopped(tx, call, *control.kill(tx, call.caller, target))
 
 
-def stopped(call: Call, killed: Sequence[Task], ended: int) -> Answer:
+def stopped(tx: Transaction, call: Call, killed: Sequence[Task], ended: int) -> Answer:
     meant = len({task.child_key for task in killed})
     what = title(killed[0]) if meant == 1 else counted(meant, "sub-agent")
     if below := ended - len(killed):
         what += f", and {below} more that {'it' if meant == 1 else 'they'} had started"
+    if all(speech.is_bound_at(tx, task.child_key, call.approach.route) for task in killed):
+        return Answer(f"Stopped {what}.", is_posted=True)  # a task's end is told in its own thread
     return Answer(f"Stopped {what}.", f"{call.person} stopped {what}.")
 
 

@@ -8,7 +8,6 @@ from bot.commands.options import task_choices
 from bot.config.config import Config
 from bot.core.durations import in_words, parse_duration
 from bot.core.errors import UserError
-from bot.core.markdown import escape
 from bot.core.routes import Route
 from bot.runtime.inbox import Approach, session_key
 from bot.sessions import speech, threads
@@ -38,7 +37,7 @@ def focus_on(
 ) -> Answer:
     """Talk to a sub-agent directly, in this thread or a new one"""
     session = focus.find_session(tx, call.caller, target)
-    name = f"**{escape(threads.name_of(session))}**"
+    name = threads.title_of(tx, session)
     if focus.focus(tx, call.caller, session):
         return Answer(f"Opening a thread for {name}.", is_posted=True)
     return Answer(f"You are now talking to {name}.", is_posted=True)
@@ -65,12 +64,12 @@ def agents(tx: Transaction, call: Call) -> Answer:
 
 
 def idle(tx: Transaction, call: Call, duration: Duration = None) -> Answer:
-    """Show or set how long this thread may be quiet before its binding ends"""
+    """Show or set how long this thread may be quiet before its sub-agent leaves"""
     return _limit(tx, call, "idle_seconds", "idle limit", duration)
 
 
 def max_age(tx: Transaction, call: Call, duration: Duration = None) -> Answer:
-    """Show or set how long this thread's binding lasts at most"""
+    """Show or set how long a sub-agent stays in this thread at most"""
     return _limit(tx, call, "max_age_seconds", "time limit", duration)
 
 
@@ -80,7 +79,7 @@ def resume(tx: Transaction, call: Call, subject: str) -> Answer:
         raise UserError("That session is too old: its record has been removed.")
     focus.require_control(tx, call.caller, ended)
     focus.bind(tx, call.caller, session)
-    return Answer(f"You are talking to **{escape(threads.name_of(session))}** again.", is_posted=True)
+    return Answer(f"You are talking to {threads.title_of(tx, session)} again.", is_posted=True)
 
 
 def _limit(tx: Transaction, call: Call, field: str, name: str, duration: str | None) -> Answer:

@@ -9,7 +9,7 @@ from uuid import NAMESPACE_OID, uuid5
 
 from bot.commands.command import About, Answer, Call, Choice, Command
 from bot.config.config import Config
-from bot.core.amounts import duration
+from bot.core.amounts import counted, duration
 from bot.core.errors import UserError
 from bot.core.markdown import escape, inline_code, shorten
 from bot.runtime.inbox import Approach, session_key
@@ -38,7 +38,7 @@ def _line(tx: Transaction, run: Undoable) -> str:
 def _suggest(tx: Transaction, config: Config, approach: Approach) -> Sequence[Choice]:
     session = sessions.find(tx, session_key(tx, config, approach))
     found = _own(tx, config, session.root_key, approach.origin(GATEWAY).asker) if session else []
-    return [Choice(f"{it.id} · {_line(tx, it)}", it.id) for it in found]
+    return [Choice(f"{_line(tx, it)} · {it.id}", it.id) for it in found]
 
 
 async def undo(
@@ -66,14 +66,14 @@ async def undo(
             await store.write(undoing.finish, target, undo_id, report)
     name = partial(_name, discreet(config, session, origin, reach))
     lines = undoing.describe(target, undo_id, report, name=name, command="/undo", preview=preview)
-    changed = f"{call.person} took back the changes to files of run {target.id}."
+    changed = f"{call.person} took back changes to {counted(sum(report.counts.values()), 'file')}."
     return Answer("\n".join(lines), notice=changed if report.has_changed else "", says_more=True)
 
 
 def _list(tx: Transaction, call: Call) -> Answer:
     caller = call.caller
     found = _own(tx, caller.config, caller.session.root_key, caller.origin.asker)[:MAX_LISTED]
-    lines = [f"`{it.id}` · {escape(_line(tx, it))}" for it in found]
+    lines = [f"{escape(_line(tx, it))} · `{it.id}`" for it in found]
     return Answer("\n".join(lines) or "There is nothing that you can undo.")
 
 

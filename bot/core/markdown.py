@@ -23,6 +23,7 @@ _FORMATTING = re.compile(r"[\\*_~|`\[\]<]|^[#>+-]|:(?=//)")
 _LIST_NUMBER = re.compile(r"^(\d+)\.(?= )")
 _MENTION = re.compile(r"@(?=everyone|here|[!&]?\d)")
 _LINE_MARKUP = re.compile(r"^ {0,8}(?:(?:>{1,3}|#{1,6}|-#) +)++|^[ |:-]++$", re.MULTILINE)
+_TABLE_ROW = re.compile(r"^\|(.++)(?<=\|)$", re.MULTILINE)
 _INLINE_MARKUP = re.compile(
     r"\\(?P<escaped>[^\w\s\0]|_)"
     r"|\[(?P<label>[^\[\]\n]{1,300}+)\]\(<?https?://(?:[^\s()<>\0]|\(\w{0,60}\)){1,1000}+>?\)"
@@ -108,7 +109,9 @@ def plain_text(text: str) -> str:
         pieces.append(text[done : code.start])
         bodies.append(text[code.body_start : code.body_end])
         done = code.end
-    prose = _without_inline_markup(_LINE_MARKUP.sub("", "\0".join([*pieces, text[done:]])))
+    prose = _LINE_MARKUP.sub("", "\0".join([*pieces, text[done:]]))
+    prose = _TABLE_ROW.sub(lambda row: ", ".join(map(str.strip, row[1][:-1].split("|"))) + ";", prose)
+    prose = _without_inline_markup(prose)
     return "".join(chain.from_iterable(zip_longest(prose.split("\0"), bodies, fillvalue="")))
 
 

@@ -7,12 +7,11 @@ from bot.config.config import Config
 from bot.core.channel import Button
 from bot.core.entries import Input
 from bot.core.errors import UserError
-from bot.core.markdown import escape
 from bot.core.quoting import RUNTIME
 from bot.core.sanitising import sanitise
 from bot.models.interface import Declined
 from bot.runtime import accounting
-from bot.sessions import history, mailbox, posts, retries, speech
+from bot.sessions import history, mailbox, posts, retries, speech, threads
 from bot.subagents import completions, lifecycle, results
 from storage import runs, tasks, trees
 from storage.tables import Run, RunEnd, Session, TaskEnd
@@ -72,7 +71,7 @@ def halt_at_limit(
     run = runs.current(tx, claimed)
     runs.note(tx, run, stopped_by=reached.limit)
     scope = f"{run.tree_id}:{trees.get(tx, run.tree_id).continued}" if reached.shared else run.id
-    who = f"**{escape(session.label)}** has" if session.depth and not reached.shared else "Work has"
+    who = f"{threads.title_of(tx, session)} has" if session.depth and not reached.shared else "Work has"
     notice, buttons = f"{who} stopped. {reached}", [Button("Continue", "continue", run.id)]
     posts.post(
         tx,

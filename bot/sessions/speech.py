@@ -48,6 +48,11 @@ def bound_stage(tx: Transaction, session_key: str) -> Stage | None:
     return Stage(decode_route(binding.route), "bound") if binding and binding.place else None
 
 
+def is_bound_at(tx: Transaction, session_key: str, route: Route) -> bool:
+    stage = bound_stage(tx, session_key)
+    return stage is not None and stage.route.place == route.place
+
+
 def say(
     tx: Transaction, config: Config, session: Session, run: Run, text: str, *, final: bool = False
 ) -> None:

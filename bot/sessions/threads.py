@@ -22,6 +22,12 @@ def name_of(session: Session) -> str:
     return session.label or "this conversation"
 
 
+def title_of(tx: Transaction, session: Session) -> str:
+    """Returns the session's name in bold, after its number if it is a sub-agent."""
+    number = f"`#{tasks.number_for(tx, session.root_key, session.key)}` " if session.depth else ""
+    return f"{number}**{escape(name_of(session))}**"
+
+
 def require_enabled(config: Config, route: Route) -> None:
     if not config.thread_bindings(route.account).enabled:
         raise Refused("Binding threads is turned off here (`threadBindings.enabled`).")
@@ -35,6 +41,8 @@ def open_for(
     binding = _create(tx, config, session, origin, for_one_task)
     channel = replace(here, target=here.parent or here.target, parent="")
     opener = opener_for(shorten(session.label or DEFAULT_THREAD_NAME, LONGEST_THREAD_NAME))
+    if session.depth:
+        opener = replace(opener, text=f"🧵 {title_of(tx, session)}")
     posts.put(tx, origin, opener_key(binding), channel, opener, "thread", source=binding.id)
 
 
@@ -63,9 +71,9 @@ def bind_here(tx: Transaction, config: Config, session: Session, origin: Origin)
 
 def move_in(tx: Transaction, config: Config, binding: Binding, route: Route) -> None:
     binding = bindings.settle_in(tx, binding, route.encode(), route.place)
-    name = escape(name_of(sessions.get(tx, binding.session_key)))
+    name = title_of(tx, sessions.get(tx, binding.session_key))
     how = "" if route.is_local or route.is_direct else ", with no mention needed"
-    note = f"Messages here go to **{name}**{how}.\n-# {limits_in_words(binding)}"
+    note = f"Messages here go to {name}{how}.\n-# {limits_in_words(binding)}"
     posts.post(tx, config, binding, note, kind="bound")
 
 
@@ -80,8 +88,8 @@ def end(tx: Transaction, config: Config, binding: Binding, why: str = "") -> Non
 
 
 def post_closing_note(tx: Transaction, config: Config, binding: Binding, route: Route, why: str) -> None:
-    name = escape(name_of(sessions.get(tx, binding.session_key)))
-    note, resume = f"Messages here no longer go to **{name}**: {why}.", Button("Resume", "resume", binding.id)
+    name = title_of(tx, sessions.get(tx, binding.session_key))
+    note, resume = f"Messages here no longer go to {name}: {why}.", Button("Resume", "resume", binding.id)
     posts.post(tx, config, binding, note, route=route, kind="passing", buttons=[resume])
 
 

@@ -83,4 +83,5 @@ class Caller:
 
     def require_control(self, task: Task) -> None:
         if not self.may_control(task):
-            raise Refused(f"Only the person who asked for “{escape(task.label)}”, or an owner, can do that.")
+            name = f"#{task.number} “{escape(task.label)}”"
+            raise Refused(f"Only the person who asked for {name}, or an owner, can do that.")

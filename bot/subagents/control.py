@@ -22,7 +22,7 @@ def steer(tx: Transaction, caller: Caller, task: Task, message: str) -> None:
     caller.require_control(task)
     if task.ended_at is not None:
         raise UserError(
-            f"“{escape(task.label)}” has ended, so there is nothing to steer. Send it a follow-up."
+            f"#{task.number} “{escape(task.label)}” has ended and cannot be steered. Send it a follow-up."
         )
     queues.require_room(tx, caller.config, task.child_key, task.asker)
     child = sessions.get(tx, task.child_key)
@@ -87,7 +87,7 @@ def kill(tx: Transaction, caller: Caller, target: str) -> tuple[list[Task], int]
         unfinished = [it for it in meant if it.ended_at is None and it.root_key == task.root_key]
         if not (doomed := list(filter(caller.may_control, unfinished))):
             caller.require_control(next(iter(unfinished), task))
-            raise UserError(f"“{escape(task.label)}” has already ended.")
+            raise UserError(f"#{task.number} “{escape(task.label)}” has already ended.")
     return doomed, kill_tasks(tx, caller, doomed)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from bot.core import keys
 from bot.core.errors import Refused, UserError
-from bot.core.markdown import escape
 from bot.core.routes import Route, decode_route
 from bot.sessions import threads
 from bot.subagents import lifecycle, targets
@@ -61,7 +60,7 @@ def bind(tx: Transaction, caller: Caller, session: Session) -> bool:
         raise UserError("Messages here already go to that session.")
     if earlier := bindings.of_session(tx, session.key):
         if earlier.place == here.place:
-            raise UserError(f"Messages here already go to **{escape(threads.name_of(session))}**.")
+            raise UserError(f"Messages here already go to {threads.title_of(tx, session)}.")
         require_control(tx, caller, earlier)
         threads.end(tx, config, earlier, "it has moved to another thread")
     if occupant := bindings.at(tx, here.place):
@@ -88,8 +87,11 @@ def _find_in(tx: Transaction, conversation: Session, target: str) -> Session:
         if not (named := sessions.labelled(tx, conversation.root_key, target)):
             raise
         if len(named) > 1:
-            ids = " or ".join(f"`{it.id}` (<t:{int(it.active_at)}:R>)" for it in named[-MOST_CANDIDATES:])
-            raise UserError(f"Several sessions have that label. Use {ids}.") from None
+            numbers = " or ".join(
+                f"`#{tasks.number_for(tx, it.root_key, it.key)}` (<t:{int(it.active_at)}:R>)"
+                for it in named[-MOST_CANDIDATES:]
+            )
+            raise UserError(f"Several sub-agents have that label. Use {numbers}.") from None
         return named[0]
 
 

@@ -64,6 +64,8 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
     if task := _exactly(tx, requester, target):
         return task
     candidates = one_per_child(listed(tx, requester.key))
+    if not candidates and (number := _NUMBER.fullmatch(target)):
+        raise NoSuchTask(f"No sub-agent here has the number {number[1]}.")
     if not candidates:
         raise NoSuchTask(f"{NONE_HERE} For an older one, use its number.")
     if target.lower() == "last":

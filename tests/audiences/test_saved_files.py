@@ -29,7 +29,7 @@ from tests.audiences.acting import (
     write,
 )
 from tests.harness import say, spawn
-from tests.harness.acting import ask, slash
+from tests.harness.acting import slash
 from tests.subagents.repositories import needs_git, repository
 from tests.upgrades.setting import STORES, admitting_the_owner, furnish
 
@@ -39,7 +39,8 @@ DAY = 86_400
 async def make_diff(scene):
     repository(scene.bot.workspace / "app", {"a.txt": "one\n"})
     scene.model.script("Change it", write("new.txt", "CASHEW"), say("Changed"))
-    await ask(scene, spawn("Change it", cwd="app", worktree=True), say("On it"))
+    scene.model.script("Have it changed", spawn("Change it", cwd="app", worktree=True), say("On it"))
+    scene.discord.mention("Have it changed")
     await scene.discord.until(lambda: any(post.attachments for post in scene.discord.posts()))
     await scene.bot.settle()
     return (await scene.bot.tasks())[-1]

@@ -26,7 +26,10 @@ async def start(scene, *spawns, **settings):
     """Have these tasks started, and return their card once it lists them all."""
     await scene.bot.start(subagent_defaults(**settings))
     await delegate(scene, *spawns)
-    return await scene.discord.wait_for_post(f"`#{len(spawns)}`")
+    last = f"`#{len(spawns)}`"
+    return await scene.discord.until(
+        lambda: next((it for it in scene.discord.posts(last) if "Log" in it.buttons), None), "the card"
+    )
 
 
 async def shows(scene, card, text, times=1):
@@ -65,7 +68,7 @@ async def test_talk_in_a_thread_gets_a_card_only_once_it_uses_tools(scene):
     await scene.discord.wait_for_post("`#2`")
     answer.set()
     await scene.discord.wait_for_post("An ounce")
-    assert not scene.discord.posts("`#1`", thread)
+    assert not scene.discord.posts("Thinking", thread)
 
     scene.discord.say("Deeper", thread)
     card = await scene.discord.wait_for_post("Using `shovel`", thread)

@@ -54,7 +54,7 @@ async def test_a_command_is_acknowledged_while_the_store_is_busy_and_answered_af
 
     answer = await interaction.reply()
     (task,) = await scene.bot.tasks()
-    assert task.id in answer.text
+    assert f"`#{task.number}`" in answer.text
     assert answer.ephemeral
     assert not answer.pinged
 

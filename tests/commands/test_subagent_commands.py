@@ -89,7 +89,7 @@ async def test_talk_in_a_thread_is_one_row_and_its_log_is_what_was_said(scene):
     assert list(await scene.discord.autocomplete("subagents log", target="")) == ["#1 offers · done"]
     log = await slash(scene, "subagents log", target="offers")
     assert ("-# Task\n```\nCompare\n```" in log, "): Why" in log, "[Runtime]" in log) == (True, True, False)
-    assert (await slash(scene, "status", thread)).startswith("The sub-agent **offers**")
+    assert (await slash(scene, "status", thread)).startswith("The sub-agent `#1` **offers**")
 
 
 async def test_follow_ups_share_the_number_and_earlier_results_stay_in_reach(scene):

@@ -89,6 +89,7 @@ def test_shorten(text, limit, short):
         ("## Plan\n> **Bold `a*b*` too**, _this_ and ~~that~~", "Plan\nBold a*b* too, this and that"),
         ("[The **docs**](https://a.example/x_(y)) <https://b.example>", "The docs https://b.example"),
         (r"snake_case_name, 2*3*4, \*stars\*", "snake_case_name, 2*3*4, *stars*"),
+        ("| a | b |\n|-|-|\n| 1 | **2** |", "a, b;\n\n1, 2;"),
         ("a | b\n--|:-:\n```py\n# **kept**\n```", "a | b\n\n# **kept**\n"),
     ],
 )

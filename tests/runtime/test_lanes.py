@@ -194,7 +194,8 @@ async def test_an_owner_sees_and_stops_work_anywhere(scene, slow_tool):
         assert "Only an owner" in await slash(scene, command, by=discord.member, **options)
     listed = await slash(scene, "runs list")
     assert (
-        f"chat · waiting for a tool · <@{discord.member.id}> · <#{discord.general.id}> · 1 waiting" in listed
+        f"A reply · waiting for a tool · <@{discord.member.id}> · <#{discord.general.id}> · 1 waiting"
+        in listed
     )
     assert "**digger** · running" in listed
     discord.mention("/runs list")

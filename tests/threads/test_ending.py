@@ -34,7 +34,7 @@ async def test_a_typed_unfocus_makes_the_thread_ordinary_and_resume_undoes_it_af
     await scene.bot.start()
     thread = await bound(scene)
     scene.discord.say("/unfocus", thread)
-    note = await scene.discord.wait_for_post(f"{CLOSING} **flights**: **owner** used `/unfocus`", thread)
+    note = await scene.discord.wait_for_post(f"{CLOSING} `#1` **flights**: **owner** used `/unfocus`", thread)
     assert not await reaches_child(scene, thread)
     assert len(scene.model.requests) == 1
     scene.discord.mention("Who is there?", thread)

@@ -15,7 +15,7 @@ async def test_a_session_is_found_by_number_label_key_and_either_id(scene):
     assert list((await scene.discord.autocomplete("focus", thread, target="fli")).values()) == [task.id]
 
     for target in ("1", "#1", "Flights", child.key, child.id, f"`{task.id}`"):
-        assert "now talking to **flights**" in await slash(scene, "focus", thread, target=target)
+        assert "now talking to `#1` **flights**" in await slash(scene, "focus", thread, target=target)
         await slash(scene, "unfocus", thread)
 
 
@@ -53,7 +53,7 @@ async def test_a_label_that_could_mean_two_sessions_is_never_guessed(scene):
     assert "Use its number" in await slash(scene, "focus", thread, target="flights")
     await scene.bot.skip(2 * 3600)
 
-    assert "Several sessions" in await slash(scene, "focus", thread, target="flights")
+    assert "have that label. Use `#1`" in await slash(scene, "focus", thread, target="flights")
 
 
 @pytest.mark.parametrize("kind", ["dm", "private thread", "channel"])
@@ -132,8 +132,8 @@ async def test_moving_a_binding_leaves_a_note_for_each_that_it_ends(scene):
     await slash(scene, "focus", new, target="flights")
     await scene.bot.settle()
 
-    assert places_of(scene, f"{CLOSING} **flights**: it has moved") == [old]
-    assert places_of(scene, f"{CLOSING} **trains**") == [new]
+    assert places_of(scene, f"{CLOSING} `#1` **flights**: it has moved") == [old]
+    assert places_of(scene, f"{CLOSING} `#2` **trains**") == [new]
     assert [await reaches_child(scene, place) for place in (old, new)] == [False, True]
     assert "already go to" in await slash(scene, "focus", new, target="flights")
 

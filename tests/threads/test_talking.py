@@ -116,6 +116,16 @@ async def test_a_stop_in_the_channel_is_seen_in_the_thread_once(scene):
     assert places_of(scene, "**flights** was stopped") == [thread]
 
 
+@pytest.mark.parametrize(("command", "options"), [("stop", {}), ("subagents kill", {"target": "1"})])
+async def test_a_stop_in_the_thread_is_told_once(scene, command, options):
+    hold(scene, TASK)
+    await scene.bot.start()
+    thread = await start_bound(scene)
+    answer = await (await scene.discord.slash(command, thread, **options)).reply()
+    await scene.discord.until(lambda: answer.deleted)
+    assert places_of(scene, "stopped") == [thread]
+
+
 async def test_a_stop_in_the_thread_ends_only_ones_own_follow_up_and_not_the_binding(scene):
     gate, member = hold(scene, TASK), scene.discord.member
     await scene.bot.start()
