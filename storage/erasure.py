@@ -12,6 +12,7 @@ from storage.tables import (
     Card,
     FolderChange,
     Grant,
+    HistoryRead,
     Job,
     KnownUrl,
     Mail,
@@ -74,7 +75,10 @@ _ERASE: tuple[Statement, ...] = (
     table_of(FolderChange).delete().where(table_of(FolderChange).c.root_key == bindparam("root")),
     table_of(SeenFile).delete().where(table_of(SeenFile).c.transcript_id.in_(_ITS_TRANSCRIPTS)),
     table_of(SavedFile).delete().where(table_of(SavedFile).c.root_key == bindparam("root")),
-    *(it.delete().where(it.c.root_key == bindparam("root")) for it in (table_of(KnownUrl), table_of(Grant))),
+    *(
+        it.delete().where(it.c.root_key == bindparam("root"))
+        for it in (table_of(KnownUrl), table_of(Grant), table_of(HistoryRead))
+    ),
     table_of(Quote)
     .delete()
     .where(table_of(Quote).c.quoted_in.in_(select(_entries.c.message_key).where(_ITS_ENTRIES))),

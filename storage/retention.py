@@ -9,6 +9,7 @@ from storage.tables import (
     Approval,
     Binding,
     Card,
+    HistoryRead,
     KnownUrl,
     Mail,
     Post,
@@ -81,6 +82,11 @@ _FORGET = (
         _quotes.c.created_at < _CUTOFF,
         ~exists().where(_entries.c.message_key == _quotes.c.quoted_in),
         ~exists().where(_UNREAD, _mail.c.message_key == _quotes.c.quoted_in),
+    ),
+    _delete_some(
+        HistoryRead,
+        table_of(HistoryRead).c.created_at < _CUTOFF,
+        ~exists().where(_transcripts.c.id == table_of(HistoryRead).c.transcript_id),
     ),
     # A session keeps its first task, which says whose it is, and its last, which a follow-up starts from.
     _delete_some(

@@ -11,6 +11,7 @@ from uuid import uuid4
 from bot.agent.window import paged
 from bot.config.config import Config
 from bot.core.channel import Content
+from bot.core.channel_history import attachments_folder
 from bot.core.entries import Entry, Input, Reply, ToolResult, decode, encode
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME
@@ -24,10 +25,12 @@ from bot.sessions.message_text import (
     saved_input_name,
     without_quote,
     without_quoted_files,
+    without_read_message,
 )
 from bot.subagents import completions, lifecycle, stopping
 from bot.subagents.targets import LONGEST_LABEL
 from storage import (
+    history_reads,
     mail,
     message_copies,
     outbox,
@@ -58,7 +61,7 @@ _FILE_DELETED = "This was read from a message that has been deleted."
 
 
 def delete(tx: Transaction, config: Config, message_keys: Iterable[str]) -> None:
-    """Withdraws or erases these messages. One that the bot never saw costs three lookups, and no write."""
+    """Withdraws or erases these messages. One that the bot never saw costs four lookups, and no write."""
     for key in message_keys:
         quotes, entries = message_copies.quotes(tx, key), message_copies.entries(tx, key)
         for quote in quotes:
@@ -68,6 +71,8 @@ def delete(tx: Transaction, config: Config, message_keys: Iterable[str]) -> None
             _erase_message(tx, config, key, entries)
         if quotes or was_accepted:
             message_copies.forget_quotes(tx, key)
+        if (message_id := _id_in(key)).isdecimal():
+            _erase_history_reads(tx, message_id)
 
 
 def discard_files(tx: Transaction, message_key: str, images: Iterable[str]) -> None:
@@ -189,14 +194,36 @@ def _erase_readings(tx: Transaction, session: Session, message: TranscriptEntry,
         message_copies.transcripts_of_children(tx, session.root_key, message.created_at), 0
     )
     for transcript_id, start in (starts | {message.transcript_id: message.position}).items():
-        for row in message_copies.entries_containing(tx, transcript_id, file_name, start):
-            if not isinstance(reply := decode(row.body), Reply):
-                continue
-            calls = {call.id for call in reply.calls if file_name in call.arguments}
-            stop = row.position + 1 + len(reply.calls)
-            for later in transcripts.entries(tx, transcript_id, row.position + 1, stop):
-                if isinstance(result := decode(later.body), ToolResult) and result.call_id in calls:
-                    _rewrite(tx, later, lambda _: _FILE_DELETED, is_whole=True)
+        _erase_results_of_calls(tx, transcript_id, file_name, start)
+
+
+def _erase_results_of_calls(tx: Transaction, transcript_id: str, file_name: str, start: int = 0) -> None:
+    for row in message_copies.entries_containing(tx, transcript_id, file_name, start):
+        if not isinstance(reply := decode(row.body), Reply):
+            continue
+        calls = {call.id for call in reply.calls if file_name in call.arguments}
+        stop = row.position + 1 + len(reply.calls)
+        for later in transcripts.entries(tx, transcript_id, row.position + 1, stop):
+            if isinstance(result := decode(later.body), ToolResult) and result.call_id in calls:
+                _rewrite(tx, later, lambda _: _FILE_DELETED, is_whole=True)
+
+
+def _erase_history_reads(tx: Transaction, message_id: str) -> None:
+    """Removes the files in which `discord_read` saved it, and blanks it in the results that show it."""
+    transcript_ids: set[str] = set()
+    for read in history_reads.holding(tx, int(message_id)):
+        if read.file:
+            saved_files.erase(tx, saved_files.named(tx, read.root_key, read.file))
+        transcript_ids.update(message_copies.transcripts_of(tx, read.root_key), [read.transcript_id])
+        transcript_ids.update(message_copies.transcripts_of_children(tx, read.root_key, read.created_at))
+    files = str(attachments_folder(int(message_id)))
+    for transcript_id in transcript_ids:
+        for row in message_copies.entries_containing(tx, transcript_id, message_id):
+            if isinstance(entry := decode(row.body), ToolResult) and files in entry.text:
+                _rewrite(tx, row, lambda _: _FILE_DELETED, is_whole=True)
+            elif isinstance(entry, ToolResult):
+                _rewrite(tx, row, partial(without_read_message, message_id=message_id))
+        _erase_results_of_calls(tx, transcript_id, files)
 
 
 def _erase_task_text(tx: Transaction, task: Task) -> None:

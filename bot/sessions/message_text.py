@@ -66,6 +66,11 @@ def without_quoted_files(text: str, images: Sequence[str], message_key: str) -> 
     return text, tuple(images)
 
 
+def without_read_message(text: str, message_id: str) -> str:
+    """Blanks a message that `discord_read` has laid out, also where `read` or `grep` shows it."""
+    return re.sub(rf"(?<=\[{message_id}\] )\d\d:\d\d .*(?:\n\| .*)*", DELETED_QUOTE, text)
+
+
 def without_fenced(text: str) -> str:
     """Leaves out all before the speaker's heading, other people's files, and the text of the speaker's."""
     start = heading.start() if (heading := _HEADING.search(text)) else 0

@@ -18,7 +18,7 @@ from storage.tables.chat import (
     Post,
     PostKind,
 )
-from storage.tables.files import FolderChange, SeenFile
+from storage.tables.files import FolderChange, HistoryRead, SeenFile
 from storage.tables.history import (
     TRANSCRIPT_IS_STALE,
     TRANSCRIPT_IS_UNINDEXED,
@@ -63,6 +63,7 @@ __all__ = [
     "FolderChange",
     "Grant",
     "GrantKind",
+    "HistoryRead",
     "Holder",
     "Job",
     "KnownUrl",

@@ -1,8 +1,9 @@
 """What runs have read and changed on disk."""
 
+from sqlalchemy import BigInteger
 from sqlmodel import Field
 
-from storage.tables.base import Table
+from storage.tables.base import Table, serial
 
 
 class FolderChange(Table, table=True):
@@ -30,3 +31,18 @@ class SeenFile(Table, table=True):
     path: str = Field(primary_key=True)  # as a hash
     version: str
     seen_at: float = Field(index=True)
+
+
+class HistoryRead(Table, table=True):
+    """The messages that `discord_read` has put into one result or one saved file."""
+
+    __tablename__ = "history_reads"
+
+    id: int = serial()
+    root_key: str = Field(index=True)
+    transcript_id: str  # it lasts as long as this does
+    file: str  # the name of the saved file or folder, if there is one
+    first_id: int = Field(sa_type=BigInteger)
+    last_id: int = Field(sa_type=BigInteger, index=True)
+    message_ids: str  # each between two spaces
+    created_at: float = Field(index=True)

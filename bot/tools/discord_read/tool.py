@@ -37,6 +37,7 @@ from bot.subagents.caller import Caller
 from bot.tools.discord_read.layout import lay_out
 from bot.tools.discord_read.readers import readers_of
 from bot.tools.tool import Illustrated, Output, OutsideTool
+from storage import history_reads
 from storage import saved_files as saved_file_rows
 from storage.saved_files import Shared
 from storage.transaction import Transaction
@@ -56,7 +57,8 @@ _LIMITS = {
 }
 _IN_FILES = (
     "Only the newest {} are shown above. All are in these files, by thread and then by time. "
-    "`read` takes one file in a call. For a summary, cover every file, or say which you left out."
+    "`read` takes one file in a call. For a summary, cover every file, or say which you left out. "
+    "If a file is gone, a message in it was deleted: make this call again."
 )
 _OTHER_ACTION_NAMES = {"pins": "list-pins", "list_pins": "list-pins", "history": "read"}
 _ID = r"[0-9]{15,19}"
@@ -121,6 +123,10 @@ async def discord_read(caller: Caller, arguments: DiscordReadArgs) -> Output:
         shown = _newest(found, PREVIEW_BYTES)
         notes.append(_IN_FILES.format(len(shown)))
         notes += ["Sub-agents can each read some."] if "sessions_spawn" in caller.tools else []
+    await store.write(_note_read, caller, shown)
+    if result.attachments:
+        files = str(attachments_folder(query.message_id))
+        await store.write(history_reads.add, session, [query.message_id], files)
     text = "\n".join(it.text for it in lay_out(shown, zone, config.redact.known))
     output = "\n".join(filter(None, [as_data(text), f"[{' '.join(notes)}]", *index, result.attachments]))
     return Illustrated(output, result.images) if result.images else output
@@ -239,6 +245,8 @@ async def _save(
 
     def list_parts(tx: Transaction) -> None:
         _list_files(tx, caller, home, [top, *parts])
+        for name, part in parts.items():
+            _note_read(tx, caller, part.messages, str(name))
 
     def write() -> None:
         require_room_to_save(config, folder, sum(it.size for it in laid_out))
@@ -260,6 +268,11 @@ async def _save(
 def _list_files(tx: Transaction, caller: Caller, home: Shared, names: Sequence[PurePosixPath]) -> None:
     for name in names:
         saved_file_rows.add(tx, home, str(name), source=caller.origin.tree_id, record_id=caller.session.id)
+
+
+def _note_read(tx: Transaction, caller: Caller, messages: Sequence[HistoryMessage], file: str = "") -> None:
+    """The bot's own words stay when they are deleted, as its drafts and notices often are."""
+    history_reads.add(tx, caller.session, [it.id for it in messages if not it.is_own], file)
 
 
 def _unavailable(config: Config) -> str | None:

@@ -37,6 +37,7 @@ def upgrade() -> None:
         )
     _fair_lanes()
     _track_messages()
+    _track_history_reads()
     _add_recordings()
 
 
@@ -294,6 +295,20 @@ def _track_messages() -> None:
     )
     op.execute("UPDATE mail SET message_key = key WHERE key = tree_id")
     _link_read_messages()
+
+
+def _track_history_reads() -> None:
+    op.create_table(
+        "history_reads",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("root_key", sa.String(), nullable=False, index=True),
+        sa.Column("transcript_id", sa.String(), nullable=False),
+        sa.Column("file", sa.String(), nullable=False),
+        sa.Column("first_id", sa.BigInteger(), nullable=False),
+        sa.Column("last_id", sa.BigInteger(), nullable=False, index=True),
+        sa.Column("message_ids", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False, index=True),
+    )
 
 
 def _link_read_messages() -> None:
