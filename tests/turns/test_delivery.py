@@ -206,3 +206,15 @@ async def test_giving_up_during_a_global_rate_limit_blocks_no_later_message(scen
     assert (await given_up(remote))["status"] == "failed"
     scene.discord.mention("Hello", other := scene.discord.add_text_channel("other"))
     assert await scene.discord.wait_for_post(channel=other)
+
+
+async def test_a_blocked_message_is_reported_to_the_script_the_channel_and_the_model(scene, script):
+    scene.discord.faults.refuse(SEND, 400, code=240000, containing="bad.example", times=ALWAYS)
+    scene.model.script("Hi", say("See https://bad.example"))
+    await script.start()
+    status = (await script("Hi", *TO_GENERAL))["deliveryStatus"]
+    await scene.discord.wait_for_post("blocked a link", scene.discord.general)
+    await script("Again")
+
+    assert (status["status"], status["resultCount"]) == ("failed", 0)
+    assert "was refused and not posted" in scene.model.requests[-1].text
