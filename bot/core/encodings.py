@@ -4,15 +4,31 @@ import codecs
 import re
 from typing import NamedTuple
 
+import cchardet
+
 from bot.core.errors import UserError
 
-SAMPLE_BYTES = 1_000_000  # of a file's start, from which its encoding is detected
+SAMPLE_BYTES = 64 * 1024  # of a file's start, from which its encoding is detected
 
 _BOM = "\ufeff"
 _ASCII = bytes(range(128))
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-# These spell other scripts in ASCII, so they would claim files that are valid UTF-8.
-_SEVEN_BIT = ("iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext")
+# The codec for each guess that is in common use. The library cannot be limited to these, and its other
+# guesses (DOS, Mac and 7-bit encodings) are mostly UTF-8 with a stray byte or escape codes.
+_CODECS = {
+    **{f"WINDOWS-{it}": f"cp{it}" for it in range(1250, 1259)},
+    **{it: it for it in ("ISO-8859-2", "ISO-8859-7", "KOI8-R", "EUC-JP", "GB18030")},
+    # IBM865 is its guess for English with curly quotes.
+    **dict.fromkeys(("ISO-8859-1", "ISO-8859-3", "ISO-8859-15", "IBM865"), "cp1252"),
+    "BIG5": "cp950",
+    "EUC-KR": "cp949",
+    "ISO-8859-8": "cp1255",
+    "ISO-8859-9": "cp1254",
+    "SHIFT_JIS": "cp932",
+    "TIS-620": "cp874",
+    "UHC": "cp949",
+}
+_LAST_CHARACTER = re.compile(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z")
 # Bytes that are no UTF-8, as `surrogateescape` keeps them, and the padding of UTF-16.
 _FOREIGN = re.compile(r"[\0\ud800-\udfff]")
 
@@ -38,19 +54,12 @@ class Encoding(NamedTuple):
 
 def detect_encoding(data: bytes) -> Encoding:
     """Returns the encoding of a file, given all of it or more than its first `SAMPLE_BYTES`."""
-    import chardet
-
-    found = chardet.detect(
-        data,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        max_bytes=SAMPLE_BYTES,
-        compat_names=False,
-        exclude_encodings=_SEVEN_BIT,
-    )
+    # Half a character at the sample's end would speak against UTF-8.
+    sample = data if len(data) <= SAMPLE_BYTES else _LAST_CHARACTER.sub(b"", data[:SAMPLE_BYTES])
+    name = (cchardet.detect(sample)["encoding"] or "").upper()
     # Python's codecs that take a BOM would write their own byte order, so the BOM is kept apart.
     marked = next((it for it in _UNICODE if data.startswith(_BOM.encode(it))), None)
-    name = found["encoding"] or "ascii"  # it names none for text with many control codes
-    return _encoding(marked or ("utf-8" if name == "ascii" else name), data)
+    return _encoding(marked or _CODECS.get(name, "utf-8"), data)
 
 
 def named_encoding(name: str, data: bytes) -> Encoding:

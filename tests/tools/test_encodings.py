@@ -1,10 +1,12 @@
 """Text in encodings other than UTF-8, through the file tools."""
 
+import random
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bot.core.encodings import decode
+from bot.core.encodings import SAMPLE_BYTES, decode
 from bot.tools.files.contents import BLOCK
 from tests.tools.test_files import SECRET, _store, fill, home, state, use  # noqa: F401
 
@@ -30,7 +32,7 @@ def test_valid_utf8_is_read_as_utf8(text):
         ("utf-8", "\ufeff", GERMAN, "Köln", "東京"),
         ("utf-16-le", "\ufeff", GERMAN, "Köln", "😀"),
         ("utf-16-be", "\ufeff", GERMAN, "Köln", "東京"),
-        ("utf-16-le", "", GERMAN, "Köln", "Düren"),
+        ("cp874", "", "ชื่อ,เมือง\r\nสมชาย,กรุงเทพ\r\n", "กรุงเทพ", "ภูเก็ต"),
         ("utf-32-le", "\ufeff", GERMAN, "Köln", "Düren"),
         ("cp932", "", "名前,住所\r\n山田太郎,東京都\r\n", "東京都", "大阪府"),
         ("gb18030", "", "姓名,城市\r\n张三,北京\r\n", "北京", "上海"),
@@ -68,18 +70,39 @@ async def test_a_character_that_the_encoding_cannot_hold_changes_nothing(use, ho
 
 async def test_an_edit_keeps_a_character_that_has_two_spellings(use, home):
     fill(home, {"a": (data := b"\xfb\xfc" + "橋さん、こんにちは。".encode("cp932"))})
-    await use("edit", path="a", oldText="。", newText="!")
+    await use("edit", path="a", oldText="。", newText="!", encoding="cp932")
     assert (home / "a").read_bytes() == data[:-2] + b"!"
 
 
+@pytest.mark.parametrize("room", range(5))
+def test_utf8_stays_utf8_if_the_sample_ends_in_a_character_or_a_stray_byte_follows_it(room):
+    text = "a" * (SAMPLE_BYTES - room) + "😀" * 3
+    assert decode(text.encode() + b"\xe9") == text + "\ufffd"
+
+
+async def test_an_edit_keeps_all_other_bytes_whatever_is_guessed(use, home):
+    chance, made = random.Random(1), 0
+    for _ in range(40):
+        before, after = (bytes(chance.choices(range(128, 254), k=chance.randrange(12))) for _ in range(2))
+        fill(home, {"a": before + b"   old   " + after})
+        made += (is_made := "Made 1" in await use("edit", path="a", oldText="old", newText="newer"))
+        assert (home / "a").read_bytes() == before + (b"   newer   " if is_made else b"   old   ") + after
+    assert made > 30
+
+
+@pytest.mark.parametrize("text", [GERMAN, "12:00 INFO ✓ started — ok\n" * 30, "これは日本語のテストです。\n"])
+def test_utf8_with_a_stray_byte_is_read_as_utf8(text):
+    assert decode(text.encode() + b"\xff\n" + text.encode()) == f"{text}\ufffd\n{text}"
+
+
 async def test_a_wrong_guess_is_stated_and_can_be_corrected(use, home):
-    fill(home, {"a": GERMAN.encode() + b"\xe9\r\n"})
+    fill(home, {"a": (french := "Le café est très chaud, et l’élève a déjà mangé.\n").encode() + b"\xff\n"})
     assert "pass encoding" in await use("read", path="a")
-    assert "pass encoding" in await use("grep", pattern="Köln")
-    assert (await use("read", path="a", encoding="utf-8")).startswith(f"{GERMAN}\ufffd")
-    assert await use("grep", pattern="Köln", encoding="utf-8") == "a:2:Müller;Köln"
-    await use("edit", path="a", oldText="Köln", newText="Düren", encoding="utf-8")
-    assert (home / "a").read_bytes() == GERMAN.replace("Köln", "Düren").encode() + b"\xe9\r\n"
+    assert "pass encoding" in await use("grep", pattern="café")
+    assert (await use("read", path="a", encoding="utf-8")).startswith(f"{french}\ufffd")
+    assert await use("grep", pattern="café", encoding="utf-8") == f"a:1:{french.strip()}"
+    await use("edit", path="a", oldText="café", newText="thé", encoding="utf-8")
+    assert (home / "a").read_bytes() == french.replace("café", "thé").encode() + b"\xff\n"
 
 
 async def test_no_encoding_disguises_a_secret_or_overwrites_one(use, home):
