@@ -21,6 +21,7 @@ from bot.runtime import accounting, outcomes
 from bot.sessions import exposure, history, mailbox, posts, speech
 from bot.sessions.approvals import deciding
 from bot.subagents import completions
+from bot.subagents.spawning import time_note
 from storage import approvals, outbox, runs, saved_files, tasks, transcripts
 from storage.saved_files import Shared
 from storage.tables import Mail, Run, Session
@@ -54,7 +55,8 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note:
         return Step(goes_on=False)
     if not run.steps and (children := tasks.unfinished_children(tx, session.key)):
         entries.append(Input(completions.active_block(children), "runtime"))
-    entries = [replace(it, request=run.tree_id) for it in (*entries, *_inputs(tx, letters, session, run))]
+    entries += _inputs(tx, config, letters, session, run)
+    entries = [replace(it, request=run.tree_id) for it in entries]
     position = history.append(tx, session.id, *entries) if entries else 0
     if run.task_id and not run.steps:
         tasks.start(tx, tasks.get(tx, run.task_id), position)
@@ -198,11 +200,14 @@ def note_input_cut(tx: Transaction, config: Config, claimed: Run) -> None:
     posts.post(tx, config, run, _INPUT_CUT, once=f"input cut:{run.tree_id}")
 
 
-def _inputs(tx: Transaction, letters: Sequence[Mail], session: Session, run: Run) -> list[Input]:
+def _inputs(
+    tx: Transaction, config: Config, letters: Sequence[Mail], session: Session, run: Run
+) -> list[Input]:
     ended = [letter.text for letter in letters if letter.kind == "completion"]
     if any(map(mailbox.is_result, letters)):
         left = mailbox.count_results(tx, session, run)
-        return [Input(completions.with_instructions(ended, session, left), "completion")]
+        texts = [*ended, time_note(tx, config)]  # the request may be hours old
+        return [Input(completions.with_instructions(texts, session, left), "completion")]
     return [Input(text, "completion") for text in ended] + [
         Input(
             letter.text,

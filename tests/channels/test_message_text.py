@@ -106,7 +106,7 @@ async def test_an_alert_arrives_with_every_part_and_only_discords_images(scene, 
         "GitHub (bot, ",
         "| CI\n| Build failed https://ci.example/7\n| Two\n| lines\n| Branch: main\n",
         "not loaded: https://cdn.discordapp.com.example/b.png",
-        "Runner 3 2026-03-01 10:00 UTC",
+        "Runner 3 <t:1772359200> (Sun 2026-03-01 10:00 ",
         "button: Rerun",
         "Staging (selected)",
     )
@@ -128,7 +128,19 @@ async def test_components_arrive_in_order_with_their_files_within_a_limit(scene,
     card = post(discord, components=[{"type": 17, "components": parts}])
 
     text = await asked(scene, reply_to=card)
-    assert in_order(text, "# Outage", "A chart", "2026-03-01 10:00 UTC", "too large", "failed", "Timeout")
+    assert in_order(text, "# Outage", "A chart", "2026-03-01 10:00 ", "too large", "failed", "Timeout")
+
+
+async def test_times_in_words_embeds_and_polls_are_in_the_teams_zone(scene):
+    scene.model.fallback = say("Noted")
+    await scene.bot.start({"agents": {"defaults": {"userTimezone": "Asia/Tokyo"}}})
+    times = ("2026-03-01T10:00:00+00:00", "9999-12-31T23:59:59+00:00", "0001-01-01T00:00:00+00:00")
+    poll = {"question": {"text": "Lunch?"}, "answers": [], "expiry": "2099-03-02T10:00:00+00:00"}
+    alert = post(scene.discord, embeds=[{"type": "rich", "timestamp": it} for it in times], poll=poll)
+    scene.discord.mention("Free at <t:1772362800:t>?", reply_to=alert)
+
+    stamps = ("Sun 2026-03-01 19:00", "Mon 2099-03-02 19:00", "Sun 2026-03-01 20:00")
+    assert in_order(await told(scene, "Free at"), *(f"({it} Asia/Tokyo)" for it in stamps))
 
 
 async def test_stickers_system_messages_and_blank_messages_say_what_they_are(scene, discord):

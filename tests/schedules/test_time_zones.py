@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from storage import schedules
-from tests.harness import say
-from tests.harness.acting import hold, slash
+from tests.harness import say, spawn
+from tests.harness.acting import ask, hold, slash
 from tests.harness.newcomer import Newcomer, option
 from tests.schedules.test_jobs import HOUR, schedule
 
@@ -31,6 +31,19 @@ async def test_messages_tasks_and_steering_are_stamped_in_the_teams_zone(scene):
         stamp = re.findall(STAMP + "Asia/Kathmandu", (await scene.model.wait_for_input(cue)).latest)[-1]
         read = datetime.fromisoformat(stamp).replace(tzinfo=ZoneInfo("Asia/Kathmandu"))
         assert abs(read.timestamp() - now) < 300
+
+
+async def test_a_late_result_comes_with_the_present_time(scene):
+    gate = hold(scene, "Dig", "Bones")
+    await scene.bot.start({"agents": {"defaults": {"userTimezone": "Asia/Kathmandu"}}})
+    await ask(scene, spawn("Dig"), say("Started"))
+    await scene.model.wait_for("Dig")
+    await scene.bot.skip(600)
+    gate.set()
+
+    stamp = re.search(f"It is {STAMP}Asia/Kathmandu", (await scene.model.wait_for_input("Bones")).latest)[1]
+    read = datetime.fromisoformat(stamp).replace(tzinfo=ZoneInfo("Asia/Kathmandu"))
+    assert 0 <= scene.bot.services.store.clock() - read.timestamp() < 300
 
 
 @pytest.mark.parametrize(("variable", "zone"), [(":Asia/Tokyo", "Asia/Tokyo"), ("Etc/UTC", "UTC")])

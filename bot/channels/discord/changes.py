@@ -88,7 +88,8 @@ class Changes:
         return replace(said, before=without_quote(said.before, line), after=after, images=images)
 
     def _as_edit(self, message: discord.Message) -> Said:
-        text = message_text.readable(message_text.own_words(message, self._client.user), message)
+        words = message_text.own_words(message, self._client.user)
+        text = message_text.readable(words, message, self._services.config.timezone)
         provenance = Provenance(message.author.bot)
         return Said(text or message_text.NO_TEXT, 0, provenance=provenance, files=len(message.attachments))
 

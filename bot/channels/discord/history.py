@@ -67,7 +67,7 @@ class DiscordHistory:
             async with asyncio.timeout(MAX_SECONDS):
                 client = await self._client(config, readers.account)
                 await (access := HistoryAccess(client, self.request, config, readers)).load()
-                await _Read(self, client, access, query, result).run(config, readers.here)
+                await _Read(self, client, access, query, result, config.timezone).run(config, readers.here)
         except (*NETWORK_FAULTS, discord.LoginFailure) as error:
             if not result.messages:
                 raise UserError(f"Nothing was read: {_reason(error)}.") from None
@@ -117,8 +117,10 @@ class _Read:
         access: HistoryAccess,
         query: HistoryQuery,
         result: HistoryResult,
+        zone: str,
     ) -> None:
         self._request = history.request
+        self._zone = zone
         self._client = client
         self._access = access
         self._query = query
@@ -312,7 +314,7 @@ class _Read:
         self._result.messages += [self._converted(it, server) for it in newest_first]
 
     def _converted(self, message: discord.Message, server: Server | None) -> HistoryMessage:
-        rendered, channel = message_text.render(message), message.channel
+        rendered, channel = message_text.render(message, self._zone), message.channel
         if channel.id not in self._places:
             link = f"https://discord.com/channels/{server.guild.id if server else '@me'}/{channel.id}"
             self._places[channel.id] = HistoryPlace(_title(channel, server), link)

@@ -90,7 +90,7 @@ class Intake:
             self._background.start(self._take(message))
 
     def edit(self, message: discord.Message) -> None:
-        self._context.recent.edit(message)
+        self._context.recent.edit(message, self._services.config.timezone)
         if self._reception.is_speech(message):
             self._changes.edit(message)
             if not self._closed and self._backlog.is_edited_request(message):
@@ -180,8 +180,8 @@ class Intake:
     async def _compose(
         self, message: discord.Message, approach: Approach, text: str
     ) -> tuple[Approach, Said]:
-        config, route, text = self._services.config, approach.route, message_text.readable(text, message)
-        thread_name = ""
+        config, route = self._services.config, approach.route
+        text, thread_name = message_text.readable(text, message, config.timezone), ""
         if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
             thread_name = shorten(config.redact(text), THREAD_NAME_LENGTH) or "Conversation"
             approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))

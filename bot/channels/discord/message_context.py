@@ -106,7 +106,7 @@ class ContextBuilder:
             return
         settings = config.account(route.account)
         if (settings.allow_bots or not author.bot) and self._reception.hears(message, route):
-            self.recent.add(message, settings.history_limit)
+            self.recent.add(message, settings.history_limit, config.timezone)
         elif author.bot:
             self.recent.omit(message, Omission.BOT)
         elif isinstance(author, discord.Member) or not access.roles_matter(config, route):
@@ -129,7 +129,7 @@ class ContextBuilder:
 
     async def build(self, message: discord.Message, route: Route, approach: Approach, words: str) -> Said:
         """`route` is where it was said, which is not the approach's if a thread is to be made from it."""
-        own, context = render(message), _Context(self._services.config, approach.route.sender)
+        own, context = self._render(message), _Context(self._services.config, approach.route.sender)
         if isinstance(message.channel, discord.Thread):
             await self._add_thread(context, message, message.channel, approach)
         excerpt = await self._add_recent(context, message, route)
@@ -157,6 +157,9 @@ class ContextBuilder:
     def _bot_id(self) -> int:
         return self._client.user.id if self._client.user else 0
 
+    def _render(self, message: discord.Message) -> Rendered:
+        return render(message, self._services.config.timezone)
+
     async def _add_thread(
         self, context: _Context, message: discord.Message, thread: discord.Thread, approach: Approach
     ) -> None:
@@ -175,7 +178,7 @@ class ContextBuilder:
             home = thread if route.forum else thread.parent
             home = home if isinstance(home, reading.Place) else thread
             try:
-                starter = render(await self._fetch(home, thread.id))
+                starter = self._render(await self._fetch(home, thread.id))
             except discord.NotFound:
                 missing = "It has no starter message, or that was deleted."
             except discord.Forbidden:
@@ -236,7 +239,7 @@ class ContextBuilder:
 
     async def _add_reply(self, context: _Context, message: discord.Message) -> None:
         if original := message_text.referenced(message):
-            quoted = await self._with_votes(render(original), message.channel)
+            quoted = await self._with_votes(self._render(original), message.channel)
             context.quote("In reply to:", [quoted])
             context.bring_files(quoted)
         elif message.reference and message.reference.resolved:
@@ -249,7 +252,7 @@ class ContextBuilder:
         """Fetches a poll again, since the gateway tells the bot of no votes."""
         if message.has_poll:
             with suppress(discord.NotFound, discord.Forbidden, TimeoutError):
-                return render(await self._fetch(channel, message.id))
+                return self._render(await self._fetch(channel, message.id))
         return message
 
     async def _with_files(

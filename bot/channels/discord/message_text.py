@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import PurePosixPath
 
 import discord
@@ -28,7 +28,7 @@ WRITTEN_TYPES = (
 
 _BLANK = "(Discord gave no content: the bot may lack the Message Content intent, or not know this format)"
 _MENTION = re.compile(r"<(@!?|@&|#)([0-9]{1,20})>")
-_TIMESTAMP = re.compile(r"<t:([0-9]{1,11})(?::[a-zA-Z])?>")
+_TIMESTAMP = re.compile(r"<t:([0-9]{1,11}|-[0-9]{1,10})(?::[a-zA-Z])?>")
 _CDN_HOST = re.compile(r"cdn\.discordapp\.com|(media|images-ext-\d+)\.discordapp\.net")
 
 
@@ -78,10 +78,10 @@ class Rendered:
         return as_one_quote(f"user:{self.author_id} {self.author_name} ({about}): {text}")
 
 
-def render(message: discord.Message) -> Rendered:
-    """Renders a message of any type, without a request to Discord."""
+def render(message: discord.Message, zone: str) -> Rendered:
+    """Renders a message of any type, without a request to Discord. Its times are given in `zone`."""
     if message.type is discord.MessageType.thread_starter_message and (starter := referenced(message)):
-        return render(starter)
+        return render(starter, zone)
     snapshots, author = message.message_snapshots, message.author
     forwarded = _lines(*(_lines(it.content, *_rich_lines(it)) for it in snapshots))
     extras = _lines(*_rich_lines(message), *_poll_lines(message.poll), _reactions(message))
@@ -91,9 +91,9 @@ def render(message: discord.Message) -> Rendered:
         shorten(author.display_name, MAX_NAME_LENGTH),
         author.bot,
         message.created_at.timestamp(),
-        readable(_content(message), message),
-        readable(extras, message),
-        readable(forwarded, message),
+        readable(_content(message), message, zone),
+        readable(extras, message, zone),
+        readable(forwarded, message, zone),
         files_of(message),
         bool(snapshots or message.embeds or _components(message)),
         message.poll is not None,
@@ -123,7 +123,7 @@ def own_words(message: discord.Message, me: discord.abc.Snowflake | None) -> str
     return re.sub(rf"^\s*(?:<@[!&]?(?:{own_ids})>[\s,:]*)+", "", message.content).strip()
 
 
-def readable(text: str, message: discord.Message) -> str:
+def readable(text: str, message: discord.Message, zone: str) -> str:
     """Turns mentions into names, and adds the date to timestamps. A person keeps their id, for the tools."""
 
     def name(mention: re.Match[str]) -> str:
@@ -140,7 +140,7 @@ def readable(text: str, message: discord.Message) -> str:
         user = discord.utils.get(message.mentions, id=wanted)
         return f"@{shorten(user.display_name, MAX_NAME_LENGTH)} (user:{wanted})" if user else mention[0]
 
-    dated = _TIMESTAMP.sub(lambda it: f"{it[0]} ({_utc(datetime.fromtimestamp(int(it[1]), UTC))})", text)
+    dated = _TIMESTAMP.sub(lambda it: f"{it[0]} ({timestamp(int(it[1]), zone)})", text)
     return _MENTION.sub(name, dated)
 
 
@@ -179,7 +179,7 @@ def _embed_lines(embed: discord.Embed) -> Iterator[str]:
             yield f"(image, not loaded: {image.url})"
     if embed.video.url:
         yield f"(video, not loaded: {embed.video.url})"
-    yield _words(embed.footer.text, _utc(embed.timestamp) if embed.timestamp else "")
+    yield _words(embed.footer.text, _markup(embed.timestamp) if embed.timestamp else "")
 
 
 def _components(body: discord.Message | discord.MessageSnapshot) -> Iterable[discord.Component]:
@@ -255,7 +255,7 @@ def _name_in(url: str) -> str:
 def _poll_lines(poll: discord.Poll | None) -> Iterator[str]:
     if poll is None:
         return
-    state = "closed" if poll.is_finalized() else poll.expires_at and f"closes {_utc(poll.expires_at)}"
+    state = "closed" if poll.is_finalized() else poll.expires_at and f"closes {_markup(poll.expires_at)}"
     # Discord may leave the results out, which discord.py reports as no votes.
     is_counted = poll.total_votes or poll.is_finalized()
     facts = ("poll", state, poll.multiple and "multiple choice", not is_counted and "no votes known")
@@ -285,8 +285,9 @@ def _emoji(emoji: discord.PartialEmoji | discord.Emoji | str | None) -> str:
     return f":{emoji.name}:" if emoji.id else emoji.name
 
 
-def _utc(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def _markup(time: datetime) -> str:
+    """Returns the time as Discord's markup, to which `readable` adds the date."""
+    return f"<t:{int(time.timestamp())}>"
 
 
 def _words(*parts: str | None) -> str:

@@ -86,10 +86,10 @@ class RecentMessages:
             return has_gap or channel.id < self._started or channel.is_private()
         return has_gap
 
-    def add(self, message: discord.Message, limit: int) -> None:
+    def add(self, message: discord.Message, limit: int, zone: str) -> None:
         channel = self._touch(message.channel.id)
         channel.omitted.pop(message.id, None)
-        channel.kept = dict(sorted((channel.kept | {message.id: render(message)}).items()))
+        channel.kept = dict(sorted((channel.kept | {message.id: render(message, zone)}).items()))
         for oldest in list(channel.kept)[: max(0, len(channel.kept) - limit)]:
             channel.omit(oldest, Omission.TOO_MANY)
         channel.trim()
@@ -97,9 +97,9 @@ class RecentMessages:
     def omit(self, message: discord.Message, reason: Omission) -> None:
         self._touch(message.channel.id).omit(message.id, reason)
 
-    def edit(self, message: discord.Message) -> None:
+    def edit(self, message: discord.Message, zone: str) -> None:
         if (channel := self._channels.get(message.channel.id)) and message.id in channel.kept:
-            channel.kept[message.id] = render(message)
+            channel.kept[message.id] = render(message, zone)
             channel.trim()
 
     def delete(self, channel_id: int, *message_ids: int) -> None:
