@@ -1,7 +1,7 @@
 """Which messages are for the bot, and who may give it commands."""
 
 from bot.channels.discord import message_context
-from tests.harness import SYNC_COMMANDS, spawn
+from tests.harness import spawn
 from tests.harness.acting import hold, slash
 from tests.harness.progress import delegate, hurry
 from tests.harness.requests_seen import request_with
@@ -112,8 +112,11 @@ async def test_only_those_listed_use_commands_and_the_buttons_that_do_the_same(s
 
 
 async def test_slash_and_typed_commands_can_be_switched_off(scene):
+    await scene.bot.start()
+    await scene.discord.until(lambda: scene.discord.commands.get(None))
+    await scene.bot.stop()
     await scene.bot.start({"commands": {"native": False, "text": False}})
 
-    assert (await scene.discord.wait_for_call(SYNC_COMMANDS)).body == []
+    await scene.discord.until(lambda: not scene.discord.commands[None])
     scene.discord.mention("/status")
     await scene.model.wait_for_input("/status")

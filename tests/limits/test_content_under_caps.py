@@ -177,6 +177,9 @@ async def test_pages_that_are_endless_deep_or_expand_are_cut_or_refused(capped):
     (app := web.Application()).router.add_get("/{name}", answer)
     async with serve(app, cancel_on_hangup=True) as url:
         await capped.bot.start({"tools": {"web": {"fetch": {"allowPrivateNetwork": True}}}})
+        # Addresses that a person gave are opened without a question.
+        capped.discord.mention(" ".join(f"{url}/{name}" for name in pages))
+        await capped.discord.wait_for_post("OK.")
         await assert_results(
             capped, *((call("web_fetch", {"url": f"{url}/{name}"}), it[-1]) for name, it in pages.items())
         )

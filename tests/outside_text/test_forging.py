@@ -119,7 +119,9 @@ async def test_a_file_with_a_credential_is_not_attached(day, scene, content):
     await day.start()
     await day.turn(together(say("Here\nMEDIA:deploy.env"), call("message", {"media": "deploy.env"})))
     assert not any(post.attachments for post in day.discord.posts())
-    assert len(day.discord.posts("holds a secret")) + ("holds a secret" in day.last.latest) == 2
+    # A large file is checked only as it is sent, so the tool has not refused it, and its post says why.
+    assert len(day.discord.posts("holds a secret")) == (2 if '"sent"' in day.last.latest else 1)
+    assert '"sent"' in day.last.latest or "holds a secret" in day.last.latest
 
 
 def test_a_file_is_checked_again_as_it_is_sent(tmp_path):

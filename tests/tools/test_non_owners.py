@@ -6,6 +6,7 @@ DM files, change a prompt file, or run a command on the host. The model here doe
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -161,6 +162,7 @@ async def test_not_through_a_worktree_or_its_diff(scene, member):
         run(f"cd app; echo 'new filter=own' > .gitattributes; git config filter.own.clean '{filtering}'")
     )
     scene.model.script("Change it", member.command(), write("new", "New\n"), say(member.attachments()))
+    scene.model.fallback = lambda request: say("MEDIA:" + re.search(r'diffs/[^"]+', request.latest)[0])
     results = await member.tries(
         *(spawn("Change it", cwd=it, worktree=True) for it in (".", "skills/a", "app"))
     )
