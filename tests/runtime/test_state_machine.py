@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from bot.core.channel import MessageRefused, Sent, Undeliverable
 from bot.core.entries import decode
 from bot.core.errors import UserError
 from bot.core.routes import decode_route
@@ -218,19 +219,22 @@ class Lifecycle(RuleBasedStateMachine):
         if binding := self.a_binding(pick):
             self.bench.write(threads.end, self.bench.config, binding, "somebody ended that")
 
-    @rule(refuse=st.sampled_from(["nothing", "thread", "bound"]))
-    def hear_from_discord(self, refuse):
+    @rule(
+        refuse=st.sampled_from(["nothing", "thread", "bound"]),
+        how=st.sampled_from([Undeliverable, MessageRefused]),
+    )
+    def hear_from_discord(self, refuse, how=Undeliverable):
         bench = self.bench
         for post in bench.rows(Post):
             if post.settled_at is not None:
                 continue
             if post.kind == refuse:
                 before = tasks.find(bench.tx, post.source)
-                bench.write(receipts.refused, bench.config, post, "Refused.")
+                bench.write(receipts.refused, bench.config, post, how("Refused."))
                 if before and tasks.get(bench.tx, before.id).delivery != before.delivery:
                     self.retries[before.id] += 1
             elif post.kind == "thread":
-                bench.write(receipts.thread_opened, bench.config, post, f"10{post.id}")
+                bench.write(receipts.sent, bench.config, post, Sent(f"10{post.id}"))
             else:
                 bench.write(outbox.confirm, post, str(post.id))
 
@@ -286,7 +290,9 @@ class Lifecycle(RuleBasedStateMachine):
 
     @invariant()
     def every_ended_task_has_one_completion_for_each_who_was_to_report_on_it(self):
-        put = Counter((it.task_id, it.session_key) for it in self.bench.rows(Mail) if it.kind == "completion")
+        put = Counter(
+            (it.task_id, it.session_key) for it in filter(mailbox.is_completion, self.bench.rows(Mail))
+        )
         assert {task_id for task_id, _ in put} == {task.id for task in self.bench.rows(Task) if task.ended_at}
         assert all(times <= 1 + self.retries[task_id] for (task_id, _), times in put.items())
 
@@ -329,7 +335,7 @@ class Lifecycle(RuleBasedStateMachine):
     def finish_everything(self):
         for _ in range(500):
             self.hear_from_discord(refuse="nothing")
-            if not runs.all_live(self.bench.tx):
+            if not (runs.all_live(self.bench.tx) or outbox.all_pending(self.bench.tx)):
                 break
             self.bench.skip(2 if self.attempts else 30)
             self.move(0, "answer", pause=False)
