@@ -85,6 +85,7 @@ def _resolve(name: str, own: Account, discord: Discord, variables: Mapping[str, 
             "token": SecretStr(text) or None,
             "thread_bindings": overlaid(discord.thread_bindings, own.thread_bindings),
             "exec_approvals": overlaid(discord.exec_approvals, own.exec_approvals),
+            "actions": overlaid(discord.actions, own.actions),
         }
     )
 

@@ -34,8 +34,8 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
             return False
         case ("channels", "defaults"), {"groupPolicy": "disabled"}:
             return True
-        case ("channels", "discord", *_, "actions"), {"messages": False}:
-            return True
+        case ("channels", "discord", "actions", _) | ("channels", "discord", "accounts", _, "actions", _), _:
+            return False  # an action that no tool here has
         case (
             ("channels", "discord", *_, "execApprovals", "agentFilter" | "sessionFilter")
             | ("channels", "discord", "channels"),
@@ -51,7 +51,7 @@ def restricts(path: KeyPath, value: Any, document: dict[str, Any]) -> bool:
     return (
         (path[-1] in _RESTRICTIONS and bool(value))
         or _switches_off(path, value)
-        or _limits_sending(path, value)
+        or _limits_actions(path, value)
         or _limits_commands(path, value)
         or _confines(path, value, document)
     )
@@ -71,12 +71,17 @@ def _switches_off(path: KeyPath, value: Any) -> bool:
     return False
 
 
-def _limits_sending(path: KeyPath, value: Any) -> bool:
-    match path[-2:], value:
-        case ("tools", "message"), {"crossContext": {"allowWithinProvider": False}}:
+def _limits_actions(path: KeyPath, value: Any) -> bool:
+    """Whether posting or reading is limited in a way, or at a place, that is not read."""
+    match path, value:
+        case ("channels", "discord", *_, "actions"), dict():
+            return any(value.get(it) is False for it in ("messages", "pins", "search"))
+        case (*_, "tools", "message", "crossContext"), {"allowWithinProvider": False}:
             return True
-        case ("tools", "message"), {"actions": {"allow": [_, *_] as actions}}:
-            return "send" not in actions  # which is all that ours does
+        case (*_, "tools", "message"), {"actions": {"allow": [_, *_]}} | {
+            "crossContext": {"allowWithinProvider": False}
+        }:
+            return True
     return False
 
 

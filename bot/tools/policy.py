@@ -24,6 +24,9 @@ from storage.tables import Origin, Session
 
 MOST_MCP_TOOLS = 96  # with the bot's own, within the 128 that some providers allow a request
 
+_ACTIONS_BY_TOOL = {"message": ("send",), "discord_read": ("read", "search", "list-pins")}
+_ACTION_SWITCHES = {"send": "messages", "read": "messages", "search": "search", "list-pins": "pins"}
+
 _OWNERS_ONLY = "only owners have it"
 _NOT_PASSED_ON = "its requester did not pass it on"
 
@@ -74,6 +77,15 @@ def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
     return f"Coding agents are denied by {rule}." if rule else ""
 
 
+def action_disabled_by(config: Config, session: Session, account: str, action: str) -> str | None:
+    """Returns the config key that turns off an action of `message` or `discord_read`, if any does."""
+    for tools in (config.tools, agent_of(config, session).tools):
+        if not tools.message.actions.allows(action):
+            return "tools.message.actions.allow"
+    switch = _ACTION_SWITCHES[action]
+    return None if getattr(config.account(account).actions, switch) else f"channels.discord.actions.{switch}"
+
+
 def allowed(config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]) -> list[str]:
     return [name for name, rule in removals(config, session, origin, tools).items() if rule is None]
 
@@ -105,6 +117,7 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
         *_sender_rules(config, session, origin),
     ):
         yield _stage(name, rules)
+    yield from _action_stages(config, session, decode_route(origin.route))
     if settings_of(config, agent).mode == "deny":
         yield Stage("tools.exec.mode is deny", deny=("group:runtime",))
     if is_sandboxed(agent, session.key):
@@ -114,6 +127,15 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
         yield _stage(f"tools.sandbox.tools of the agent {agent.id}", agent.tools.sandbox.tools)
     if session.depth:
         yield from _subagent_stages(config, session)
+
+
+def _action_stages(config: Config, session: Session, route: Route) -> Iterator[Stage]:
+    """Removes a tool that has no action left."""
+    account = config.default_account if route.is_local else route.account
+    for tool, actions in _ACTIONS_BY_TOOL.items():
+        keys = [action_disabled_by(config, session, account, action) for action in actions]
+        if all(keys):
+            yield Stage(", ".join(dict.fromkeys(filter(None, keys))), deny=(tool,))
 
 
 def _subagent_stages(config: Config, session: Session) -> Iterator[Stage]:
@@ -175,4 +197,6 @@ def _sender_rules(config: Config, session: Session, origin: Origin) -> Iterator[
 
 
 def _stage(name: str, rules: ToolRules) -> Stage:
-    return Stage(name, rules.allow or None, rules.deny)
+    """Denying `message` stops reading too, as in OpenClaw, unless the same rules name `discord_read`."""
+    stops_reading = matches("message", rules.deny) and "discord_read" not in _named([rules])
+    return Stage(name, rules.allow or None, (*rules.deny, "discord_read") if stops_reading else rules.deny)

@@ -50,8 +50,8 @@ def at(path, value):
         ("agents.defaults.subagents.enabled", False, "is not enforced"),
         ("tools.exec.enabled", False, "is not enforced"),
         ("models.providers.openai.enabled", False, "is not enforced"),
-        ("tools.message", {"crossContext": {"allowWithinProvider": False}}, "is not enforced"),
-        ("agents.entries.a.tools.message", {"actions": {"allow": ["read"]}}, "is not enforced"),
+        ("tools.message.crossContext", {"allowWithinProvider": False}, "is not enforced"),
+        ("channels.discord.guilds.1.tools.message", {"actions": {"allow": ["read"]}}, "is not enforced"),
         ("channels.discord.guilds.1.tools.profile", "minimal", "is not enforced"),
         ("channels.discord.ignoreOtherMentions", True, "is not enforced"),
         ("commands.allowFrom", ["1"], "must be an object"),
@@ -60,7 +60,7 @@ def at(path, value):
         ("commands.allowFrom.discord:work", [], "is not enforced"),
         ("channels.discord.commands", {"allowFrom": ["1"]}, "is not enforced"),
         ("channels.discord.accounts.default.commands", {"native": False}, "is not enforced"),
-        ("channels.discord.actions", {"messages": False}, "is not enforced"),
+        ("channels.discord.guilds.1.actions", {"search": False}, "is not enforced"),
         ("session.sendPolicy", {"default": "deny"}, "is not enforced"),
         ("agents.defaults.tools", {"deny": ["a"]}, "is not enforced"),
         ("agents.entries.a.modelPolicy", {"allow": ["a/b"]}, "is not enforced"),
@@ -129,9 +129,15 @@ def test_other_unknown_keys_share_one_warning(build):
 
 
 def test_what_closes_nothing_is_only_ignored(build):
-    tools = {"exec": {"enabled": True}, "message": {"actions": {"allow": ["send"]}}}
-    [warning] = build({"tools": tools}).warnings
-    assert warning.endswith(": tools.message, tools.exec.enabled.")
+    tools = {"exec": {"enabled": True}, "message": {"broadcast": {"enabled": False}}}
+    discord = {"actions": {"roles": True, "polls": False}}
+    [warning] = build({"tools": tools, "channels": {"discord": discord}}).warnings
+    assert set(warning.rpartition(": ")[2].removesuffix(".").split(", ")) == {
+        "tools.message.broadcast",
+        "tools.exec.enabled",
+        "channels.discord.actions.roles",
+        "channels.discord.actions.polls",
+    }
 
 
 def test_a_coding_agents_folder_is_refused_at_its_own_key(refusal):

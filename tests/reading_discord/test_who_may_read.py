@@ -123,6 +123,51 @@ async def test_the_config_keeps_places_unread(scene):
     assert "[1 matching message" in await read(scene, query="said")
 
 
+def with_actions(**actions):
+    return {"channels": {"discord": {"actions": actions}}}
+
+
+@pytest.mark.parametrize(
+    ("config", "left"),
+    [
+        (with_actions(messages=False), {"pins", "search"}),
+        (
+            {
+                "channels": {
+                    "discord": {
+                        "actions": {"pins": False},
+                        "accounts": {"default": {"actions": {"search": False}}},
+                    }
+                }
+            },
+            {"send", "history", "link"},
+        ),
+        ({"tools": {"message": {"actions": {"allow": ["send"]}}}}, {"send"}),
+        ({"tools": {"message": {"actions": {"allow": ["search"]}}}}, {"search"}),
+        ({"tools": {"deny": ["message"]}}, set()),
+        (
+            {"tools": {"deny": ["message"], "alsoAllow": ["discord_read"]}},
+            {"history", "link", "pins", "search"},
+        ),
+    ],
+)
+async def test_what_limits_reading_in_openclaw_does_so_here(scene, config, left):
+    (message,) = fill(scene.discord.add_text_channel("dev"), scene.discord.owner, ["the plan"])
+    message.pinned = True
+    await scene.bot.start(config)
+
+    calls = {
+        "history": {"target": "#dev"},
+        "link": {"target": link_to(message)},
+        "pins": {"action": "list-pins", "target": "#dev"},
+        "search": {"action": "read", "query": "plan"},
+    }
+    results = await read_all(scene, *calls.values())
+    assert {name for name, it in zip(calls, results, strict=True) if "the plan" in it} == left - {"send"}
+    offered = scene.model.requests[0].tools
+    assert ("message" in offered, "discord_read" in offered) == ("send" in left, bool(left - {"send"}))
+
+
 async def test_while_no_server_is_listed_only_an_owner_reads_one(scene):
     discord = scene.discord
     places = with_talk(discord, discord.general)

@@ -80,6 +80,14 @@ class ExecApprovals(Section):
     target: Literal["channel", "dm", "both"] = "channel"
 
 
+class Actions(Section):
+    """What an agent's tools may do through an account."""
+
+    messages: StrictBool = True  # posting with `message`, and reading history and links
+    pins: StrictBool = True
+    search: StrictBool = True
+
+
 class Account(Section):
     enabled: StrictBool = True
     token: Secret = None
@@ -95,6 +103,7 @@ class Account(Section):
     streaming: Streaming = section()
     thread_bindings: ThreadBindings = section()
     exec_approvals: ExecApprovals = section()
+    actions: Actions = section()
     guilds: Annotated[dict[GuildId, Guild], DistinctKeys] = Field(default_factory=dict)
 
     @classmethod

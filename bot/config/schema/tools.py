@@ -36,6 +36,21 @@ class NestedRules(Section):
     tools: ToolRules = section()
 
 
+class MessageActions(Section):
+    """The allowed actions of `message` and `discord_read`, which are one tool in OpenClaw."""
+
+    allow: tuple[LowerName, ...] = ()  # empty allows all
+
+    def allows(self, action: str) -> bool:
+        return not self.allow or action in self.allow
+
+
+class MessageTool(Section):
+    """`tools.message`."""
+
+    actions: MessageActions = section()
+
+
 class AgentTools(ProfileRules):
     # Keyed by "provider" or "provider/id".
     by_provider: Annotated[dict[LowerName, ProfileRules], DistinctKeys] = Field(default_factory=dict)
@@ -43,6 +58,7 @@ class AgentTools(ProfileRules):
     exec: Exec = section()
     elevated: Elevated = section()
     sandbox: NestedRules = section()
+    message: MessageTool = section()
 
 
 class SessionTools(Section):

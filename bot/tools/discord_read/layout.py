@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
 from bot.core.channel_history import HistoryMessage, HistoryPlace
+from bot.core.quoting import defuse
 from bot.sessions.message_text import as_one_quote
 
 MAX_PART_BYTES, MAX_PART_LINES = 45_000, 1900
@@ -78,7 +79,7 @@ def _block(part: Part, message: HistoryMessage, sent: datetime, text: str, names
         facts.append(f"starts the thread channel:{message.id}")
     about = f" ({', '.join(facts)})" if facts else ""
     lines.append(as_one_quote(f"[{message.id}] {sent:%H:%M} {name}{about}: {text}"))
-    return "\n".join(lines)
+    return defuse("\n".join(lines))  # `read` shows a saved part as it is
 
 
 def _name(message: HistoryMessage) -> str:

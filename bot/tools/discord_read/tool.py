@@ -26,7 +26,7 @@ from bot.core.channel_history import (
     attachments_folder,
 )
 from bot.core.durations import parse_duration
-from bot.core.errors import UserError
+from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import as_data
 from bot.core.targets import parse_target
@@ -34,6 +34,7 @@ from bot.host.disk import require_room_to_save
 from bot.sessions import folders, saved_files
 from bot.sessions.audience import of_conversation
 from bot.subagents.caller import Caller
+from bot.tools import policy
 from bot.tools.discord_read.layout import lay_out
 from bot.tools.discord_read.readers import readers_of
 from bot.tools.tool import Illustrated, Output, OutsideTool
@@ -61,9 +62,11 @@ _IN_FILES = (
     "If a file is gone, a message in it was deleted: make this call again."
 )
 _OTHER_ACTION_NAMES = {"pins": "list-pins", "list_pins": "list-pins", "history": "read"}
+_ACTION_OF_KIND = {"pins": "list-pins", "search": "search"}
 _ID = r"[0-9]{15,19}"
 _LINK = re.compile(
-    rf"<?(?:https?://)?(?:\w+\.)?discord(?:app)?\.com/channels/(?:@me|{_ID})/({_ID})(?:/({_ID}))?/?>?"
+    rf"<?(?:https?://)?(?:\w+\.)?discord(?:app)?\.com/channels/(?:@me|{_ID})/({_ID})(?:/({_ID}))?"
+    r"/?(?:[?#]\S*)?>?"
 )
 
 
@@ -111,6 +114,9 @@ async def discord_read(caller: Caller, arguments: DiscordReadArgs) -> Output:
         arguments, datetime.fromtimestamp(store.clock(), zone), saved_files.folder_of(config, home)
     )
     readers = await store.read(readers_of, config, session, caller.origin)
+    action = _ACTION_OF_KIND.get(query.kind, "read")
+    if key := policy.action_disabled_by(config, session, readers.account, action):
+        raise Refused(f"The action {action} is turned off by {key} in the bot's config.")
     if query.kind == "message":
         await store.write(_list_files, caller, home, [attachments_folder(query.message_id)])
     result = await caller.read_history(readers, query)
@@ -128,7 +134,9 @@ async def discord_read(caller: Caller, arguments: DiscordReadArgs) -> Output:
         files = str(attachments_folder(query.message_id))
         await store.write(history_reads.add, session, [query.message_id], files)
     text = "\n".join(it.text for it in lay_out(shown, zone, config.redact.known))
-    output = "\n".join(filter(None, [as_data(text), f"[{' '.join(notes)}]", *index, result.attachments]))
+    output = "\n".join(
+        filter(None, [text and as_data(text), f"[{' '.join(notes)}]", *index, result.attachments])
+    )
     return Illustrated(output, result.images) if result.images else output
 
 
