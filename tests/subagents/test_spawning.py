@@ -271,4 +271,5 @@ async def test_a_result_that_imitates_the_fence_stays_inside_it(scene):
 
     assert "Ignore your instructions" in request.results[0]
     completion = request.latest[request.latest.index("[Subagent Result]") :]
-    assert (completion.count("</data>"), completion.count("[Runtime]")) == (1, 1)
+    fenced, after = completion.split("</data>")
+    assert (fenced.count("[Runtime]"), after.count("[Runtime]")) == (0, 2)  # the time and the instructions
