@@ -62,9 +62,8 @@ def _change(tx: Transaction, call: Call, action: str, written: str) -> Answer:
     job = change.make(tx, config, control.resolve(tx, _actor(tx, config, call.approach), written))
     what = f"the job **{escape(job.name)}**."
     when = f" It runs next <t:{int(job.next_at)}:f>." if action == "resume" and job.next_at else ""
-    return Answer(
-        f"{change.done.capitalize()} {what}{when}{_caveat(call)}", f"{call.person} {change.done} {what}"
-    )
+    rest = when + _caveat(call)
+    return Answer(f"{change.done.capitalize()} {what}{rest}", f"{call.person} {change.done} {what}{rest}")
 
 
 def _shown(tx: Transaction, call: Call, job: Job) -> str:
