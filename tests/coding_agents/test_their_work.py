@@ -19,6 +19,10 @@ from tests.harness.config import merged
 slow = pytest.mark.real_programs
 
 
+def last_words(toy):
+    return [it["prompt"].partition("[Runtime] It is")[0].split()[-1] for it in toy.prompts]
+
+
 async def costs(scene):
     return [await scene.bot.services.store.read(runs.cost_of_task, it) for it in await scene.bot.tasks()]
 
@@ -56,8 +60,7 @@ async def test_one_process_serves_a_thread_through_questions_steers_and_follow_u
     await slash(scene, "unfocus", thread)
     await toy.gone()
 
-    last_words = [it["prompt"].partition("[Runtime] It is")[0].split()[-1] for it in toy.prompts]
-    assert last_words == ["ask", "twice", "ask", "bill", "fail", "bill"]
+    assert last_words(toy) == ["ask", "twice", "ask", "bill", "fail", "bill"]
     assert len({(it["pid"], it["session"]) for it in toy.prompts}) == 1
     assert (toy.prompts[0]["variables"]["COLOUR"], toy.prompts[0]["variables"].get("OUR_OWN")) == (
         "red",
@@ -206,7 +209,7 @@ async def test_an_idle_agent_is_closed_and_loaded_again_without_its_replay(scene
     scene.discord.say("second", thread)
     await scene.discord.wait_for_post("Did second", thread)
 
-    assert [it["prompt"].split()[-1] for it in toy.prompts] == ["wait", "first", "second"]
+    assert last_words(toy) == ["wait", "first", "second"]
     assert len({it["session"] for it in toy.prompts}) == 1
     assert not scene.discord.posts("Replayed")
 

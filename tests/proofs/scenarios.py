@@ -170,19 +170,19 @@ async def cron_firing(trial):
     trial.discord.mention("Remind")
     await trial.discord.wait_for_post("Relayed")
     await trial.rest()
-    check(trial, ["Relayed: Nine crates"])
+    check(trial, [trial.discord.owner.mention, "Relayed: Nine crates"])
     _all_succeeded(trial, ["Count"])
 
 
 async def worktree_diff(trial):
     app = repository(trial.bot.workspace / "app", {"notes.txt": "old\n"})
     trial.model.script("Plan", together(spawn("Change it", cwd="app", worktree=True), WAIT))
-    trial.model.script("Change it", write("notes.txt", "new\n"), say("Changed"))
+    trial.model.script("Change it", write("more.txt", "new\n"), say("Changed"))
     await trial.begin()
     trial.discord.mention("Plan")
     await trial.rest()
     check(trial, ["Relayed: Changed"])
-    diffs = [file.data for post in trial.discord.posts() for file in post.attachments]
+    diffs = [file.read_bytes() for file in trial.bot.workspace.rglob("*.diff")]
     is_unknown = any(UNKNOWN in result for result in _tool_results(trial))
     assert [b"+new" in diff for diff in diffs] == [True] or (is_unknown and not diffs), f"It gave {diffs}"
     assert not git(app, "status", "--porcelain")
