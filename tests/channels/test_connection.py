@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from bot.channels.discord import client, watchdog
+from bot.channels.discord import client, probing, watchdog
 from bot.config.loading import config_from
-from bot.core.errors import ConfigError
+from bot.core.errors import ConfigError, UserError
 from storage.store import Store
 from tests.harness import SYNC_COMMANDS
 from tests.harness.config import default_config
@@ -189,6 +189,22 @@ async def test_setup_and_doctor_use_https_proxy(discord_server, model_server, tm
         await admin.run("doctor")
 
     assert sent.count(b"/api/v10/") == len(discord_server.calls()) > 0
+
+
+async def test_a_proxys_refusal_is_reported_without_its_password(monkeypatch):
+    async def refuse(reader, writer):
+        with closing(writer):
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n")
+
+    with closing(await asyncio.start_server(refuse, HOST, 0)) as server:
+        address = f"{HOST}:{server.sockets[0].getsockname()[1]}"
+        monkeypatch.setattr("discord.http.Route.BASE", f"https://{address}/api")  # only TLS is tunnelled
+        with pytest.raises(UserError, match="the proxy answered 407") as refusal:
+            async with probing._asking(probing.Login("token", f"http://me:hunter22@{address}")):
+                pass
+
+    assert "hunter" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

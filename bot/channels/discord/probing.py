@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import discord
 
 from bot.channels.discord.application import PORTAL, owners_of
-from bot.channels.discord.reading import NETWORK_FAULTS
+from bot.channels.discord.reading import NETWORK_FAULTS, describe_fault
 from bot.channels.discord.refusals import permission_name
 from bot.core.errors import UserError
 
@@ -148,6 +148,5 @@ async def _asking(login: Login) -> AsyncIterator[discord.Client]:
     except discord.LoginFailure:
         raise TokenRefused from None
     except NETWORK_FAULTS as error:
-        cause = " ".join(str(error).split())[:200] or "no answer in time"
         way = " through the proxy" if login.proxy else ""
-        raise UserError(f"Discord could not be asked{way} ({cause}).") from None
+        raise UserError(f"Discord could not be asked{way} ({describe_fault(error)}).") from None

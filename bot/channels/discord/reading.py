@@ -98,3 +98,10 @@ async def archived_before(parent: Parent, last: discord.Thread | None, limit: in
     """The public ones, the last to be archived first."""
     before = last.archive_timestamp if last else None
     return [thread async for thread in parent.archived_threads(limit=limit, before=before)]
+
+
+def describe_fault(error: BaseException) -> str:
+    """Return one of `NETWORK_FAULTS` as a short line. aiohttp's own text would quote a proxy's password."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status} {error.message}"
+    return " ".join(str(error).split())[:200] or "no answer in time"

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import discord
 
 from bot.channels.discord.posting import Poster
-from bot.channels.discord.reading import NETWORK_FAULTS
+from bot.channels.discord.reading import NETWORK_FAULTS, describe_fault
 from bot.channels.discord.reception import Reception
 from bot.core.errors import ConfigError, UserError
 from bot.runtime.destinations import LOOKUP_SECONDS
@@ -26,7 +26,7 @@ async def rest_only(services: Services, account: str) -> AsyncIterator[None]:
                 raise ConfigError("Discord refused the bot token. `threadwright doctor` says more.") from None
             except NETWORK_FAULTS as error:
                 raise UserError(
-                    f"Discord cannot be reached ({str(error) or 'timed out'}), so the turn was not run."
+                    f"Discord cannot be reached ({describe_fault(error)}), so the turn was not run."
                 ) from None
             (logged_in := asyncio.Event()).set()
             services.channels[f"discord:{account}"] = Poster(

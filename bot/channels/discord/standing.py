@@ -5,7 +5,7 @@ import asyncio
 import discord
 
 from bot.channels.discord import access
-from bot.channels.discord.reading import NETWORK_FAULTS, uncut
+from bot.channels.discord.reading import NETWORK_FAULTS, describe_fault, uncut
 from bot.core.errors import UserError
 from bot.core.routes import Route
 from bot.runtime.services import Services
@@ -23,7 +23,7 @@ async def still_hears(
         except (discord.NotFound, discord.Forbidden):
             return False
         except NETWORK_FAULTS as error:
-            raise UserError(f"Discord cannot be reached ({error}).") from error
+            raise UserError(f"Discord cannot be reached ({describe_fault(error)}).") from error
         roles = [route.guild, *map(str, member["roles"])]  # the server's id is that of @everyone
     speaker = access.Speaker(user_id, roles, (route.account, user_id) in services.paired_since)
     return not access.refusal(services.config, route, speaker)
