@@ -62,7 +62,7 @@ class Message:
     content: Content
     nonce: str = ""  # the same on every attempt
     doubt: Doubt | None = None
-    keeps_failing: bool = False  # if its upload fails once more, the text is tried alone
+    keeps_failing: bool = False  # one more failure may be blamed on its files, or on its text
 
 
 class Sent(NamedTuple):

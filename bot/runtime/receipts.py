@@ -127,11 +127,14 @@ def _file_refused(tx: Transaction, config: Config, post: Post, reason: str) -> N
         return
     outbox.confirm(tx, post, None)
     content, route = posts.content_of(post), decode_route(post.route)
+    later = [it for it in outbox.unsent_in(tx, post.place) if it.owner == post.owner]
     whole, *others = content.files
     parts = [Content(text) for text in posts.split(config, route, whole.text)]
-    parts.append(replace(content, text=f"-# {reason}", files=tuple(others), ping=""))
+    mention = f"<@{content.ping}>\n" if content.ping else ""
+    parts.append(replace(content, text=f"{mention}-# {reason}", files=tuple(others)))
     for number, part in enumerate(parts):
         posts.put(tx, posts.origin_of(post), f"{post.key}/{number}", route, part, post.kind, post.source)
+    outbox.move_to_back(tx, sorted(later, key=lambda it: it.id))
 
 
 def _add_notice(tx: Transaction, post: Post, text: str) -> None:

@@ -134,6 +134,8 @@ class Sender:
         """Deals with a post whose time is up. The request that was cut short may have been carried out."""
         config, write = self._services.config, self._store.write
         logger.warning("A message for {} was not confirmed in time.", post.place)
+        if not await write(outbox.find_unsent, post):  # the time ran out while its receipt was stored
+            return
         post = await write(outbox.note_fault, post)
         if post.replaces:
             await write(outbox.set_edit_aside, post)

@@ -9,6 +9,8 @@ import pytest
 from bot.channels.discord import refusals, uploads
 from bot.core.channel import MessageRefused, TemporaryFailure, Undeliverable
 from bot.runtime import pacing, receipts, sender
+from bot.sessions import posts
+from storage import outbox, runs
 from tests.harness import ALWAYS, CREATE_THREAD, DELETE, EDIT, SEND, say, spawn
 from tests.harness.acting import ask, hold, slash
 from tests.harness.progress import delegate, halting, hurry
@@ -50,6 +52,7 @@ def texts(discord, channel=None):
         *((*it, TemporaryFailure) for it in [(503, 0), (403, 0), (429, 0), (400, 20016), (400, 40003)]),
         *((*it, MessageRefused) for it in [(400, 0), (413, 0), (400, 50035), (403, LINK), (403, 999999)]),
         *((*it, Undeliverable) for it in [(404, 10003), (403, 50013), (403, 50007), (403, 160005)]),
+        (403, 50278, Undeliverable),
     ],
 )
 def test_each_error_may_pass_or_is_about_the_message_or_about_the_place(status, code, meaning):
@@ -156,6 +159,53 @@ async def test_an_upload_that_keeps_failing_is_left_out(scene, discord):
     await scene.bot.skip(sender.UPLOAD_SECONDS + 1)
 
     assert "upload of `chart.txt` failed" in (await discord.wait_for_post("Here.")).text
+
+
+async def test_a_long_reply_whose_upload_keeps_failing_goes_out_in_parts_and_keeps_its_turn(scene, discord):
+    paragraphs = [f"Paragraph {number}. " + "word " * 200 + "end" for number in range(14)]
+    discord.faults.refuse(SEND, 503, containing='"filename"', times=ALWAYS)
+    await scene.bot.start()
+    await ask(scene, say("\n\n".join(paragraphs)))
+    await discord.until(lambda: len(discord.calls(SEND)) > 1)
+    await ask(scene, say("Next"))
+    await scene.bot.until(lambda tx: any("Next" in it.content for it in outbox.all_pending(tx)))
+    await scene.bot.skip(sender.UPLOAD_SECONDS + 1)
+    await discord.wait_for_post("Next")
+
+    *parts, note, last = texts(discord)
+    assert (parts, last) == (paragraphs, "Next")
+    assert "upload of `reply.md` failed" in note
+
+
+async def test_a_long_reply_that_cannot_be_a_file_still_pings(scene, discord):
+    discord.set_permissions(discord.general, attach_files=False)
+    gate = hold(scene, "Write", "word " * 4000)
+    await scene.bot.start()
+    discord.mention("Write")
+    await scene.bot.until(runs.all_live)
+    await scene.bot.skip(posts.LONG_WORK_SECONDS + 1)
+    gate.set()
+
+    assert (await discord.wait_for_post("Attach Files")).text.startswith(f"<@{discord.owner.id}>")
+    assert discord.calls(SEND)[-1].body["allowed_mentions"]["users"]
+
+
+async def test_a_message_that_a_proxy_keeps_refusing_gives_way_to_a_notice(scene, discord):
+    discord.faults.refuse(SEND, 403, containing="passwd", times=ALWAYS)
+    await scene.bot.start()
+    await ask(scene, say("cat /etc/passwd"))
+    await discord.until(lambda: len(discord.calls(SEND)) > 1)
+    await scene.bot.skip(sender.UPLOAD_SECONDS + 1)
+
+    assert NOTICE in (await discord.wait_for_post("proxy or firewall")).text
+
+
+async def test_a_blocked_reply_to_a_message_is_tried_only_once(scene, discord):
+    block(discord, "forbidden", AUTOMOD)
+    await scene.bot.start({"channels": {"discord": {"replyToMode": "all"}}})
+    await answered(scene, "A forbidden word")
+
+    assert ["forbidden" in it.body["content"] for it in discord.calls(SEND)] == [True, False]
 
 
 async def test_a_file_is_uploaded_whatever_its_name(scene, discord):

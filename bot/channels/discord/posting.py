@@ -11,7 +11,7 @@ import discord
 
 from bot.channels.discord import refusals, uploads
 from bot.channels.discord.buttons import view_of
-from bot.channels.discord.reading import NETWORK_FAULTS, uncut
+from bot.channels.discord.reading import NETWORK_FAULTS, describe_fault, uncut
 from bot.channels.discord.reception import Reception
 from bot.channels.discord.refusals import Code
 from bot.core.channel import (
@@ -46,8 +46,9 @@ class Poster:
     async def send(self, message: Message) -> Sent | None:
         try:
             return await self._send(message)
-        except Undeliverable:
-            if not message.content.reply_to:
+        except Undeliverable as refusal:
+            # Each blocked attempt can raise an alert for the server's moderators.
+            if not message.content.reply_to or refusals.is_blocked_text(refusal.__cause__):
                 raise
         # A reply also needs the permission to read the history.
         return await self._send(replace(message, content=replace(message.content, reply_to="")))
@@ -57,21 +58,32 @@ class Poster:
         if found := await self.find(message):
             return found
         async with self._explained(message.route):
-            place = await self.place(message.route)
-            guild = self._client.get_guild(int(message.route.guild or 0))
-            files, notes = await uploads.prepare(message.content.files, guild)
             try:
-                return await self._post(place, message, files, notes)
-            except Exception as error:
-                holds_text = any(file.text for file in message.content.files)
-                if self._may_pass(error) and (holds_text or not message.keeps_failing):
-                    raise
-                if not (note := uploads.explain(error, files)):
-                    raise
-                if holds_text:
-                    raise FileRefused(note) from error
-            # Only a try without them shows whether the files were the cause. The nonce keeps it single.
-            return await self._post(place, message, [], [*notes, note])
+                return await self._post_with_files(message)
+            except discord.HTTPException as error:
+                # `find` has just got through, so the way to Discord is not blocked as a whole.
+                if message.keeps_failing and refusals.is_refused_on_the_way(error):
+                    raise MessageRefused(f"A proxy or firewall refused it ({error.status}).") from error
+                raise
+
+    async def _post_with_files(self, message: Message) -> Sent | None:
+        """Posts the message, and leaves out its files if they are what fails."""
+        place = await self.place(message.route)
+        guild = self._client.get_guild(int(message.route.guild or 0))
+        files, notes = await uploads.prepare(message.content.files, guild)
+        try:
+            return await self._post(place, message, files, notes)
+        except Exception as error:
+            if self._may_pass(error) and not message.keeps_failing:
+                raise
+            if not (note := uploads.explain(error, files)):
+                raise
+            if any(file.text for file in message.content.files):
+                if found := await self.find(message):  # what replaces it has other nonces
+                    return found
+                raise FileRefused(note) from error
+        # Only a try without them shows whether the files were the cause. The nonce keeps it single.
+        return await self._post(place, message, [], [*notes, note])
 
     async def edit(self, message_id: str, message: Message) -> bool:
         try:
@@ -102,7 +114,7 @@ class Poster:
         try:
             return await self._reception.resolve(target)
         except NETWORK_FAULTS as error:
-            raise Undeliverable(f"Discord cannot be reached ({error}).") from error
+            raise Undeliverable(f"Discord cannot be reached ({describe_fault(error)}).") from error
 
     async def first_viewer(self, route: Route, user_ids: Sequence[str]) -> str | None:
         """Members are not cached, so each is fetched. Any doubt counts as not seeing."""

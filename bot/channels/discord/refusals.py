@@ -57,6 +57,7 @@ _ABOUT_THE_PLACE: dict[int, str] = {
     50024: _NO_THREADS,
     50033: _NO_DM,
     50083: "The thread is archived.",
+    50278: "The person shares no server with me, so I cannot send them a DM.",
     160005: "The thread is locked. Unlock it, or give me the **Manage Threads** permission.",
     160006: _TOO_MANY_THREADS,
     160007: _TOO_MANY_THREADS,
@@ -92,10 +93,22 @@ def classify(error: discord.HTTPException, needed: str) -> TemporaryFailure | Un
 
 def may_pass(error: discord.HTTPException) -> bool:
     """Whether the same request could succeed later."""
-    if error.status >= 500 or error.status in (401, 408, 429) or error.code in _MAY_PASS:
-        return True
-    # An answer without a code comes from a proxy. Only its complaints about the request itself are final.
-    return error.code == Code.NONE and error.status not in _BAD_REQUEST_STATUSES
+    return _has_passing_status(error) or error.code in _MAY_PASS or is_refused_on_the_way(error)
+
+
+def is_refused_on_the_way(error: discord.HTTPException) -> bool:
+    """Whether a proxy, which gives no code, refused a request without calling it malformed."""
+    is_malformed = error.status in _BAD_REQUEST_STATUSES
+    return error.code == Code.NONE and not (is_malformed or _has_passing_status(error))
+
+
+def _has_passing_status(error: discord.HTTPException) -> bool:
+    return error.status >= 500 or error.status in (401, 408, 429)
+
+
+def is_blocked_text(error: BaseException | None) -> bool:
+    """Whether AutoMod or Discord's link filter refused something that the message says."""
+    return isinstance(error, discord.HTTPException) and error.code in (Code.AUTOMOD, Code.HARMFUL_LINK)
 
 
 def permission_name(flag: str) -> str:

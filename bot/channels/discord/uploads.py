@@ -60,7 +60,7 @@ def explain(error: BaseException, files: Sequence[discord.File]) -> str:
         return f"To attach {names}, I need the **Attach Files** permission."
     if not isinstance(refusal := refusals.classify(error, "attach_files"), MessageRefused):
         return ""
-    if error.code in (Code.AUTOMOD, Code.HARMFUL_LINK):  # a name may be what was blocked
+    if refusals.is_blocked_text(error):  # a name may be what was blocked
         names = "the file" if len(files) == 1 else "the files"
     return f"I could not attach {names}. {refusal}"
 
