@@ -38,5 +38,5 @@ def main():
     writer.RETRY_SECONDS = copier.PAUSE_SECONDS = copier.PAUSE_AFTER_FAULT = 0.05
     scheduler.SWEEP_SECONDS = 0.2
     health.WRITE_SECONDS = 0.5
-    serving.STOP_SECONDS = 1
+    serving.FINISH_SECONDS, serving.STOP_SECONDS = 0.1, 1
     cli.main()
