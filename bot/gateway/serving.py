@@ -63,15 +63,17 @@ async def serve(config: Config, opening: Opening) -> None:
 
 
 async def _run(config: Config, opening: Opening, stopping: asyncio.Event) -> None:
-    async with opening(config, stopping.set) as services:
+    failed = asyncio.Event()
+    async with opening(config, failed.set) as services:
         (aside := Background()).start(_start_over_once_superseded(services))
         try:
             await services.models.warm_up()
             gc.freeze()  # the SDK stays for good, so the collector need never walk it
             async with reloading(services, _log_as_set_in):
                 aside.start(_say_how_commands_run(services))
-                await stopping.wait()
-            await services.shutdown.drain(FINISH_SECONDS)
+                await first_of(stopping.wait(), failed.wait())
+            if stopping.is_set():  # a fatal error is reported at once
+                await services.shutdown.drain(FINISH_SECONDS)
         finally:
             await aside.close()
 
