@@ -255,7 +255,7 @@ def test_with_no_run_to_steer_the_caller_is_told(bench):
     delegate(bench, "a")
     bench.reply(bench.start(), "NO_REPLY")
 
-    with pytest.raises(UserError, match="nothing to steer"):
+    with pytest.raises(UserError, match="has ended and cannot be steered"):
         bench.command(control.steer, bench.task("a"), "Faster")
     with pytest.raises(UserError, match="Nothing is running"):
         bench.command(control.steer_own_run, "Faster")
