@@ -8,7 +8,11 @@ RUN apt-get update \
 
 ARG EXTRAS=postgres
 COPY . /source
-RUN pip install --no-cache-dir "/source[$EXTRAS]" && rm -rf /source
+# uv takes the tested versions from pyproject.toml, which pip would ignore.
+RUN pip install --no-cache-dir uv==0.14.0 \
+    && uv pip install --directory /source --system --no-cache ".[$EXTRAS]" \
+    && pip uninstall --yes uv \
+    && rm -rf /source
 
 # The volume is the home folder, so that the config, the state and downloaded models all last.
 USER threadwright

@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -12,6 +13,8 @@ from pathlib import Path
 
 import pytest
 from aiohttp import web
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.harness import call, say, spawn, together
 from tests.harness.bot_process import PROJECT_ROOT, START_PATIENCE
@@ -21,6 +24,7 @@ from tests.tools.test_files import pdf
 pytestmark = pytest.mark.real_programs
 
 PACKAGES = ("bot", "cogs", "storage")
+PYPROJECT = tomllib.loads((PROJECT_ROOT / "pyproject.toml").read_text())
 UV = os.environ.get("UV", "uv")
 NEWER_PYTHON = os.environ.get("NEWER_PYTHON") or sys.executable  # .ci/run sets it
 
@@ -102,10 +106,27 @@ async def does_the_job(world, folder):
     assert await bot.stop() == 0
 
 
-def test_every_library_that_is_imported_is_declared_and_pinned():
-    project = tomllib.loads((PROJECT_ROOT / "pyproject.toml").read_text())["project"]
-    groups = (project["dependencies"], *project["optional-dependencies"].values())
-    pinned = {_canonical(re.match(r"[\w.-]+", it)[0]) for group in groups for it in group if "==" in it}
+def test_every_library_has_a_range_that_holds_its_tested_version():
+    constraints = map(Requirement, PYPROJECT["tool"]["uv"]["constraint-dependencies"])
+    tested = {it.name: str(it.specifier).removeprefix("==") for it in constraints}
+    for library in declared_libraries():
+        assert "==" not in str(library.specifier), library
+        assert tested[library.name] in library.specifier, library
+
+
+def test_a_clone_gets_the_tested_versions_and_pytest_but_no_linter(tmp_path):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(PROJECT_ROOT / name, tmp_path)
+    exported = run(UV, "export", "--python", sys.executable, "--no-hashes", cwd=tmp_path)
+    versions = dict(re.findall(r"^([\w-]+)==(\S+)", exported, re.MULTILINE))
+    assert "pytest" in versions
+    assert versions.keys().isdisjoint({"import-linter", "mypy", "ruff"})
+    for it in map(Requirement, PYPROJECT["tool"]["uv"]["constraint-dependencies"]):
+        assert it.name not in versions or versions[it.name] in it.specifier
+
+
+def test_every_library_that_is_imported_is_declared():
+    declared = {canonicalize_name(it.name) for it in declared_libraries()}
     imported = {
         name.partition(".")[0]
         for file in sources().splitlines()
@@ -115,14 +136,17 @@ def test_every_library_that_is_imported_is_declared_and_pinned():
     }
     providers = packages_distributions()
     libraries = imported - sys.stdlib_module_names - {*PACKAGES}
-    assert {it for it in libraries if pinned.isdisjoint(map(_canonical, providers.get(it, [it])))} == set()
+    for library in libraries:
+        assert declared & {*map(canonicalize_name, providers.get(library, [library]))}, library
+
+
+def declared_libraries():
+    project = PYPROJECT["project"]
+    groups = (project["dependencies"], *project["optional-dependencies"].values())
+    return [Requirement(it) for group in groups for it in group]
 
 
 def _imported_by(node):
     if isinstance(node, ast.Import):
         return [alias.name for alias in node.names]
     return [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
-
-
-def _canonical(name):
-    return re.sub(r"[_.]", "-", name).lower()
