@@ -10,6 +10,7 @@ from storage.tables import (
     Approval,
     Binding,
     Card,
+    Event,
     FolderChange,
     Grant,
     HistoryRead,
@@ -36,6 +37,7 @@ _BLANK = '{"text":""}'
 
 _sessions, _transcripts, _entries = table_of(Session), table_of(Transcript), table_of(TranscriptEntry)
 _tasks, _mail, _outbox, _trees = table_of(Task), table_of(Mail), table_of(Post), table_of(Tree)
+_events = table_of(Event)
 _KEYS = select(_sessions.c.key).where(_sessions.c.root_key == bindparam("root"))
 _ITS_TASKS = or_(_tasks.c.child_key.in_(_KEYS), _tasks.c.requester_key.in_(_KEYS))
 _root = _sessions.alias("its_root")
@@ -70,6 +72,7 @@ _ERASE: tuple[Statement, ...] = (
     _trees.update().where(_trees.c.id.in_(select(_tasks.c.tree_id).where(_ITS_TASKS))).values(job_name=""),
     table_of(Job).delete().where(table_of(Job).c.session_key == bindparam("root")),
     _tasks.delete().where(_ITS_TASKS),
+    _events.delete().where(or_(_events.c.root_key == bindparam("root"), _events.c.session_key.in_(_KEYS))),
     *(table.delete().where(its) for table, its in _WORK),
     table_of(Note).delete().where(table_of(Note).c.session_key == bindparam("root")),
     table_of(FolderChange).delete().where(table_of(FolderChange).c.root_key == bindparam("root")),

@@ -9,6 +9,7 @@ from storage.tables import (
     Approval,
     Binding,
     Card,
+    Event,
     HistoryRead,
     KnownUrl,
     Mail,
@@ -64,6 +65,7 @@ _WITH_IMAGES = select(_entries.c.body).where(
 _FORGET_TRANSCRIPT = _transcripts.delete().where(_transcripts.c.id == bindparam("transcript"))
 _FORGET = (
     _delete_some(Run, _runs.c.ended_at < _CUTOFF),
+    _delete_some(Event, table_of(Event).c.created_at < _CUTOFF),
     _delete_some(Mail, _mail.c.read_at < _CUTOFF),
     _delete_some(
         Mail,

@@ -22,3 +22,4 @@ class Topic(Enum):
     BINDINGS = auto()
     PAIRINGS = auto()
     HARNESSES = auto()  # something that a coding agent's process may be waiting for
+    EVENTS = auto()  # last, since acting on any other topic can record one

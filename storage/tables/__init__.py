@@ -18,6 +18,7 @@ from storage.tables.chat import (
     Post,
     PostKind,
 )
+from storage.tables.events import Detail, Event, EventKind
 from storage.tables.files import FolderChange, HistoryRead, SeenFile
 from storage.tables.history import (
     TRANSCRIPT_IS_STALE,
@@ -58,7 +59,10 @@ __all__ = [
     "Card",
     "DailyTotal",
     "Delivery",
+    "Detail",
     "DirectChannel",
+    "Event",
+    "EventKind",
     "Fact",
     "FolderChange",
     "Grant",
