@@ -13,7 +13,7 @@ from storage.link import Link
 from storage.location import Location
 from storage.topics import Topic
 from storage.transaction import Transaction
-from storage.writer import RETRY_SECONDS, Clock, Follower, Write, Writer
+from storage.writer import RETRY_SECONDS, Clock, Subscription, Write, Writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -65,19 +65,16 @@ class Store:
         while not self._link.is_sure_to_own():
             await self.write(lambda _: None)
 
-    def follow(self, topic: Topic, fetch: Callable[[Transaction], T], act: Callable[[T], None]) -> None:
-        """After each commit that wakes `topic`, and once now, calls `act` with what `fetch` found."""
+    def subscribe(
+        self, topic: Topic, fetch: Callable[[Transaction], T], handle: Callable[[T], None]
+    ) -> Subscription[T]:
+        """Call `handle` with what `fetch` finds: once now, and after each commit that notifies `topic`.
 
-        def act_unless_unfollowed(found: T) -> None:
-            if topic in self._writer.followers:
-                act(found)
-
-        self._writer.followers[topic] = Follower(fetch, act_unless_unfollowed)
+        A topic takes any number of subscribers. Each may also be called when nothing has changed.
+        """
+        subscription = Subscription(fetch, handle, self._writer.subscriptions[topic])
         self.write(Transaction.wake, topic)
-
-    def unfollow(self, topic: Topic) -> None:
-        """Its `act` is not called again, even for a commit that is under way."""
-        self._writer.followers.pop(topic, None)
+        return subscription
 
     async def close(self) -> None:
         self._closed = True

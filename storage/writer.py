@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from loguru import logger
 
@@ -20,6 +20,7 @@ from storage.supervision import keep_running
 from storage.topics import Topic
 from storage.transaction import Transaction
 
+T = TypeVar("T")
 Clock = Callable[[], float]
 Report = Callable[[], None]
 
@@ -35,19 +36,32 @@ class Write:
     future: asyncio.Future[Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Follower:
-    """`fetch` joins the commit that woke it, and `act` gets its result on the event loop."""
+class Subscription(Generic[T]):
+    """A subscriber to a topic. `fetch` joins the commit, and `handle` gets its result on the event loop."""
 
-    fetch: Callable[[Transaction], Any]
-    act: Callable[[Any], None]
+    def __init__(
+        self, fetch: Callable[[Transaction], T], handle: Callable[[T], None], peers: list["Subscription[Any]"]
+    ) -> None:
+        self.fetch = fetch
+        self._handle = handle
+        self._peers = peers
+        peers.append(self)
+
+    def deliver(self, found: T) -> None:
+        if self in self._peers:
+            self._handle(found)
+
+    def cancel(self) -> None:
+        """Stop calling `handle`, even for a commit that is under way."""
+        if self in self._peers:
+            self._peers.remove(self)
 
 
 class Writer(threading.Thread):
     def __init__(self, link: Link, owner: str, clock: Clock) -> None:
         super().__init__(name="store-writer", daemon=True)
         self.writes: queue.SimpleQueue[Write | frozenset[Topic]] = queue.SimpleQueue()  # or others' changes
-        self.followers: dict[Topic, Follower] = {}
+        self.subscriptions: dict[Topic, list[Subscription[Any]]] = {topic: [] for topic in Topic}
         self.superseded = asyncio.Event()
         self.condition = Condition()
         self._clock_watch = ClockWatch(owner, clock)
@@ -85,8 +99,8 @@ class Writer(threading.Thread):
         return damage
 
     def _wake(self, topics: Collection[Topic]) -> None:
-        if not self._stopping.is_set() and (followed := [it for it in topics if it in self.followers]):
-            self.writes.put(frozenset(followed))
+        if not self._stopping.is_set() and (wanted := [it for it in topics if self.subscriptions[it]]):
+            self.writes.put(frozenset(wanted))
 
     def _next_group(self) -> tuple[list[Write], set[Topic]]:
         try:
@@ -136,9 +150,10 @@ class Writer(threading.Thread):
             self._isolate(tx, write.work, partial(_resolve, write.future), partial(_reject, write.future))
             for write in group
         ]
-        for topic in Topic:
-            if (topic in tx.woken or topic in woken) and (follower := self.followers.get(topic)):
-                reports.append(self._isolate(tx, follower.fetch, follower.act, _log_fetch_failure))
+        for topic, subscriptions in self.subscriptions.items():
+            if topic in tx.woken or topic in woken:
+                for it in subscriptions.copy():  # the event loop may change the list
+                    reports.append(self._isolate(tx, it.fetch, it.deliver, _log_fetch_failure))
         return reports
 
     def _isolate(

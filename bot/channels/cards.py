@@ -44,12 +44,12 @@ class CardKeeper:
         self._shown: Recent[str, tuple[Content, float]] = Recent(10_000)  # a card can be erased unfinished
 
     def start(self) -> None:
-        self._store.follow(Topic.CARDS, lambda _: None, lambda _: self._changed.set())
+        self._subscription = self._store.subscribe(Topic.CARDS, lambda _: None, lambda _: self._changed.set())
         self._services.listeners.append(self._on_event)
         self._background.keep_running("card updater", self._keep)
 
     async def close(self) -> None:
-        self._store.unfollow(Topic.CARDS)
+        self._subscription.cancel()
         await self._background.close()
 
     def _on_event(self, event: Event) -> None:

@@ -76,7 +76,7 @@ async def _connect_accounts(
     stack: AsyncExitStack, services: Services, on_fatal: Callable[[], None]
 ) -> dict[str, Client]:
     config, store, clients = services.config, services.store, {}
-    store.follow(Topic.PAIRINGS, pairings.approved_since, partial(setattr, services, "paired_since"))
+    store.subscribe(Topic.PAIRINGS, pairings.approved_since, partial(setattr, services, "paired_since"))
     # The first message may come before the engine runs.
     services.bound_since = await store.write(bindings.places)
     for name, account in config.accounts.items():

@@ -19,7 +19,7 @@ class Attempts:
         self._services = services
         self._background = Background()
         self._tasks: dict[Attempt, asyncio.Task[None]] = {}
-        services.store.follow(Topic.FENCES, lambda tx: runs.running_attempts(tx, owner), self._stop_others)
+        services.store.subscribe(Topic.FENCES, lambda tx: runs.running_attempts(tx, owner), self._stop_others)
 
     def launch(self, claim: Claim) -> asyncio.Task[None]:
         task = self._tasks[claim.run.id, claim.run.attempt] = self._background.start(self._attempt(claim))

@@ -23,11 +23,13 @@ class TranscriptCopier:
         self._changed = asyncio.Event()
 
     def start(self) -> None:
-        self._store.follow(Topic.TRANSCRIPTS, lambda _: None, lambda _: self._changed.set())
+        self._subscription = self._store.subscribe(
+            Topic.TRANSCRIPTS, lambda _: None, lambda _: self._changed.set()
+        )
         self._background.keep_running("transcript copier", self._keep_copying)
 
     async def close(self) -> None:
-        self._store.unfollow(Topic.TRANSCRIPTS)
+        self._subscription.cancel()
         await self._background.close()
         await self.copy()
 

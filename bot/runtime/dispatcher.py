@@ -48,11 +48,11 @@ class Dispatcher:
         self._with_workers = bool(services.store.location.url) and services.owner == GATEWAY
 
     def start(self) -> None:
-        self._services.store.follow(Topic.QUEUE, self._claim, self._launch)
+        self._subscription = self._services.store.subscribe(Topic.QUEUE, self._claim, self._launch)
 
     async def close(self) -> None:
         """Puts the runs back into their queues, to go on at the next start."""
-        self._services.store.unfollow(Topic.QUEUE)
+        self._subscription.cancel()
         await self._attempts.close()
         await self._services.store.write(recovery.suspend, self._services.owner)
 

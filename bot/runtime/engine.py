@@ -35,8 +35,8 @@ def recover(tx: Transaction, config: Config, owner: str) -> None:
 @asynccontextmanager
 async def running(services: Services) -> AsyncIterator[TurnDesk]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
-    services.store.follow(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
-    services.store.follow(Topic.APPROVALS, asking.tell_outcomes, lambda _: None)
+    services.store.subscribe(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
+    services.store.subscribe(Topic.APPROVALS, asking.tell_outcomes, lambda _: None)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(holding(services))
         for part in (
@@ -58,7 +58,9 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
 async def holding(services: Services) -> AsyncIterator[None]:
     """Closes what tools keep as soon as its work has ended, wherever that was decided."""
     holdings = services.holdings
-    services.store.follow(Topic.ENDS, lambda tx: work.ended_among(tx, holdings.holders()), holdings.release)
+    services.store.subscribe(
+        Topic.ENDS, lambda tx: work.ended_among(tx, holdings.holders()), holdings.release
+    )
     try:
         yield
     finally:

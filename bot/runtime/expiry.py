@@ -29,11 +29,13 @@ class ErasedFileRemover:
         self._has_work = asyncio.Event()
 
     def start(self) -> None:
-        self._services.store.follow(Topic.ERASED_FILES, lambda tx: saved_files.expired(tx, 0), self._notice)
+        self._subscription = self._services.store.subscribe(
+            Topic.ERASED_FILES, lambda tx: saved_files.expired(tx, 0), self._notice
+        )
         self._background.keep_running("file remover", self._keep_removing)
 
     async def close(self) -> None:
-        self._services.store.unfollow(Topic.ERASED_FILES)
+        self._subscription.cancel()
         await self._background.close()
 
     def _notice(self, erased: Sequence[SavedFile]) -> None:

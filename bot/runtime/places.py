@@ -46,12 +46,12 @@ class PlaceFollower:
         self._changed = asyncio.Event()
 
     def start(self) -> None:
-        self._services.store.follow(Topic.PLACES, _fetch, self._update)
+        self._subscription = self._services.store.subscribe(Topic.PLACES, _fetch, self._update)
         if self._services.owner == GATEWAY:
             self._background.keep_running("file mover", self._keep_moving)
 
     async def close(self) -> None:
-        self._services.store.unfollow(Topic.PLACES)
+        self._subscription.cancel()
         await self._background.close()
 
     def _update(self, stored: _Stored) -> None:

@@ -18,10 +18,12 @@ class Questioner:
         self._in_hand: set[str] = set()
 
     def start(self) -> None:
-        self._store.follow(Topic.QUESTIONS, lambda tx: asking.unposted(tx, self._services.owner), self._take)
+        self._subscription = self._store.subscribe(
+            Topic.QUESTIONS, lambda tx: asking.unposted(tx, self._services.owner), self._take
+        )
 
     async def close(self) -> None:
-        self._store.unfollow(Topic.QUESTIONS)
+        self._subscription.cancel()
         await self._background.close()
 
     def _take(self, unposted: Sequence[tuple[Approval, Route]]) -> None:

@@ -37,10 +37,12 @@ class RecordingWorker:
 
     def start(self) -> None:
         owner = self._services.owner
-        self._services.store.follow(Topic.RECORDINGS, lambda tx: mail.with_recordings(tx, owner), self._sync)
+        self._subscription = self._services.store.subscribe(
+            Topic.RECORDINGS, lambda tx: mail.with_recordings(tx, owner), self._sync
+        )
 
     async def close(self) -> None:
-        self._services.store.unfollow(Topic.RECORDINGS)
+        self._subscription.cancel()
         await self._background.close()
 
     def _sync(self, letters: Sequence[Mail]) -> None:

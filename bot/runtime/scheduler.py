@@ -64,10 +64,10 @@ class Scheduler:
     def start(self) -> None:
         self._background.keep_running("timer", self._keep_timer)
         self._background.keep_running("sweep", self._keep_sweeping)
-        self._services.store.follow(Topic.DEADLINES, self._next_due, self._set_timer)
+        self._subscription = self._services.store.subscribe(Topic.DEADLINES, self._next_due, self._set_timer)
 
     async def close(self) -> None:
-        self._services.store.unfollow(Topic.DEADLINES)
+        self._subscription.cancel()
         await self._background.close()
 
     async def sweep(self) -> None:

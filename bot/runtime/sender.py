@@ -46,7 +46,7 @@ class Sender:
         self._closing = asyncio.Event()
 
     def start(self) -> None:
-        self._store.follow(
+        self._subscription = self._store.subscribe(
             Topic.OUTBOX, lambda tx: outbox.next_in_each_place(tx, self._services.owner), self._take
         )
 
@@ -54,7 +54,7 @@ class Sender:
         """Sends what can be sent at once. The rest stays in the outbox for the next start."""
         self._closing.set()
         await self._background.close(DRAIN_SECONDS)
-        self._store.unfollow(Topic.OUTBOX)
+        self._subscription.cancel()
         await self._services.pacer.close()
 
     def _take(self, posts: Sequence[Post]) -> None:

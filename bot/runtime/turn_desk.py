@@ -32,12 +32,12 @@ class TurnDesk:
 
     def start(self) -> None:
         services = self._services
-        self._store.follow(
+        self._subscription = self._store.subscribe(
             Topic.TURNS, lambda tx: course.end_finished(tx, services.config, services.owner), self._note_open
         )
 
     async def close(self) -> None:
-        self._store.unfollow(Topic.TURNS)
+        self._subscription.cancel()
 
     async def run(self, request: TurnRequest, tell: Callable[[Json], None], *, attach: bool = False) -> Json:
         """`tell` gets progress. With `attach`, a turn that has already begun is waited for."""

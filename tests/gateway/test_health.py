@@ -122,6 +122,6 @@ async def test_the_store_writer_survives_a_fault_and_sweeps_every_topic(scene, m
 
         monkeypatch.setattr(store._link, "tend", tend)
         for topic in Topic:
-            store.follow(topic, lambda _, topic=topic: topic, woken.append)
+            store.subscribe(topic, lambda _, topic=topic: topic, woken.append)
         await scene.eventually(lambda: not faults and all(woken.count(it) > 2 for it in Topic))
         assert supervision.failing_loops() == ["store writer"]

@@ -166,9 +166,9 @@ async def test_a_clock_that_goes_back_leaves_deadlines_as_far_off_as_they_were(t
             assert pytest.approx(now + 600, abs=10) in await store.write(deadlines.of_owner, "tests")
 
 
-async def test_a_commit_on_another_connection_wakes_the_followers(store):
+async def test_a_commit_on_another_connection_wakes_the_subscribers(store):
     seen = []
-    store.follow(Topic.OUTBOX, lambda tx: facts.recall(tx, "news"), seen.append)
+    store.subscribe(Topic.OUTBOX, lambda tx: facts.recall(tx, "news"), seen.append)
     await eventually(lambda: seen)
 
     async with Store(store.location, "other") as other:
@@ -177,22 +177,35 @@ async def test_a_commit_on_another_connection_wakes_the_followers(store):
     assert await eventually(lambda: seen[-1]) == "yes"
 
 
-async def test_a_follower_that_has_left_is_not_told_of_a_commit_that_was_under_way(store):
+async def test_a_topic_tells_each_of_its_subscribers_until_that_one_cancels(store):
+    first, second = [], []
+    leaving = store.subscribe(Topic.OUTBOX, lambda tx: facts.recall(tx, "a"), first.append)
+    store.subscribe(Topic.OUTBOX, lambda tx: facts.recall(tx, "a"), second.append)
+
+    await store.write(lambda tx: remember(tx, "a").wake(Topic.OUTBOX))
+    await eventually(lambda: "yes" in first and "yes" in second)
+    leaving.cancel()
+    await store.write(lambda tx: (facts.remember(tx, "a", "again"), tx.wake(Topic.OUTBOX)))
+
+    assert (first[-1], second[-1]) == ("yes", "again")
+
+
+async def test_a_subscriber_that_has_left_is_not_told_of_a_commit_that_was_under_way(store):
     seen, fetching, has_left = [], threading.Event(), threading.Event()
-    store.follow(Topic.OUTBOX, lambda _: (fetching.set(), has_left.wait()), seen.append)
+    subscription = store.subscribe(Topic.OUTBOX, lambda _: (fetching.set(), has_left.wait()), seen.append)
     await eventually(fetching.is_set)
-    store.unfollow(Topic.OUTBOX)
+    subscription.cancel()
     has_left.set()
     await store.write(lambda _: None)
 
     assert not seen
 
 
-async def test_a_failing_follower_harms_neither_the_commit_nor_other_followers(store, logged):
+async def test_a_failing_subscriber_harms_neither_the_commit_nor_other_subscribers(store, logged):
     seen = []
-    store.follow(Topic.QUEUE, lambda tx: 1 / 0, seen.append)
-    store.follow(Topic.FENCES, lambda tx: 0, lambda zero: 1 / zero)
-    store.follow(Topic.OUTBOX, lambda tx: facts.recall(tx, "a"), seen.append)
+    store.subscribe(Topic.QUEUE, lambda tx: 1 / 0, seen.append)
+    store.subscribe(Topic.FENCES, lambda tx: 0, lambda zero: 1 / zero)
+    store.subscribe(Topic.OUTBOX, lambda tx: facts.recall(tx, "a"), seen.append)
 
     await store.write(lambda tx: remember(tx, "a").wake(*Topic))
 

@@ -56,7 +56,7 @@ class Pool:
         while True:
             if not self._changed:
                 self._changed = asyncio.Event()
-                store.follow(Topic.HARNESSES, lambda _: None, self._announce)
+                store.subscribe(Topic.HARNESSES, lambda _: None, self._announce)
             changed = self._changed
             if await store.read(holds):
                 return
