@@ -11,8 +11,8 @@ from bot.core.background import Background
 from bot.core.channel import Content, Message, MessageRefused
 from bot.core.recent import Recent
 from bot.core.routes import decode_route
-from bot.runtime.events import Event, ToolsInUse
 from bot.runtime.pacing import Rank
+from bot.runtime.progress import ProgressUpdate, ToolsInUse
 from bot.runtime.services import Services
 from bot.sessions import posts
 from storage import cards, outbox
@@ -45,19 +45,19 @@ class CardKeeper:
 
     def start(self) -> None:
         self._subscription = self._store.subscribe(Topic.CARDS, lambda _: None, lambda _: self._changed.set())
-        self._services.listeners.append(self._on_event)
+        self._services.progress_listeners.append(self._on_progress)
         self._background.keep_running("card updater", self._keep)
 
     async def close(self) -> None:
         self._subscription.cancel()
         await self._background.close()
 
-    def _on_event(self, event: Event) -> None:
-        if isinstance(event, ToolsInUse) and event.run.task_id:
-            if event.names:
-                self._activities[event.run.task_id] = event.names
+    def _on_progress(self, update: ProgressUpdate) -> None:
+        if isinstance(update, ToolsInUse) and update.run.task_id:
+            if update.names:
+                self._activities[update.run.task_id] = update.names
             else:
-                self._activities.pop(event.run.task_id, None)
+                self._activities.pop(update.run.task_id, None)
             self._changed.set()
 
     async def _keep(self) -> None:

@@ -12,8 +12,8 @@ from bot.core.channel import Content, Message, MessageRefused
 from bot.core.media import split_media, without_open_media_line
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import may_be_silent, sanitise, without_thinking
-from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnded, TextShown
 from bot.runtime.pacing import Rank
+from bot.runtime.progress import ProgressUpdate, RunEnded, RunStarted, TextArrived, TextEnded, TextShown
 from bot.runtime.services import Services
 from bot.sessions import posts, speech
 from bot.sessions.choices import models_of
@@ -47,8 +47,8 @@ class Streamer:
         self._streams: dict[str, _Stream] = {}
         self._think_untagged: set[str] = set()  # models whose template opens the thinking for them
 
-    def on_event(self, event: Event) -> None:
-        match event:
+    def on_progress(self, update: ProgressUpdate) -> None:
+        match update:
             case TextArrived(run_id, piece) if stream := self._streams.get(run_id):
                 stream.pieces.append(piece)
                 self._show_soon(stream)
@@ -119,7 +119,7 @@ class Streamer:
         else:
             is_there = False
         if is_there and not stream.is_over:
-            services.emit(TextShown(stream.run.id))
+            services.report_progress(TextShown(stream.run.id))
         stream.shown, stream.is_over = text, stream.is_over or is_full or not is_there
         return True
 

@@ -19,8 +19,8 @@ from bot.core.command_names import command_in
 from bot.core.errors import WrongUsage
 from bot.core.routes import TERMINAL, Route
 from bot.core.sizes import check_size
-from bot.runtime.events import Event, RunEnded, RunStarted, TextArrived, TextEnded, ToolsInUse
 from bot.runtime.inbox import Approach, Said
+from bot.runtime.progress import ProgressUpdate, RunEnded, RunStarted, TextArrived, TextEnded, ToolsInUse
 from bot.runtime.services import Services
 from bot.sessions import posts, threads
 from bot.sessions.approvals import asking, wording
@@ -62,7 +62,7 @@ class Terminals:
         self._desk = Desk(services)
         self._writing: dict[str, _Writing] = {}  # by run, like the tools
         self._tools: dict[str, str] = {}
-        services.listeners.append(self._on_event)
+        services.progress_listeners.append(self._on_progress)
 
     async def answer(self, request: Request) -> Json:
         check_size(request.text)
@@ -93,8 +93,8 @@ class Terminals:
                 return {"choices": await self._store.read(terminal.complete, config, approach, request.text)}
         return {}
 
-    def _on_event(self, event: Event) -> None:
-        match event:
+    def _on_progress(self, update: ProgressUpdate) -> None:
+        match update:
             case TextArrived(run_id, piece) if run_id in self._writing:
                 self._writing[run_id].pieces.append(piece)
             case TextEnded(run_id) if run_id in self._writing:

@@ -51,7 +51,7 @@ async def open_gateway(
         for asked in await store.write(revoking.end_unheard_work, services):
             checks.start(revoking.end_if_role_was_lost(services, asked))
         if not services.has_hooks:  # a draft would show what they have yet to see
-            services.listeners.append(Streamer(services).on_event)
+            services.progress_listeners.append(Streamer(services).on_progress)
         terminals = Terminals(services)
         desk = await stack.enter_async_context(engine.running(services))
         if store.location.url:

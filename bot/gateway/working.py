@@ -37,7 +37,7 @@ async def open_worker(
 
         services = await stack.enter_async_context(equipped(config, store, tools, owner))
         await stack.enter_async_context(engine.holding(services))
-        services.listeners.append((transmitter := Transmitter(services)).on_event)
+        services.progress_listeners.append((transmitter := Transmitter(services)).on_progress)
         stack.push_async_callback((worker := Worker(services)).close)
         stack.push_async_callback((background := Background()).close)
         background.keep_running("progress sender", transmitter.transmit)

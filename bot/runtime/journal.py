@@ -14,7 +14,7 @@ from bot.core.sanitising import sanitise
 from bot.host.disk import require_room_to_save
 from bot.models.client import Answer
 from bot.runtime import steps
-from bot.runtime.events import RunStarted
+from bot.runtime.progress import RunStarted
 from bot.runtime.services import Services
 from bot.sessions import exposure, folders
 from bot.sessions.audience import of_conversation
@@ -43,7 +43,7 @@ class StoredJournal:
         """Where a run is heard can change with what it reads, and with its session's thread."""
         if route != self.heard_at:
             self.heard_at = route
-            self._services.emit(RunStarted(self.run, self.session, route, self._streams_at(route)))
+            self._services.report_progress(RunStarted(self.run, self.session, route, self._streams_at(route)))
 
     async def begin_step(self, note: str, plan: StepPlan) -> bool:
         self._services.shutdown.raise_if_begun()

@@ -17,9 +17,9 @@ from bot.core.markdown import escape
 from bot.core.routes import Route, decode_route
 from bot.models.client import Answer
 from bot.runtime import outcomes, slots, waiting
-from bot.runtime.events import TextArrived, TextEnded
 from bot.runtime.journal import StoredJournal
 from bot.runtime.offer import Offer
+from bot.runtime.progress import TextArrived, TextEnded
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox
 from bot.sessions import posts, speech
@@ -61,10 +61,10 @@ async def work(
 
     def on_text(piece: str) -> None:
         if journal.heard_at:
-            services.emit(TextArrived(run.id, piece))
+            services.report_progress(TextArrived(run.id, piece))
 
     def restart_text() -> None:
-        services.emit(TextEnded(run.id))
+        services.report_progress(TextEnded(run.id))
         if begun := faults.cut_text(reversed(journal.history.entries)):
             on_text(begun)
 
@@ -79,7 +79,7 @@ async def work(
         try:
             answer = await mind.reply(prompt, Output(on_text, restart_text, silence))
         finally:
-            services.emit(TextEnded(run.id))
+            services.report_progress(TextEnded(run.id))
         if answer.reply.is_final:
             await diffs.take(services, session, run)
         return answer

@@ -12,8 +12,8 @@ from bot.core.errors import UserError
 from bot.core.routes import Route, decode_route
 from bot.models.interface import Unavailable
 from bot.runtime import native, outcomes, steps, waiting
-from bot.runtime.events import RunEnded, RunWaiting
 from bot.runtime.journal import StoredJournal
+from bot.runtime.progress import RunEnded, RunWaiting
 from bot.runtime.services import Services
 from bot.runtime.shutdown import Stopping
 from bot.runtime.toolbox import Unanswered
@@ -69,12 +69,12 @@ async def carry_out(services: Services, claim: Claim) -> None:
             logger.exception("A run of {} failed", session.key)
             await write(outcomes.fail, services.config, run, session, UserError(_BUG))
         finally:
-            services.emit(RunEnded(run.id))
+            services.report_progress(RunEnded(run.id))
 
 
 def _announce(services: Services, run: Run, notice: str) -> None:
     if notice:
-        services.emit(RunWaiting(run, notice))
+        services.report_progress(RunWaiting(run, notice))
 
 
 def _load(

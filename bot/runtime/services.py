@@ -14,8 +14,8 @@ from bot.core.recent import Recent
 from bot.core.routes import Route
 from bot.models.client import Models
 from bot.plugins import Plugin
-from bot.runtime.events import Event, Listener
 from bot.runtime.pacing import Pacer
+from bot.runtime.progress import ProgressListener, ProgressUpdate
 from bot.runtime.shutdown import Shutdown
 from bot.tools.mcp.servers import Servers
 from bot.tools.tool import Tool
@@ -48,7 +48,7 @@ class Services:
     workers: int | None = None  # how many are alive, if the store is on PostgreSQL
     broken_edit: str = ""  # why the config on disk is not the one in force
     awaits_restart: list[str] = field(default_factory=list)  # edited keys that are not in force yet
-    listeners: list[Listener] = field(default_factory=list)
+    progress_listeners: list[ProgressListener] = field(default_factory=list)
 
     @property
     def has_hooks(self) -> bool:
@@ -63,9 +63,9 @@ class Services:
         if route.guild and (learn := self.learns_viewers.get(route.sender)):
             await learn(route.guild)
 
-    def emit(self, event: Event) -> None:
-        for listener in self.listeners:
+    def report_progress(self, update: ProgressUpdate) -> None:
+        for listener in self.progress_listeners:
             try:
-                listener(event)
+                listener(update)
             except Exception:
-                logger.exception("A listener failed")
+                logger.exception("A progress listener failed")

@@ -20,9 +20,9 @@ from bot.core.sizes import DEEPEST_ARGUMENTS, nests_too_deeply
 from bot.core.tool_names import offered_name
 from bot.runtime import steps
 from bot.runtime.continuing import offer_more_tasks
-from bot.runtime.events import ToolsInUse
 from bot.runtime.journal import StoredJournal
 from bot.runtime.offer import Offer, Offered
+from bot.runtime.progress import ToolsInUse
 from bot.runtime.services import Services
 from bot.sessions.approvals import asking, deciding
 from bot.subagents.caller import Caller
@@ -179,7 +179,7 @@ class Toolbox:
         return self._journal.steps == self._journal.run.steps
 
     def _report(self, names: Sequence[str]) -> None:
-        self._services.emit(ToolsInUse(self._journal.run, names))
+        self._services.report_progress(ToolsInUse(self._journal.run, names))
 
     async def _record(self, result: ToolResult, brings: Exposure, urls: Sequence[URL] = ()) -> ToolResult:
         journal = self._journal

@@ -8,7 +8,7 @@ from typing import Any
 from bot.core.errors import UserError
 from bot.core.markdown import unescape
 from bot.runtime import destinations, recovery
-from bot.runtime.events import Event, RunWaiting, ToolsInUse
+from bot.runtime.progress import ProgressUpdate, RunWaiting, ToolsInUse
 from bot.runtime.sender import SCRIPT_GIVE_UP_SECONDS
 from bot.runtime.services import Services
 from bot.turns import course, delivery, reports
@@ -52,9 +52,9 @@ class TurnDesk:
 
         has_told_of_wait = False
 
-        def show_progress(event: Event) -> None:
+        def show_progress(update: ProgressUpdate) -> None:
             nonlocal has_told_of_wait
-            match event:
+            match update:
                 case ToolsInUse(run, names) if run.tree_id == request.run_id and names and is_verbose:
                     tell({"tools": list(names)})
                 case RunWaiting(run, notice) if run.tree_id == request.run_id and not has_told_of_wait:
@@ -62,12 +62,12 @@ class TurnDesk:
                     tell({"waiting": unescape(notice)})
 
         is_verbose = session and session.verbose
-        services.listeners.append(show_progress)
+        services.progress_listeners.append(show_progress)
         try:
             while request.run_id in self._open:
                 await self._changed.wait()
         finally:
-            services.listeners.remove(show_progress)
+            services.progress_listeners.remove(show_progress)
         await self._await_delivery(request.run_id)
         return await self._store.read(self._report, request.run_id)
 

@@ -59,7 +59,9 @@ class Client(commands.Bot):
         services.channels[self.sender] = self._poster = Poster(self, self._logged_in, self.reception)
         services.still_hears[self.sender] = partial(still_hears, self, self._logged_in, services)
         services.learns_viewers[self.sender] = self.reception.viewers.wait_for
-        services.listeners.append(TypingIndicator(self.sender, self._poster, self.background).on_event)
+        services.progress_listeners.append(
+            TypingIndicator(self.sender, self._poster, self.background).on_progress
+        )
 
     async def recall(self) -> None:
         """Runs that resume before the login must already know whose rights they have."""

@@ -9,7 +9,7 @@ import discord
 from bot.channels.discord.posting import Poster
 from bot.core.background import Background
 from bot.core.routes import Route
-from bot.runtime.events import Event, RunEnded, RunStarted, TextEnded, TextShown
+from bot.runtime.progress import ProgressUpdate, RunEnded, RunStarted, TextEnded, TextShown
 from storage.tables import Run
 
 FIRST_PAUSE_SECONDS = 0.3  # a reply that is quicker than this needs no announcement
@@ -24,8 +24,8 @@ class TypingIndicator:
         self._routes: dict[str, Route] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
 
-    def on_event(self, event: Event) -> None:
-        match event:
+    def on_progress(self, update: ProgressUpdate) -> None:
+        match update:
             case RunStarted(run, route=route) if route and route.sender == self._sender:
                 self._routes[run.id] = route
                 self._show_after(FIRST_PAUSE_SECONDS, run.id, route)

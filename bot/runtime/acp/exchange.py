@@ -21,8 +21,8 @@ from bot.runtime.acp import permissions, records
 from bot.runtime.acp.calls import OpenCalls
 from bot.runtime.acp.link import Declined, Link
 from bot.runtime.acp.pool import Pool
-from bot.runtime.events import TextArrived, TextEnded, ToolsInUse
 from bot.runtime.journal import StoredJournal
+from bot.runtime.progress import TextArrived, TextEnded, ToolsInUse
 from bot.runtime.services import Services
 from bot.sessions import mailbox
 from bot.sessions.approvals import deciding
@@ -65,8 +65,8 @@ class Exchange:
         try:
             stop = await first_of(self._prompt(text, images), self._take_news(), self._cancel_if_steered())
         finally:
-            self._services.emit(TextEnded(self._run.id))
-            self._services.emit(ToolsInUse(self._run, ()))
+            self._services.report_progress(TextEnded(self._run.id))
+            self._services.report_progress(ToolsInUse(self._run, ()))
         await write(records.end_prompt, self._run, self._usd is not None)
         words = "\n\n".join(filter(None, (self._words, *self._refusals)))
         if stop == "refusal" or (stop == "cancelled" and not self._is_steered):
@@ -167,16 +167,16 @@ class Exchange:
     def _add_words(self, piece: str) -> None:
         self._words += piece
         if piece and self._journal.heard_at:
-            self._services.emit(TextArrived(self._run.id, piece))
+            self._services.report_progress(TextArrived(self._run.id, piece))
 
     async def _follow_call(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> None:
         call = self._calls.follow(update)
-        self._services.emit(ToolsInUse(self._run, self._calls.kinds))
+        self._services.report_progress(ToolsInUse(self._run, self._calls.kinds))
         if isinstance(update, schema.ToolCallStart):
             config, words, self._words = self._services.config, self._words, ""
             title = orjson.dumps({"title": shorten(config.redact(update.title), 200)}).decode()
             used = ToolCall(uuid4().hex, call.kind or "other", title)
-            self._services.emit(TextEnded(self._run.id))
+            self._services.report_progress(TextEnded(self._run.id))
             await self._store.write(
                 records.record_progress, config, self._run, self._session, words, used, self._model
             )

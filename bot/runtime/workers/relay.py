@@ -1,4 +1,4 @@
-"""Carries a worker's events to the gateway, for cards, typing and streaming. A lost one does no harm."""
+"""Carries a worker's progress to the gateway, for cards, typing and streaming. A lost one does no harm."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,15 @@ from typing import Any
 import orjson
 
 from bot.core.routes import decode_route
-from bot.runtime.events import Event, RunEnded, RunStarted, RunWaiting, TextArrived, TextEnded, ToolsInUse
+from bot.runtime.progress import (
+    ProgressUpdate,
+    RunEnded,
+    RunStarted,
+    RunWaiting,
+    TextArrived,
+    TextEnded,
+    ToolsInUse,
+)
 from bot.runtime.services import Services
 from storage import runs, sessions
 from storage.postgres import news
@@ -29,8 +37,8 @@ class Transmitter:
         self._heard: set[str] = set()  # the runs whose words people wait for
         self._has_news = asyncio.Event()
 
-    def on_event(self, event: Event) -> None:
-        match event:
+    def on_progress(self, update: ProgressUpdate) -> None:
+        match update:
             case RunStarted(run, _, route, streams):
                 self._heard.add(run.id)
                 self._waiting.append(["started", run.id, route and route.encode(), streams])
@@ -82,27 +90,27 @@ class Receiver:
         ):
             while True:
                 items = [await arrived.get(), *(arrived.get_nowait() for _ in range(arrived.qsize()))]
-                for event in await store.read(_events, items):
-                    self._emit(event)
+                for update in await store.read(_updates, items):
+                    self._report(update)
 
     def end(self, run_ids: Iterable[str]) -> None:
         """In the place of a worker that died before it could say so."""
         for run_id in run_ids:
-            self._emit(RunEnded(run_id))
+            self._report(RunEnded(run_id))
 
-    def _emit(self, event: Event) -> None:
-        if isinstance(event, RunStarted):
-            self.started.add(event.run.id)
-        elif isinstance(event, RunEnded):
-            self.started.discard(event.run_id)
-        self._services.emit(event)
-
-
-def _events(tx: Transaction, items: list[str]) -> list[Event]:
-    return [event for item in items if (event := _event(tx, orjson.loads(item)))]
+    def _report(self, update: ProgressUpdate) -> None:
+        if isinstance(update, RunStarted):
+            self.started.add(update.run.id)
+        elif isinstance(update, RunEnded):
+            self.started.discard(update.run_id)
+        self._services.report_progress(update)
 
 
-def _event(tx: Transaction, item: Item) -> Event | None:
+def _updates(tx: Transaction, items: list[str]) -> list[ProgressUpdate]:
+    return [update for item in items if (update := _update(tx, orjson.loads(item)))]
+
+
+def _update(tx: Transaction, item: Item) -> ProgressUpdate | None:
     match item:
         case "started", run_id, route, streams if run := runs.find(tx, run_id):
             return RunStarted(run, sessions.get(tx, run.session_key), route and decode_route(route), streams)

@@ -1,4 +1,7 @@
-"""What a run says about itself while it works. Nothing depends on an event being heard."""
+"""Progress updates: what a run reports while it works, such as streaming text.
+
+They live only in memory, may be lost, and may hold people's text. What must last is in `storage.events`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +22,8 @@ class RunStarted:
 
 @dataclass(frozen=True, slots=True)
 class TextArrived:
+    """The model has written another piece of its reply."""
+
     run_id: str
     piece: str
 
@@ -39,6 +44,8 @@ class TextEnded:
 
 @dataclass(frozen=True, slots=True)
 class ToolsInUse:
+    """The tools that are running now, or none once they have all ended."""
+
     run: Run
     names: Sequence[str]
 
@@ -53,8 +60,10 @@ class RunWaiting:
 
 @dataclass(frozen=True, slots=True)
 class RunEnded:
+    """The attempt is over, whether or not the run will go on later."""
+
     run_id: str
 
 
-Event = RunStarted | TextArrived | TextShown | TextEnded | ToolsInUse | RunWaiting | RunEnded
-Listener = Callable[[Event], None]
+ProgressUpdate = RunStarted | TextArrived | TextShown | TextEnded | ToolsInUse | RunWaiting | RunEnded
+ProgressListener = Callable[[ProgressUpdate], None]
