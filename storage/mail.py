@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from uuid import uuid4
 
-from sqlalchemy import bindparam, exists, func, literal_column, select
+from sqlalchemy import bindparam, exists, func, select
 
 from storage import outbox
 from storage.tables import Mail, MailKind, Origin, Recording, Run
@@ -26,7 +26,7 @@ _WITH_RECORDINGS = (
 _EXPOSURE = select(_mail.c.exposure).where(_mail.c.key == bindparam("wanted"))
 _WAITING_FROM = select(func.count(), func.min(_mail.c.key)).where(
     _mail.c.asker == bindparam("asker"),
-    _mail.c.kind.in_([literal_column(f"'{kind}'") for kind in MESSAGE_KINDS]),
+    _mail.c.kind.in_(MESSAGE_KINDS),
     _mail.c.read_at.is_(None),
 )
 _TO_NOTICE = (_mail.c.notice_at.is_not(None), _mail.c.owner == bindparam("process"))

@@ -1,9 +1,9 @@
 """Sessions: opening them, finding them, and putting them away."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypedDict, Unpack, cast
+from typing import Any, Literal, TypedDict, Unpack
 
-from sqlalchemy import bindparam, exists, func, or_, select
+from sqlalchemy import bindparam, exists, func, select
 
 from storage import transcripts
 from storage.tables import Session, Task
@@ -53,7 +53,7 @@ _ARCHIVABLE = (
     _sessions.c.archive_after <= bindparam("until"),
     ~exists().where(
         _tasks.c.child_key == _sessions.c.key,
-        or_(_tasks.c.delivery == "pending", _tasks.c.delivery == "reading"),
+        _tasks.c.delivery.in_(("pending", "reading")),
     ),
     ~exists().where(_tasks.c.requester_key == _sessions.c.key, _tasks.c.ended_at.is_(None)),
 )
@@ -100,10 +100,8 @@ def move(tx: Transaction, session: Session, folder: str, worktree_of: str) -> Se
 
 def as_if(session: Session, model: str | None, thinking: str | None) -> Session:
     """The session with other choices for one run. Nothing is stored."""
-    changed: Session = cast("Any", session)._replace(
-        model=model or session.model, thinking=thinking or session.thinking
-    )
-    return changed
+    choices = {"model": model or session.model, "thinking": thinking or session.thinking}
+    return session.model_copy(update=choices)
 
 
 def start_afresh(tx: Transaction, session: Session) -> None:

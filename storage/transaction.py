@@ -30,6 +30,11 @@ MOST = bindparam("most", type_=BigInteger)  # a limit, which may be as good as n
 
 
 class Transaction:
+    """Runs statements on one connection, at one time `now`, and collects the topics that its commit wakes.
+
+    Keyword arguments fill a statement's `bindparam`s. One in an `in_` takes a list, of at most 30,000 items.
+    """
+
     def __init__(self, link: Link, now: float) -> None:
         self.link = link
         self._dialect = link.dialect
@@ -47,14 +52,14 @@ class Transaction:
     def run(self, statement: Statement, **values: object) -> int:
         """Returns the number of rows that changed."""
         prepared = compiled(statement, self._dialect, tuple(values))
-        self._cursor.execute(prepared.sql, prepared.parameters(values))
+        self._cursor.execute(*prepared.bind(values))
         changed: int = self._cursor.rowcount
         self.has_written |= changed > 0
         return changed
 
     def tuples(self, statement: Statement, **values: object) -> list[Any]:
         prepared = compiled(statement, self._dialect, tuple(values))
-        self._cursor.execute(prepared.sql, prepared.parameters(values))
+        self._cursor.execute(*prepared.bind(values))
         return [prepared.row(fetched) for fetched in self._cursor.fetchall()]
 
     def all(self, statement: Select[Row], **values: object) -> Sequence[Row]:
@@ -87,8 +92,8 @@ def table_of(model: type[SQLModel]) -> Table:
 
 
 def rows_of(model: type[Row]) -> Select[Row]:
-    """Selects plain rows, which cost a fraction of ORM objects and have the same attributes."""
-    return cast("Select[Row]", select(table_of(model)))
+    """Select whole rows as instances of the model. They are frozen, and belong to no ORM session."""
+    return cast("Select[Row]", select(table_of(model)).execution_options(model=model))
 
 
 def equal_if_given(column: Column[str]) -> ColumnElement[bool]:

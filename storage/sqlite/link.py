@@ -28,7 +28,7 @@ _PASSING_FAULTS = {
 class SqliteLink(Link):
     faults = sqlite3.Error
     driver: sqlite3.Connection
-    # One for all links, since compiled statements are kept for good by their dialect.
+    # One for all links, since compiled statements are cached by their dialect.
     dialect = create_engine("sqlite://", paramstyle="named").dialect
 
     def __init__(self, location: Location) -> None:

@@ -1,6 +1,6 @@
 """The tables. Times are seconds since the epoch, and `<verb>_at` is null until that has happened.
 
-Rows that are read back are immutable views with these attributes, not ORM objects.
+Rows that are read back are frozen instances of these models, and belong to no ORM session.
 """
 
 from storage.tables.audiences import SavedFile, Server, Workspace

@@ -20,9 +20,9 @@ def serial() -> Any:
 
 
 class Table(SQLModel):
-    """Nothing is validated, so no validator is ever built."""
+    """The base of all tables. A row is a frozen copy, so a change goes through `Transaction.update`."""
 
-    model_config = {"defer_build": True}
+    model_config = {"frozen": True, "defer_build": True}  # rows from the store need no validator
 
 
 class Origin(Table):
