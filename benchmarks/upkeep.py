@@ -8,7 +8,6 @@ from bot.config.loading import config_from
 from bot.core.entries import Input
 from bot.core.holdings import Holdings
 from bot.runtime.copier import TranscriptCopier
-from bot.runtime.scheduler import Scheduler
 from bot.sessions import history
 from bot.sessions.search import indexing
 from bot.sessions.worktree_paths import Worktree, new_root
@@ -19,6 +18,7 @@ from storage.owners import GATEWAY
 from storage.store import Store
 from storage.tables import Session
 from tests.harness.config import merged
+from tests.harness.in_process import run_every_job
 
 SESSIONS, WORKTREES = 1000, 20
 
@@ -42,9 +42,9 @@ async def time_all(bot, watch):
             ("Retention, 30 days behind", 335),
             ("The sweep, once retention has caught up", 335),
         ):
-            scheduler = Scheduler(services(days))
+            process = services(days)
             with watch.timing(name):
-                await scheduler.sweep()
+                await run_every_job(process)
         for child in children[:WORKTREES]:
             (root := new_root(keeping.config, child)).mkdir(parents=True)
             await Record(Worktree(root, Path(bot.state_dir)), child.key).update()

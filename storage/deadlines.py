@@ -1,19 +1,20 @@
-"""When a process next has something to do by the clock."""
+"""The earliest deadline among the rows that a process owns, for each kind of row."""
 
-from sqlalchemy import bindparam, func, select
+from collections.abc import Callable
 
-from storage import mail
+from sqlalchemy import ColumnElement, Table, bindparam, func, select
+
 from storage.tables import Approval, Run, Task, Turn
 from storage.transaction import Transaction, table_of
 
-_turns = table_of(Turn)
-_OPEN = [(it, it.c.due_at.is_not(None)) for it in (table_of(Task), table_of(Run), table_of(Approval))]
-_EARLIEST = tuple(
-    select(func.min(table.c.due_at)).where(is_open, table.c.owner == bindparam("process"))
-    for table, is_open in (*_OPEN, (_turns, _turns.c.ended_at.is_(None)))
-)
+
+def _earliest_in(table: Table, *only: ColumnElement[bool]) -> Callable[[Transaction, str], float | None]:
+    is_owned = table.c.owner == bindparam("process")
+    statement = select(func.min(table.c.due_at)).where(table.c.due_at.is_not(None), is_owned, *only)
+    return lambda tx, owner: tx.scalar(statement, process=owner)
 
 
-def of_owner(tx: Transaction, owner: str) -> list[float | None]:
-    """The earliest of each kind of row that a process owns."""
-    return [*(tx.scalar(it, process=owner) for it in _EARLIEST), mail.next_notice(tx, owner)]
+next_of_tasks = _earliest_in(table_of(Task))
+next_of_runs = _earliest_in(table_of(Run))
+next_of_approvals = _earliest_in(table_of(Approval))
+next_of_turns = _earliest_in(table_of(Turn), table_of(Turn).c.ended_at.is_(None))

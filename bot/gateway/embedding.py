@@ -9,6 +9,7 @@ from uuid import uuid4
 from bot.config.config import Config
 from bot.core.background import Background
 from bot.gateway.equipping import equipped
+from bot.gateway.jobs import scheduled_jobs
 from bot.gateway.logs import start_logging
 from bot.runtime import engine, recovery
 from bot.runtime.services import Services
@@ -39,8 +40,9 @@ async def embedded(
             from bot.channels.discord.rest import rest_only
 
             await stack.enter_async_context(rest_only(services, account))
-        await services.store.write(engine.recover, config, services.owner)
-        desk = await stack.enter_async_context(engine.running(services))
+        jobs = scheduled_jobs()
+        await services.store.write(engine.recover, jobs, config, services.owner)
+        desk = await stack.enter_async_context(engine.running(services, jobs))
         try:
             yield services, desk
         finally:

@@ -17,6 +17,7 @@ from bot.config.config import Config
 from bot.core.background import Background
 from bot.gateway import revoking
 from bot.gateway.equipping import equipped
+from bot.gateway.jobs import scheduled_jobs
 from bot.gateway.port import Serve, listening
 from bot.runtime import engine, old_files
 from bot.runtime.services import Services
@@ -42,7 +43,8 @@ async def open_gateway(
         store = await stack.enter_async_context(Store(config.store, GATEWAY, clock))
         await old_files.put_away(store, config)
         services = await stack.enter_async_context(equipped(config, store, tools, GATEWAY))
-        await store.write(engine.recover, config, GATEWAY)
+        jobs = scheduled_jobs()
+        await store.write(engine.recover, jobs, config, GATEWAY)
         if store.location.url:
             workspaces = [agent.workspace for agent in config.agents_by_id.values()]
             await store.write(shared_folders.publish, store.location, workspaces)
@@ -53,7 +55,7 @@ async def open_gateway(
         if not services.has_hooks:  # a draft would show what they have yet to see
             services.progress_listeners.append(Streamer(services).on_progress)
         terminals = Terminals(services)
-        desk = await stack.enter_async_context(engine.running(services))
+        desk = await stack.enter_async_context(engine.running(services, jobs))
         if store.location.url:
             from bot.runtime.workers.overseer import Overseer
 

@@ -5,8 +5,8 @@ from bot.core.routes import LOCAL_ASKER
 from bot.runtime import recovery
 from bot.runtime.attempts import Attempts
 from bot.runtime.runner import Claim
-from bot.runtime.scheduler import chat_timeout
 from bot.runtime.services import Services
+from bot.runtime.timeouts import chat_timeout
 from storage import approvals, runs, sessions, turns
 from storage.owners import GATEWAY
 from storage.tables import Run, Session

@@ -6,6 +6,7 @@ from loguru import logger
 
 from bot.core.errors import UserError
 from bot.core.routes import LOCAL_ASKER, decode_route
+from bot.runtime.scheduler import AsyncJob, in_gateway
 from bot.runtime.services import Services
 from bot.schedules import firing
 from bot.tools import policy
@@ -55,3 +56,11 @@ def _fire_or_suspend(tx: Transaction, services: Services, taken: Job, obstacle: 
         firing.fire(tx, caller, job)
     else:
         firing.suspend(tx, config, job, obstacle or "the person who made it no longer has the cron tool")
+
+
+CRON_JOB = AsyncJob(
+    "cron",
+    lambda tx, _: schedules.next_due(tx),
+    fire_all,
+    enabled=lambda config, owner: in_gateway(config, owner) and config.cron.enabled,
+)

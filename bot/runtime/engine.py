@@ -1,7 +1,7 @@
 """Starts and stops everything that acts on the store."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
@@ -12,7 +12,7 @@ from bot.runtime.dispatcher import Dispatcher
 from bot.runtime.expiry import ErasedFileRemover
 from bot.runtime.questioner import Questioner
 from bot.runtime.recordings import RecordingWorker
-from bot.runtime.scheduler import Scheduler, fire_due
+from bot.runtime.scheduler import ScheduledJob, Scheduler, run_transaction_jobs
 from bot.runtime.sender import Sender
 from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
@@ -24,16 +24,15 @@ from storage.topics import Topic
 from storage.transaction import Transaction
 
 
-def recover(tx: Transaction, config: Config, owner: str) -> None:
+def recover(tx: Transaction, jobs: Sequence[ScheduledJob], config: Config, owner: str) -> None:
     """Comes before anything new is taken in, which could otherwise revive what has run out."""
     if owner == GATEWAY:
         recovery.recover(tx, config, owner)
-    recovery.sweep(tx, config, owner)
-    fire_due(tx, config, owner)
+    run_transaction_jobs(tx, jobs, config, owner)
 
 
 @asynccontextmanager
-async def running(services: Services) -> AsyncIterator[TurnDesk]:
+async def running(services: Services, jobs: Sequence[ScheduledJob]) -> AsyncIterator[TurnDesk]:
     """Each part begins by looking for work, so a start after a crash is like any other."""
     services.store.subscribe(Topic.BINDINGS, bindings.places, partial(setattr, services, "bound_since"))
     services.store.subscribe(Topic.APPROVALS, asking.tell_outcomes, lambda _: None)
@@ -45,7 +44,7 @@ async def running(services: Services) -> AsyncIterator[TurnDesk]:
             RecordingWorker(services),
             Sender(services),
             Questioner(services),
-            Scheduler(services),
+            Scheduler(services, jobs),
             desk := TurnDesk(services),
             Dispatcher(services),
         ):

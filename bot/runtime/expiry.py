@@ -1,4 +1,4 @@
-"""Removes the files whose records retention has removed, and those of deleted messages."""
+"""Retention: removes old records with their files, and the files of deleted messages."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -18,6 +18,24 @@ from storage.store import Store
 from storage.tables import SavedFile
 from storage.topics import Topic
 from storage.transaction import Transaction
+
+RETENTION_INTERVAL_SECONDS = 3600  # each pass reads all the old tasks and trees that have to stay
+
+
+class Retention:
+    """Removes what is older than `session.retentionDays`, whenever the cutoff has moved by an hour."""
+
+    def __init__(self) -> None:
+        self._last_cutoff = float("-inf")
+
+    async def run(self, services: Services) -> None:
+        store, days = services.store, services.config.session.retention_days
+        cutoff = store.clock() - days * 86_400
+        if days and abs(cutoff - self._last_cutoff) >= RETENTION_INTERVAL_SECONDS:
+            while await store.write(retention.forget_before, cutoff):
+                pass
+            await remove_expired(store, services.config, cutoff)
+            self._last_cutoff = cutoff
 
 
 class ErasedFileRemover:

@@ -1,147 +1,132 @@
-"""Keeps the stored deadlines. APScheduler holds a single job, and that job asks the store what is due."""
+"""Runs named jobs on APScheduler, each at the next deadline that it finds in the store.
+
+APScheduler holds only copies of the deadlines. A job reads the store again when it runs, so running it
+early or twice does no harm, and a restart loses nothing.
+"""
 
 import asyncio
-from datetime import UTC, datetime
-from importlib import import_module
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from loguru import logger
 
 from bot.config.config import Config
-from bot.core.amounts import duration
-from bot.core.background import Background
-from bot.runtime import due_jobs, expiry, outcomes, queue_notices, recovery
 from bot.runtime.services import Services
-from bot.sessions import threads
-from bot.sessions.approvals import deciding
-from bot.subagents import lifecycle, results
-from bot.subagents.worktrees import sweeping
-from bot.turns import course
-from bot.undo import forgetting
-from storage import bindings, deadlines, retention, runs, schedules, sessions, tasks, turns
 from storage.owners import GATEWAY
 from storage.topics import Topic
 from storage.transaction import Transaction
 
-SWEEP_SECONDS = 60
-FORGET_SECONDS = 3600  # each time passes over all the old tasks and trees that have to stay
-CHAT_TIMEOUT_SECONDS = 48 * 3600
+MAX_DELAY_SECONDS = 86_400  # a later deadline may not fit into a datetime
+
+NextDue = Callable[[Transaction, str], float | None]  # for the process of that name
+Condition = Callable[[Config, str], bool]
 
 
-def chat_timeout(config: Config) -> float:
-    configured = config.agents.defaults.timeout_seconds
-    return CHAT_TIMEOUT_SECONDS if configured is None else configured
+def always(config: Config, owner: str) -> bool:
+    return True
 
 
-def fire_due(tx: Transaction, config: Config, owner: str = GATEWAY) -> None:
-    course.end_overdue(tx, config, owner)
-    for task in (task for task in tasks.due(tx) if task.owner == owner):
-        progress = results.progress_at_timeout(tx, config, sessions.get(tx, task.child_key), task)
-        lifecycle.end_task(tx, config, task, "timed_out", progress)
-    deciding.expire_due(tx, owner)
-    for run in (run for run in runs.due(tx) if run.owner == owner):
-        turn = turns.find(tx, run.tree_id)
-        if run.state == "queued" or (turn and turn.ended_at is None):  # --timeout overrides timeoutSeconds
-            runs.release(tx, run)
-        else:
-            limit = duration(chat_timeout(config))
-            reason = f"This took too long, and was stopped after {limit} (`timeoutSeconds`)."
-            outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "timed_out", reason)
-    queue_notices.tell_due(tx, config, owner)
-    if owner == GATEWAY:
-        threads.end_due(tx, config)
-        sessions.archive_due(tx)
+def in_gateway(config: Config, owner: str) -> bool:
+    return owner == GATEWAY
+
+
+def every(seconds: float) -> NextDue:
+    """Return the `next_due` of a periodic job. The scheduler never puts off a time that it has set."""
+    return lambda tx, _: tx.now + seconds
+
+
+@dataclass(frozen=True, slots=True)
+class TransactionJob:
+    """A job whose action is one transaction. It also runs at start-up, before any input is accepted."""
+
+    name: str
+    next_due: NextDue
+    action: Callable[[Transaction, Config, str], None]
+    enabled: Condition = always
+
+    async def run(self, services: Services) -> None:
+        await services.store.write(self.action, services.config, services.owner)
+
+
+@dataclass(frozen=True, slots=True)
+class AsyncJob:
+    """A job whose action also works outside the store, on files or the network."""
+
+    name: str
+    next_due: NextDue
+    run: Callable[[Services], Awaitable[None]]
+    enabled: Condition = always
+
+
+ScheduledJob = TransactionJob | AsyncJob
+
+
+def run_transaction_jobs(tx: Transaction, jobs: Iterable[ScheduledJob], config: Config, owner: str) -> None:
+    """Act on all stored deadlines that have passed, in the order of `jobs`."""
+    for job in jobs:
+        if isinstance(job, TransactionJob) and job.enabled(config, owner):
+            job.action(tx, config, owner)
     tx.wake(Topic.DEADLINES)
 
 
 class Scheduler:
-    def __init__(self, services: Services) -> None:
+    """Keeps one APScheduler job for each registered job that has a deadline.
+
+    It asks for the deadlines after each commit that wakes `Topic.DEADLINES`. The store also wakes that
+    topic every 30 seconds and when the clock jumps, which retries failed jobs and corrects the timers.
+    """
+
+    def __init__(self, services: Services, jobs: Iterable[ScheduledJob]) -> None:
         self._services = services
-        self._alarms: asyncio.Queue[datetime] = asyncio.Queue()
-        self._set_for = float("inf")
-        self._forgotten_before = float("-inf")
-        self._background = Background()
+        self._jobs = list(jobs)
+        self._running: dict[str, asyncio.Task[Any] | None] = {}
+        # A second instance can start before the first has noted that it runs. It returns at once.
+        defaults = {"misfire_grace_time": None, "max_instances": 2}
+        self.timers = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
 
     def start(self) -> None:
-        self._background.keep_running("timer", self._keep_timer)
-        self._background.keep_running("sweep", self._keep_sweeping)
-        self._subscription = self._services.store.subscribe(Topic.DEADLINES, self._next_due, self._set_timer)
+        self.timers.start()
+        store = self._services.store
+        self._subscription = store.subscribe(Topic.DEADLINES, self._read_deadlines, self._set_timers)
 
     async def close(self) -> None:
+        """Cancel the jobs that are running, and wait for them to end."""
         self._subscription.cancel()
-        await self._background.close()
+        self.timers.pause()
+        self.timers.shutdown()
+        await asyncio.sleep(0)  # APScheduler shuts down, and cancels the jobs, in the loop's next pass
+        await asyncio.gather(*filter(None, self._running.values()))
 
-    async def sweep(self) -> None:
-        """Also makes up for a timer that a sleeping laptop or a changed clock has thrown off."""
-        services = self._services
-        await services.store.write(recovery.sweep, services.config, services.owner)
-        await self._fire()
-        if services.owner == GATEWAY:
-            await self._forget()
-            await sweeping.sweep(services)
-        await forgetting.expire(services.config, services.store)
+    def _read_deadlines(self, tx: Transaction) -> list[tuple[ScheduledJob, float | None]]:
+        config, owner = self._services.config, self._services.owner
+        return [(job, job.next_due(tx, owner)) for job in self._jobs if job.enabled(config, owner)]
 
-    async def _forget(self) -> None:
-        store, days = self._services.store, self._services.config.session.retention_days
-        cutoff = store.clock() - days * 86_400
-        if days and abs(cutoff - self._forgotten_before) >= FORGET_SECONDS:
-            while await store.write(retention.forget_before, cutoff):
-                pass
-            await expiry.remove_expired(store, self._services.config, cutoff)
-            self._forgotten_before = cutoff
+    def _set_timers(self, deadlines: list[tuple[ScheduledJob, float | None]]) -> None:
+        """Bring each timer forward to its deadline. One that is now too early costs only an idle run."""
+        now, store_now = datetime.now(UTC), self._services.store.clock()
+        for job, due_at in deadlines:
+            if due_at is None or job.name in self._running:
+                continue
+            when = now + timedelta(seconds=min(due_at - store_now, MAX_DELAY_SECONDS))
+            timer = self.timers.get_job(job.name)
+            if timer is None:
+                self.timers.add_job(self._run, "date", [job], id=job.name, name=job.name, run_date=when)
+            elif when < timer.next_run_time:
+                timer.reschedule("date", run_date=when)
+        self.timers.wakeup()  # its sleep does not count the time for which the machine slept
 
-    async def _keep_sweeping(self) -> None:
-        """Not by APScheduler, which would wait for a clock that was set back to catch up."""
-        while True:
-            await asyncio.sleep(SWEEP_SECONDS)
-            with logger.catch(message="The sweep failed"):
-                await self.sweep()
-
-    async def _keep_timer(self) -> None:
-        """Most turns end long before any deadline is near, so APScheduler is loaded for the first that is."""
-        when = await self._alarms.get()
-        library = await asyncio.to_thread(import_module, "apscheduler.schedulers.asyncio")
-        timers = library.AsyncIOScheduler(
-            timezone=UTC,
-            job_defaults={"misfire_grace_time": None},
-            # This one calls a job on the spot, so the task that the job starts is ours to stop.
-            executors={"default": {"class": "apscheduler.executors.debug:DebugExecutor"}},
-        )
-        timers.start()
-        try:
-            while True:
-                timers.add_job(self._start_firing, "date", run_date=when, id="due", replace_existing=True)
-                when = await self._alarms.get()
-        finally:
-            timers.shutdown(wait=False)
-
-    def _start_firing(self) -> None:
-        self._background.start(self._fire())
-
-    async def _fire(self) -> None:
-        self._set_for = float("inf")
-        services = self._services
-        await services.store.write(fire_due, services.config, services.owner)
-        if self._runs_jobs:
-            await due_jobs.fire_all(services)
-
-    @property
-    def _runs_jobs(self) -> bool:
-        return self._services.owner == GATEWAY and self._services.config.cron.enabled
-
-    def _set_timer(self, due_at: float | None) -> None:
-        now = self._services.store.clock()
-        # A timer that should have fired by now was thrown off by a change of the clock.
-        if due_at is not None and not now < self._set_for <= due_at:
-            self._set_for = due_at
-            when = datetime.now(UTC).timestamp() + due_at - now
-            self._alarms.put_nowait(datetime.fromtimestamp(when, UTC))
-
-    def _next_due(self, tx: Transaction) -> float | None:
-        """Later deadlines are left to a later sweep."""
-        owner, until = self._services.owner, tx.now + 2 * SWEEP_SECONDS
-        times = deadlines.of_owner(tx, owner)
-        if owner == GATEWAY:
-            times += [bindings.next_due(tx), sessions.next_due(tx, until)]
-        if self._runs_jobs:
-            times.append(schedules.next_due(tx))
-        return min((due_at for due_at in times if due_at is not None and due_at <= until), default=None)
+    async def _run(self, job: ScheduledJob) -> None:
+        if job.name in self._running:
+            return
+        self._running[job.name] = asyncio.current_task()
+        # APScheduler would log the cancellation at shutdown as a failure.
+        with suppress(asyncio.CancelledError), logger.catch(message=f"The {job.name} job failed"):
+            try:
+                await job.run(self._services)
+            finally:
+                del self._running[job.name]
+            await self._services.store.write(Transaction.wake, Topic.DEADLINES)

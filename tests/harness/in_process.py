@@ -5,15 +5,25 @@ import time
 from contextlib import AsyncExitStack
 
 from bot.config.loading import config_from
+from bot.gateway.jobs import scheduled_jobs
 from bot.gateway.wiring import open_gateway
 from bot.gateway.working import open_worker
-from bot.runtime.scheduler import Scheduler
+from bot.runtime.scheduler import AsyncJob, run_transaction_jobs
 from bot.tools.builtin import TOOLS
 from storage import outbox, runs, tasks
 from storage.owners import GATEWAY
 from tests.harness.config import merged
 from tests.harness.postgres import storage_settings, store_in
 from tests.harness.waiting import PATIENCE, NeverHappened
+
+
+async def run_every_job(services):
+    """Does what the scheduler would do within a minute."""
+    jobs = scheduled_jobs()
+    await services.store.write(run_transaction_jobs, jobs, services.config, services.owner)
+    for job in jobs:
+        if isinstance(job, AsyncJob) and job.enabled(services.config, services.owner):
+            await job.run(services)
 
 
 class InProcessBot:
@@ -53,7 +63,7 @@ class InProcessBot:
         """Move the clock and, if the bot is running, let it do what has become due."""
         self._skipped_seconds += seconds
         if self.services:
-            await Scheduler(self.services).sweep()
+            await run_every_job(self.services)
 
     async def skip_to_noon(self):
         """For tests of a day's spending, which midnight UTC would cut in two."""

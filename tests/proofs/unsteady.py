@@ -29,14 +29,14 @@ def main():
     from apscheduler.schedulers import base
 
     from bot.cli import main as cli
-    from bot.gateway import health, serving
+    from bot.gateway import health, jobs, serving
     from bot.runtime import copier, scheduler
     from storage import condition, writer
 
     base.datetime = scheduler.datetime = _MovedDatetime
     condition.PATIENCE_SECONDS = 0
     writer.RETRY_SECONDS = copier.PAUSE_SECONDS = copier.PAUSE_AFTER_FAULT = 0.05
-    scheduler.SWEEP_SECONDS = 0.2
+    jobs.UPKEEP_SECONDS = writer.SWEEP_SECONDS = 0.2
     health.WRITE_SECONDS = 0.5
     serving.FINISH_SECONDS, serving.STOP_SECONDS = 0.1, 1
     cli.main()

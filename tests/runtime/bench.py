@@ -13,10 +13,11 @@ from bot.config.loading import config_from
 from bot.core.entries import Reply, ToolCall, ToolResult, Usage
 from bot.core.errors import UserError
 from bot.core.routes import Route
+from bot.gateway.jobs import scheduled_jobs
 from bot.models.interface import Answer, Declined, Response, Unavailable
 from bot.runtime import inbox, outcomes, recovery, steps, waiting
 from bot.runtime.dispatcher import claim_runs
-from bot.runtime.scheduler import fire_due
+from bot.runtime.scheduler import run_transaction_jobs
 from bot.sessions import history
 from bot.subagents.caller import Caller
 from bot.tools import policy
@@ -76,13 +77,12 @@ class Bench:
 
     def skip(self, seconds):
         self.tx.now += seconds
-        self.write(recovery.sweep, self.config, GATEWAY)
-        self.write(fire_due, self.config)
+        self.write(run_transaction_jobs, scheduled_jobs(), self.config, GATEWAY)
 
     def crash(self, down_for=1):
         self.tx.now += down_for
         self.write(recovery.recover, self.config, GATEWAY)
-        self.write(fire_due, self.config)
+        self.write(run_transaction_jobs, scheduled_jobs(), self.config, GATEWAY)
 
     # As a person
 

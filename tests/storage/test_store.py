@@ -153,7 +153,7 @@ async def test_a_freeze_between_reading_the_two_clocks_moves_no_deadline(tmp_pat
     async with Store(store_in(tmp_path), "tests", clock) as store:
         await store.write(add_run, 1_000_600)
         freezes.append(300)
-        assert 1_000_600 in await store.write(deadlines.of_owner, "tests")
+        assert await store.write(deadlines.next_of_runs, "tests") == 1_000_600
         assert passed == 300
 
 
@@ -163,7 +163,7 @@ async def test_a_clock_that_goes_back_leaves_deadlines_as_far_off_as_they_were(t
         await store.write(add_run, now + 600)
         now -= 86_400
         for _ in range(2):
-            assert pytest.approx(now + 600, abs=10) in await store.write(deadlines.of_owner, "tests")
+            assert await store.write(deadlines.next_of_runs, "tests") == pytest.approx(now + 600, abs=10)
 
 
 async def test_a_commit_on_another_connection_wakes_the_subscribers(store):
