@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select, text
 
-from storage import approvals, lanes, outbox, spend
+from storage import approvals, events, lanes, outbox, spend
 from storage.spend import Cost
 from storage.tables import Lane, Origin, Purpose, Run, RunEnd, Session, Task
 from storage.topics import Topic
@@ -88,7 +88,7 @@ def enqueue(
     tx.insert(
         Run,
         {
-            "id": str(uuid4()),
+            "id": (run_id := str(uuid4())),
             "lane": lane,
             "active_at": tx.now,
             **lanes.next_turns(tx, lane, session.root_key, origin.asker),
@@ -96,6 +96,7 @@ def enqueue(
             **row,
         },
     )
+    events.record(tx, "run.queued", tx.get(Run, run_id), lane=lane, purpose=purpose)
     tx.wake(Topic.QUEUE)
 
 
@@ -105,7 +106,10 @@ def claim(tx: Transaction, owner: str, lane: Lane, slots: int, timeout_seconds: 
     for run in lanes.next_up(tx, owner, lane, slots):
         due_at = tx.now + (run.time_left or timeout_seconds) if timeout_seconds else None
         started = {"state": "running", "attempt": run.attempt + 1, "time_left": None}
-        tx.update(Run, run.id, due_at=due_at, active_at=tx.now, **started)
+        tx.update(
+            Run, run.id, due_at=due_at, started_at=run.started_at or tx.now, active_at=tx.now, **started
+        )
+        events.record(tx, "run.started", run, attempt=run.attempt + 1)
         if due_at:
             tx.wake(Topic.DEADLINES)
         claimed.append(tx.get(Run, run.id))
@@ -173,6 +177,7 @@ def add_cost(tx: Transaction, run: Run, model: str, cost: Cost) -> None:
 def end(tx: Transaction, run: Run, state: RunEnd) -> None:
     """For a run that has stopped working by itself. `stop` is for one that may not have."""
     tx.update(Run, run.id, state=state, attempt=run.attempt + 1, due_at=None, ended_at=tx.now, **_UNCLAIMED)
+    events.record(tx, "run.ended", run, state, tx.now - run.started_at if run.started_at else None)
     outbox.withdraw(tx, run.draft)
     for approval in approvals.open_in(tx, run.session_key):
         approvals.end(tx, approval, "void")
@@ -227,6 +232,7 @@ def resume_later(tx: Transaction, run: Run, *, crashed: bool) -> None:
 def _requeue(tx: Transaction, run: Run, **changes: object) -> None:
     unclaimed = {"state": "queued", "attempt": run.attempt + 1, "order_id": None, **_UNCLAIMED}
     tx.update(Run, run.id, active_at=tx.now, **unclaimed, **changes)
+    events.record(tx, "run.queued", run, lane=run.lane, purpose=run.purpose)
     tx.wake(Topic.QUEUE)
 
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select, text
 
+from storage import events
 from storage.tables import Awaited, Delivery, Origin, Session, Task, TaskEnd
 from storage.topics import Topic
 from storage.transaction import MOST, Transaction, equal_if_given, origin_columns, rows_of, table_of
@@ -76,7 +77,9 @@ def create(
         "created_at": tx.now,
     }
     tx.insert(Task, {**row, **origin_columns(origin), **order})
-    return get(tx, task_id)
+    task = get(tx, task_id)
+    events.record(tx, "task.spawned", task, requester=requester.key, source=task.source, model=task.model)
+    return task
 
 
 def find(tx: Transaction, task_id: str) -> Task | None:
@@ -162,6 +165,7 @@ def start(tx: Transaction, task: Task, first_position: int) -> None:
     tx.update(
         Task, task.id, status="running", started_at=tx.now, due_at=due_at, first_position=first_position
     )
+    events.record(tx, "task.started", task)
     if due_at:
         tx.wake(Topic.DEADLINES)
 
@@ -185,6 +189,7 @@ def note_diff(tx: Transaction, task_id: str, diff: str | None, fault: str) -> No
 
 def end(tx: Transaction, task: Task, status: TaskEnd, result: str) -> Task:
     tx.update(Task, task.id, status=status, result=result, due_at=None, ended_at=tx.now)
+    events.record(tx, "task.ended", task, status, tx.now - task.started_at if task.started_at else None)
     tx.wake(Topic.CARDS, Topic.TURNS, Topic.ENDS)
     return get(tx, task.id)
 

@@ -1,7 +1,8 @@
 """A run's model calls. Each is admitted within the budget first, and charged even if it fails."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.agent.budget import Estimate
 from bot.agent.loop import Journal
@@ -41,8 +42,9 @@ class ModelCalls:
         if ref != admitted:
             await self.journal.admit_call(await self.estimate(ref, tokens))
         output.restart()
+        began = time.monotonic()
         try:
-            return await self.models.ask(
+            answer = await self.models.ask(
                 ref,
                 build,
                 agent_id=self.agent_id,
@@ -52,6 +54,10 @@ class ModelCalls:
                 silence_seconds=output.silence_seconds,
             )
         except ModelError as error:
+            seconds = time.monotonic() - began
             if error.billed:
-                await self.journal.charge(error.billed)
+                await self.journal.charge(replace(error.billed, seconds=seconds, failure=error.kind))
+            elif error.kind:
+                await self.journal.record_unbilled_call(ref, error.kind, seconds)
             raise
+        return replace(answer, seconds=time.monotonic() - began)

@@ -43,6 +43,9 @@ class Journal(Protocol):
     async def charge(self, answer: Answer) -> None:
         """Counts a call that gave no step's reply."""
 
+    async def record_unbilled_call(self, ref: str, failure: str, seconds: float) -> None:
+        """Adds a call that failed and cost nothing to the event log."""
+
     async def record_refusal(self, ref: str) -> None:
         """Stores that this model has declined the present exchange."""
 

@@ -124,7 +124,7 @@ class Models:
                 await self._priced(_counted(partial), tokens) if partial and _has_content(partial) else None
             )
             if failure.kind != "call_rejected":
-                raise self._error(ref, agent_id, caller, failure, billed) from None
+                raise self._error(ref, agent_id, caller, failure, billed).of_kind(failure.kind) from None
             response = partial or Response(Reply("", model=ref))
             reply = replace(response.reply, calls=(), reasoning=None)
             response = replace(response, reply=reply, ending="call_rejected", reason=failure.message)
@@ -137,7 +137,7 @@ class Models:
                 f"{ref} declined to answer{words}", "rephrase it, or choose another model", answer
             )
             declined.said = response.reason if response.reason.strip() == response.reply.text.strip() else ""
-            raise declined
+            raise declined.of_kind("refused")
         return answer
 
     async def _send(self, ref: str, query: Query) -> Response:

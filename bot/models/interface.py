@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from bot.core.entries import Entry, Reply
 from bot.core.errors import UserError
@@ -62,6 +62,8 @@ class Answer:
     usd: float | None  # None if the price, or the number of tokens, is unknown
     estimated_usd: float = 0  # what then counts toward the spending limits
     switched: str = ""  # a sentence for people, if a fallback answered
+    seconds: float | None = None  # how long the call took
+    failure: str = ""  # its kind, if the call was billed but gave no reply
 
     @property
     def reply(self) -> Reply:
@@ -74,11 +76,17 @@ class Answer:
 class ModelError(UserError):
     """The model gave no reply. The problem and the next step are clauses, and the text is their sentence."""
 
+    kind: str = ""  # of failure, such as "rate_limited"; empty if no call was attempted
+
     def __init__(self, problem: str, advice: str, billed: Answer | None = None) -> None:
         super().__init__()
         self.problem = problem
         self.advice = advice
         self.billed = billed  # the failed call, if the provider had begun to answer
+
+    def of_kind(self, kind: str) -> Self:
+        self.kind = kind
+        return self
 
     def __str__(self) -> str:
         # A model's or host's name keeps its spelling.

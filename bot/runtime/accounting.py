@@ -9,7 +9,7 @@ from bot.config.config import Config
 from bot.models.client import Answer
 from bot.sessions.choices import agent_of
 from bot.sessions.usage import allowances
-from storage import runs, spend, trees
+from storage import events, runs, spend, trees
 from storage.spend import Cost
 from storage.tables import Run, Session
 from storage.transaction import Transaction
@@ -54,6 +54,17 @@ def charge(tx: Transaction, config: Config, run: Run, session: Session, answer: 
     runs.note(tx, run, reserved_usd=None)
     runs.add_cost(tx, run, answer.reply.model, cost)
     spend.record(tx, run, session, answer.reply.model, cost)
+    events.record(
+        tx,
+        "model.called",
+        run,
+        answer.failure or answer.response.ending,
+        answer.seconds,
+        model=answer.reply.model,
+        input_tokens=usage.prompt,
+        output_tokens=usage.output,
+        usd=answer.usd,
+    )
     if usd := answer.usd or answer.estimated_usd:
         spend.count_toward_limits(tx, run, session.agent_id, usd)
         allowances.warn_owners(tx, config, run, session)

@@ -77,6 +77,9 @@ class StoredJournal:
     async def charge(self, answer: Answer) -> None:
         await self._write(steps.charge, self._services.config, self.run, self.session, answer)
 
+    async def record_unbilled_call(self, ref: str, failure: str, seconds: float) -> None:
+        await self._write(steps.record_unbilled_call, self.run, ref, failure, seconds)
+
     async def record_refusal(self, ref: str) -> None:
         self.history.entries.append(await self._write(steps.record_refusal, self.run, self.session, ref))
 

@@ -22,7 +22,7 @@ from bot.sessions import exposure, history, mailbox, posts, speech
 from bot.sessions.approvals import deciding
 from bot.subagents import completions
 from bot.subagents.spawning import time_note
-from storage import approvals, outbox, runs, saved_files, tasks, transcripts
+from storage import approvals, events, outbox, runs, saved_files, tasks, transcripts
 from storage.saved_files import Shared
 from storage.tables import Mail, Run, Session
 from storage.transaction import Transaction
@@ -173,6 +173,10 @@ def admit_call(
 
 def charge(tx: Transaction, config: Config, claimed: Run, session: Session, answer: Answer) -> None:
     accounting.charge(tx, config, runs.current(tx, claimed), session, answer)
+
+
+def record_unbilled_call(tx: Transaction, claimed: Run, ref: str, failure: str, seconds: float) -> None:
+    events.record(tx, "model.called", runs.current(tx, claimed), failure, seconds, model=ref)
 
 
 def record_summary(

@@ -1,6 +1,7 @@
 """Runs a step's tool calls side by side. Whatever goes wrong goes back to the model as that call's result."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -28,7 +29,7 @@ from bot.sessions.approvals import asking, deciding
 from bot.subagents.caller import Caller
 from bot.subagents.spawning import TasksUsedUp
 from bot.tools.tool import Illustrated, Output, OutsideTool, StoreTool, Tool
-from storage import runs
+from storage import events, runs
 from storage.errors import StoreError
 from storage.runs import Fenced
 from storage.transaction import Transaction
@@ -52,6 +53,8 @@ class _Use:
     call: ToolCall
     exposure: Exposure  # what it is judged by
     brings: Exposure = Exposure.NONE  # set once its tool runs, since an error can quote what the tool read
+    tool: str | None = None  # set once it is known to be ours, since a model can write any name
+    began: float = 0  # by the monotonic clock
 
 
 class Toolbox:
@@ -90,7 +93,7 @@ class Toolbox:
         """Returns whether the call has its result. It waits if the one that it comes `after` does."""
         if (after and not await after) or self._services.shutdown.has_begun:
             return False
-        call = use.call
+        call, use.began = use.call, time.monotonic()
         try:
             if number >= MOST_CALLS_PER_STEP:
                 raise Refused(f"Only {MOST_CALLS_PER_STEP} calls of one step are run. Make this one again.")
@@ -109,8 +112,9 @@ class Toolbox:
             )
             if isinstance(error, TasksUsedUp):
                 await self._write(offer_more_tasks, self._services.config, self._journal.run, error.most)
-            failure = {"status": _status_of(error), "error": reason}
-            result = await self._record(self._result(call, failure, is_error=True), use.brings)
+            status = _status_of(error)
+            result = self._result(call, {"status": status, "error": reason}, is_error=True)
+            await self._write(self._record, use, result, status, use.brings)
         self._journal.history.entries.append(result)
         return True
 
@@ -120,6 +124,7 @@ class Toolbox:
             if self._had_begun(call):
                 raise OutcomeUnknown(_OUTCOME_UNKNOWN)
             raise Refused(f"You have no tool of that name. Yours are: {', '.join(offered) or 'none'}.")
+        use.tool = name
         if nests_too_deeply(call.arguments):
             raise UserError(f"The arguments nest deeper than the limit of {DEEPEST_ARGUMENTS} levels.")
         tool = offered[name]
@@ -134,14 +139,14 @@ class Toolbox:
         self, tx: Transaction, tool: StoreTool, use: _Use, arguments: object, offered: Offered
     ) -> ToolResult | None:
         """Returns None if the call waits for a person."""
-        run, session = runs.current(tx, self._journal.run), self._journal.session
+        run = runs.current(tx, self._journal.run)
         caller = replace(self._offer.caller(run, offered), exposure=use.exposure)
         if tool.confirms:
             question = tool.confirms(tx, caller, arguments) if caller.must_confirm else None
             if not self._may_run(tx, use.call, question):
                 return None
         output = tool.function(tx, caller, arguments)
-        return steps.record_result(tx, run, session, self._result(use.call, output), tool.brings)
+        return self._record(tx, use, self._result(use.call, output), "ok", tool.brings)
 
     async def _call_outside(
         self, tool: OutsideTool, use: _Use, arguments: object, offered: Offered
@@ -160,7 +165,7 @@ class Toolbox:
         urls = list(tool.gives_urls(caller, arguments, result.text)) if tool.gives_urls else []
         if tool.marks and tool.marks(caller, call.arguments, result.text):
             use.brings |= Exposure.OUTSIDE
-        return await self._record(result, use.brings, urls)
+        return await self._write(self._record, use, result, "ok", use.brings, urls)
 
     def _may_run(self, tx: Transaction, call: ToolCall, question: Question | None) -> bool:
         """Puts the question if that is still to do. Raises if the answer was no."""
@@ -181,9 +186,18 @@ class Toolbox:
     def _report(self, names: Sequence[str]) -> None:
         self._services.report_progress(ToolsInUse(self._journal.run, names))
 
-    async def _record(self, result: ToolResult, brings: Exposure, urls: Sequence[URL] = ()) -> ToolResult:
-        journal = self._journal
-        return await self._write(steps.record_result, journal.run, journal.session, result, brings, urls)
+    def _record(
+        self,
+        tx: Transaction,
+        use: _Use,
+        result: ToolResult,
+        status: str,
+        brings: Exposure,
+        urls: Sequence[URL] = (),
+    ) -> ToolResult:
+        run, seconds = self._journal.run, time.monotonic() - use.began
+        events.record(tx, "tool.called", run, status, seconds, tool=use.tool, call=use.call.id)
+        return steps.record_result(tx, run, self._journal.session, result, brings, urls)
 
     def _result(
         self, call: ToolCall, output: Output, *, is_error: bool = False, fences: bool = False

@@ -126,6 +126,7 @@ class Run(Origin, table=True):
     usd: float = 0
     unpriced_calls: int = 0
 
+    started_at: float | None = None  # of its first attempt
     active_at: float
     ended_at: float | None = None
 

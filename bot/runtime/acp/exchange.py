@@ -1,6 +1,7 @@
 """One prompt to a coding agent, and all that it says and asks until it stops."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -52,12 +53,17 @@ class Exchange:
 
     async def answer(self, text: str, images: Sequence[Image]) -> Answer:
         """Returns the agent's reply. If there is none, what the prompt has cost so far is charged."""
+        began = time.monotonic()
         try:
-            return await self._answer(text, images)
+            answer = await self._answer(text, images)
         except UserError:
+            nothing, seconds = Response(Reply("", model=self._model)), time.monotonic() - began
             if self._usd:
-                await self._journal.charge(Answer(Response(Reply("", model=self._model)), self._usd))
+                await self._journal.charge(Answer(nothing, self._usd, seconds=seconds, failure="failed"))
+            else:
+                await self._journal.record_unbilled_call(self._model, "failed", seconds)
             raise
+        return replace(answer, seconds=time.monotonic() - began)
 
     async def _answer(self, text: str, images: Sequence[Image]) -> Answer:
         write = self._store.write

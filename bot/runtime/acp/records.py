@@ -15,7 +15,7 @@ from bot.sessions.approvals import asking, deciding
 from bot.sessions.choices import agent_of
 from bot.subagents import coding_agents
 from bot.tools import policy
-from storage import approvals, runs, sessions, tasks
+from storage import approvals, events, runs, sessions, tasks
 from storage.spend import Cost
 from storage.tables import Run, Session
 from storage.topics import Topic
@@ -73,6 +73,7 @@ def record_progress(
     run, text = runs.current(tx, claimed), sanitise(words, config.redact)
     history.append(tx, session.id, Reply(config.redact.known(words), (call,), model=model))
     runs.note(tx, run, resumes=0, used_tools=True)
+    events.record(tx, "tool.called", run, "announced", tool=call.name, call=call.id)
     speech.say(tx, config, session, run, text)
     is_heard = speech.stage_of(tx, session, run)
     if session.relays_progress and not is_heard and decode_route(run.route).channel != SCRIPT:

@@ -1,4 +1,4 @@
-"""The event log."""
+"""The event log, and when each run started."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,3 +24,4 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_events_created_at", "events", ["created_at"])
+    op.add_column("runs", sa.Column("started_at", sa.Float()))
