@@ -3,7 +3,6 @@
 import asyncio
 import bisect
 import time
-from dataclasses import replace
 
 from benchmarks.timing import LONG_WAIT, PAUSE, start_warm, time_answer, with_worst
 from bot.core.routes import Route
@@ -69,8 +68,8 @@ async def catch_up(world):
 
 
 def _bind(tx, discord, thread):
-    channel = Route("discord", "default", str(thread.parent.id), str(discord.guild_id))
-    route = replace(channel, target=str(thread.id), parent=channel.target)
+    channel = Route("discord", "default", str(thread.parent.id), kind="channel", guild=str(discord.guild_id))
+    route = channel.thread(str(thread.id))
     trees.plant(tx, route.place)
     origin = Origin(
         tree_id=route.place, asker=f"discord:{discord.owner.id}", route=route.encode(), owner=GATEWAY

@@ -67,7 +67,10 @@ def _plan_requests(database):
     chance, numbers = random.Random(0), [itertools.count(1) for _ in range(CHANNELS)]
     words, weights = zip(*((f"w{rank}", 1 / rank) for rank in range(1, 3000)), strict=True)
     texts = [" ".join(chance.choices(words, weights, k=20)) for _ in range(TEXTS)]
-    routes = [Route("discord", "default", str(BUSY_CHANNEL + it), "1") for it in range(CHANNELS)]
+    routes = [
+        Route("discord", "default", str(BUSY_CHANNEL + it), kind="channel", guild="1")
+        for it in range(CHANNELS)
+    ]
     began = time.time() - 365 * DAY - 7200
 
     def request(n):

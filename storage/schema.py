@@ -8,7 +8,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from storage.errors import StoreError
 from storage.tables import Origin
 
-REVISION = "0004"
+REVISION = "0005"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _BESIDES_TABLES = (

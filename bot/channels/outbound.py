@@ -35,8 +35,7 @@ class OutboundChannels:
         self._services = services
 
     async def resolve(self, target: Target) -> Route | None:
-        route = Route(OUTBOUND, "", target.value)
-        name, written = route.address
+        name, _, written = target.value.partition(":")
         if (phone := parse_target(written)) and phone.kind == "phone":
             written = phone.value
         if respelling := _RESPELLINGS.get(name):
@@ -44,7 +43,7 @@ class OutboundChannels:
         if written and not re.fullmatch(_TARGETS.get(name, _ANY_TARGET), written, re.ASCII):
             return None
         is_usable = await asyncio.to_thread(_is_usable, name, self._url(name), written)
-        return Route(OUTBOUND, "", f"{name}:{written}") if is_usable else None
+        return Route(OUTBOUND, "", f"{name}:{written}", kind="direct") if is_usable else None
 
     async def send(self, message: Message) -> Sent:
         name, target = message.route.address

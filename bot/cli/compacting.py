@@ -73,7 +73,7 @@ def _begin(tx: Transaction, key: str, turn_id: str, owner: str) -> int:
         raise UserError("That session has a reply in hand. Try again when it is done.")
     if not history.load(tx, session).entries:
         return 0
-    route = Route(SCRIPT, "", turn_id, private=True)
+    route = Route.direct(SCRIPT, "", turn_id)
     origin = Origin(tree_id=turn_id, asker=LOCAL_ASKER, route=route.encode(), owner=owner)
     trees.plant(tx, turn_id)
     turns.create(

@@ -4,7 +4,7 @@ import asyncio
 
 from bot.core.channel import Undeliverable
 from bot.core.errors import UserError
-from bot.core.routes import DEFAULT_ACCOUNT, OUTBOUND, Route
+from bot.core.routes import DEFAULT_ACCOUNT, DISCORD, OUTBOUND, Route, sender_of
 from bot.core.targets import Target, parse_target
 from bot.runtime.services import Services
 from bot.turns.delivery import Destination
@@ -38,7 +38,7 @@ async def destination_of(services: Services, request: TurnRequest) -> Destinatio
 async def _on_discord(services: Services, account: str | None, written: str | None) -> Destination:
     if not written:
         return Destination(senders=tuple(services.channels))
-    sender = services.channels.get(Route("discord", account or services.config.default_account, "").sender)
+    sender = services.channels.get(sender_of(DISCORD, account or services.config.default_account))
     if not sender:
         return Destination(refusal="unknown_channel")
     try:
@@ -55,6 +55,6 @@ async def _outbound(services: Services, name: str, account: str | None, written:
         return Destination(refusal="unknown_channel")
     if not (written or settings.url):
         return Destination(refusal="no_delivery_target")
-    sender = services.channels[Route(OUTBOUND, "", "").sender]
+    sender = services.channels[sender_of(OUTBOUND, "")]
     route = await sender.resolve(Target("name", f"{name}:{written.strip()}"))
     return Destination(route) if route else Destination(refusal="invalid_delivery_target")

@@ -53,7 +53,7 @@ def _continue_thread(tx: Transaction, config: Config, post: Post, message_id: st
     if not (binding := bindings.find(tx, post.source)):
         return
     route = decode_route(post.route)
-    thread = route if route.parent else replace(route, target=message_id, parent=route.target)
+    thread = route if route.parent else route.thread(message_id)
     if not threads.opens_thread(post):
         content = Content("", thread_name=posts.content_of(post).thread_name)
         posts.put(tx, posts.origin_of(post), f"{post.key}/open", thread, content, "thread", binding.id)

@@ -39,7 +39,7 @@ def open_for(
     """Asks for a public thread in the origin's channel or, from a thread, beside it."""
     here = decode_route(origin.route)
     binding = _create(tx, config, session, origin, for_one_task)
-    channel = replace(here, target=here.parent or here.target, parent="")
+    channel = here.parent_channel
     opener = opener_for(shorten(session.label or DEFAULT_THREAD_NAME, LONGEST_THREAD_NAME))
     if session.depth:
         opener = replace(opener, text=f"🧵 {title_of(tx, session)}")
@@ -72,7 +72,7 @@ def bind_here(tx: Transaction, config: Config, session: Session, origin: Origin)
 def move_in(tx: Transaction, config: Config, binding: Binding, route: Route) -> None:
     binding = bindings.settle_in(tx, binding, route.encode(), route.place)
     name = title_of(tx, sessions.get(tx, binding.session_key))
-    how = "" if route.is_local or route.is_direct else ", with no mention needed"
+    how = "" if route.is_direct else ", with no mention needed"
     note = f"Messages here go to {name}{how}.\n-# {limits_in_words(binding)}"
     posts.post(tx, config, binding, note, kind="bound")
 

@@ -1,7 +1,6 @@
 """Who may bind which session to which thread."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from bot.core import keys
 from bot.core.errors import Refused, UserError
@@ -32,9 +31,7 @@ def find_session(tx: Transaction, caller: Caller, target: str) -> Session:
 
 def conversations_in_reach(tx: Transaction, key: str, agent_id: str, here: Route) -> list[str]:
     """In a thread, people also mean the tasks of its channel."""
-    channel_key = (
-        keys.conversation_key(agent_id, replace(here, target=here.parent), "", "") if here.parent else key
-    )
+    channel_key = keys.conversation_key(agent_id, here.parent_channel, "", "") if here.parent else key
     found = (sessions.find(tx, it) for it in (key, channel_key))
     return list(dict.fromkeys(session.root_key for session in found if session))
 
@@ -54,7 +51,7 @@ def bind(tx: Transaction, caller: Caller, session: Session) -> bool:
     if (
         not session.depth
         and session.key == caller.session.key
-        and (here.parent or here.is_direct)
+        and here.can_be_bound
         and not bindings.at(tx, here.place)
     ):
         raise UserError("Messages here already go to that session.")
@@ -66,7 +63,7 @@ def bind(tx: Transaction, caller: Caller, session: Session) -> bool:
     if occupant := bindings.at(tx, here.place):
         require_control(tx, caller, occupant)
         threads.end(tx, config, occupant, "another session has taken its place")
-    if is_channel := not (here.parent or here.is_direct):
+    if is_channel := not here.can_be_bound:
         threads.open_for(tx, config, session, caller.origin)
     else:
         threads.bind_here(tx, config, session, caller.origin)
@@ -115,4 +112,4 @@ def _has_same_audience(home: Route, here: Route) -> bool:
     """Even a narrower place would leak: what is said there reaches the requester's transcript."""
     if home.private or here.private:
         return home.target == here.target
-    return (home.parent or home.target) == (here.parent or here.target)
+    return home.parent_channel.target == here.parent_channel.target

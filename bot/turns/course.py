@@ -52,7 +52,7 @@ def begin(
         refuse_if_busy(tx, config, session)
     if request.verbose:
         sessions.change(tx, session, verbose=request.verbose == "on")
-    route = Route(SCRIPT, "", request.run_id, private=True, folder=request.cwd or "")
+    route = Route.direct(SCRIPT, "", request.run_id, folder=request.cwd or "")
     if not request.session_id:  # which names the very transcript to go on with
         session = renewed_if_stale(tx, config, session, recipient or route)
     origin = Origin(tree_id=request.run_id, asker=LOCAL_ASKER, route=route.encode(), owner=owner)

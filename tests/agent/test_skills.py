@@ -28,7 +28,10 @@ def listed(tmp_path):
     def listed(settings=None, tools=("read",)):
         config = config_from(settings or {}, state_dir=tmp_path, environ={"ANTHROPIC_API_KEY": "one"})
         setting = prompts.Setting(
-            config.default_agent, tools, Route("discord", "default", CHANNEL, GUILD), tmp_path
+            config.default_agent,
+            tools,
+            Route("discord", "default", CHANNEL, kind="channel", guild=GUILD),
+            tmp_path,
         )
         lines = prompts.subagent_prompt(config, setting, "key").shared.splitlines()
         return [line.removeprefix("- ") for line in lines if line.startswith(("- ", "[…"))]

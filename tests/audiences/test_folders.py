@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -61,13 +62,14 @@ def test_no_place_reads_what_fewer_people_can_view_or_writes_where_more_can(tmp_
         if chance.random() < 0.5:
             public[channel] = guild
         who = "everyone" if channel in public else channel
-        viewers[Route("discord", "default", channel, guild)] = guild, who
-        viewers[Route("discord", "default", f"{channel}1", guild, channel)] = guild, who
-        viewers[Route("discord", "default", f"{channel}2", guild, channel, private=True)] = (
+        route = Route("discord", "default", channel, kind="channel", guild=guild)
+        viewers[route] = guild, who
+        viewers[route.thread(f"{channel}1")] = guild, who
+        viewers[replace(route.thread(f"{channel}2"), private=True)] = (
             guild,
             f"{channel}2",
         )
-    viewers[Route("discord", "default", "9", private=True)] = "", "one person"
+    viewers[Route.direct("discord", "default", "9")] = "", "one person"
     reaches = {route: reach_at(config, route) for route in viewers}
 
     for here, there in product(viewers, repeat=2):
@@ -81,7 +83,10 @@ async def test_the_first_server_keeps_the_workspace_unless_the_config_names_one(
     await scene.bot.start(
         {"agents": {"entries": {"main": {}, "twin": {"workspace": str(scene.bot.workspace)}}}}
     )
-    services, first, second = scene.bot.services, *(Route("discord", "default", it, it) for it in "78")
+    services, first, second = (
+        scene.bot.services,
+        *(Route("discord", "default", it, kind="channel", guild=it) for it in "78"),
+    )
     for route in (first, second):
         await services.store.write(places.note_public_channels, route.guild, [route.target])
 
@@ -104,7 +109,7 @@ async def test_the_first_server_keeps_the_workspace_unless_the_config_names_one(
 
 @pytest.mark.parametrize("asker", [OWNER, LOCAL_ASKER], ids=["dm", "terminal"])
 def test_an_owner_alone_means_the_workspaces_notes_and_prompt_files(tmp_path, asker):
-    route = Route("discord", "default", "9", private=True) if asker == OWNER else Route.to_terminal("a")
+    route = Route.direct("discord", "default", "9") if asker == OWNER else Route.to_terminal("a")
     reach, workspace = reach_at(configured(tmp_path), route, asker), tmp_path / "workspace"
 
     assert reach.locate("notes.md", writing=True) == reach.home / "notes.md" != workspace / "notes.md"
@@ -112,7 +117,7 @@ def test_an_owner_alone_means_the_workspaces_notes_and_prompt_files(tmp_path, as
     for name in ("MEMORY.md", "./USER.md", "memory/today.md", "AGENTS.md", "skills/a/SKILL.md"):
         assert reach.locate(name, writing=True) == reach.locate(str(reach.home / name)) == workspace / name
     assert reach.locate("app/AGENTS.md") == reach.home / "app/AGENTS.md"
-    theirs = reach_at(configured(tmp_path), Route("discord", "default", "8", private=True))
+    theirs = reach_at(configured(tmp_path), Route.direct("discord", "default", "8"))
     assert theirs.locate("MEMORY.md", writing=True) == theirs.home / "MEMORY.md"
 
 

@@ -7,9 +7,9 @@ from bot.config.loading import config_from
 from bot.core.routes import Route
 
 GUILD, CHANNEL, THREAD, OWNER, PERSON, ROLE, OTHER = (str(10**17 + number) for number in range(7))
-DM = Route("discord", "default", CHANNEL, private=True)
-IN_CHANNEL = Route("discord", "default", CHANNEL, guild=GUILD)
-IN_THREAD = Route("discord", "default", THREAD, guild=GUILD, parent=CHANNEL)
+DM = Route.direct("discord", "default", CHANNEL)
+IN_CHANNEL = Route("discord", "default", CHANNEL, kind="channel", guild=GUILD)
+IN_THREAD = Route("discord", "default", THREAD, kind="thread", guild=GUILD, parent=CHANNEL)
 
 
 def guild(**rules):

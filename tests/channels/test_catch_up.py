@@ -396,7 +396,7 @@ async def test_known_news_and_recent_dms_do_not_wait_for_old_dms(scene, monkeypa
     discord = scene.discord
     await scene.bot.start({"channels": {"discord": {"dmPolicy": "open", "allowFrom": ["*"]}}})
     for number in range(300):
-        route = Route("discord", "default", str(discord.dm(discord.add_user(f"u{number}")).id), private=True)
+        route = Route.direct("discord", "default", str(discord.dm(discord.add_user(f"u{number}")).id))
         scene.bot.services.store.write(direct_channels.remember, route.place, route.encode())
     dm = discord.say_in_dm("Hello", by=discord.member).channel
     await scene.drain()

@@ -237,7 +237,7 @@ async def test_silence_never_flashes_by(scene, text):
 )
 async def test_every_draft_is_a_start_of_the_answer(scene, written, answer):
     await scene.bot.start()
-    config, route = scene.bot.services.config, Route("discord", "default", "1")
+    config, route = scene.bot.services.config, Route.direct("discord", "default", "1")
     drafts = [streaming.preview(config, route, written[:end])[0] for end in range(len(written) + 1)]
 
     assert [draft for draft in drafts if not answer.startswith(draft)] == []

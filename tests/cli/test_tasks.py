@@ -97,7 +97,7 @@ async def test_maintenance_names_each_finding_and_mends_only_when_told(scene, ad
     await start_two_levels(scene)
     await scene.bot.stop()
     with exclusively(scene.bot.store) as tx:
-        route = Route("discord", "default", "1")
+        route = Route.direct("discord", "default", "1")
         dead = Origin(tree_id="t", asker=LOCAL_ASKER, route=route.encode(), owner="cli-dead")
         runs.enqueue(tx, session := sessions.create(tx, "agent:main:main", "main"), dead)
         runs.end(tx, runs.live(tx, session.key), "tombstoned")

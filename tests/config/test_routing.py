@@ -4,9 +4,9 @@ import pytest
 
 from bot.core.routes import Route
 
-CHANNEL = Route("discord", "default", "20", guild="10")
-THREAD = Route("discord", "default", "30", guild="10", parent="20")
-DM = Route("discord", "default", "40", private=True)
+CHANNEL = Route("discord", "default", "20", kind="channel", guild="10")
+THREAD = Route("discord", "default", "30", kind="thread", guild="10", parent="20")
+DM = Route.direct("discord", "default", "40")
 BY_RANK = {
     "peer": {"peer": {"kind": "channel", "id": 30}},
     "parent": {"peer": {"kind": "channel", "id": "<#20>"}},
@@ -45,7 +45,7 @@ def test_the_most_specific_binding_wins_wherever_it_stands(build, best):
         ({"peer": {"kind": "channel", "id": "20"}, "roles": ["8"]}, CHANNEL, False),
         ({"guildId": "11", "roles": ["7"]}, CHANNEL, False),
         ({"guildId": "*"}, DM, False),
-        ({}, Route("discord", "other", "20", guild="10"), False),
+        ({}, Route("discord", "other", "20", kind="channel", guild="10"), False),
         ({"channel": "slack", "teamId": "T1", "peer": {"kind": "channel", "id": "C1"}}, CHANNEL, False),
     ],
 )

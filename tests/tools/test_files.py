@@ -30,7 +30,10 @@ from tests.harness import call, say, together
 from tests.harness.acting import ask
 
 OWNER, MEMBER = "discord:100000000000000001", "discord:100000000000000002"
-SERVER, DM = Route("discord", "default", "5", guild="6"), Route("discord", "default", "7")
+SERVER, DM = (
+    Route("discord", "default", "5", kind="channel", guild="6"),
+    Route.direct("discord", "default", "7"),
+)
 SECRET = "quite-unguessable-1234"
 TOOLS = {tool.name: tool for tool in files.TOOLS}
 
@@ -322,7 +325,7 @@ def test_a_link_that_appears_after_the_check_is_not_followed(use, state, home):
 
 
 async def test_a_run_that_works_above_the_state_folder_still_cannot_reach_it(state):
-    use = Hands(state, LOCAL_ASKER, Route("cli", "default", "x", folder=str(state.parent)))
+    use = Hands(state, LOCAL_ASKER, Route.direct("cli", "default", "x", folder=str(state.parent)))
     for path in ("state/config.json5", "state/store.db-wal"):
         assert (await use("read", path=path)).startswith("Refused")
         assert (await use("write", path=path, content="x")).startswith("Refused")

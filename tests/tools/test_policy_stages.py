@@ -35,7 +35,7 @@ def tools_with(tmp_path):
         }
         config = config_from(merged(base, settings), state_dir=tmp_path)
         session = Session(key="k", id="i", agent_id="main", root_key="k", active_at=0, **traits)
-        thread = Route("discord", "default", "1", guild=GUILD, parent=CHANNEL)
+        thread = Route("discord", "default", "1", kind="thread", guild=GUILD, parent=CHANNEL)
         origin = Origin(tree_id="t", asker=f"discord:{asker}", route=thread.encode(), owner="o")
         return set(policy.allowed(config, session, origin, dict.fromkeys(ALL, TOOLS["read"])))
 

@@ -15,7 +15,7 @@ from bot.channels.discord.reading import Reader
 from bot.channels.discord.reception import Reception
 from bot.commands.desk import Desk
 from bot.config.schema.ids import ANY
-from bot.core.routes import Route, decode_route
+from bot.core.routes import DISCORD, Route, decode_route
 from bot.runtime.services import Services
 from storage import bindings, direct_channels, sessions
 
@@ -117,7 +117,7 @@ class CatchUp:
         config, account = self._services.config, self._reception.account
         owners = sorted(owner.partition(":")[2] for owner in config.owners)
         paired = {user_id for name, user_id in self._services.paired_since if name == account}
-        dm = Route("discord", account, "", private=True)
+        dm = Route.direct(DISCORD, account, "")
         return [
             it
             for it in (*owners, *config.account(account).allow_from, *sorted(paired))

@@ -5,7 +5,7 @@ It uses only the REST API, so it works alike in the gateway, on a worker and in 
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -13,10 +13,11 @@ import discord
 
 from bot.channels.discord import access, viewers
 from bot.config.config import Config
+from bot.config.schema.ids import ANY
 from bot.core.channel_history import Readers
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
-from bot.core.routes import Route, asker_on
+from bot.core.routes import DISCORD, Route, asker_on
 from bot.core.targets import Target, parse_target
 
 T = TypeVar("T")
@@ -223,8 +224,9 @@ class HistoryAccess:
             raise UserError(f"The bot lacks {names} there. An admin of the server can grant that.")
 
     def _is_enabled(self, guild_id: int, place: Channel | discord.Thread) -> bool:
-        parent = str(place.parent_id) if isinstance(place, discord.Thread) else ""
-        route = Route("discord", self._readers.account, str(place.id), str(guild_id), parent)
+        route = Route(DISCORD, self._readers.account, str(place.id), kind="channel", guild=str(guild_id))
+        if isinstance(place, discord.Thread):
+            route = replace(route, kind="thread", parent=str(place.parent_id))
         return self._is_listed(guild_id) and access.hears_anyone(self._config, route)
 
     def _is_listed(self, guild_id: int) -> bool:
@@ -232,8 +234,8 @@ class HistoryAccess:
         config, (account, asker) = self._config, (self._readers.account, self._readers.asker)
         settings = config.account(account)
         if settings.guilds:
-            return settings.rules_for(Route("discord", account, "", str(guild_id)))[0] is not None
-        return settings.is_open_to_any_server or not asker or config.is_owner(asker_on("discord", asker))
+            return str(guild_id) in settings.guilds or ANY in settings.guilds
+        return settings.is_open_to_any_server or not asker or config.is_owner(asker_on(DISCORD, asker))
 
     async def _shared_server_ids(self, guild_id: str) -> list[int]:
         if guild_id:

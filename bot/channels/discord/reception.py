@@ -10,7 +10,7 @@ from bot.channels.discord import access, message_text, reading
 from bot.channels.discord.access import Speaker
 from bot.channels.discord.viewers import Viewers, is_public
 from bot.core.regexes import Pattern
-from bot.core.routes import Route, asker_on
+from bot.core.routes import DISCORD, Route, asker_on
 from bot.core.targets import Target, parse_target
 from bot.runtime.inbox import Approach
 from bot.runtime.services import Services
@@ -91,7 +91,7 @@ class Reception:
         """Only reads caches, so another thread may call it."""
         kind, value = parse_target(written) or Target("name", written.strip())
         if kind == "user":
-            route = Route.to_person(asker_on("discord", value), self.account)
+            route = Route.to_person(asker_on(DISCORD, value), self.account)
             speaker = Speaker(value, is_paired=(self.account, value) in self._services.paired_since)
             return None if access.refusal(self._services.config, route, speaker) else route
         if kind == "channel":
@@ -105,7 +105,7 @@ class Reception:
     async def resolve(self, target: Target) -> Route | None:
         client = self._client
         if target.kind == "user":
-            return Route.to_person(asker_on("discord", target.value), self.account)
+            return Route.to_person(asker_on(DISCORD, target.value), self.account)
         if target.kind == "channel":
             with suppress(discord.NotFound, discord.Forbidden):
                 return self.route(
@@ -126,11 +126,12 @@ class Reception:
 
     def route(self, place: object) -> Route:
         if not isinstance(place, discord.Thread | discord.abc.GuildChannel):
-            return Route("discord", self.account, str(cast("discord.abc.Snowflake", place).id), private=True)
+            return Route.direct(DISCORD, self.account, str(cast("discord.abc.Snowflake", place).id))
         return Route(
-            "discord",
+            DISCORD,
             self.account,
             str(place.id),
+            kind="thread" if isinstance(place, discord.Thread) else "channel",
             guild=str(place.guild.id),
             parent=str(place.parent_id) if isinstance(place, discord.Thread) else "",
             private=place.type == discord.ChannelType.private_thread,
