@@ -6,8 +6,7 @@ from functools import partial
 
 from benchmarks.timing import LONG_WAIT, PAUSE, start_warm, subagents, time_answer, with_worst
 from bot.channels.discord.buttons import view_of
-from bot.commands.buttons import ACTIONS
-from bot.commands.catalogue import COMMANDS
+from bot.commands.catalogue import BUTTONS, COMMANDS
 from bot.core.channel import Button
 from tests.harness import EDIT, call, say, spawn, together
 
@@ -58,7 +57,7 @@ async def commands(world):
     interactions = {f"`/{name}`": partial(slash, command) for name, command in COMMANDS.items()}
     interactions |= {"Stop": stop, "Steer's form": submit}
     interactions |= {label: partial(discord.click, card, label) for label in ("Steer", "Log")}
-    stale = sorted(ACTIONS.keys() - {"stop", "steer", "log"})
+    stale = sorted(BUTTONS.keys() - {"stop", "steer", "log"})
     interactions |= {f"Old `{action}` button": partial(press_stale, action) for action in stale}
     for name, interact in interactions.items():
         yield f"{name} acknowledged, while 500 tasks run", await _sample(interact, _time_to_acknowledge)

@@ -12,8 +12,7 @@ from benchmarks.stopwatch import Stopwatch
 from benchmarks.timing import LONG_WAIT, ms
 from bot.channels.discord.buttons import view_of
 from bot.cli.main import command_line
-from bot.commands.buttons import ACTIONS
-from bot.commands.catalogue import COMMANDS
+from bot.commands.catalogue import BUTTONS, COMMANDS
 from bot.core.channel import Button
 from bot.tools.builtin import TOOLS
 from bot.tools.tool import StoreTool
@@ -125,12 +124,12 @@ class Tour:
             if isinstance(tool, StoreTool) or name in ARGUMENTS:
                 await self.sample(f"Tool `{name}`", partial(self.use, name))
         for name, command in COMMANDS.items():
-            for option in (it.name for it in command.options if it.about.suggest):
+            for option in (it.name for it in command.options if it.hints.suggest and it.name != "thinking"):
                 suggest = partial(self.discord.autocomplete, name, **{option: "e"})
                 await self.sample(f"Autocomplete of `/{name}` {option}", suggest)
         await self.commands([name for name in COMMANDS if name not in FORGETTING])
         await self.sample("`/focus` of an unknown label", partial(slash, self.scene, "focus", target="Lost"))
-        for action in ACTIONS:
+        for action in BUTTONS:
             await self.sample(f"Button `{action}`", partial(self.press, action), bound=action == "resume")
 
     async def commands(self, names):

@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 from bot.channels.streaming import preview
 from bot.commands import terminal
-from bot.commands.buttons import ACTIONS
+from bot.commands.catalogue import BUTTONS, COMMANDS
 from bot.commands.command import Answer
 from bot.commands.desk import Desk
+from bot.commands.typed import command_word
 from bot.core.amounts import duration
 from bot.core.channel import Content, Decision
-from bot.core.command_names import command_in
 from bot.core.errors import WrongUsage
 from bot.core.routes import TERMINAL, Route
 from bot.core.sizes import check_size
@@ -59,7 +59,7 @@ class Terminals:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._desk = Desk(services)
+        self._desk = Desk(services, COMMANDS)
         self._writing: dict[str, _Writing] = {}  # by run, like the tools
         self._tools: dict[str, str] = {}
         services.progress_listeners.append(self._on_progress)
@@ -79,13 +79,13 @@ class Terminals:
                 return view | {"draft": self._draft(route)}
             case "shown":
                 await self._store.write(_confirm, route, request.read_to)
-            case "say" if command_in(request.text) == "help":
+            case "say" if command_word(request.text) == "help":
                 return {"text": terminal.list_commands()}
             case "say":
                 await self._desk.message(approach, Said(request.text, self._store.clock()))
             case "press":
                 values = {"subject": request.text}
-                return _told(await self._desk.command(approach, ACTIONS[request.action], values))
+                return _told(await self._desk.command(approach, BUTTONS[request.action], values))
             case "interrupt":
                 return _told(await self._desk.command(approach, terminal.stop_reply, {}))
             case "complete":

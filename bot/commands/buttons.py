@@ -1,10 +1,9 @@
 """What the buttons do. A button's subject is the id of what it acts on."""
 
-from collections.abc import Mapping
 from functools import partial
 
-from bot.commands import subagents, threads
-from bot.commands.command import Answer, Call, Handler
+from bot.commands import subagents
+from bot.commands.command import Access, Answer, Call, CommandSet
 from bot.core.errors import Refused, UserError
 from bot.core.routes import LOCAL_ASKER
 from bot.runtime.continuing import continue_tree, retry_run, retry_task
@@ -20,7 +19,10 @@ from storage.transaction import Transaction
 
 LOG_ROWS_ON_A_CARD = 20
 
+commands = CommandSet()
 
+
+@commands.button("result")
 def show_result(tx: Transaction, call: Call, subject: str) -> Answer:
     """With those of its files that whoever pressed could have attached here."""
     caller, task = call.caller, _task(tx, subject)
@@ -30,6 +32,7 @@ def show_result(tx: Transaction, call: Call, subject: str) -> Answer:
     return Answer(text, attachments=files)
 
 
+@commands.button("retry")
 def retry(tx: Transaction, call: Call, subject: str) -> Answer:
     """Carries on a failed task, a card's failed tasks or a failed question, or hands a result over again."""
     match subject.split("/"):
@@ -48,6 +51,7 @@ def retry(tx: Transaction, call: Call, subject: str) -> Answer:
     return Answer("Trying again.")
 
 
+@commands.button("resend", access=Access.DM_RECIPIENT)
 def resend(tx: Transaction, call: Call, subject: str) -> Answer:
     first = tx.find(Post, int(subject))
     refused = outbox.refused_in(tx, first.place) if first else []
@@ -59,21 +63,25 @@ def resend(tx: Transaction, call: Call, subject: str) -> Answer:
     return Answer("Trying again. If nothing appears there, press **Retry** once that is mended.")
 
 
+@commands.button("continue")
 def go_on(tx: Transaction, call: Call, subject: str) -> Answer:
     continue_tree(tx, call.caller, subject)
     return Answer("Going on, with a fresh allowance.", f"{call.person} let the work go on.")
 
 
+@commands.button("forget")
 def forget_note(tx: Transaction, call: Call, subject: str) -> Answer:
     memory.undo(tx, call.caller, subject)
     return Answer("That note has been removed.", f"{call.person} removed a note that I had saved.")
 
 
+@commands.button("stop", access=Access.COMMAND_USERS)
 def stop_card(tx: Transaction, call: Call, subject: str) -> Answer:
     doomed = _at_work(tx, call, subject)
     return subagents.stopped(tx, call, doomed, control.kill_tasks(tx, call.caller, doomed))
 
 
+@commands.button("steer", access=Access.COMMAND_USERS)
 def steer_card(tx: Transaction, call: Call, subject: str, message: str, which: str = "") -> Answer:
     steered = targets.one_per_child(_at_work(tx, call, subject))
     if which.strip():
@@ -81,6 +89,7 @@ def steer_card(tx: Transaction, call: Call, subject: str, message: str, which: s
     return subagents.steer_all(tx, call, steered, message)
 
 
+@commands.button("log", access=Access.COMMAND_USERS)
 def log_card(tx: Transaction, call: Call, subject: str) -> Answer:
     shown = sorted(targets.one_per_child(cards.tasks_on(tx, subject)), key=lambda task: task.number)
     rows = max(2, LOG_ROWS_ON_A_CARD // max(1, len(shown)))
@@ -92,6 +101,12 @@ def decide(tx: Transaction, call: Call, subject: str, *, outcome: ApprovalEnd) -
     was_open = (approval := approvals.find(tx, subject)) is not None and not approval.outcome
     told = deciding.decide(tx, call.caller.config, subject, outcome, call.caller.origin.asker)
     return Answer(told, is_posted=was_open)
+
+
+commands.button("allow", access=Access.APPROVERS)(partial(decide, outcome="allowed"))
+commands.button("allow-task", access=Access.APPROVERS)(partial(decide, outcome="allowed_for_task"))
+commands.button("allow-site", access=Access.APPROVERS)(partial(decide, outcome="allowed_site"))
+commands.button("deny", access=Access.APPROVERS)(partial(decide, outcome="denied"))
 
 
 def _at_work(tx: Transaction, call: Call, card_id: str) -> list[Task]:
@@ -106,27 +121,3 @@ def _task(tx: Transaction, task_id: str) -> Task:
     if task := tasks.find(tx, task_id):
         return task
     raise UserError("That task is too old: its record has been removed.")
-
-
-DECISIONS: Mapping[str, Handler] = {
-    "allow": partial(decide, outcome="allowed"),
-    "allow-task": partial(decide, outcome="allowed_for_task"),
-    "allow-site": partial(decide, outcome="allowed_site"),
-    "deny": partial(decide, outcome="denied"),
-}
-# These do what a command does, so `commands.allowFrom` covers them.
-AS_COMMANDS: Mapping[str, Handler] = {
-    "stop": stop_card,
-    "steer": steer_card,
-    "log": log_card,
-    "resume": threads.resume,
-}
-ACTIONS: Mapping[str, Handler] = {
-    **DECISIONS,
-    **AS_COMMANDS,
-    "result": show_result,
-    "retry": retry,
-    "resend": resend,
-    "continue": go_on,
-    "forget": forget_note,
-}

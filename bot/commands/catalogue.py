@@ -1,34 +1,41 @@
-"""Every command, by name."""
+"""Every command and button, gathered from the modules that declare them, and `/help`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from importlib import import_module
 from itertools import groupby
 
-from bot.commands.command import Answer, Call, Command
-from bot.core.command_names import BY_TOPIC
+from bot.commands import (
+    buttons,
+    conversation,
+    cron,
+    network,
+    reports,
+    runs,
+    search,
+    subagents,
+    threads,
+    undo,
+    usage,
+)
+from bot.commands.command import Answer, Call, Command, CommandSet
 from storage.transaction import Transaction
 
-GROUPS = {
-    "subagents": "Start, watch and control sub-agents",
-    "session": "Set how long a sub-agent stays in this thread",
-    "cron": "List and control scheduled jobs",
-    "runs": "See and stop all work, everywhere",
-    "network": "List, allow and revoke the sites that I may open here",
-}
+commands = CommandSet("This conversation")
 
 
-def help_(tx: Transaction, call: Call) -> Answer:
+@commands.add("help", shell="threadwright --help")
+def show_help(tx: Transaction, call: Call) -> Answer:
     """Show what I can do"""
     opening = "Mention me, or send me a DM. I hand slow work to sub-agents, and report back when they finish."
     lines = [opening]
-    for topic, commands in _TOPICS.items():
-        lines += [f"### {topic}", *_lines(commands)]
+    for topic in dict.fromkeys(it.topic for it in SETS if it.commands):
+        in_topic = (command for it in SETS if it.topic == topic for command in it.commands)
+        lines += [f"### {topic}", *_lines(in_topic)]
     return Answer("\n".join([*lines, "", "You can also type any of these after mentioning me."]))
 
 
-def _lines(commands: Iterable[Command]) -> Iterator[str]:
+def _lines(listed: Iterable[Command]) -> Iterator[str]:
     """A group, or a command with its aliases, takes one line, so that the help fits into one message."""
-    for summary, (first, *others) in groupby(commands, _summary):
+    for summary, (first, *others) in groupby(listed, _summary):
         names = "".join(f", `{it.name.partition(' ')[2] or f'/{it.name}'}`" for it in others)
         yield f"`/{first.name}`{names} {summary}"
 
@@ -37,9 +44,21 @@ def _summary(command: Command) -> str:
     return GROUPS.get(command.name.partition(" ")[0], command.description)
 
 
-_TOPICS: dict[str, list[Command]] = {
-    topic: [command for module in modules for command in import_module(f"bot.commands.{module}").COMMANDS]
-    for topic, modules in BY_TOPIC.items()
-}
-_TOPICS["This conversation"].append(Command.of("help", help_))
-COMMANDS: Mapping[str, Command] = {command.name: command for topic in _TOPICS.values() for command in topic}
+# In the order of `/help`.
+SETS = (
+    subagents.commands,
+    threads.commands,
+    cron.commands,
+    runs.commands,
+    network.commands,
+    search.commands,
+    usage.commands,
+    undo.commands,
+    conversation.commands,
+    reports.commands,
+    buttons.commands,
+    commands,
+)
+COMMANDS: Mapping[str, Command] = {command.name: command for it in SETS for command in it.commands}
+BUTTONS: Mapping[str, Command] = {button.name: button for it in SETS for button in it.buttons}
+GROUPS: Mapping[str, str] = {name: about for it in SETS for name, about in it.groups.items()}

@@ -1,6 +1,6 @@
 """Commands that act on the conversation itself."""
 
-from bot.commands.command import Answer, Call, Command
+from bot.commands.command import Answer, Call, CommandSet
 from bot.commands.options import Message, ModelOrDefault
 from bot.core.amounts import counted
 from bot.core.errors import Refused, UserError
@@ -10,9 +10,16 @@ from bot.subagents import control, stopping
 from storage import mail, runs, sessions, transcripts
 from storage.transaction import Transaction
 
+commands = CommandSet("This conversation")
 
+
+@commands.add("stop", shell="threadwright tasks cancel <run id>")
 def stop(tx: Transaction, call: Call) -> Answer:
     """Stop the reply in progress and all sub-agents"""
+    return stop_all(tx, call)
+
+
+def stop_all(tx: Transaction, call: Call) -> Answer:
     stopped = control.stop(tx, call.addressed)
     spared = " Other people's work goes on; an owner can stop it." if stopped.spared else ""
     if stopped.tasks and call.addressed.session.depth and not spared:
@@ -22,6 +29,7 @@ def stop(tx: Transaction, call: Call) -> Answer:
     return Answer(f"Nothing of yours was running.{spared}" if spared else "Nothing was running.")
 
 
+@commands.add("steer")
 def steer(tx: Transaction, call: Call, message: Message) -> Answer:
     """Redirect the reply in progress"""
     control.steer_own_run(tx, call.addressed, message)
@@ -30,6 +38,7 @@ def steer(tx: Transaction, call: Call, message: Message) -> Answer:
     )
 
 
+@commands.add("new", shell="threadwright sessions delete <key>, or another --session-key")
 def new(tx: Transaction, call: Call) -> Answer:
     """Start this conversation afresh"""
     session = call.addressed.session
@@ -42,6 +51,10 @@ def new(tx: Transaction, call: Call) -> Answer:
     return Answer(f"Started afresh{also}.", f"{call.person} started this conversation afresh{also}.")
 
 
+reset = commands.add("reset", shell=new.shell)(new.handler)
+
+
+@commands.add("compact", shell="threadwright sessions compact <key>")
 def compact(tx: Transaction, call: Call) -> Answer:
     """Summarise this conversation, to make it cheaper"""
     session = call.addressed.session
@@ -54,6 +67,7 @@ def compact(tx: Transaction, call: Call) -> Answer:
     return Answer("Summarising this conversation.")
 
 
+@commands.add("model", shell="--model")
 def model(tx: Transaction, call: Call, model: ModelOrDefault = None) -> Answer:
     """Show or switch this conversation's model"""
     caller, config = call.addressed, call.addressed.config
@@ -82,13 +96,3 @@ def _in_words(stopped: stopping.Stopped) -> str:
     ]
     *first, last = list(filter(None, parts)) or [""]
     return f"{', '.join(first)} and {last}" if first else last
-
-
-COMMANDS = (
-    Command.of("stop", stop),
-    Command.of("steer", steer),
-    Command.of("new", new),
-    Command.of("reset", new),
-    Command.of("compact", compact),
-    Command.of("model", model),
-)

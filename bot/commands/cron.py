@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from bot.commands.command import About, Answer, Call, Choice, Command
+from bot.commands.command import Answer, Call, Choice, CommandSet, Hints
 from bot.config.config import Config
 from bot.core.markdown import escape, shorten
 from bot.runtime.inbox import Approach, session_key
@@ -13,6 +13,8 @@ from storage.owners import GATEWAY
 from storage.tables import Job
 from storage.transaction import Transaction
 
+commands = CommandSet("Schedules", groups={"cron": "List and control scheduled jobs"})
+
 
 def _actor(tx: Transaction, config: Config, approach: Approach) -> control.Actor:
     session = sessions.find(tx, session_key(tx, config, approach))
@@ -20,16 +22,17 @@ def _actor(tx: Transaction, config: Config, approach: Approach) -> control.Actor
     return control.Actor(config, asker, session.root_key if session else "", approach.route.is_direct)
 
 
-def _jobs(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+def suggest_jobs(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     return [
         Choice(f"{job.name} · {job.id} · {'paused' if job.paused else Schedule.of(job)}", job.id)
         for job in control.controllable(tx, _actor(tx, config, approach))
     ]
 
 
-JobName = Annotated[str, About("Its id or name", _jobs)]
+JobName = Annotated[str, Hints(suggest_jobs)]
 
 
+@commands.add("cron list", shell="threadwright cron")
 def list_jobs(tx: Transaction, call: Call) -> Answer:
     """List the scheduled jobs"""
     jobs = control.visible(tx, _actor(tx, call.caller.config, call.approach))
@@ -37,21 +40,25 @@ def list_jobs(tx: Transaction, call: Call) -> Answer:
     return Answer("\n".join(lines or ["There are no jobs here. Ask me to schedule one."]) + _caveat(call))
 
 
+@commands.add("cron run")
 def run(tx: Transaction, call: Call, job: JobName) -> Answer:
     """Run a job now, besides its schedule"""
     return _change(tx, call, "run", job)
 
 
+@commands.add("cron pause")
 def pause(tx: Transaction, call: Call, job: JobName) -> Answer:
     """Keep a job from running until it is resumed"""
     return _change(tx, call, "pause", job)
 
 
+@commands.add("cron resume")
 def resume(tx: Transaction, call: Call, job: JobName) -> Answer:
     """Put a paused job back on its schedule"""
     return _change(tx, call, "resume", job)
 
 
+@commands.add("cron remove")
 def remove(tx: Transaction, call: Call, job: JobName) -> Answer:
     """Remove a job for good"""
     return _change(tx, call, "remove", job)
@@ -85,12 +92,3 @@ def _caveat(call: Call) -> str:
     if not call.caller.config.cron.enabled:
         return f"\n-# Jobs do not run: {control.TURNED_OFF}."
     return "" if call.services.owner == GATEWAY else "\n-# Jobs run only while the gateway does."
-
-
-COMMANDS = (
-    Command.of("cron list", list_jobs),
-    Command.of("cron run", run),
-    Command.of("cron pause", pause),
-    Command.of("cron resume", resume),
-    Command.of("cron remove", remove),
-)

@@ -12,8 +12,8 @@ from typing import cast
 from loguru import logger
 
 from bot.commands import typed
-from bot.commands.command import Answer, Call, Choice, Handler, Suggest
-from bot.core.errors import UserError
+from bot.commands.command import Access, Answer, Call, Choice, Command, Suggest
+from bot.core.errors import Refused, UserError
 from bot.runtime import inbox, receipts
 from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
@@ -28,34 +28,36 @@ from storage.transaction import Transaction
 SUGGESTING_SECONDS = 2
 POSTING_SECONDS, POSTING_POLL_SECONDS = 30, 0.02
 
-_OPTIONS_FOR_A_MODEL = {"task", "message"}
-
 Act = Callable[[Transaction, Call], Answer]
 
 
 class Desk:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, commands: Mapping[str, Command]) -> None:
         self._services = services
         self._store = services.store
+        self._commands = commands
+
+    def is_command(self, text: str) -> bool:
+        return bool(typed.matching(self._commands, text))
 
     async def message(self, approach: Approach, said: Said, *, has_files: bool = False) -> None:
-        if said.is_plain or not typed.is_command(said.text):
+        if said.is_plain or not self.is_command(said.text):
             await self._store.write(inbox.accept, self._services.config, self._services.owner, approach, said)
             return
         try:
-            command, values = typed.parse(said.text)
-            if has_files and values.keys() & _OPTIONS_FOR_A_MODEL:
+            command, values = typed.parse(self._commands, said.text)
+            if has_files and any(it.hints.is_for_model for it in command.options if it.name in values):
                 raise UserError("A command cannot pass files on. Send them with an ordinary message.")
-            act = await self._prepare(approach, command.handler, values, is_typed=True)
+            act = await self._prepare(approach, command, values, is_typed=True)
             await self._store.write(self._answer_in_public, approach, act)
         except Exception as error:
             failure = self._explain(error)
             await self._store.write(self._answer_in_public, approach, lambda *_: failure)
 
-    async def command(self, approach: Approach, handler: Handler, values: Mapping[str, object]) -> Answer:
+    async def command(self, approach: Approach, command: Command, values: Mapping[str, object]) -> Answer:
         """The answer is for the caller alone, and it says why if the command changed nothing."""
         try:
-            act = await self._prepare(approach, handler, values, is_typed=False)
+            act = await self._prepare(approach, command, values, is_typed=False)
             return await self._store.write(self._answer_in_private, approach, act)
         except Exception as error:
             return self._explain(error)
@@ -90,10 +92,13 @@ class Desk:
         await self._store.write(receipts.thread_lost, config, sender, channel_id, with_threads=with_threads)
 
     async def _prepare(
-        self, approach: Approach, handler: Handler, values: Mapping[str, object], *, is_typed: bool
+        self, approach: Approach, command: Command, values: Mapping[str, object], *, is_typed: bool
     ) -> Act:
         """An async command is accepted only together with its answer, so a crash between loses nothing."""
-        if not iscoroutinefunction(handler):
+        asker = approach.origin(self._services.owner).asker
+        if command.access is Access.OWNERS and not self._services.config.is_owner(asker):
+            raise Refused(f"Only an owner can do that. {command.instead}".strip())
+        if not iscoroutinefunction(handler := command.handler):
             return cast("Act", partial(handler, **values))
         call = await self._store.write(self._call, approach)
         answer: Answer = await handler(self._store, _as_typed(call) if is_typed else call, **values)

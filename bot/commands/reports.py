@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bot.commands import task_views
-from bot.commands.command import Answer, Call, Command
+from bot.commands.command import Answer, Call, CommandSet
 from bot.core.amounts import counted, dollars, tokens
 from bot.core.entries import Reply
 from bot.core.markdown import escape, shorten
@@ -17,7 +17,10 @@ from bot.tools.shell import rules
 from storage import approvals, mail, runs, spend, tasks, transcripts
 from storage.transaction import Transaction
 
+commands = CommandSet("This conversation")
 
+
+@commands.add("status", shell="threadwright sessions show <key>")
 def status(tx: Transaction, call: Call) -> Answer:
     """Show the model, context use, spend and queue"""
     caller = call.addressed
@@ -94,6 +97,7 @@ def _config_notes(call: Call) -> Iterator[str]:
         yield f"**Needs a restart:** {escape(', '.join(keys))}"
 
 
+@commands.add("tools")
 def tools(tx: Transaction, call: Call) -> Answer:
     """Show which tools the agent has here, and why not the others"""
     caller = call.addressed
@@ -105,6 +109,3 @@ def tools(tx: Transaction, call: Call) -> Answer:
     lines = [f"**Available:** {', '.join(by_rule.pop(None, ['none']))}"]
     lines += [f"**Removed** ({escape(str(rule))}): {', '.join(names)}" for rule, names in by_rule.items()]
     return Answer("\n".join(lines))
-
-
-COMMANDS = (Command.of("status", status), Command.of("tools", tools))

@@ -3,7 +3,7 @@
 from typing import Annotated, cast
 
 from bot.commands import task_views
-from bot.commands.command import About, Answer, Call, Choice, Command
+from bot.commands.command import Access, Answer, Call, Choice, CommandSet, Hints
 from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.core.errors import Refused
@@ -18,17 +18,21 @@ from storage.transaction import Transaction
 
 MAX_LISTED = 30
 
+_INSTEAD = "`/subagents list` and `/stop` cover this conversation."
 
-def _targets(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+commands = CommandSet("Everywhere", groups={"runs": "See and stop all work, everywhere"})
+
+
+def suggest_work(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     if not config.is_owner(approach.origin(GATEWAY).asker):
         return []
     each = (Choice(f"{it.label or 'A reply'} · {it.id[:ID_LENGTH]}", it.id) for it in overview.all_work(tx))
     return [Choice("all", "all"), *each]
 
 
+@commands.add("runs list", access=Access.OWNERS, instead=_INSTEAD)
 def list_runs(tx: Transaction, call: Call) -> Answer:
     """Show all work in progress (owners)"""
-    _require_owner(call)
     if call.is_overheard:
         raise Refused("That list names private places. Use the slash command, or ask in a DM.")
     if not (work := overview.all_work(tx)):
@@ -39,17 +43,10 @@ def list_runs(tx: Transaction, call: Call) -> Answer:
     return Answer("\n".join([*lines, "-# `/runs stop` takes an id, a person, or `all`."]))
 
 
-def stop(
-    tx: Transaction, call: Call, target: Annotated[str, About("An id, a person, or all", _targets)]
-) -> Answer:
+@commands.add("runs stop", access=Access.OWNERS, instead=_INSTEAD)
+def stop(tx: Transaction, call: Call, target: Annotated[str, Hints(suggest_work)]) -> Answer:
     """Stop any work, a person's, or all (owners)"""
-    _require_owner(call)
     return Answer(overview.stop(tx, call.caller.config, target))
-
-
-def _require_owner(call: Call) -> None:
-    if not call.caller.is_owner:
-        raise Refused("Only an owner can do that. `/subagents list` and `/stop` cover this conversation.")
 
 
 def _line(work: Work) -> str:
@@ -63,6 +60,3 @@ def _line(work: Work) -> str:
         f"`{work.id[:ID_LENGTH]}`",
     )
     return " · ".join(filter(None, facts))
-
-
-COMMANDS = (Command.of("runs list", list_runs), Command.of("runs stop", stop))

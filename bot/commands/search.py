@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import Annotated
 
-from bot.commands.command import About, Answer, Call, Command
+from bot.commands.command import Answer, Call, CommandSet, Hints
 from bot.core.markdown import escape, plain_text
 from bot.core.media import split_media
 from bot.plugins import Outgoing, hooks
@@ -15,9 +15,12 @@ from storage.store import Store
 
 MOST_HITS = 5
 
-Query = Annotated[str, About('Words that must all be there, or a "phrase"', keeps_quotes=True)]
+Query = Annotated[str, Hints(keeps_quotes=True)]
+
+commands = CommandSet("Looking back")
 
 
+@commands.add("search", shell="threadwright sessions search <words>")
 async def search(store: Store, call: Call, query: Query) -> Answer:
     """Search this conversation and your own tasks"""
     found = await find(store, call.caller.config, query, _scope(call), MOST_HITS * 3)
@@ -90,6 +93,3 @@ def _shown(call: Call, hit: Hit, query: str) -> str:
     name = f"{'To ' if _is_task(hit) else ''}{_number(call, hit)}**{escape(who)}**"
     heading = filter(None, (name, when, hit.link and f"[Jump]({hit.link})"))
     return f"{' · '.join(heading)}\n> {escape(_snippet(hit.text, query))}\n"
-
-
-COMMANDS = (Command.of("search", search),)

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated
 
 from bot.commands import task_views
-from bot.commands.command import About, Answer, Call, Command
+from bot.commands.command import Answer, Call, CommandSet
 from bot.commands.options import AgentId, Message, ModelName, Target, TargetOrAll, ThinkingLevel
 from bot.core.amounts import counted
 from bot.core.channel import Button
@@ -24,6 +23,7 @@ from storage import sessions, tasks
 from storage.tables import Task
 from storage.transaction import Transaction
 
+DEFAULT_LOG_ROWS = 20
 MOST_LOG_ROWS = 200
 MAX_EARLIER_RESULTS = 8
 
@@ -32,7 +32,10 @@ _INPUTS = {SUBAGENT_TASK: "Task", STEERING: "Steering"}
 _ASIDES = re.compile(rf"\A{re.escape(RUNTIME)}.*\n|\n\n{re.escape(RUNTIME)}(?s:.*)")
 _SPEAKERS = {"user": "Input", "assistant": "Sub-agent", "tool": "Tool"}
 
+commands = CommandSet("Sub-agents", groups={"subagents": "Start, watch and control sub-agents"})
 
+
+@commands.add("subagents list", shell="threadwright tasks")
 def list_tasks(tx: Transaction, call: Call) -> Answer:
     """List this conversation's sub-agents"""
     lines = "\n".join(task_views.tree(tx, call.caller.session.key))
@@ -42,15 +45,16 @@ def list_tasks(tx: Transaction, call: Call) -> Answer:
     )
 
 
+@commands.add("subagents spawn", positional=("agent", "task"))
 def spawn(
     tx: Transaction,
     call: Call,
-    task: Annotated[str, About("What it should do")],
+    task: Message,
     agent: AgentId = None,
     model: ModelName = None,
     thinking: ThinkingLevel = None,
-    label: Annotated[str | None, About("A short name for it")] = None,
-    thread: Annotated[bool, About("Give it a thread of its own, for follow-ups")] = False,
+    label: str | None = None,
+    thread: bool = False,
 ) -> Answer:
     """Start a sub-agent on a task"""
     if not task.strip():
@@ -75,6 +79,7 @@ def spawn(
     return Answer(f"Started {what}", f"{call.person} started {what}")
 
 
+@commands.add("subagents kill")
 def kill(tx: Transaction, call: Call, target: TargetOrAll) -> Answer:
     """Stop a sub-agent, and all that it started"""
     return stopped(tx, call, *control.kill(tx, call.caller, target))
@@ -90,12 +95,9 @@ def stopped(tx: Transaction, call: Call, killed: Sequence[Task], ended: int) -> 
     return Answer(f"Stopped {what}.", f"{call.person} stopped {what}.")
 
 
+@commands.add("subagents log")
 def log(
-    tx: Transaction,
-    call: Call,
-    target: Target,
-    limit: Annotated[int, About("How many messages to show")] = 20,
-    tools: Annotated[bool, About("Also show tool calls")] = False,
+    tx: Transaction, call: Call, target: Target, limit: int = DEFAULT_LOG_ROWS, tools: bool = False
 ) -> Answer:
     """Show a sub-agent's latest messages"""
     if not 1 <= limit <= MOST_LOG_ROWS:
@@ -119,6 +121,7 @@ def _log_row(row: logs.Row) -> str:
     return f"-# {speaker}\n{code_block(text)}"
 
 
+@commands.add("subagents info")
 def info(tx: Transaction, call: Call, target: Target) -> Answer:
     """Show a sub-agent's task, result and cost"""
     task = targets.resolve(tx, call.caller.session, target)
@@ -133,6 +136,7 @@ def info(tx: Transaction, call: Call, target: Target) -> Answer:
     return Answer(task_views.details(tx, task), buttons=[*buttons, *earlier[:MAX_EARLIER_RESULTS]])
 
 
+@commands.add("subagents send")
 def send(tx: Transaction, call: Call, target: Target, message: Message) -> Answer:
     """Send a sub-agent a follow-up, also after it has ended"""
     task = targets.resolve(tx, call.caller.session, target)
@@ -144,6 +148,7 @@ def send(tx: Transaction, call: Call, target: Target, message: Message) -> Answe
     )
 
 
+@commands.add("subagents steer")
 def steer(tx: Transaction, call: Call, target: Target, message: Message) -> Answer:
     """Redirect a sub-agent while it works"""
     return steer_all(tx, call, [targets.resolve(tx, call.caller.session, target)], message)
@@ -159,14 +164,3 @@ def steer_all(tx: Transaction, call: Call, steered: Sequence[Task], message: str
         f"{who} will read that at {their} next step.",
         f"{call.person} steered {who}: {escape(shorten(message, 200))}",
     )
-
-
-COMMANDS = (
-    Command.of("subagents list", list_tasks),
-    Command.of("subagents spawn", spawn, positional=("agent", "task")),
-    Command.of("subagents kill", kill),
-    Command.of("subagents log", log),
-    Command.of("subagents info", info),
-    Command.of("subagents send", send),
-    Command.of("subagents steer", steer),
-)

@@ -10,16 +10,19 @@ from storage import runs, tasks
 from storage.transaction import Transaction
 
 
-def stop_reply(tx: Transaction, call: Call) -> Answer:
+def _stop_reply(tx: Transaction, call: Call) -> Answer:
     """Unlike `/stop`, it leaves the conversation's sub-agents at work."""
     caller = call.addressed
     if caller.session.depth:
-        return conversation.stop(tx, call)
+        return conversation.stop_all(tx, call)
     run = runs.live(tx, caller.session.key)
     if not run or run.route != caller.origin.route:
         return Answer("No reply is being written for this terminal. `/stop` stops everything.")
     outcomes.abandon(tx, caller.config, run, caller.session, "cancelled", "Stopped the reply.")
     return Answer("", is_posted=True)
+
+
+stop_reply = Command("interrupt", _stop_reply)
 
 
 def list_commands() -> str:
@@ -50,7 +53,7 @@ def _choices(tx: Transaction, config: Config, approach: Approach, head: str) -> 
     given = head[len(command.name) + 1 :].split()
     is_flag = given and given[-1].startswith("--")
     wanted = [given[-1][2:]] if is_flag else command.positional[len(given) : len(given) + 1]
-    suggest = next((option.about.suggest for option in command.options if option.name in wanted), None)
+    suggest = next((option.hints.suggest for option in command.options if option.name in wanted), None)
     return list(suggest(tx, config, approach)) if suggest else []
 
 
@@ -61,13 +64,4 @@ def _typed_as(tx: Transaction, choice: Choice) -> str:
 
 
 def _description(command: Command) -> str:
-    return _WITHOUT_THREADS.get(command.name, command.description)
-
-
-_WITHOUT_THREADS = {
-    "focus": "Talk to a sub-agent directly",
-    "unfocus": "Go back to the conversation",
-    "agents": "List sub-agents, and which one is in focus",
-    "session idle": "Show or set how long a focus may be quiet",
-    "session max-age": "Show or set how long a focus lasts at most",
-}
+    return command.terminal_description or command.description

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from bot.commands import task_views
-from bot.commands.command import About, Answer, Call, Choice, Command
+from bot.commands.command import Access, Answer, Call, Choice, CommandSet, Hints
 from bot.commands.options import task_choices
 from bot.config.config import Config
 from bot.core.durations import in_words, parse_duration
@@ -17,24 +17,25 @@ from storage.bindings import Limits
 from storage.tables import Binding
 from storage.transaction import Transaction
 
+commands = CommandSet("Threads", groups={"session": "Set how long a sub-agent stays in this thread"})
 
-def _focusable(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+
+def suggest_focusable(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     keys = focus.conversations_in_reach(
         tx, session_key(tx, config, approach), approach.agent_id, approach.route
     )
     return [choice for key in keys for choice in task_choices(tx, key, by_id=True)]
 
 
-def _durations(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
+def suggest_durations(tx: Transaction, config: Config, approach: Approach) -> list[Choice]:
     return [Choice(it, it) for it in ("30m", "1h", "4h", "24h", "3 days", "7 days", "off")]
 
 
-Duration = Annotated[str | None, About("Such as 30m, 1h30m, 2 days, or off", _durations)]
+Duration = Annotated[str | None, Hints(suggest_durations)]
 
 
-def focus_on(
-    tx: Transaction, call: Call, target: Annotated[str, About("A sub-agent's number or label", _focusable)]
-) -> Answer:
+@commands.add("focus", terminal_description="Talk to a sub-agent directly")
+def focus_on(tx: Transaction, call: Call, target: Annotated[str, Hints(suggest_focusable)]) -> Answer:
     """Talk to a sub-agent directly, in this thread or a new one"""
     session = focus.find_session(tx, call.caller, target)
     name = threads.title_of(tx, session)
@@ -43,6 +44,7 @@ def focus_on(
     return Answer(f"You are now talking to {name}.", is_posted=True)
 
 
+@commands.add("unfocus", terminal_description="Go back to the conversation")
 def unfocus(tx: Transaction, call: Call) -> Answer:
     """Make this thread an ordinary conversation again"""
     focus.require_control(tx, call.caller, binding := _binding_here(tx, call))
@@ -50,6 +52,9 @@ def unfocus(tx: Transaction, call: Call) -> Answer:
     return Answer("This is an ordinary conversation again.", is_posted=True)
 
 
+@commands.add(
+    "agents", terminal_description="List sub-agents, and which one is in focus", shell="threadwright tasks"
+)
 def agents(tx: Transaction, call: Call) -> Answer:
     """List sub-agents, and the threads that they are in"""
     caller, lines = call.caller, []
@@ -63,16 +68,19 @@ def agents(tx: Transaction, call: Call) -> Answer:
     return Answer("\n".join(lines) or targets.NONE_HERE)
 
 
+@commands.add("session idle", terminal_description="Show or set how long a focus may be quiet")
 def idle(tx: Transaction, call: Call, duration: Duration = None) -> Answer:
     """Show or set how long this thread may be quiet before its sub-agent leaves"""
     return _limit(tx, call, "idle_seconds", "idle limit", duration)
 
 
+@commands.add("session max-age", terminal_description="Show or set how long a focus lasts at most")
 def max_age(tx: Transaction, call: Call, duration: Duration = None) -> Answer:
     """Show or set how long a sub-agent stays in this thread at most"""
     return _limit(tx, call, "max_age_seconds", "time limit", duration)
 
 
+@commands.button("resume", access=Access.COMMAND_USERS)
 def resume(tx: Transaction, call: Call, subject: str) -> Answer:
     ended = bindings.find(tx, subject)
     if not ended or not (session := sessions.find(tx, ended.session_key)):
@@ -105,12 +113,3 @@ def _binding_here(tx: Transaction, call: Call) -> Binding:
     if binding := bindings.at(tx, call.approach.route.place):
         return binding
     raise UserError("No sub-agent is bound here. Use `/focus` to bind one.")
-
-
-COMMANDS = (
-    Command.of("focus", focus_on),
-    Command.of("unfocus", unfocus),
-    Command.of("agents", agents),
-    Command.of("session idle", idle),
-    Command.of("session max-age", max_age),
-)

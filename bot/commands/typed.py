@@ -1,16 +1,21 @@
 """Reads a command that was typed as a message."""
 
-import re
+from __future__ import annotations
 
-from bot.commands.catalogue import COMMANDS, GROUPS
-from bot.commands.command import Command, Option
-from bot.core.command_names import command_in
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
 from bot.core.errors import UserError
+
+if TYPE_CHECKING:  # the command-line clients import this module, and must start quickly
+    from bot.commands.command import Command, Option
 
 Values = dict[str, str | int | bool]
 
 LONGEST_COMMAND = 200_000
 
+_NAME = re.compile(r"/([a-zA-Z]+):?(?:\s|$)")
 _WORD = re.compile(r"""["“]([^"”]*)["”](?:\s+|$)|(\S*)\s*""")
 # Phones turn a double hyphen into a dash.
 _FLAG = r"""(?:--|—)([a-z]+)(?:[= ] *(?:["“]([^"”]*)["”]|([^\s"“—-]\S*)))?"""
@@ -20,14 +25,22 @@ _FLAG_REACH = 300
 _TRUTHS = {"": True, "true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def is_command(text: str) -> bool:
-    return command_in(text) is not None
+def command_word(text: str) -> str | None:
+    """Return the word after a leading slash, whether or not it is a command. `/etc/hosts` has none."""
+    return found[1].lower() if (found := _NAME.match(text)) else None
 
 
-def parse(text: str) -> tuple[Command, Values]:
+def matching(commands: Mapping[str, Command], text: str) -> list[Command]:
+    """Return the command that the text begins with, or all of its group. For a message, return none."""
+    word = command_word(text)
+    return [it for it in commands.values() if it.name.partition(" ")[0] == word] if word else []
+
+
+def parse(commands: Mapping[str, Command], text: str) -> tuple[Command, Values]:
+    """Read the command and its options from a text that has `matching` commands."""
     if len(text) > LONGEST_COMMAND:
         raise UserError(f"A command can be at most {LONGEST_COMMAND:,} characters long.")
-    command, rest = _command(text.strip())
+    command, rest = _command(commands, text.strip())
     options = {option.name: option for option in command.options}
     words = [name for name in command.positional if options[name].type is str]
     written: dict[str, str] = {}
@@ -38,7 +51,7 @@ def parse(text: str) -> tuple[Command, Values]:
         rest = _take_last_word(rest, options[name], written, may_be_all=not words)
     if words and rest:
         word, more = _first_word(rest)
-        written[words[-1]], rest = rest if more or options[words[-1]].about.keeps_quotes else word, ""
+        written[words[-1]], rest = rest if more or options[words[-1]].hints.keeps_quotes else word, ""
     if rest or any(option.required and not written.get(option.name) for option in command.options):
         raise UserError(f"Type it like this: `{command.usage}`")
     return command, {name: _value(options[name], value) for name, value in written.items()}
@@ -72,15 +85,15 @@ def _take_last_word(text: str, option: Option, written: dict[str, str], *, may_b
     return before.rstrip()
 
 
-def _command(text: str) -> tuple[Command, str]:
+def _command(commands: Mapping[str, Command], text: str) -> tuple[Command, str]:
     word, rest = _first_word(text)
     name = word.lower().strip("/:")
-    if name not in GROUPS:
-        return COMMANDS[name], rest
+    if name in commands:
+        return commands[name], rest
     action, rest = _first_word(rest)
-    if command := COMMANDS.get(f"{name} {action.lower() or 'list'}"):
+    if command := commands.get(f"{name} {action.lower() or 'list'}"):
         return command, rest
-    actions = (full.partition(" ")[2] for full in COMMANDS if full.startswith(f"{name} "))
+    actions = (full.partition(" ")[2] for full in commands if full.startswith(f"{name} "))
     raise UserError(f"`/{name}` goes on with one of: {', '.join(actions)}.")
 
 

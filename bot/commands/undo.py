@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 from uuid import NAMESPACE_OID, uuid5
 
-from bot.commands.command import About, Answer, Call, Choice, Command
+from bot.commands.command import Answer, Call, Choice, CommandSet, Hints
 from bot.config.config import Config
 from bot.core.amounts import counted, duration
 from bot.core.errors import UserError
@@ -25,6 +25,8 @@ from storage.transaction import Transaction
 
 MAX_LISTED = 15
 
+commands = CommandSet("Looking back")
+
 
 def _own(tx: Transaction, config: Config, root_key: str, asker: str) -> list[Undoable]:
     """This conversation's runs: a person's own, and for an owner everybody's."""
@@ -35,18 +37,19 @@ def _line(tx: Transaction, run: Undoable) -> str:
     return f"{duration(tx.now - run.latest.changed_at)} ago · {run.summary}"
 
 
-def _suggest(tx: Transaction, config: Config, approach: Approach) -> Sequence[Choice]:
+def suggest_runs(tx: Transaction, config: Config, approach: Approach) -> Sequence[Choice]:
     session = sessions.find(tx, session_key(tx, config, approach))
     found = _own(tx, config, session.root_key, approach.origin(GATEWAY).asker) if session else []
     return [Choice(f"{_line(tx, it)} · {it.id}", it.id) for it in found]
 
 
+@commands.add("undo", positional=("run",))
 async def undo(
     store: Store,
     call: Call,
-    run: Annotated[str | None, About('Which run (default: the latest), or "list"', _suggest)] = None,
-    preview: Annotated[bool, About("Only say what would happen")] = False,
-    force: Annotated[bool, About("Also take back files that others have changed")] = False,
+    run: Annotated[str | None, Hints(suggest_runs)] = None,
+    preview: bool = False,
+    force: bool = False,
 ) -> Answer:
     """Take back what a run did to files"""
     if run == "list":
@@ -106,6 +109,3 @@ def _name(reach: Reach, path: Path) -> str | None:
         return None
     name = str(path.relative_to(reach.home) if path.is_relative_to(reach.home) else path)
     return inline_code(shorten(name.encode(errors="replace").decode(), 60))
-
-
-COMMANDS = (Command.of("undo", undo, positional=("run",)),)

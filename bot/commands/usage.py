@@ -4,9 +4,8 @@ import asyncio
 import re
 from base64 import b64encode
 from collections.abc import Callable, Iterator
-from typing import Annotated
 
-from bot.commands.command import About, Answer, Call, Command
+from bot.commands.command import Answer, Call, CommandSet
 from bot.core.amounts import counted
 from bot.core.channel import File
 from bot.core.markdown import code_block, escape, shorten
@@ -16,10 +15,11 @@ from storage.store import Store
 
 MOST_ROWS = 5
 
-Days = Annotated[int, About(f"How many days to cover, up to today (default: {DEFAULT_DAYS})")]
+commands = CommandSet("Looking back")
 
 
-async def usage(store: Store, call: Call, days: Days = DEFAULT_DAYS) -> Answer:
+@commands.add("usage", shell="threadwright usage")
+async def usage(store: Store, call: Call, days: int = DEFAULT_DAYS) -> Answer:
     """Show spend by day, person, channel, model and job"""
     caller, is_local = call.caller, call.approach.route.is_local
     if call.is_overheard:
@@ -75,6 +75,3 @@ def _chart(report: Report) -> File:
     from bot.sessions.usage.chart import draw  # Pillow is slow to import
 
     return File("usage.png", base64=b64encode(draw(report)).decode())
-
-
-COMMANDS = (Command.of("usage", usage),)

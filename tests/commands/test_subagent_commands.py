@@ -225,5 +225,4 @@ async def test_options_autocomplete(scene):
     assert not await complete("subagents info", by=scene.discord.stranger, target="")
     assert list(await complete("subagents spawn", agent="")) == ["scout"]
     assert list(await complete("subagents spawn", model="che")) == ["scripted/cheap"]
-    assert list(await complete("subagents spawn", thinking="high")) == ["high", "xhigh"]
     assert list(await complete("model", model="")) == ["default", "scripted/main", "scripted/cheap"]

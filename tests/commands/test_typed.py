@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.commands.catalogue import COMMANDS
-from bot.commands.typed import is_command, parse
+from bot.commands.typed import matching, parse
 from bot.core.errors import UserError
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -38,7 +38,7 @@ DIG = {"agent": "main", "task": "Dig deep"}
     ],
 )
 def test_a_command_is_read_as_it_was_meant(text, name, values):
-    assert parse(text) == (COMMANDS[name or "subagents spawn"], values)
+    assert parse(COMMANDS, text) == (COMMANDS[name or "subagents spawn"], values)
 
 
 @pytest.mark.parametrize(
@@ -56,13 +56,13 @@ def test_a_command_is_read_as_it_was_meant(text, name, values):
 )
 def test_a_mistake_is_answered_with_what_would_work(text, advice):
     with pytest.raises(UserError) as refusal:
-        parse(text)
+        parse(COMMANDS, text)
     assert advice in str(refusal.value)
 
 
 @pytest.mark.parametrize("text", ["/etc/hosts is odd", "/stopwatch", "/new/file", "please /stop", "/"])
 def test_other_text_is_no_command(text):
-    assert not is_command(text)
+    assert not matching(COMMANDS, text)
 
 
 pieces = st.sampled_from([*' \n\xa0"“”—=:1²٣', "--model", "--limit", "--tools", "tools", "9" * 20, "main"])
@@ -72,7 +72,7 @@ pieces = st.sampled_from([*' \n\xa0"“”—=:1²٣', "--model", "--limit", "--
 @given(st.sampled_from(list(COMMANDS)), st.lists(pieces | st.text(max_size=3), max_size=10))
 def test_anything_typed_gives_the_commands_own_options_or_advice(name, rest):
     try:
-        command, values = parse(f"/{name} {''.join(rest)}")
+        command, values = parse(COMMANDS, f"/{name} {''.join(rest)}")
     except UserError:
         return
     types = {option.name: option.type for option in command.options}
@@ -85,4 +85,8 @@ def test_anything_typed_gives_the_commands_own_options_or_advice(name, rest):
 @given(st.lists(pieces, max_size=8).map(lambda rest: f"Do {''.join(rest)} it now"), st.booleans())
 def test_a_task_arrives_word_for_word(task, flag_first):
     text = f"--thinking low {task}" if flag_first else f"{task} --thinking low"
-    assert parse(f"/subagents spawn main {text}")[1] == {"agent": "main", "task": task, "thinking": "low"}
+    assert parse(COMMANDS, f"/subagents spawn main {text}")[1] == {
+        "agent": "main",
+        "task": task,
+        "thinking": "low",
+    }

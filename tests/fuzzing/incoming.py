@@ -24,9 +24,9 @@ ZONES = ("UTC", "Europe/Lisbon", "Australia/Lord_Howe", "Pacific/Kiritimati", "A
 
 
 def check_command(text):
-    if not typed.is_command(text):
+    if not typed.matching(COMMANDS, text):
         return
-    command, values = typed.parse(text)
+    command, values = typed.parse(COMMANDS, text)
     options = {option.name: option for option in command.options}
     assert {name for name, option in options.items() if option.required} <= values.keys()
     assert all(type(value) is options[name].type for name, value in values.items())
@@ -174,7 +174,9 @@ _FRONT_MATTER = (
 )
 
 TARGETS = {
-    "commands": Target(lambda text: typed.is_command(text) and typed.parse(text), check_command, _COMMANDS),
+    "commands": Target(
+        lambda text: typed.matching(COMMANDS, text) and typed.parse(COMMANDS, text), check_command, _COMMANDS
+    ),
     "durations": Target(parse_duration, check_duration, _LENGTHS),
     "targets": Target(parse_target, check_target, _TARGETS),
     "keys": Target(lambda text: keys.in_full(text, "main"), check_key, ("agent:", "Main", ":", "subagent:")),

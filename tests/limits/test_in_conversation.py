@@ -6,6 +6,7 @@ import pytest
 
 from bot.agent import skills
 from bot.commands import typed
+from bot.commands.catalogue import COMMANDS
 from bot.config.loading import config_from
 from bot.core.errors import UserError
 from bot.core.routes import Route
@@ -80,7 +81,7 @@ def test_only_brackets_outside_strings_count_as_nesting():
 
 def test_a_typed_command_is_limited():
     with pytest.raises(UserError, match="at most 200,000 characters"):
-        typed.parse("/steer " + "x" * typed.LONGEST_COMMAND)
+        typed.parse(COMMANDS, "/steer " + "x" * typed.LONGEST_COMMAND)
 
 
 def test_skills_past_the_limit_are_left_out_with_a_warning(tmp_path, monkeypatch, logged):

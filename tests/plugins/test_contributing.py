@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-import bot.commands
 import bot.tools
-from bot.commands import catalogue
-from bot.core import command_names, tool_names
+import cogs
+from bot.commands import catalogue, reports
+from bot.commands.command import CommandSet
+from bot.core import tool_names
 from bot.tools import builtin
 from tests.harness import call
 from tests.harness.acting import slash, use
@@ -38,15 +39,31 @@ def follow(tmp_path, monkeypatch):
         sys.modules.pop(module, None)
 
 
-async def test_the_example_tool_and_command_each_take_a_file_and_a_line(scene, follow, monkeypatch):
+async def test_the_example_tool_takes_a_file_and_a_line(scene, follow):
     follow("A tool", bot.tools, tool_names.BY_MODULE)
-    follow("A command", bot.commands, command_names.BY_TOPIC)
     scene.bot.tools = runpy.run_path(builtin.__file__)["TOOLS"]
-    monkeypatch.setitem(catalogue.COMMANDS, "greet", runpy.run_path(catalogue.__file__)["COMMANDS"]["greet"])
     await scene.bot.start()
 
     assert await use(scene, call("count_words", {"text": "one two three"})) == {"words": 3}
+
+
+async def test_the_example_command_takes_a_handler_and_a_cog_method(scene, tmp_path, monkeypatch):
+    section = PAGE.partition("## A command\n")[2].partition("\n## ")[0]
+    handler, method = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+    monkeypatch.setattr(reports, "commands", CommandSet("Manners"))
+    (tmp_path / "handler.py").write_text(handler)
+    greet = runpy.run_path(tmp_path / "handler.py", vars(reports))["greet"]
+    monkeypatch.setattr(reports, "greet", greet, raising=False)
+    monkeypatch.setitem(catalogue.COMMANDS, "greet", runpy.run_path(catalogue.__file__)["COMMANDS"]["greet"])
+    cog = Path(cogs.__file__).with_name("general.py").read_text()
+    (tmp_path / "general.py").write_text(cog.replace("\n\nclass Cron(", f"\n{method}\n\nclass Cron("))
+    monkeypatch.setattr(cogs, "__path__", [str(tmp_path), *cogs.__path__])
+    monkeypatch.delitem(sys.modules, "cogs.general", raising=False)
+    await scene.bot.start()
+
     assert await slash(scene, "greet", name="*all*") == r"Hello, \*all\*."
+    scene.discord.mention("/greet you")
+    assert await scene.discord.wait_for_post("Hello, you.")
 
 
 def test_the_listed_tools_are_those_that_are_loaded():

@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from bot.commands.catalogue import COMMANDS
-from bot.core import command_names
 from bot.core.errors import WrongUsage
 from bot.core.sizes import LARGEST_MESSAGE
 from tests.turns.scripts import request_of
@@ -86,5 +85,7 @@ def test_what_only_resembles_a_command_is_a_message(message):
     assert request_of("--agent", "main", "-m", message)["message"] == message
 
 
-def test_the_names_that_are_refused_are_those_of_the_catalogue():
-    assert {name.split()[0] for name in COMMANDS} == command_names.NAMES
+def test_every_chat_command_is_refused():
+    for name in COMMANDS:
+        with pytest.raises(WrongUsage, match="is a chat command"):
+            request_of("--agent", "main", "-m", f"/{name}")

@@ -16,6 +16,7 @@ from bot.channels.discord.reception import Reception
 from bot.channels.discord.standing import still_hears
 from bot.channels.discord.typing_indicator import TypingIndicator
 from bot.channels.discord.watchdog import LoginLimiter, Watchdog
+from bot.commands.catalogue import COMMANDS
 from bot.commands.desk import Desk
 from bot.core.background import Background, first_of
 from bot.core.errors import ConfigError
@@ -23,7 +24,15 @@ from bot.core.routes import DEFAULT_ACCOUNT
 from bot.runtime.services import Services
 from storage import facts
 
-COGS = ("cogs.messages", "cogs.commands", "cogs.buttons", "cogs.threads", "cogs.permissions")
+COGS = (
+    "cogs.messages",
+    "cogs.subagents",
+    "cogs.threads",
+    "cogs.session",
+    "cogs.general",
+    "cogs.components",
+    "cogs.permissions",
+)
 MAX_PAUSE = 60
 
 _AUTHENTICATION_FAILED = 4004
@@ -47,7 +56,7 @@ class Client(commands.Bot):
             http_trace=fenced_by(services.store),
         )
         self.services = services
-        self.desk = Desk(services)
+        self.desk = Desk(services, COMMANDS)
         self.account = account
         self.reception = Reception(self, services, account)
         self.intake = Intake(self, services, self.reception, self.desk)

@@ -18,7 +18,6 @@ from bot.channels.discord.message_context import ContextBuilder, is_stored
 from bot.channels.discord.outages import Apologies
 from bot.channels.discord.reading import Reader
 from bot.channels.discord.reception import Reception
-from bot.commands import typed
 from bot.commands.desk import Desk
 from bot.core.background import Background
 from bot.core.markdown import shorten
@@ -164,7 +163,7 @@ class Intake:
         if route.is_direct and not is_heard and settings.dm_policy == "pairing" and not message.author.bot:
             await self._offer_pairing(message, route)
         text = message_text.own_words(message, self._client.user)
-        is_command = self._services.config.commands.text and typed.is_command(text)
+        is_command = self._services.config.commands.text and self._desk.is_command(text)
         approach = reception.of_message(message, route, is_command=is_command)
         if not approach or self._is_endless(message):
             self._context.remember(message, route)

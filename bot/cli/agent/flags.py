@@ -9,7 +9,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from bot.core.command_names import command_in
+from bot.cli.startup import importing
+from bot.commands import typed
 from bot.core.encodings import not_utf8
 from bot.core.errors import WrongUsage
 from bot.core.sizes import LARGEST_MESSAGE, check_size
@@ -20,20 +21,6 @@ LONGEST_TIMEOUT = 365 * 86_400
 _SELECTORS = ("to", "session_key", "session_id", "agent")
 _PASSED_ON = (*_SELECTORS, "channel", "model", "thinking", "verbose", "deliver", "no_wait", "timeout")
 _DELIVERY = ("reply_to", "reply_channel", "reply_account")
-_INSTEAD = {
-    "compact": "threadwright sessions compact <key>",
-    "new": "threadwright sessions delete <key>, or another --session-key",
-    "reset": "threadwright sessions delete <key>, or another --session-key",
-    "subagents": "threadwright tasks",
-    "agents": "threadwright tasks",
-    "stop": "threadwright tasks cancel <run id>",
-    "model": "--model",
-    "status": "threadwright sessions show <key>",
-    "usage": "threadwright usage",
-    "search": "threadwright sessions search <words>",
-    "cron": "threadwright cron",
-    "help": "threadwright --help",
-}
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -100,10 +87,18 @@ def _message(arguments: Namespace) -> str:
         text = _decoded(os.fsencode(arguments.message), "--message")
     if not (text := text.strip("\n")).strip():
         raise WrongUsage("The message is empty.")
-    if name := command_in(text.lstrip()):
-        instead = f"use {_INSTEAD[name]}" if name in _INSTEAD else "use it in Discord or threadwright chat"
-        raise WrongUsage(f"/{name} is a chat command, not a message; {instead}.")
+    _refuse_command(text.lstrip())
     return text
+
+
+def _refuse_command(text: str) -> None:
+    if not (word := typed.command_word(text)):
+        return
+    with importing():  # slow, so only for a message that looks like a command
+        from bot.commands.catalogue import COMMANDS
+    if commands := typed.matching(COMMANDS, text):
+        instead = next((it.shell for it in commands if it.shell), "it in Discord or threadwright chat")
+        raise WrongUsage(f"/{word} is a chat command, not a message; use {instead}.")
 
 
 def _read(name: str) -> str:

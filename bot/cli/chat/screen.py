@@ -19,9 +19,9 @@ from bot.cli.chat import drawing
 from bot.cli.chat.conversation import HOW_TO_ANSWER, LEAVING, Conversation, Note
 from bot.cli.chat.markup import file_line
 from bot.cli.printing import harmless
+from bot.commands.typed import command_word
 from bot.core.amounts import counted
 from bot.core.background import first_of
-from bot.core.command_names import command_in
 from bot.core.errors import UserError
 from bot.core.markdown import escape, shorten
 
@@ -115,7 +115,7 @@ class Screen:
         self._is_warned = False
         self._print(drawing.typed(self._prompt_text(), line, self._width))
         self._show(await self._conversation.enter(line))
-        if command_in(line) == "help":
+        if command_word(line) == "help":
             self._remark(_KEYS)
 
     async def _interrupt(self) -> None:
