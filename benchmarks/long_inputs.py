@@ -117,7 +117,7 @@ def _lengthen(tx, key):
 
 async def long_message(world):
     measured = await _start_metered(world)
-    await _timed_command(world, *_TURN, "--no-fallback")  # the API's server is loaded for its first caller
+    await _timed_command(world, *_TURN, "--no-fallback")  # to warm up
     arguments = ("agent", "--no-fallback", "--message-file", "-", "--session-key")
     for name, line in (("ASCII", _SECTION), ("other scripts", "Größe, размер, 大きさ. [1] <b>\n")):
         message = line * (4 * 2**20 // len(line.encode()))

@@ -8,11 +8,6 @@ from tests.harness import call, say
 
 FIRST_USES = {
     "prices": "genai_prices.data",
-    "the API's server": "bot.gateway.api",
-    "APScheduler": "apscheduler.schedulers.asyncio",
-    "Pillow": "bot.sessions.usage.chart",
-    "RE2": "re2",
-    "JSON Schema": "jsonschema_rs",
     "web search": "ddgs.ddgs",
     "MCP": "bot.tools.mcp.connection",
     "coding agents": "bot.runtime.acp.work",

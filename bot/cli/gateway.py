@@ -5,7 +5,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from bot.cli.startup import importing, settle_in
 from bot.config.locations import default_config, named_config
 from bot.core.errors import ConfigError
 
@@ -79,18 +78,15 @@ def _guide(arguments: Namespace) -> None:
 
 
 def _load(arguments: Namespace) -> "Config":
-    with importing():
-        from bot.config.loading import load_config
+    from bot.config.loading import load_config
 
     return load_config(getattr(arguments, "config", None))
 
 
 def _serve(config: "Config") -> None:
-    with importing():
-        import uvloop
+    import uvloop
 
-        from bot.gateway.serving import serve
-        from bot.gateway.wiring import open_gateway
+    from bot.gateway.serving import serve
+    from bot.gateway.wiring import open_gateway
 
-    settle_in()
     uvloop.run(serve(config, open_gateway))

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from bot.cli.actions import config_of, positive
-from bot.cli.startup import importing
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -14,10 +13,9 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    with importing():
-        import uvloop
+    import uvloop
 
-        from bot.gateway.serving import serve
-        from bot.gateway.working import open_worker
+    from bot.gateway.serving import serve
+    from bot.gateway.working import open_worker
 
     uvloop.run(serve(config_of(arguments), lambda config, _: open_worker(config, arguments.concurrency)))

@@ -1,15 +1,20 @@
 """The loopback API. All but `/healthz` needs the token in the state folder's private file."""
 
-import asyncio
 import hmac
-from collections.abc import Mapping
-from socket import socket
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
+from loguru import logger
 
 from bot.channels.discord.client import Client
 from bot.channels.terminal import Terminals
+from bot.config.config import Config
+from bot.gateway.address import HOST, Address, published
 from bot.gateway.chat_routes import chat_routes
 from bot.gateway.health import health_routes
 from bot.gateway.turn_routes import turn_routes
@@ -25,17 +30,37 @@ def routes_to(
     return [*turn_routes(desk), *chat_routes(terminals), *health_routes(services, clients)]
 
 
-async def serve(listener: socket, token: str, routes: list[web.RouteDef]) -> None:
-    """Until it is cancelled."""
+@asynccontextmanager
+async def serving(config: Config, routes: list[web.RouteDef]) -> AsyncIterator[None]:
+    """Serve the routes, and publish the port and a new token in the state folder."""
+    token = secrets.token_urlsafe(32)
     app = web.Application(client_max_size=LARGEST_BODY, middlewares=[_needing(token)])
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
-    await runner.setup()
+    with _bind(config.gateway.port) as listener:
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener).start()
+            with published(config.state_dir, Address(listener.getsockname()[1], token, os.getpid())):
+                yield
+        finally:
+            await runner.cleanup()
+
+
+def _bind(port: int) -> socket.socket:
+    """Listen on the port or, if it is taken, on any free one."""
     try:
-        await web.SockSite(runner, listener).start()
-        await asyncio.Future()
-    finally:
-        await runner.cleanup()
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        listener = socket.create_server((HOST, 0))
+        # Clients read the port from the file, so only a monitor needs to know.
+        logger.warning(
+            "Port {} cannot be used ({}), so the API is on port {}.",
+            port,
+            os.strerror(error.errno or 0),
+            listener.getsockname()[1],
+        )
+        return listener
 
 
 def _needing(token: str) -> Middleware:

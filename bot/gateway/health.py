@@ -7,10 +7,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from aiohttp import web
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
 
 from bot.channels.discord.client import Client
 from bot.runtime.services import Services
@@ -21,15 +25,6 @@ from storage.supervision import failing_loops
 from storage.transaction import Transaction
 
 WRITE_SECONDS = 2.0
-
-_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
-
-
-class Metric(NamedTuple):
-    name: str
-    meaning: str
-    values: Mapping[tuple[str, ...], float]
-    labels: tuple[str, ...] = ()
 
 
 def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web.RouteDef]:
@@ -44,23 +39,19 @@ def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web
         report = {"ok": ok, "store": store, "discord": accounts} | ({"failing": failing} if failing else {})
         return web.json_response(report, status=200 if ok else 503)
 
-    async def metrics(_: web.Request) -> web.Response:
+    async def metrics(request: web.Request) -> web.Response:
+        connected = {(name,): it.watchdog.state == "connected" for name, it in clients.items()}
         found = [
-            Metric("store_writable", "1 if a write succeeds", {(): await probe.can_write()}),
-            Metric(
-                "discord_connected",
-                "1 if the account hears Discord",
-                {(name,): it.watchdog.state == "connected" for name, it in clients.items()},
-                ("account",),
-            ),
-            Metric("failing_loops", "Background loops that have just failed", {(): len(failing_loops())}),
+            _metric("store_writable", "1 if a write succeeds", await probe.can_write()),
+            _labelled("discord_connected", "1 if the account hears Discord", ["account"], connected),
+            _metric("failing_loops", "Background loops that have just failed", len(failing_loops())),
             *_process_metrics(),
             *await services.store.read(_stored_metrics),
         ]
         if services.workers is not None:
-            found.append(Metric("workers", "Workers that are alive", {(): services.workers}))
-        text = "".join(line for metric in found for line in _lines(metric))
-        return web.Response(body=text.encode(), headers={"Content-Type": _FORMAT})
+            found.append(_metric("workers", "Workers that are alive", services.workers))
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return web.Response(body=encode(_Scrape(found)), headers={"Content-Type": content_type})
 
     return [web.get("/healthz", health), web.get("/metrics", metrics)]
 
@@ -82,52 +73,58 @@ class _StoreProbe:
         return True
 
 
+@dataclass(frozen=True)
+class _Scrape(Collector):
+    """The metrics of one request. They are gathered beforehand, since a collector cannot await the store."""
+
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
 def _process_metrics() -> Iterator[Metric]:
-    yield Metric("cpu_seconds_total", "Processor time used by the gateway", {(): time.process_time()})
-    yield Metric("open_files", "Open files, sockets and pipes", {(): len([*Path("/dev/fd").iterdir()])})
-    yield Metric("threads", "Python's threads", {(): threading.active_count()})
-    yield Metric("asyncio_tasks", "Coroutines that have not ended", {(): len(asyncio.all_tasks())})
-    yield Metric("memory_blocks", "Small objects that Python has allocated", {(): sys.getallocatedblocks()})
+    yield _metric("cpu_seconds_total", "Processor time used by the gateway", time.process_time())
+    yield _metric("open_files", "Open files, sockets and pipes", len([*Path("/dev/fd").iterdir()]))
+    yield _metric("threads", "Python's threads", threading.active_count())
+    yield _metric("asyncio_tasks", "Coroutines that have not ended", len(asyncio.all_tasks()))
+    yield _metric("memory_blocks", "Small objects that Python has allocated", sys.getallocatedblocks())
     if sys.platform == "linux":
         pages = int(Path("/proc/self/statm").read_text().split()[1])
-        yield Metric("resident_bytes", "Memory in use", {(): pages * os.sysconf("SC_PAGE_SIZE")})
+        yield _metric("resident_bytes", "Memory in use", pages * os.sysconf("SC_PAGE_SIZE"))
 
 
 def _stored_metrics(tx: Transaction) -> list[Metric]:
     load, statuses = runs.load(tx), Counter(task.status for task in tasks.all_unfinished(tx))
     pending, today = outbox.all_pending(tx), spend.today_by_model(tx)
     lanes = [(lane, state) for lane in ("chat", "subagent") for state in ("queued", "running")]
+    by_status = {(status,): statuses[status] for status in ("queued", "running", "waiting")}
     oldest = min((post.created_at for post in pending), default=tx.now)
     return [
-        Metric("runs", "Unfinished runs", {it: load.get(it, 0) for it in lanes}, ("lane", "state")),
-        Metric(
-            "tasks",
-            "Unfinished tasks",
-            {(it,): statuses[it] for it in ("queued", "running", "waiting")},
-            ("status",),
-        ),
-        Metric("outbox_pending", "Messages that wait to be sent", {(): len(pending)}),
-        Metric("outbox_oldest_seconds", "How long the oldest has waited", {(): tx.now - oldest}),
+        _labelled("runs", "Unfinished runs", ["lane", "state"], {it: load.get(it, 0) for it in lanes}),
+        _labelled("tasks", "Unfinished tasks", ["status"], by_status),
+        _metric("outbox_pending", "Messages that wait to be sent", len(pending)),
+        _metric("outbox_oldest_seconds", "How long the oldest has waited", tx.now - oldest),
         *(
-            Metric(
+            _labelled(
                 f"model_{name}_total",
                 f"Model use since midnight UTC: {name.replace('_', ' ')}",
+                ["agent", "model"],
                 {(row.agent_id, row.model): getattr(row, name) for row in today},
-                ("agent", "model"),
             )
-            for name in ("calls", *spend.Cost._fields)
+            for name in spend.SUMS
         ),
     ]
 
 
-def _lines(metric: Metric) -> Iterator[str]:
-    name = f"threadwright_{metric.name}"
-    yield f"# HELP {name} {metric.meaning}\n"
-    yield f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}\n"
-    for labels, value in metric.values.items():
-        pairs = ",".join(f'{key}="{_escaped(it)}"' for key, it in zip(metric.labels, labels, strict=True))
-        yield f"{name}{f'{{{pairs}}}' if pairs else ''} {float(value)}\n"
+def _metric(name: str, meaning: str, value: float) -> Metric:
+    return _labelled(name, meaning, [], {(): value})
 
 
-def _escaped(label: str) -> str:
-    return label.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+def _labelled(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    """Build a counter if the name ends in `_total`, or else a gauge. Each key is a tuple of label values."""
+    family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    metric = family(f"threadwright_{name}", meaning, labels=labels)
+    for label_values, value in values.items():
+        metric.add_metric(label_values, value)
+    return metric

@@ -1,7 +1,6 @@
 """The gateway, or a worker, as a process: its log, its signals and its resources."""
 
 import asyncio
-import gc
 import os
 import resource
 import signal
@@ -68,7 +67,6 @@ async def _run(config: Config, opening: Opening, stopping: asyncio.Event) -> Non
         (aside := Background()).start(_start_over_once_superseded(services))
         try:
             await services.models.warm_up()
-            gc.freeze()  # the SDK stays for good, so the collector need never walk it
             async with reloading(services, _log_as_set_in):
                 aside.start(_say_how_commands_run(services))
                 await first_of(stopping.wait(), failed.wait())

@@ -5,7 +5,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from importlib import import_module
 
 from loguru import logger
 
@@ -15,10 +14,9 @@ from bot.channels.streaming import Streamer
 from bot.channels.terminal import Terminals
 from bot.config.config import Config
 from bot.core.background import Background
-from bot.gateway import revoking
+from bot.gateway import api, revoking
 from bot.gateway.equipping import equipped
 from bot.gateway.jobs import scheduled_jobs
-from bot.gateway.port import Serve, listening
 from bot.runtime import engine, old_files
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
@@ -63,14 +61,8 @@ async def open_gateway(
             stack.push_async_callback(overseer.close)
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
-
-        async def load_api() -> Serve:
-            await asyncio.to_thread(import_module, "bot.gateway.api")
-            from bot.gateway import api
-
-            return partial(api.serve, routes=api.routes_to(services, desk, terminals, clients))
-
-        await stack.enter_async_context(listening(config, load_api))
+        routes = api.routes_to(services, desk, terminals, clients)
+        await stack.enter_async_context(api.serving(config, routes))
         yield services
 
 

@@ -88,6 +88,9 @@ async def test_metrics_need_the_token_and_count_the_work_in_hand(scene):
     assert values['threadwright_runs{lane="subagent",state="running"}'] == 1
     assert values['threadwright_discord_connected{account="default"}'] == 1
     assert sum(value for name, value in values.items() if "model_calls_total" in name) >= 1
+    assert "# TYPE threadwright_model_usd_total counter" in lines
+    documented = "store_writable failing_loops outbox_pending outbox_oldest_seconds cpu_seconds_total threads"
+    assert {f"threadwright_{name}" for name in documented.split()} <= values.keys()
 
 
 async def test_a_loop_that_fails_is_logged_shown_and_restarted(scene, monkeypatch, logged):

@@ -14,7 +14,7 @@ ON_FIRST_USE = {
     *("mcp", "mcp_types", "bot.tools.mcp.connection"),
     *("playwright", "bot.tools.browser.chromium"),
     "apprise",
-    *("aiohttp.web_app", "bot.cli.printing"),
+    "bot.cli.printing",
     *("alembic", "sqlalchemy.dialects.postgresql.base", "anthropic", "botocore", "google.auth"),
 }
 

@@ -2,14 +2,12 @@ import asyncio
 import json
 import socket
 import stat
-import sys
 
 import aiohttp
 import psutil
 import pytest
 
 from bot.cli.agent import remote as client
-from bot.core.errors import UserError
 from bot.gateway import turn_routes
 from bot.gateway.address import FILE_NAME, HOST, look_up
 from storage.database import exclusively
@@ -55,18 +53,6 @@ async def test_a_taken_port_is_given_up_for_another(remote, logged):
         await remote.start({"gateway": {"port": port}})
         assert texts(await remote("Hi")) == ["OK."]
     assert any(f"Port {port} cannot be used" in line for line in logged)
-
-
-async def test_callers_are_refused_for_as_long_as_the_server_cannot_be_loaded(
-    scene, remote, logged, monkeypatch
-):
-    with monkeypatch.context() as broken:
-        broken.setitem(sys.modules, "bot.gateway.api", None)
-        with pytest.raises(UserError, match="could not be loaded"):
-            await remote("Hi")
-        assert await status_of(look_up(scene.bot.state_dir), "/healthz", None) == 503
-    assert any("could not be loaded" in line and "bot.gateway.api" in line for line in logged)
-    assert texts(await remote("Hi")) == ["OK."]
 
 
 async def test_a_gateway_that_lives_but_gets_nowhere_is_not_waited_for_for_ever(scene, remote, monkeypatch):

@@ -12,7 +12,6 @@ from bot.cli.agent import flags, remote
 from bot.cli.agent.remote import Json, NoAnswer
 from bot.cli.printing import harmless, plain
 from bot.cli.signals import SIGNALS, interrupt
-from bot.cli.startup import importing
 from bot.config.locations import state_folder
 from bot.core.errors import Interrupted, UserError
 
@@ -59,8 +58,8 @@ def _turn(arguments: Namespace, request: Json) -> Json:
 
 
 def _embedded() -> ModuleType:
-    with importing():
-        from bot.cli.agent import embedded
+    from bot.cli.agent import embedded
+
     return embedded
 
 

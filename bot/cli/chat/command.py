@@ -2,8 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 
-from bot.cli.startup import importing
-
 
 def declare(parser: ArgumentParser) -> None:
     parser.add_argument("--agent", metavar="ID", help="the agent to talk to (default: the default agent)")
@@ -13,9 +11,8 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Other commands end here too, so `arguments` may lack our flags."""
-    with importing():
-        import uvloop
+    import uvloop
 
-        from bot.cli.chat.sitting import sit
+    from bot.cli.chat.sitting import sit
 
     uvloop.run(sit(*(getattr(arguments, name, None) for name in ("config", "agent", "session_key"))))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bot.cli.printing import plain
-from bot.cli.startup import importing
 from bot.core.errors import UserError
 from bot.gateway.address import look_up
 from bot.gateway.client import Gone, Silent, call
@@ -32,11 +31,10 @@ async def linked(state_dir: Path, config_file: Path | None) -> AsyncIterator[Lin
     if look_up(state_dir):
         yield Link(lambda request: asyncio.to_thread(_ask_gateway, state_dir, request), is_embedded=False)
         return
-    with importing():
-        from bot.channels.terminal import Request, Terminals
-        from bot.config.loading import load_config
-        from bot.gateway.embedding import embedded
-        from bot.gateway.logs import start_logging
+    from bot.channels.terminal import Request, Terminals
+    from bot.config.loading import load_config
+    from bot.gateway.embedding import embedded
+    from bot.gateway.logs import start_logging
 
     config = load_config(config_file)
     for warning in config.warnings:  # somebody who only chats never sees a gateway's log
