@@ -6,7 +6,7 @@ from hashlib import sha256
 from sqlalchemy import bindparam, select, text
 
 from storage import work
-from storage.tables import Approval, ApprovalEnd, Run, Task
+from storage.tables import Approval, ApprovalEnd, Run
 from storage.topics import Topic
 from storage.transaction import Transaction, origin_columns, rows_of, table_of
 
@@ -55,10 +55,6 @@ def end(tx: Transaction, approval: Approval, outcome: ApprovalEnd, by: str = "")
 def open_in(tx: Transaction, session_key: str) -> Sequence[Approval]:
     """They are all its live run's, since a run's end voids those that are left."""
     return tx.all(_OPEN_IN_SESSION, session=session_key)
-
-
-def hold_up(tx: Transaction, task: Task) -> bool:
-    return task.status == "running" and bool(open_in(tx, task.child_key))
 
 
 def all_open(tx: Transaction) -> Sequence[Approval]:

@@ -1,7 +1,8 @@
 """What models have cost, per day."""
 
 import time
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import bindparam, func, select, text
 
@@ -15,6 +16,23 @@ class Cost(NamedTuple):
     output_tokens: int = 0
     usd: float = 0
     unpriced_calls: int = 0
+
+    @classmethod
+    def of(cls, row: Run | Session) -> Self:
+        return cls(row.input_tokens, row.output_tokens, row.usd, row.unpriced_calls)
+
+    @classmethod
+    def total(cls, costs: Iterable[Self]) -> Self:
+        return cls(*map(sum, zip(*costs, strict=True)))
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def known_usd(self) -> float | None:
+        """The price, or None if that of any call is unknown."""
+        return None if self.unpriced_calls else self.usd
 
 
 SUMS = ("calls", *Cost._fields)

@@ -25,7 +25,7 @@ from bot.runtime.services import Services
 from bot.sessions import posts, threads
 from bot.sessions.approvals import asking, wording
 from bot.sessions.choices import models_of
-from bot.subagents.completions import runtime
+from bot.subagents.views import runtime
 from bot.turns import course, selecting
 from bot.turns.request import TurnRequest
 from storage import approvals, bindings, mail, outbox, runs, sessions, tasks

@@ -3,7 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bot.cli.actions import Actions, config_of
 from bot.cli.printing import print_outcome, print_record, print_table
@@ -43,34 +43,37 @@ def declare(parser: ArgumentParser) -> None:
 
 def list_jobs(arguments: Namespace) -> None:
     from bot.cli.locating import store_of
-    from bot.schedules.records import job_in_full
+    from bot.schedules.views import JobView
     from storage import schedules
     from storage.database import snapshot
 
     with snapshot(store_of(arguments)) as tx:
-        records = [job_in_full(tx, job, 1) for job in schedules.everywhere(tx)] if tx else []
+        views = [JobView.load(tx, job) for job in schedules.everywhere(tx)] if tx else []
     if arguments.json:
-        print(json.dumps({"count": len(records), "jobs": records}))
-    elif not records:
+        print(json.dumps({"count": len(views), "jobs": [view.to_json() for view in views]}))
+    elif not views:
         print("There are no jobs.")
     else:
-        columns = ("jobId", "status", "schedule", "next", "lastStatus", "name")
-        rows = ([it[column] for column in columns] for it in map(_flat, records))
+        rows = (
+            (it.job.id, it.status, it.schedule, ", ".join(it.upcoming), it.job.last_status, it.job.name)
+            for it in views
+        )
         print_table(("ID", "STATUS", "SCHEDULE", "NEXT", "LAST", "NAME"), rows)
 
 
 def show(arguments: Namespace) -> None:
     from bot.schedules import control
-    from bot.schedules.records import job_in_full
+    from bot.schedules.views import JobView
     from storage.database import exclusively
 
     config = config_of(arguments)
     with exclusively(config.store) as tx:
-        record = job_in_full(tx, control.resolve(tx, control.Actor(config), arguments.job), FIRINGS_SHOWN)
+        job = control.resolve(tx, control.Actor(config), arguments.job)
+        record = JobView.load(tx, job, FIRINGS_SHOWN).to_json()
     if arguments.json:
         print(json.dumps(record))
     else:
-        print_record(_flat(record))
+        print_record(record)
 
 
 def add(arguments: Namespace) -> None:
@@ -107,17 +110,13 @@ def change(action: str, arguments: Namespace) -> None:
     print_outcome(arguments.json, report, *said)
 
 
-def _outcome(tx: "Transaction", job: "Job", done: str) -> tuple[dict[str, Any], list[str]]:
-    from bot.schedules.records import job_in_full
+def _outcome(tx: "Transaction", job: "Job", done: str) -> tuple[dict[str, object], list[str]]:
+    from bot.schedules.views import JobView
     from storage.owners import GATEWAY
 
-    record, said = job_in_full(tx, job, FIRINGS_SHOWN), [f"{done.capitalize()} {job.id}: {job.name}"]
+    view, said = JobView.load(tx, job, FIRINGS_SHOWN), [f"{done.capitalize()} {job.id}: {job.name}"]
     if done in ("added", "resumed"):
-        said.append(f"Next: {', '.join(record['next'])}")
+        said.append(f"Next: {', '.join(view.upcoming)}")
     if done not in ("paused", "removed") and not tx.link.is_alive(GATEWAY):
         said.append("No gateway is running, and jobs wait for one.")
-    return {"ok": True, "result": done, "job": record}, said
-
-
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    return record | {"next": ", ".join(record["next"])}
+    return {"ok": True, "result": done, "job": view.to_json()}, said

@@ -22,8 +22,8 @@ def plain(text: object) -> str:
     return "".join(it if it.isprintable() else " " for it in str(text))
 
 
-def ago(milliseconds: int) -> str:
-    seconds = time.time() - milliseconds / 1000
+def ago(moment: float) -> str:
+    seconds = time.time() - moment
     return f"{duration(seconds) if seconds < 2 * _DAY else f'{seconds // _DAY:.0f}d'} ago"
 
 
@@ -46,6 +46,8 @@ def print_record(record: Mapping[str, object]) -> None:
     for name, value in record.items():
         if name.endswith("At") and isinstance(value, int):
             value = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(value / 1000))
+        elif isinstance(value, list):
+            value = ", ".join(value)
         if value not in (None, ""):
             print_labelled(name.ljust(width), str(value))
 

@@ -21,19 +21,7 @@ def list_runs(arguments: Namespace) -> None:
     with snapshot(store_of(arguments)) as tx:
         work = overview.all_work(tx) if tx else []
     if arguments.json:
-        records = [
-            {
-                "id": it.id,
-                "kind": it.kind,
-                "label": it.label,
-                "state": it.state,
-                "asker": it.origin.asker,
-                "sessionKey": it.session_key,
-                "waitingMessages": it.waiting,
-            }
-            for it in work
-        ]
-        print(json.dumps({"count": len(records), "runs": records}))
+        print(json.dumps({"count": len(work), "runs": [it.to_json() for it in work]}))
     elif work:
         rows = (
             (it.id[: overview.ID_LENGTH], it.kind, it.state, it.origin.asker, it.label or it.session_key)

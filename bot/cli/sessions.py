@@ -45,62 +45,61 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def list_sessions(arguments: Namespace) -> None:
-    from bot.sessions.records import session_record
+    from bot.sessions.views import SessionView
     from storage import sessions
     from storage.database import snapshot
 
-    store, records, total = store_of(arguments), [], 0
+    store, views, total = store_of(arguments), [], 0
     with snapshot(store) as tx:
         if tx:
             since = tx.now - arguments.active * 60 if arguments.active else 0
             found = sessions.active_since(tx, since, arguments.agent, arguments.limit)
-            records = [session_record(tx, session) for session in found]
+            views = [SessionView.load(tx, session) for session in found]
             total = sessions.count_active_since(tx, since, arguments.agent)
     if arguments.json:
         report = {
             "path": None if store.url else str(store.file),
-            "count": len(records),
+            "count": len(views),
             "totalCount": total,
             "limitApplied": None if arguments.limit == NO_LIMIT else arguments.limit,
-            "hasMore": total > len(records),
+            "hasMore": total > len(views),
             "activeMinutes": arguments.active,
-            "sessions": records,
+            "sessions": [view.to_json() for view in views],
         }
         print(json.dumps(report))
-    elif not records:
+    elif not views:
         print(f"There are no {'such ' if arguments.agent or arguments.active else ''}sessions.")
     else:
         rows = (
             (
-                it["key"],
-                it["status"],
-                ago(it["updatedAt"]),
-                it["model"],
-                tokens(it["totalTokens"]),
-                it["label"],
+                view.session.key,
+                view.status,
+                ago(view.session.active_at),
+                view.model,
+                tokens(view.cost.total_tokens),
+                view.session.label,
             )
-            for it in records
+            for view in views
         )
         print_table(("KEY", "STATUS", "ACTIVE", "MODEL", "TOKENS", "LABEL"), rows, total)
 
 
 def show(arguments: Namespace) -> None:
-    from bot.sessions import records
+    from bot.sessions.views import SessionDetails
     from storage.database import snapshot
 
     session, store = _meant(arguments), store_of(arguments)
     with snapshot(store) as tx:
         assert tx
-        record = records.session_in_full(tx, session, store.state_dir)
-        messages = records.latest_messages(tx, session, arguments.last)
+        details = SessionDetails.load(tx, session, arguments.last)
+    record = details.to_json(store.state_dir)
     if arguments.json:
-        print(json.dumps(record | {"messages": messages}))
+        print(json.dumps(record | {"messages": [message.to_json() for message in details.messages]}))
         return
     print_record(record)
-    for message in messages:
-        calls = [f"{call['name']}({call['arguments']})" for call in message.get("calls", ())]
+    for message in details.messages:
         print()
-        print_labelled(f"{plain(message['role']):11}", "\n".join([message["text"], *calls]).strip())
+        print_labelled(f"{plain(message.role):11}", message.to_text())
 
 
 def search(arguments: Namespace) -> None:

@@ -11,7 +11,8 @@ from bot.cli.printing import plain
 from bot.core.amounts import counted, duration
 from bot.core.errors import WrongUsage
 from bot.sessions.approvals.wording import WAITING
-from storage import approvals, runs, tasks
+from bot.subagents.views import TaskView
+from storage import tasks
 from storage.database import snapshots
 from storage.location import Location
 from storage.tables import Task
@@ -44,14 +45,14 @@ def _add_branches(tx: Transaction, tree: Tree, oldest_first: Sequence[Task]) -> 
     for task in oldest_first:
         if task.requester_key not in branches:
             branches[task.requester_key] = tree.add(Text(plain(task.requester_key)))
-        branches[task.child_key] = branches[task.requester_key].add(_line(tx, task))
+        branches[task.child_key] = branches[task.requester_key].add(_line(TaskView.load(tx, task), tx.now))
 
 
-def _line(tx: Transaction, task: Task) -> Text:
+def _line(view: TaskView, now: float) -> Text:
     """As `Text`, in which rich looks for no markup."""
-    taken = duration((task.ended_at or tx.now) - (task.started_at or task.created_at))
-    reason = runs.wait_reason(tx, task.child_key, task.id)
-    held = WAITING if approvals.hold_up(tx, task) else reason and f"waiting ({plain(reason)})"
+    task, reason = view.task, view.activity.wait_reason
+    taken = duration((task.ended_at or now) - (task.started_at or task.created_at))
+    held = WAITING if view.activity.awaits_approval else reason and f"waiting ({plain(reason)})"
     return Text.assemble(
         (held, "yellow") if held else (task.status, _COLOURS.get(task.status, "red")),
         f" #{task.number} {plain(task.label)} ",

@@ -41,42 +41,43 @@ def list_tasks(arguments: Namespace) -> None:
         _watch(arguments)
         return
     from bot.sessions.approvals.wording import WAITING
-    from bot.subagents.records import task_records
+    from bot.subagents.views import TaskView
     from storage import tasks
     from storage.database import snapshot
 
     status, runtime = arguments.status, arguments.runtime
     most = arguments.limit or (NO_LIMIT if arguments.json else SHOWN_IN_TABLE)
     with snapshot(store_of(arguments)) as tx:
-        records = task_records(tx, tasks.newest_first(tx, status, runtime, most)) if tx else []
+        views = TaskView.load_all(tx, tasks.newest_first(tx, status, runtime, most)) if tx else []
         total = tasks.count(tx, status, runtime) if tx else 0
     if arguments.json:
-        counts = {"count": len(records), "totalCount": total}
+        counts = {"count": len(views), "totalCount": total}
+        records = [view.to_json() for view in views]
         print(json.dumps(counts | {"runtime": runtime, "status": status, "tasks": records}))
-    elif not records:
+    elif not views:
         print("There are no such tasks." if status or runtime else "There are no tasks.")
     else:
         rows = (
             (
-                it["runId"],
-                WAITING if it["awaitsApproval"] else it["status"],
-                it["deliveryStatus"],
-                ago(it["createdAt"]),
-                f"#{it['number']} {it['label']}",
+                view.task.id,
+                WAITING if view.activity.awaits_approval else view.task.status,
+                view.delivery.status,
+                ago(view.task.created_at),
+                f"#{view.task.number} {view.task.label}",
             )
-            for it in records
+            for view in views
         )
         print_table(("RUN ID", "STATUS", "DELIVERY", "CREATED", "LABEL"), rows, total)
 
 
 def show(arguments: Namespace) -> None:
-    from bot.subagents.records import task_in_full
+    from bot.subagents.views import TaskDetails
     from storage.database import snapshot
 
     with snapshot(store_of(arguments)) as tx:
         if not tx:
             raise _unknown(arguments)
-        record = task_in_full(tx, _meant(tx, arguments))
+        record = TaskDetails.load(tx, _meant(tx, arguments)).to_json()
     if arguments.json:
         print(json.dumps(record))
     else:
@@ -100,14 +101,14 @@ def retry(arguments: Namespace) -> None:
     from bot.runtime.recovery import dead_among
     from bot.subagents import control
     from bot.subagents.caller import Caller
-    from bot.subagents.records import delivery_of
+    from bot.subagents.views import delivery_of
     from storage import sessions
     from storage.database import exclusively
 
     config = config_of(arguments)
     with exclusively(config.store) as tx:
         task = _meant(tx, arguments)
-        if (delivery := delivery_of(tx, task)[0]) != "failed":
+        if (delivery := delivery_of(tx, task).status) != "failed":
             raise UserError(f"Only a failed delivery can be tried again, and this one is {delivery}.")
         if dead_among(tx, {task.owner}):
             raise UserError(
@@ -139,7 +140,7 @@ def _watch(arguments: Namespace) -> None:
 
 
 def _meant(tx: "Transaction", arguments: Namespace) -> "Task":
-    from bot.subagents.records import look_up
+    from bot.subagents.targets import look_up
 
     if task := look_up(tx, arguments.task):
         return task

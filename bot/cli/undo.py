@@ -68,8 +68,5 @@ def _list(arguments: Namespace) -> None:
         return
     print_table(
         ("RUN", "WHEN", "WHO", "WHAT", "FOLDER"),
-        (
-            (it.id, ago(int(it.latest.changed_at * 1000)), it.latest.asker, it.summary, it.latest.folder)
-            for it in found
-        ),
+        ((it.id, ago(it.latest.changed_at), it.latest.asker, it.summary, it.latest.folder) for it in found),
     )

@@ -11,8 +11,8 @@ from bot.sessions.approvals.wording import WAITING
 from bot.sessions.retries import can_retry
 from bot.sessions.speech import bound_stage, is_bound_at
 from bot.subagents import targets
-from bot.subagents.completions import runtime
-from storage import approvals, cards, runs, tasks
+from bot.subagents.views import MAX_LISTED, TaskView
+from storage import cards, runs, tasks
 from storage.tables import Card, Task
 from storage.transaction import Transaction
 
@@ -30,15 +30,16 @@ def draw_card(
 ) -> Content:
     # Only tasks that have ended can be too many, and the oldest of those make way.
     current = targets.one_per_child(on_card)
-    kept = sorted(current, key=lambda task: (task.ended_at is None, task.number))[-task_views.MOST_LISTED :]
+    kept = sorted(current, key=lambda task: (task.ended_at is None, task.number))[-MAX_LISTED:]
     shown = sorted(kept, key=lambda task: task.number)
-    figures = [_figures(tx, task) for task in shown]
+    views = [TaskView.load(tx, task) for task in shown]
+    figures = [_figures(tx, view) for view in views]
     for longest_label, longest_tool in _WIDTHS if len(shown) <= LONG_LIST else _WIDTHS[1:]:
         lines = [
-            _title(task, longest_label)
+            _title(view.task, longest_label)
             + _DETAILS
-            + " · ".join([_activity(tx, task, activities.get(task.id, ()), longest_tool), *its_figures])
-            for task, its_figures in zip(shown, figures, strict=True)
+            + " · ".join([_activity(tx, view, activities.get(view.task.id, ()), longest_tool), *its_figures])
+            for view, its_figures in zip(views, figures, strict=True)
         ]
         if len(text := "\n".join([*_heading(current), *lines])) <= LONGEST_CARD:
             break
@@ -88,10 +89,10 @@ def _title(task: Task, longest: int) -> str:
     return f"{task_views.MARKS[task.status]} `#{task.number}` **{escape(shorten(task.label, longest))}**"
 
 
-def _figures(tx: Transaction, task: Task) -> list[str]:
-    figures = []
+def _figures(tx: Transaction, view: TaskView) -> list[str]:
+    task, figures = view.task, []
     if task.ended_at is not None:
-        figures.append(duration(runtime(task, tx.now)))
+        figures.append(duration(view.runtime))
     elif task.started_at is not None:
         figures.append(f"started <t:{int(task.started_at)}:R>")  # Discord keeps this current without edits
     if (cost := cards.cost_with_descendants(tx, task)).usd:
@@ -101,11 +102,12 @@ def _figures(tx: Transaction, task: Task) -> list[str]:
     return figures
 
 
-def _activity(tx: Transaction, task: Task, tools: Sequence[str], longest_tool: int) -> str:
+def _activity(tx: Transaction, view: TaskView, tools: Sequence[str], longest_tool: int) -> str:
+    task = view.task
     match task.status:
-        case "running" if approvals.hold_up(tx, task):
+        case "running" if view.activity.awaits_approval:
             return WAITING.capitalize()
-        case "queued" | "running" | "waiting" if reason := runs.wait_reason(tx, task.child_key, task.id):
+        case "queued" | "running" | "waiting" if reason := view.activity.wait_reason:
             return f"Waiting: {task_views.without_quote(reason, 2 * longest_tool)}"
         case "running" if tools:
             return f"Using {inline_code(shorten(', '.join(tools), longest_tool))}"

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from bot.commands.command import Answer, Call, Choice, CommandSet, Hints
 from bot.config.config import Config
-from bot.core.markdown import escape, shorten
+from bot.core.markdown import escape
 from bot.runtime.inbox import Approach, session_key
 from bot.schedules import control
 from bot.schedules.timing import Schedule
+from bot.schedules.views import JobView
 from storage import sessions
 from storage.owners import GATEWAY
-from storage.tables import Job
 from storage.transaction import Transaction
 
 commands = CommandSet("Schedules", groups={"cron": "List and control scheduled jobs"})
@@ -36,7 +36,7 @@ JobName = Annotated[str, Hints(suggest_jobs)]
 def list_jobs(tx: Transaction, call: Call) -> Answer:
     """List the scheduled jobs"""
     jobs = control.visible(tx, _actor(tx, call.caller.config, call.approach))
-    lines = [_shown(tx, call, job) for job in jobs]
+    lines = [JobView.load(tx, job).to_chat(call.caller.config.redact(job.text)) for job in jobs]
     return Answer("\n".join(lines or ["There are no jobs here. Ask me to schedule one."]) + _caveat(call))
 
 
@@ -71,21 +71,6 @@ def _change(tx: Transaction, call: Call, action: str, written: str) -> Answer:
     when = f" It runs next <t:{int(job.next_at)}:f>." if action == "resume" and job.next_at else ""
     rest = when + _caveat(call)
     return Answer(f"{change.done.capitalize()} {what}{rest}", f"{call.person} {change.done} {what}{rest}")
-
-
-def _shown(tx: Transaction, call: Call, job: Job) -> str:
-    task = "" if job.text == job.name else f"\n> {escape(shorten(call.caller.config.redact(job.text), 120))}"
-    return f"**{escape(job.name)}** `{job.id}`{task}\n-# {' · '.join(_facts(tx, call, job))}"
-
-
-def _facts(tx: Transaction, call: Call, job: Job) -> list[str]:
-    facts = [
-        "once" if job.kind == "at" else escape(str(Schedule.of(job))),
-        "running now" if control.is_at_work(tx, job) else "",
-        f"next <t:{int(job.next_at)}:f>" if job.next_at else f"paused: {job.paused}",
-        f"last run {job.last_status.replace('_', ' ')}" if job.last_status else "",
-    ]
-    return list(filter(None, facts))
 
 
 def _caveat(call: Call) -> str:

@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-from bot.commands import task_views
 from bot.commands.command import Choice, Hints
 from bot.config.config import Config
 from bot.core.thinking import THINKING_LEVELS
 from bot.runtime.inbox import Approach, session_key
 from bot.subagents import casting, coding_agents
-from bot.subagents.targets import STATES
+from bot.subagents.targets import STATES, listed_by_child
 from storage import owners, sessions
 from storage.transaction import Transaction
 
@@ -20,7 +19,7 @@ def task_choices(tx: Transaction, requester_key: str, *, by_id: bool = False) ->
             " · ".join(filter(None, (f"#{task.number} {task.label}", task.name, STATES[task.status]))),
             task.id if by_id else str(task.number),
         )
-        for task, *_ in task_views.rows(tx, requester_key)
+        for task, *_ in listed_by_child(tx, requester_key)
     ]
 
 

@@ -1,6 +1,6 @@
 """`/runs`: an owner's view of all work, everywhere."""
 
-from typing import Annotated, cast
+from typing import Annotated
 
 from bot.commands import task_views
 from bot.commands.command import Access, Answer, Call, Choice, CommandSet, Hints
@@ -10,7 +10,7 @@ from bot.core.errors import Refused
 from bot.core.routes import LOCAL_ASKER, decode_route, user_id_of
 from bot.runtime import overview
 from bot.runtime.inbox import Approach
-from bot.runtime.overview import ID_LENGTH, Work
+from bot.runtime.overview import ID_LENGTH, WorkView
 from bot.subagents.completions import title
 from storage.owners import GATEWAY
 from storage.tables import Task
@@ -49,10 +49,10 @@ def stop(tx: Transaction, call: Call, target: Annotated[str, Hints(suggest_work)
     return Answer(overview.stop(tx, call.caller.config, target))
 
 
-def _line(work: Work) -> str:
+def _line(work: WorkView) -> str:
     route, asker = decode_route(work.origin.route), work.origin.asker
     facts = (
-        "A reply" if work.kind == "chat" else title(cast("Task", work.origin)),
+        title(work.origin) if isinstance(work.origin, Task) else "A reply",
         task_views.without_quote(work.state, 100),
         "" if asker == LOCAL_ASKER else f"<@{user_id_of(asker)}>",
         f"<#{route.target}>" if route.guild else "DM" if route.channel == "discord" else route.channel,

@@ -16,8 +16,8 @@ from bot.sessions import speech
 from bot.sessions.retries import retry_buttons
 from bot.subagents import control, logs, spawning, targets
 from bot.subagents.completions import title
-from bot.subagents.records import delivery_of
 from bot.subagents.spawn_request import SpawnRequest
+from bot.subagents.views import SubagentList, TaskDetails, TaskView
 from bot.tools import policy
 from storage import sessions, tasks
 from storage.tables import Task
@@ -38,7 +38,7 @@ commands = CommandSet("Sub-agents", groups={"subagents": "Start, watch and contr
 @commands.add("subagents list", shell="threadwright tasks")
 def list_tasks(tx: Transaction, call: Call) -> Answer:
     """List this conversation's sub-agents"""
-    lines = "\n".join(task_views.tree(tx, call.caller.session.key))
+    lines = "\n".join(task_views.tree(SubagentList.load(tx, call.caller.session.key)))
     return Answer(
         lines
         or f"{targets.NONE_HERE} Start one with `/subagents spawn`, or find older results with `/search`."
@@ -109,7 +109,8 @@ def log_of(tx: Transaction, call: Call, task: Task, limit: int, *, tools: bool) 
     page = logs.read_log(tx, call.caller.config, sessions.get(tx, task.child_key), limit=limit, tools=tools)
     rows = [_log_row(row) for row in page.rows] or ["Nothing yet."]
     older = [f"-# Only the last {counted(len(page.rows), 'message')}."] if page.next_offset else []
-    return "\n".join([task_views.headline(task), *older, *rows, *task_views.why_it_ended(task)])
+    ending = task_views.why_it_ended(TaskView.load(tx, task))
+    return "\n".join([task_views.headline(task), *older, *rows, *ending])
 
 
 def _log_row(row: logs.Row) -> str:
@@ -125,7 +126,8 @@ def _log_row(row: logs.Row) -> str:
 def info(tx: Transaction, call: Call, target: Target) -> Answer:
     """Show a sub-agent's task, result and cost"""
     task = targets.resolve(tx, call.caller.session, target)
-    failed = delivery_of(tx, task)[0] == "failed"
+    details = TaskDetails.load(tx, task)
+    failed = details.view.delivery.status == "failed"
     buttons = [Button("Show result", "result", task.id)] if failed or task.status == "succeeded" else []
     buttons += [Button("Retry", "retry", task.id)] if failed else retry_buttons(tx, [task])
     earlier = [
@@ -133,7 +135,7 @@ def info(tx: Transaction, call: Call, target: Target) -> Answer:
         for it in reversed(tasks.of_child(tx, task.child_key))
         if it.status == "succeeded" and it.root_key == task.root_key and it.created_at < task.created_at
     ]
-    return Answer(task_views.details(tx, task), buttons=[*buttons, *earlier[:MAX_EARLIER_RESULTS]])
+    return Answer(task_views.details(details), buttons=[*buttons, *earlier[:MAX_EARLIER_RESULTS]])
 
 
 @commands.add("subagents send")

@@ -12,6 +12,7 @@ from bot.core.routes import Route
 from bot.runtime.inbox import Approach, session_key
 from bot.sessions import speech, threads
 from bot.subagents import focus, targets
+from bot.subagents.views import TaskView
 from storage import bindings, sessions
 from storage.bindings import Limits
 from storage.tables import Binding
@@ -64,7 +65,7 @@ def agents(tx: Transaction, call: Call) -> Answer:
         for task in targets.with_threads(tx, key):
             stage = speech.bound_stage(tx, task.child_key)
             where = _in_words(stage.route) if stage else "unbound"
-            lines += [task_views.headline(task), f"-# {task_views.state(tx, task)} · {where}"]
+            lines += [task_views.headline(task), f"-# {task_views.state(TaskView.load(tx, task))} · {where}"]
     return Answer("\n".join(lines) or targets.NONE_HERE)
 
 

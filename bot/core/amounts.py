@@ -9,6 +9,11 @@ def duration(seconds: float) -> str:
     return f"{minute}m{second:02}s" if minute else f"{second}s"
 
 
+def milliseconds(seconds: float | None) -> int | None:
+    """Convert a time or a duration to the unit that JSON output uses."""
+    return None if seconds is None else round(seconds * 1000)
+
+
 def dollars(usd: float, unpriced_calls: int = 0) -> str:
     """A price that is not known is never shown as zero."""
     amount = f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"

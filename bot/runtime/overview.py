@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Self
 
 from bot.config.config import Config
 from bot.core.amounts import counted
@@ -10,11 +11,11 @@ from bot.core.errors import UserError
 from bot.core.markdown import in_quotes
 from bot.core.routes import decode_route, user_id_of
 from bot.sessions import posts
-from bot.sessions.approvals.wording import WAITING
+from bot.sessions.views import Activity
 from bot.subagents import stopping
 from bot.turns import course
-from storage import approvals, mail, runs, sessions, tasks, turns
-from storage.tables import Origin, Run
+from storage import mail, runs, sessions, tasks, turns
+from storage.tables import Origin, Run, Task
 from storage.transaction import Transaction
 
 ID_LENGTH = 8
@@ -23,31 +24,49 @@ _MIN_ID_LENGTH = 4
 _STOPPED = "An owner stopped it."
 
 
-class Work(NamedTuple):
-    """A conversation's run, or a task."""
+@dataclass(frozen=True, slots=True)
+class WorkView:
+    """A conversation's run, or an unfinished task."""
 
-    id: str
+    origin: Run | Task
     kind: str  # "chat", or the task's source
     label: str
     state: str
     session_key: str
-    origin: Origin
-    waiting: int  # unread messages in its session
+    waiting: int = 0  # unread messages in its session
+
+    @classmethod
+    def of_run(cls, tx: Transaction, run: Run) -> Self:
+        state = _state(Activity.load(tx, run.session_key))
+        waiting = sum(item.kind in mail.MESSAGE_KINDS for item in mail.unread(tx, run.session_key))
+        return cls(run, "chat", "", state, run.session_key, waiting)
+
+    @classmethod
+    def of_task(cls, tx: Transaction, task: Task) -> Self:
+        activity = Activity.load(tx, task.child_key, task.id)
+        state = task.status if activity.is_idle else _state(activity)
+        return cls(task, task.source, task.label, state, task.child_key)
+
+    @property
+    def id(self) -> str:
+        return self.origin.id
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "label": self.label,
+            "state": self.state,
+            "asker": self.origin.asker,
+            "sessionKey": self.session_key,
+            "waitingMessages": self.waiting,
+        }
 
 
-def all_work(tx: Transaction) -> list[Work]:
-    """Returns the conversations' runs, and then the tasks."""
-    live = {run.session_key: run for run in runs.all_live(tx)}
-    work = [
-        Work(run.id, "chat", "", _state(tx, run), key, run, _waiting(tx, key))
-        for key, run in live.items()
-        if not run.task_id
-    ]
-    for task in tasks.all_unfinished(tx):
-        run = live.get(task.child_key)
-        state = _state(tx, run) if run and run.task_id == task.id else task.status
-        work.append(Work(task.id, task.source, task.label, state, task.child_key, task, 0))
-    return work
+def all_work(tx: Transaction) -> list[WorkView]:
+    """Return the conversations' runs, and then the tasks."""
+    replies = [WorkView.of_run(tx, run) for run in runs.all_live(tx) if not run.task_id]
+    return replies + [WorkView.of_task(tx, task) for task in tasks.all_unfinished(tx)]
 
 
 def stop(tx: Transaction, config: Config, target: str) -> str:
@@ -75,7 +94,7 @@ def stop(tx: Transaction, config: Config, target: str) -> str:
     return f"Stopped {what}." if what else "Nothing was running."
 
 
-def _find(work: list[Work], target: str) -> Work:
+def _find(work: list[WorkView], target: str) -> WorkView:
     found = [it for it in work if len(target) >= _MIN_ID_LENGTH and it.id.startswith(target)]
     if len(found) != 1:
         problem = "is the start of several ids" if found else "has no unfinished work"
@@ -83,7 +102,7 @@ def _find(work: list[Work], target: str) -> Work:
     return found[0]
 
 
-def _halt(tx: Transaction, config: Config, work: list[Work], is_meant: Callable[[Origin], bool]) -> None:
+def _halt(tx: Transaction, config: Config, work: list[WorkView], is_meant: Callable[[Origin], bool]) -> None:
     for turn in filter(is_meant, turns.all_open(tx)):
         course.abort(tx, config, turn.id, _STOPPED)
     at_work = [sessions.get(tx, key) for key in {it.session_key for it in work}]
@@ -94,13 +113,5 @@ def _halt(tx: Transaction, config: Config, work: list[Work], is_meant: Callable[
         stopping.halt(tx, config, session, is_meant, _STOPPED)
 
 
-def _state(tx: Transaction, run: Run) -> str:
-    if reason := runs.wait_reason(tx, run.session_key):
-        return f"waiting, because {reason}"
-    if approvals.open_in(tx, run.session_key):
-        return WAITING
-    return "waiting for a tool" if run.slot_released_at else run.state
-
-
-def _waiting(tx: Transaction, session_key: str) -> int:
-    return sum(letter.kind in mail.MESSAGE_KINDS for letter in mail.unread(tx, session_key))
+def _state(activity: Activity) -> str:
+    return activity.waiting or ("waiting for a tool" if activity.awaits_tool else activity.state)

@@ -106,4 +106,4 @@ class TurnDesk:
             await asyncio.sleep(POLL_SECONDS)
 
     def _report(self, tx: Transaction, run_id: str) -> Json:
-        return reports.report(tx, self._services.config, turns.get(tx, run_id))
+        return reports.TurnView.load(tx, self._services.config, turns.get(tx, run_id)).to_json()

@@ -11,13 +11,14 @@ from bot.core.markdown import escape, shorten
 from bot.core.quoting import ACTIVE_SUBAGENTS, RUNTIME, SUBAGENT_RESULT, as_data, defuse
 from bot.sessions.reach import reach_of
 from bot.sessions.worktree_paths import Worktree, diff_name, own_worktree
+from bot.subagents.views import TASK_IN_LIST, runtime
 from storage import transcripts
 from storage.spend import Cost
 from storage.tables import Session, Task
 
 LONGEST_RESULT = 16_000
 LONGEST_FOR_THE_RECORD = 2000  # of a result that people have already read in its thread
-TASK_IN_LIST, _TASK_IN_RESULT = 120, 200  # characters
+_TASK_IN_RESULT = 200  # characters
 
 _FOR_MODEL = {
     "succeeded": "completed; ready for parent review",
@@ -60,8 +61,7 @@ def for_model(
         lines.append(_changes(task, worktree, reach_of(config, reader, task).home))
     if child.harness_session:
         lines.append(f"resumeSessionId: {_quoted(shorten(child.harness_session, 200))}")
-    total = cost.input_tokens + cost.output_tokens
-    tokens = f"{cost.input_tokens} in / {cost.output_tokens} out / {total} total"
+    tokens = f"{cost.input_tokens} in / {cost.output_tokens} out / {cost.total_tokens} total"
     lines.append(
         f"Stats: runtime {duration(runtime(task, 0))}, "
         f"tokens {'unknown' if child.harness else tokens}, "
@@ -116,10 +116,6 @@ def for_people(task: Task) -> str:
         fault = f"\n-# No diff: {escape(task.diff_fault)}" if task.diff_fault else ""
         return f"{title(task)}\n{task.result}{fault}"
     return f"{headline(task)}. {task.result}"
-
-
-def runtime(task: Task, now: float) -> float:
-    return (task.ended_at or now) - task.started_at if task.started_at is not None else 0
 
 
 def _changes(task: Task, worktree: Worktree, home: Path) -> str:

@@ -10,7 +10,7 @@ from bot.core.urls import urls_in
 from bot.sessions import exposure, mailbox, queues
 from bot.subagents import lifecycle, spawning, stopping, targets
 from bot.subagents.caller import Caller
-from bot.subagents.records import delivery_of
+from bot.subagents.views import delivery_of
 from storage import mail, outbox, runs, sessions, tasks
 from storage.tables import Awaited, Task
 from storage.transaction import Transaction
@@ -125,7 +125,7 @@ def wait(tx: Transaction, caller: Caller, wait_for: Awaited) -> int:
 
 
 def retry_delivery(tx: Transaction, caller: Caller, task: Task) -> None:
-    if delivery_of(tx, task)[0] != "failed":
+    if delivery_of(tx, task).status != "failed":
         raise UserError("That result has been delivered, or is on its way.")
     if task.told_by:
         for post in outbox.of_source(tx, task.told_by):

@@ -45,6 +45,17 @@ def listed(tx: Transaction, requester_key: str) -> list[Task]:
     return tasks.unfinished_children(tx, requester_key) + recent[::-1]
 
 
+def listed_by_child(tx: Transaction, requester_key: str) -> list[list[Task]]:
+    """Return each listed sub-agent's tasks, led by the one that stands for it."""
+    found = listed(tx, requester_key)
+    leading = {task.child_key: task for task in one_per_child(found)}
+    grouped = {task.child_key: [leading[task.child_key]] for task in found}
+    for task in found:
+        if task is not leading[task.child_key]:
+            grouped[task.child_key].append(task)
+    return list(grouped.values())
+
+
 def with_threads(tx: Transaction, requester_key: str) -> list[Task]:
     """One task for each child that is listed, or that is bound however long ago its task ended."""
     children = [session.key for session in sessions.under_root(tx, requester_key) if session.depth]
@@ -78,6 +89,15 @@ def resolve(tx: Transaction, requester: Session, target: str) -> Task:
         if found:
             raise UserError(f"{in_quotes(target)} could be {_choices(found)}. Use its number.")
     raise NoSuchTask(f"No sub-agent here is called {in_quotes(target)}. Use {_choices(candidates)}.")
+
+
+def look_up(tx: Transaction, written: str) -> Task | None:
+    """Find any task by its id, or by its session's key, which means the current task, else the latest."""
+    return (
+        tasks.find(tx, written)
+        or tasks.in_hand(tx, written)
+        or next(reversed(tasks.of_child(tx, written)), None)
+    )
 
 
 def _exactly(tx: Transaction, requester: Session, target: str) -> Task | None:

@@ -10,7 +10,7 @@ from bot.core.markdown import shorten
 from bot.core.questions import Question, confirmation
 from bot.core.routes import SCRIPT, Route, decode_route
 from bot.schedules import control
-from bot.schedules.records import job_in_brief
+from bot.schedules.views import JobView
 from bot.sessions import mailbox
 from bot.subagents.caller import Caller
 from bot.tools.tool import Output, StoreTool
@@ -64,7 +64,8 @@ def cron(tx: Transaction, caller: Caller, arguments: Scheduling) -> Output:
     route, action = decode_route(caller.origin.route), arguments.action
     actor = control.Actor(caller.config, caller.origin.asker, caller.session.key, route.is_direct)
     if action == "list":
-        return {"jobs": [_told(tx, job, 1) | _task_of(job) for job in control.visible(tx, actor)]}
+        jobs = control.visible(tx, actor)
+        return {"jobs": [JobView.load(tx, job).to_tool_json() | _task_of(job) for job in jobs]}
     if action in ("add", "run", "resume") and _follows_from_job(tx, caller):
         raise Refused("A job's result cannot start jobs. The person can ask for that in a new message.")
     if action == "add":
@@ -89,13 +90,9 @@ def _order(it: Scheduling) -> control.Order:
     return control.Order(it.task, it.name, it.at, it.every, it.cron, it.tz, it.ping)
 
 
-def _told(tx: Transaction, job: Job, firings: int) -> dict[str, Any]:
-    return {name: value for name, value in job_in_brief(tx, job, firings).items() if value}
-
-
 def _scheduled(tx: Transaction, job: Job, route: Route) -> dict[str, Any]:
     """Describes a job that was added or resumed. Discord shows its own timestamps in each reader's zone."""
-    told = _told(tx, job, 3)
+    told = JobView.load(tx, job, firings=3).to_tool_json()
     if route.channel == "discord" and job.next_at:
         told["confirm"] = (
             f"Give the next time exactly as <t:{int(job.next_at)}:F> (<t:{int(job.next_at)}:R>)."

@@ -4,16 +4,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from bot.core.amounts import duration
 from bot.core.arguments import Arguments
 from bot.core.errors import UserError
-from bot.core.markdown import shorten
 from bot.core.sanitising import sanitise
 from bot.sessions import speech
 from bot.subagents import casting, coding_agents, control, spawning, targets
 from bot.subagents.caller import Caller
-from bot.subagents.completions import TASK_IN_LIST, runtime
 from bot.subagents.spawn_request import ACP_ARGUMENTS, SpawnRequest
+from bot.subagents.views import TaskView
 from bot.tools import policy
 from bot.tools.tool import Output, StoreTool
 from storage import runs
@@ -65,7 +63,7 @@ def subagents(tx: Transaction, caller: Caller, arguments: Control) -> Output:
         return {
             "status": "ok",
             "total": len(listed),
-            "tasks": [_row(tx, task) for task in listed[:MOST_LISTED]],
+            "tasks": [TaskView.load(tx, task).to_tool_json() for task in listed[:MOST_LISTED]],
         }
     if not arguments.target:
         raise UserError(f"To {arguments.action}, give a target: a taskName, label, number or runId, or last.")
@@ -103,20 +101,6 @@ def _acp_obstacle(caller: Caller) -> str:
 
 def _coding_agents(caller: Caller) -> dict[str, str]:
     return {} if _acp_obstacle(caller) else coding_agents.on_offer(caller.config, caller.agent)
-
-
-def _row(tx: Transaction, task: Task) -> dict[str, Any]:
-    return {
-        "index": task.number,
-        "runId": task.id,
-        "sessionKey": task.child_key,
-        **({"taskName": task.name} if task.name else {}),
-        "label": task.label,
-        "task": shorten(task.text, TASK_IN_LIST),
-        "status": task.status,
-        "runtime": duration(runtime(task, tx.now)),
-        "model": task.model,
-    }
 
 
 TOOLS = (

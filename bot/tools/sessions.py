@@ -1,12 +1,12 @@
 """Tools for looking into sessions and writing to them, as far as `tools.sessions.visibility` reaches."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
 
 from bot.core import keys
-from bot.core.amounts import dollars, duration
+from bot.core.amounts import dollars
 from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.exposure import Exposure
@@ -16,6 +16,7 @@ from bot.core.routes import decode_route
 from bot.sessions import queues
 from bot.sessions.audience import may_read_history
 from bot.sessions.choices import agent_of, is_sandboxed, models_of, thinking_of
+from bot.sessions.views import SessionView
 from bot.subagents import control, lifecycle, logs, targets
 from bot.subagents.caller import Caller
 from bot.subagents.spawn_request import LONGEST_TASK
@@ -39,7 +40,8 @@ class Listing(Arguments):
 def sessions_list(tx: Transaction, caller: Caller, arguments: Listing) -> Output:
     """List the sessions that you can read, newest first."""
     found = sorted(_visible_sessions(tx, caller, arguments.limit), key=lambda session: -session.active_at)
-    return {"count": len(found), "sessions": [_row(tx, session) for session in found[: arguments.limit]]}
+    views = (SessionView.load(tx, session) for session in found[: arguments.limit])
+    return {"count": len(found), "sessions": [view.to_tool_json(tx.now) for view in views]}
 
 
 class Reading(Arguments):
@@ -177,17 +179,6 @@ def _visible_sessions(tx: Transaction, caller: Caller, most: int) -> Sequence[Se
     if (visibility := caller.config.tools.sessions.visibility) in ("agent", "all"):
         near += sessions.most_recent(tx, caller.session.agent_id if visibility == "agent" else None, most)
     return [session for session in {it.key: it for it in near}.values() if _is_visible(tx, caller, session)]
-
-
-def _row(tx: Transaction, session: Session) -> dict[str, Any]:
-    lineage = {"label": session.label, "spawnedBy": session.requester_key} if session.depth else {}
-    return {
-        "key": session.key,
-        "sessionId": session.id,
-        **lineage,
-        "running": runs.live(tx, session.key) is not None,
-        "lastActive": f"{duration(tx.now - session.active_at)} ago",
-    }
 
 
 TOOLS = (

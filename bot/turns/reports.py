@@ -1,10 +1,11 @@
 """What a turn has said, and the JSON in which a script gets it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from bot.config.config import Config
+from bot.core.amounts import milliseconds
 from bot.core.channel import Content
 from bot.core.markdown import unescape
 from bot.core.routes import decode_route
@@ -13,7 +14,8 @@ from bot.sessions.choices import models_of
 from bot.subagents import output_schema
 from bot.turns import delivery
 from storage import outbox, runs, sessions
-from storage.tables import Run, Turn
+from storage.spend import Cost
+from storage.tables import Run, Session, Turn
 from storage.transaction import Transaction
 
 
@@ -36,40 +38,66 @@ def notices_of(tx: Transaction, turn: Turn) -> list[str]:
     return [content.text.removeprefix("-# ") for content in _posted(tx, turn, [turn.id])]
 
 
-def report(tx: Transaction, config: Config, turn: Turn) -> dict[str, Any]:
-    payloads, session = payloads_of(tx, turn), sessions.get(tx, turn.session_key)
-    all_runs = runs.of_tree(tx, turn.id)
-    used = {
-        "input": sum(run.input_tokens for run in all_runs),
-        "output": sum(run.output_tokens for run in all_runs),
-    }
-    answered_by = next(filter(None, (run.model for run in reversed(own_runs(tx, turn)))), None)
-    provider, _, model = (answered_by or turn.model or models_of(config, session)[0]).partition("/")
-    meta: dict[str, Any] = {
-        "durationMs": round(((turn.ended_at or tx.now) - turn.created_at) * 1000),
-        "aborted": turn.outcome == "timeout",
-        "costUsd": None if any(run.unpriced_calls for run in all_runs) else sum(run.usd for run in all_runs),
-        "agentMeta": {
-            "sessionId": session.id,
-            "sessionKey": session.key,
-            "provider": provider,
-            "model": model,
-            "usage": used | {"total": sum(used.values())},
-        },
-    }
-    result: dict[str, Any] = {
-        "runId": turn.id,
-        "status": turn.outcome,
-        "payloads": list(map(_payload, payloads)),
-        "meta": meta,
-    }
-    if turn.error:
-        result["error"] = {"message": unescape(turn.error)}
-    if notices := [unescape(notice) for notice in notices_of(tx, turn) if notice != turn.error]:
-        meta["notices"] = notices
-    if turn.delivery_route or turn.delivery_refusal:
-        result["deliveryStatus"] = delivery.status_of(tx, turn, len(payloads))
-    return result
+@dataclass(frozen=True, slots=True)
+class TurnView:
+    """A turn, with what it said and what it used."""
+
+    turn: Turn
+    session: Session
+    model: str  # the last that answered, else the one that would have
+    payloads: list[Content]
+    notices: list[str]
+    seconds: float
+    cost: Cost  # with its sub-agents'
+    delivery_status: dict[str, Any] | None  # if a delivery was asked for
+
+    @classmethod
+    def load(cls, tx: Transaction, config: Config, turn: Turn) -> Self:
+        payloads, session = payloads_of(tx, turn), sessions.get(tx, turn.session_key)
+        answered_by = next(filter(None, (run.model for run in reversed(own_runs(tx, turn)))), None)
+        is_delivered = turn.delivery_route or turn.delivery_refusal
+        return cls(
+            turn=turn,
+            session=session,
+            model=answered_by or turn.model or models_of(config, session)[0],
+            payloads=payloads,
+            notices=[unescape(notice) for notice in notices_of(tx, turn) if notice != turn.error],
+            seconds=(turn.ended_at or tx.now) - turn.created_at,
+            cost=Cost.total(map(Cost.of, runs.of_tree(tx, turn.id))),
+            delivery_status=delivery.status_of(tx, turn, len(payloads)) if is_delivered else None,
+        )
+
+    def to_json(self) -> dict[str, object]:
+        turn = self.turn
+        return {
+            "runId": turn.id,
+            "status": turn.outcome,
+            "payloads": [_payload(it) for it in self.payloads],
+            "meta": self._meta(),
+            **({"error": {"message": unescape(turn.error)}} if turn.error else {}),
+            **({"deliveryStatus": self.delivery_status} if self.delivery_status else {}),
+        }
+
+    def _meta(self) -> dict[str, object]:
+        provider, _, model = self.model.partition("/")
+        cost = self.cost
+        return {
+            "durationMs": milliseconds(self.seconds),
+            "aborted": self.turn.outcome == "timeout",
+            "costUsd": cost.known_usd,
+            "agentMeta": {
+                "sessionId": self.session.id,
+                "sessionKey": self.session.key,
+                "provider": provider,
+                "model": model,
+                "usage": {
+                    "input": cost.input_tokens,
+                    "output": cost.output_tokens,
+                    "total": cost.total_tokens,
+                },
+            },
+            **({"notices": self.notices} if self.notices else {}),
+        }
 
 
 def _posted(tx: Transaction, turn: Turn, sources: Sequence[str]) -> list[Content]:
