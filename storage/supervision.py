@@ -7,6 +7,7 @@ from typing import Self
 
 from loguru import logger
 
+from storage import backoff
 from storage.errors import first_line
 
 FIRST_PAUSE, MAX_PAUSE = 0.2, 1.0
@@ -49,7 +50,7 @@ class Supervisor:
     def note_failure(self, error: BaseException) -> float:
         """Log the failure, unless it is one of a series, and return the pause before the restart."""
         now, is_repeat = time.monotonic(), self.is_failing
-        self._pause = min(2 * self._pause, MAX_PAUSE) if is_repeat else FIRST_PAUSE
+        self._pause = backoff.next_delay(self._pause if is_repeat else 0, FIRST_PAUSE, MAX_PAUSE)
         self._recovers_at = now + self._pause + RECOVERY_SECONDS
         is_expected = isinstance(error, self._expected)
         if not is_repeat:

@@ -1,6 +1,6 @@
 """Commands such as `tasks list` and `tasks show`, whose flags may stand before or after the action."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,20 @@ Run = Callable[[Namespace], None]
 NO_LIMIT = 2**62
 
 
+class StorePath(Action):
+    """Stores an argument as a `Path`, and has the shell complete it with the names of files."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: Any = None) -> None:
+        setattr(namespace, self.dest, Path(value))
+
+    @property
+    def complete(self) -> object:
+        """shtab reads this."""
+        import shtab
+
+        return shtab.FILE
+
+
 class Actions:
     def __init__(self, parser: ArgumentParser, name: str, run: Run, summary: str) -> None:
         """The action given here is the one that the command means by itself."""
@@ -23,7 +37,7 @@ class Actions:
         _add_json(parser, default=False)
 
     def add(self, name: str, run: Run, summary: str) -> ArgumentParser:
-        return add_action(self._actions, name, run, summary)
+        return add_action(self._actions.add_parser, name, run, summary)
 
     def add_flag_to_default(self, flag: str, **options: Any) -> None:
         self._parser.add_argument(flag, **options)
@@ -31,10 +45,12 @@ class Actions:
         self._default.add_argument(flag, **options)
 
 
-def add_action(actions: "_SubParsersAction[Any]", name: str, run: Run, summary: str) -> ArgumentParser:
-    action: ArgumentParser = actions.add_parser(name, help=summary, description=summary)
+def add_action(
+    add_parser: Callable[..., ArgumentParser], name: str, run: Run, summary: str
+) -> ArgumentParser:
+    action = add_parser(name, help=summary, description=summary)
     action.set_defaults(run=run)
-    action.add_argument("--config", type=Path, default=SUPPRESS, metavar="FILE", help="the config")
+    action.add_argument("--config", action=StorePath, default=SUPPRESS, metavar="FILE", help="the config")
     _add_json(action, default=SUPPRESS)
     return action
 

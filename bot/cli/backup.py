@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from bot.cli.actions import Actions, config_of
+from bot.cli.actions import Actions, StorePath, config_of
 from bot.cli.locating import store_of
 from bot.cli.printing import print_outcome
 from bot.config.locations import default_config, expand, named_config, state_folder
@@ -27,7 +27,7 @@ def declare(parser: ArgumentParser) -> None:
         help="a file or a folder (default: backups/ in the state folder)",
     )
     restoring = actions.add("restore", restore, "put a backup in the state's place, and keep the state")
-    restoring.add_argument("file", type=Path)
+    restoring.add_argument("file", action=StorePath)
 
 
 def create(arguments: Namespace) -> None:

@@ -1,7 +1,6 @@
 """`threadwright completion` and `threadwright --version`."""
 
-from argparse import SUPPRESS, Action, ArgumentParser, _SubParsersAction
-from pathlib import Path
+from argparse import SUPPRESS, Action, ArgumentParser
 
 
 def declare(parser: ArgumentParser, program: ArgumentParser) -> None:
@@ -13,15 +12,6 @@ def declare(parser: ArgumentParser, program: ArgumentParser) -> None:
 def _script(program: ArgumentParser, shell: str) -> str:
     import shtab
 
-    def offer_files(parser: ArgumentParser) -> None:
-        for action in parser._actions:
-            if action.type is Path:
-                vars(action)["complete"] = shtab.FILE
-            elif isinstance(action, _SubParsersAction):
-                for below in action.choices.values():
-                    offer_files(below)
-
-    offer_files(program)
     return shtab.complete(program, shell)
 
 

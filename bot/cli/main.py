@@ -6,10 +6,10 @@ import os
 import sys
 from collections.abc import Collection
 from importlib import import_module
-from pathlib import Path
 from typing import Any, NoReturn
 
 from bot.cli import completion, gateway
+from bot.cli.actions import StorePath
 from bot.core.encodings import is_misread
 from bot.core.errors import ConfigError, Interrupted, UserError, WrongUsage
 from storage.errors import StoreError
@@ -95,7 +95,7 @@ def command_line(words: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:
     common = _Parser(add_help=False)
     common.add_argument(
         "--config",
-        type=Path,
+        action=StorePath,
         default=argparse.SUPPRESS,
         metavar="FILE",
         help="the config (default: THREADWRIGHT_CONFIG, else ~/.threadwright/config.json5)",

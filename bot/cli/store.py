@@ -11,7 +11,9 @@ from bot.core.errors import ConfigError, UserError
 def declare(parser: ArgumentParser) -> None:
     parser.set_defaults(json=False)
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    add_action(actions, "move", move, "move the SQLite store into the empty database of storage.url")
+    add_action(
+        actions.add_parser, "move", move, "move the SQLite store into the empty database of storage.url"
+    )
 
 
 def move(arguments: Namespace) -> None:

@@ -10,6 +10,7 @@ from bot.core.amounts import counted
 from bot.core.channel import File
 from bot.core.markdown import code_block, escape, shorten
 from bot.sessions.usage.bars import bars
+from bot.sessions.usage.chart import draw
 from bot.sessions.usage.report import DEFAULT_DAYS, Report, days_up_to, report_of, summed
 from storage.store import Store
 
@@ -72,6 +73,4 @@ def _plain(name: str) -> str:
 
 
 def _chart(report: Report) -> File:
-    from bot.sessions.usage.chart import draw  # Pillow is slow to import
-
     return File("usage.png", base64=b64encode(draw(report)).decode())

@@ -62,10 +62,9 @@ def _proxy_from(variables: Mapping[str, str], problems: Problems) -> SecretStr |
     """discord.py takes one proxy for all of Discord's hosts, so `NO_PROXY` is matched against the API's."""
     if not (name := next((it for it in PROXY_VARIABLES if variables.get(it, "").strip()), None)):
         return None
-    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
     exempt = next(filter(None, map(variables.get, NO_PROXY_VARIABLES)), "")
-    if proxy_bypass_environment("discord.com", {"no": exempt}):
+    domains = {it.strip().lstrip(".").lower() for it in exempt.split(",")}
+    if exempt == "*" or domains & {"discord.com", "com"}:
         return None
     try:
         return SecretStr(proxy_url(variables[name].strip()))

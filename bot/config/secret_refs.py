@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from bot.config.locations import expand
 from bot.config.schema.secrets import SecretProvider, SecretStores, Source
+from bot.config.secret_programs import output_of
 from bot.config.secrets import secrets_in
 from bot.config.sources import Sources
 from bot.config.syntax import read_text
@@ -102,8 +103,6 @@ class Vault:
         return _at(_json(text, str(file)), _steps(pointer))
 
     def _from_program(self, provider: SecretProvider, name: str) -> object:
-        from bot.config.secret_programs import output_of
-
         program = self._file(provider.command)
         request = {"protocolVersion": 1, "provider": self._name_of(provider), "ids": [name]}
         output = output_of(

@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol
 
+import re2
+
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
 
@@ -13,8 +15,6 @@ class Pattern(Protocol):
 
 
 def regex(written: str, *, ignore_case: bool = False, largest: int = LARGEST_PROGRAM) -> Pattern:
-    import re2
-
     options = re2.Options()
     options.log_errors, options.never_nl, options.never_capture = False, True, True
     options.case_sensitive, options.max_mem = not ignore_case, 1024 * 1024

@@ -4,6 +4,8 @@ from datetime import datetime
 from functools import cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
+from tzlocal import get_localzone_name
+
 from bot.core.errors import UserError
 from bot.core.markdown import in_quotes
 
@@ -16,8 +18,6 @@ def timestamp(seconds: float, zone: str) -> str:
 @cache
 def machine_zone() -> str:
     """Returns the name of this machine's zone, or UTC if it has none."""
-    from tzlocal import get_localzone_name
-
     try:
         name = ZoneInfo(get_localzone_name() or "UTC").key
     except ZoneInfoNotFoundError:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
+from storage import backoff
+
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.5, 25
 PROBE_SECONDS = 2  # errors come quickly, so after this the next request may probe too
 _MAX_HEAD_START_SECONDS = 0.25
@@ -15,7 +17,7 @@ _MAX_HEAD_START_SECONDS = 0.25
 
 def retry_delay(failing_seconds: float) -> float:
     """Returns how long to wait after a fault that has already lasted this long."""
-    return min(max(failing_seconds * 0.6, FIRST_RETRY_SECONDS), MAX_RETRY_SECONDS)
+    return backoff.next_delay(failing_seconds, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS, factor=0.6)
 
 
 def gate_name(ref: str, key: str | None) -> str:

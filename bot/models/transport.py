@@ -19,13 +19,13 @@ from bot.models.catalogue import Model, describe
 from bot.models.failures import Failure
 from bot.models.interface import ModelError, OnText, Request, Response
 from bot.models.limits import FIRST_WAIT_SECONDS, ModelLimits
+from bot.models.local_server import LocalServer
 from bot.models.messages import with_betas
 from bot.models.warming import Warming
 from bot.models.wire import Json, to_json
 
 if TYPE_CHECKING:
     from bot.models.connection import Connection
-    from bot.models.local_server import LocalServer
 
 _BEGUN_AT_ONCE = 8  # requests in one pass of the event loop, which a thousand would stall for half a second
 
@@ -133,8 +133,6 @@ class Transport:
         return response
 
     def _local_server(self, model: Model, provider: Provider) -> LocalServer:
-        from bot.models.local_server import LocalServer
-
         server = self._local_servers.get(model.ref)
         if server is None or server.has_ended:
             window = describe(provider, model.id).context_window

@@ -16,7 +16,7 @@ from bot.runtime.services import Services
 from bot.sessions import threads
 from bot.sessions.posts import content_of
 from bot.sessions.saved_files import following_move
-from storage import outbox, runs
+from storage import backoff, outbox, runs
 from storage.errors import StoreError
 from storage.tables import Post
 from storage.topics import Topic
@@ -92,7 +92,7 @@ class Sender:
 
     async def _persist(self, channel: Channel, post: Post) -> bool:
         """Repeats what may pass, and raises `Undeliverable` for the rest. False if it was closed first."""
-        pause, unexpected = FIRST_PAUSE, 0
+        pauses, unexpected = backoff.delays(FIRST_PAUSE, LONGEST_PAUSE), 0
         with self._services.pacer.priority(post.place):
             while True:
                 try:
@@ -109,11 +109,11 @@ class Sender:
                 if self._failing_for(await self._store.write(outbox.note_fault, post)) > GIVE_UP_SECONDS:
                     raise Undeliverable("It could not be sent for 24 hours.")
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), pause)
+                    await asyncio.wait_for(self._closing.wait(), next(pauses))
                     return False
                 if not (stored := await self._store.read(outbox.find_unsent, post)):
                     return True  # given up or erased meanwhile
-                post, pause = stored, min(pause * 2, LONGEST_PAUSE)
+                post = stored
 
     async def _attempt(self, channel: Channel, post: Post) -> None:
         if home := await self._closed_home(post):

@@ -192,7 +192,7 @@ async def test_a_form_is_filled_in_and_pages_are_kept_apart(browse, site, config
     page = await browse("open", url=site.url)
     assert page.startswith(f"<data>\n{site.url}/\nShop\n")
     assert page.count("</data>") == 1
-    assert "A_SECRET" not in programs()[1].environ()
+    assert ["A_SECRET" in it.environ() for it in programs()[:2]] == [False, False]
     asked = await browse("click", ref=ref(page, "Ask"))
     assert "Dismissed confirm: Sure?" in asked
     assert "Thanksfalse" in asked

@@ -9,6 +9,7 @@ from discord import app_commands
 from loguru import logger
 
 from bot.channels.discord.reading import NETWORK_FAULTS
+from storage import backoff
 
 PORTAL = "https://discord.com/developers/applications"
 MAX_SYNC_PAUSE = 3600
@@ -29,8 +30,7 @@ def owners_of(application: discord.AppInfo) -> list[discord.abc.User]:
 
 async def sync_commands(tree: app_commands.CommandTree[Any]) -> None:
     """Register the tree's commands if Discord's list differs. Discord limits how often that may be done."""
-    pause = 2
-    while True:
+    for pause in backoff.delays(2, MAX_SYNC_PAUSE):
         try:
             ours = {it.name: _normalised(it.to_dict(tree)) for it in tree.get_commands()}
             if ours != {it.name: _normalised(_payload(it)) for it in await tree.fetch_commands()}:
@@ -39,7 +39,6 @@ async def sync_commands(tree: app_commands.CommandTree[Any]) -> None:
         except (*NETWORK_FAULTS, app_commands.CommandSyncFailure) as error:
             logger.warning("Slash commands may be out of date ({}); trying again in {} s.", error, pause)
         await asyncio.sleep(pause)
-        pause = min(pause * 2, MAX_SYNC_PAUSE)
 
 
 def _payload(command: app_commands.AppCommand) -> Mapping[str, object]:

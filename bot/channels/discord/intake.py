@@ -25,7 +25,7 @@ from bot.core.recent import Recent
 from bot.core.routes import Route
 from bot.runtime.inbox import Approach, Said
 from bot.runtime.services import Services
-from storage import direct_channels, trees
+from storage import backoff, direct_channels, trees
 from storage.errors import StoreError
 
 MOST_ROUNDS_WITH_BOTS = 5
@@ -126,19 +126,20 @@ class Intake:
 
     async def _hand_in(self, message: discord.Message, approach: Approach, said: Said) -> None:
         """The store accepts each message once, so it can be offered until the store has been mended."""
-        pause, has_files = reading.FIRST_PAUSE, bool(message.attachments)
+        pauses = backoff.delays(reading.FIRST_PAUSE, reading.LONGEST_PAUSE)
+        has_files = bool(message.attachments)
         while current := self._changes.as_it_is_now(message, said):
             try:
                 await self._apologies.saving(
                     message, self._desk.message(approach, current, has_files=has_files)
                 )
             except StoreError as error:
+                pause = next(pauses)
                 logger.warning("A message is not stored yet; trying again in {} s. {}", pause, error)
             else:
                 self._acknowledge(message)
                 return
             await asyncio.sleep(pause)
-            pause = min(pause * 2, reading.LONGEST_PAUSE)
 
     async def _route(self, message: discord.Message) -> Route | None:
         if isinstance(message.channel, discord.PartialMessageable):  # such as a thread that was archived

@@ -11,6 +11,8 @@ import aiohttp
 import discord
 from loguru import logger
 
+from storage import backoff
+
 T = TypeVar("T")
 Place = discord.TextChannel | discord.VoiceChannel | discord.StageChannel | discord.Thread
 Parent = discord.TextChannel | discord.ForumChannel
@@ -43,16 +45,16 @@ class Reader:
 
     async def insist(self, request: Callable[[], Awaitable[T]]) -> T:
         """Waits out any fault that may pass. Raises only if the thing is gone, or closed to the bot."""
-        pause = FIRST_PAUSE
+        pauses = backoff.delays(FIRST_PAUSE, LONGEST_PAUSE)
         while True:
             try:
                 return await uncut(request())
             except (discord.NotFound, discord.Forbidden):
                 raise
             except NETWORK_FAULTS as error:
+                pause = next(pauses)
                 logger.warning("Reading from Discord failed ({}); trying again in {} s.", error, pause)
             await asyncio.sleep(pause)
-            pause = min(pause * 2, LONGEST_PAUSE)
 
     async def paced(self, request: Callable[[], Awaitable[T]]) -> T:
         """The same for one of many requests."""

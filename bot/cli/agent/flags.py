@@ -9,7 +9,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from bot.cli.startup import importing
+from bot.cli.actions import StorePath
 from bot.commands import typed
 from bot.core.encodings import not_utf8
 from bot.core.errors import WrongUsage
@@ -46,7 +46,7 @@ def declare(parser: ArgumentParser) -> None:
     transport.add_argument("--no-fallback", action="store_true", help="fail if there is no gateway")
     add("--timeout", type=_seconds, metavar="SECONDS", help="0 is none (default: the config's, else 600)")
     add("--idempotency-key", type=_name, metavar="KEY", help="a repeat gets the first run's result")
-    add("--cwd", type=Path, metavar="FOLDER", help="run embedded, working in this folder")
+    add("--cwd", action=StorePath, metavar="FOLDER", help="run embedded, working in this folder")
     add("--output-schema", metavar="SCHEMA", help="a JSON Schema for the answer, or a file that holds one")
     add("--json", action="store_true", help="print one JSON object")
 
@@ -94,8 +94,9 @@ def _message(arguments: Namespace) -> str:
 def _refuse_command(text: str) -> None:
     if not (word := typed.command_word(text)):
         return
-    with importing():  # slow, so only for a message that looks like a command
-        from bot.commands.catalogue import COMMANDS
+    # Slow, so only for a message that looks like a command.
+    from bot.commands.catalogue import COMMANDS
+
     if commands := typed.matching(COMMANDS, text):
         instead = next((it.shell for it in commands if it.shell), "it in Discord or threadwright chat")
         raise WrongUsage(f"/{word} is a chat command, not a message; use {instead}.")

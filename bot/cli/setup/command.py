@@ -1,9 +1,9 @@
 """The flags of `threadwright setup`, and where it ends."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from bot.cli import gateway
+from bot.cli.actions import StorePath
 from bot.core.errors import WrongUsage
 
 
@@ -20,7 +20,12 @@ def declare(parser: ArgumentParser) -> None:
     access("--allow-members", action="store_true", help="hear everyone in the servers that the bot is in")
     add("--model", help='provider/id; "local" for the embedded default; with --base-url, that server\'s id')
     add("--base-url", metavar="URL", help="an OpenAI-compatible server")
-    add("--from-openclaw", type=Path, metavar="FILE", help="take over this OpenClaw config and workspace")
+    add(
+        "--from-openclaw",
+        action=StorePath,
+        metavar="FILE",
+        help="take over this OpenClaw config and workspace",
+    )
     add("--no-start", action="store_true", help="stop once the files are written")
     parser.set_defaults(run=run)
 

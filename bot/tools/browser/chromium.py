@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from loguru import logger
-from playwright._impl import transport
 from playwright.async_api import Browser, BrowserContext, Error, async_playwright
 
 from bot.config.config import Config
@@ -35,9 +34,7 @@ _FLAGS = (
 )
 _NO_SANDBOX = "its sandbox needs user namespaces. An admin can allow those, or set browser.noSandbox."
 _EVEN_LOOPBACK = "<-loopback>"  # or Chromium would reach loopback and link-local addresses directly
-
-# Playwright has no setting for its driver's environment, and would give it all of ours.
-vars(transport)["get_driver_env"] = lambda: clean_environment() | {"PW_LANG_NAME": "python"}
+_DRIVER_LAUNCHER = str(Path(__file__).with_name("start_driver.sh"))
 
 
 class Chromium:
@@ -101,6 +98,7 @@ class Chromium:
 async def launched(config: Config) -> AsyncIterator[Browser]:
     """Playwright's driver ends it when its pipe to us closes, however the bot has ended."""
     settings = config.browser
+    _hide_secrets_from_driver()
     environment = await asyncio.to_thread(_environment, config.state_dir / "browser")
     async with Proxy(private=False).listening() as dead_end, async_playwright() as playwright:
         await dead_end.cut()  # for what Chromium itself would fetch
@@ -148,3 +146,9 @@ def _environment(home: Path) -> dict[str, str]:
             (home / opener).symlink_to(shutil.which("false") or "/bin/false")
     clean = clean_environment()
     return clean | {"HOME": str(home), "PATH": f"{home}{os.pathsep}{clean['PATH']}"}
+
+
+def _hide_secrets_from_driver() -> None:
+    """Have Playwright start its driver through our script. It would pass on our whole environment."""
+    if (chosen := os.environ.get("PLAYWRIGHT_NODEJS_PATH", "")) != _DRIVER_LAUNCHER:
+        os.environ.update(PLAYWRIGHT_NODEJS_PATH=_DRIVER_LAUNCHER, DRIVER_NODEJS_PATH=chosen)

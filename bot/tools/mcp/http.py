@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 import httpx2
-from mcp.client._transport import TransportStreams
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -15,7 +15,7 @@ from bot.host.duplex import FAREWELL_SECONDS
 
 
 @asynccontextmanager
-async def remote(settings: McpServer, most_bytes: int) -> AsyncIterator[TransportStreams]:
+async def remote(settings: McpServer, most_bytes: int) -> AsyncIterator[tuple[Any, Any]]:
     assert settings.url
     url = settings.url.get_secret_value()
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}

@@ -17,6 +17,7 @@ from bot.core.policy import Stage, removed_by
 from bot.subagents.caller import Caller
 from bot.tools.mcp.tool import McpTool, SessionExpired, absent
 from bot.tools.tool import Output, Tool
+from storage import backoff
 
 if TYPE_CHECKING:
     from bot.tools.mcp.connection import Connection
@@ -94,7 +95,9 @@ class Server:
             logger.warning("The MCP server {} is down: {}", self._name, self.problem)
             # One that had been working is started again at once, unless it hung.
             if not self._connection or isinstance(error, TimeoutError):
-                self._next_pause = min(2 * self._next_pause or FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
+                self._next_pause = backoff.next_delay(
+                    self._next_pause, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS
+                )
             self._paused_until = max(self._paused_until, time.monotonic() + self._next_pause)
         finally:
             self._connection, self._waited_for_until = None, 0

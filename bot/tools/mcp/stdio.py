@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from loguru import logger
-from mcp.client._transport import TransportStreams
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
@@ -56,7 +56,7 @@ class _Log:
 @asynccontextmanager
 async def child_process(
     config: Config, name: str, most_bytes: int, on_lost: Callable[[str], None]
-) -> AsyncIterator[TransportStreams]:
+) -> AsyncIterator[tuple[Any, Any]]:
     settings, log, environment = config.mcp.servers[name], _Log(config, name), clean_environment()
     environment |= {variable: value.get_secret_value() for variable, value in settings.env.items()}
     # Not the workspace, where an agent could leave code for the server to load.
