@@ -23,10 +23,6 @@ class Fenced(Exception):
     """The run was stopped, or given to another attempt, so this one may write no more."""
 
 
-class Requeue(Exception):
-    """The attempt cannot go on as it is, and the run is to be queued again."""
-
-
 class Progress(TypedDict, total=False):
     steps: int
     begun_calls: list[str] | None
@@ -149,13 +145,6 @@ def current(tx: Transaction, claimed: Run) -> Run:
     run = tx.find(Run, claimed.id)
     if not run or run.attempt != claimed.attempt:
         raise Fenced
-    return run
-
-
-def up_to_date(tx: Transaction, claimed: Run) -> Run:
-    """The same before a model call, which must not be sent what has been erased since the attempt began."""
-    if (run := current(tx, claimed)).history_changed:
-        raise Requeue
     return run
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.agent.outcome import Limited, Waiting
 from bot.config.schema.agents import Budget
 from bot.core.amounts import dollars
 from bot.core.entries import Entry, Input, Reply, ToolResult, Usage
-from bot.core.errors import UserError
 from bot.models.prices import Price
 
 WARN_AT_REPEATS = 5
@@ -21,19 +21,6 @@ _SCOPES = {
     "modelCallsPerTree": "for one request",
     "modelCallsPerRun": "in a row",
 }
-
-
-class LimitReached(UserError):
-    """A limit ends the run, and only an owner can let it go on."""
-
-    def __init__(self, limit: str, sentence: str, *, shared: bool) -> None:
-        super().__init__(sentence)
-        self.limit = limit
-        self.shared = shared  # by all the runs of a tree, which then reach it together
-
-
-class NoRoomYet(Exception):
-    """A call would fit under a spending limit only if those in flight cost less than their estimates."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,17 +72,20 @@ def daily_limits(budget: Budget, *, is_owner: bool) -> Iterator[tuple[str, float
     )
 
 
-def obstacle(allowances: Iterable[Allowance], estimate: Estimate) -> LimitReached | NoRoomYet | None:
-    """Returns why a call may not be made now, if there is a reason."""
+def obstacle(allowances: Iterable[Allowance], estimate: Estimate) -> Limited | Waiting | None:
+    """Returns why a call may not be made now, if there is a reason.
+
+    It waits if it would fit only should the calls in flight cost less than their estimates.
+    """
     waits = False
     for it in allowances:
         if it.is_spent(estimate.usd):
             return _reached(it, estimate)
         waits |= bool(estimate.usd and it.in_flight) and 0 < it.limit < it.used + it.in_flight + estimate.usd
-    return NoRoomYet() if waits else None
+    return Waiting("budget") if waits else None
 
 
-def _reached(spent: Allowance, estimate: Estimate) -> LimitReached:
+def _reached(spent: Allowance, estimate: Estimate) -> Limited:
     size = dollars(spent.limit) if spent.is_money else f"{spent.limit} model calls"
     whose = f" of the agent {spent.agent_id}" if spent.agent_id else ""
     sentence = f"The limit of {size} {_SCOPES[spent.name]} (`budget.{spent.name}`{whose}) was reached."
@@ -103,12 +93,12 @@ def _reached(spent: Allowance, estimate: Estimate) -> LimitReached:
         sentence += " It starts afresh at midnight UTC."
     if spent.is_money and estimate.unpriced_model:
         sentence += f" {estimate.unpriced_model} counts at a high assumed price while it has no `cost`."
-    return LimitReached(spent.name, sentence, shared=spent.name != "modelCallsPerRun")
+    return Limited(spent.name, sentence, shared=spent.name != "modelCallsPerRun")
 
 
-def stuck() -> LimitReached:
+def stuck() -> Limited:
     sentence = f"The model made the same tool call with the same result {STOP_AT_REPEATS} times running."
-    return LimitReached("repeats", sentence, shared=False)
+    return Limited("repeats", sentence, shared=False)
 
 
 def repeats(entries: Sequence[Entry], most_steps: int) -> int:

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from bot.agent import faults
 from bot.agent.budget import STOP_AT_REPEATS, WARN_AT_REPEATS, Estimate, repeats, stuck
 from bot.agent.history import History
+from bot.agent.outcome import Continue, Limited, Outcome, StepOutcome
 from bot.core.entries import ToolCall
 from bot.models.client import Answer
 
@@ -31,14 +32,14 @@ class Journal(Protocol):
     steps: int  # begun by this run, before a restart too
     hands_over: bool  # it has read results, and owes an answer to them
 
-    async def begin_step(self, note: str, plan: StepPlan) -> bool:
-        """Adds the note and new input to the history, and admits a model call. False if the run has ended."""
+    async def begin_step(self, note: str, plan: StepPlan) -> StepOutcome:
+        """Adds the note and new input to the history, and admits a model call."""
 
-    async def record(self, answer: Answer) -> bool:
-        """Stores the step's reply. False if that ended the run."""
+    async def record(self, answer: Answer) -> StepOutcome:
+        """Stores the step's reply."""
 
     async def admit_call(self, estimate: Estimate) -> None:
-        """Admits a model call other than the one that the step began with."""
+        """Admits a model call other than the one that the step began with, or raises `EndAttempt`."""
 
     async def charge(self, answer: Answer) -> None:
         """Counts a call that gave no step's reply."""
@@ -63,16 +64,24 @@ async def run_loop(
     journal: Journal,
     plan: Callable[[], Awaitable[StepPlan]],
     think: Callable[[], Awaitable[Answer]],
-    use_tools: Callable[[Sequence[ToolCall]], Awaitable[None]],
-) -> None:
-    """Runs steps until the run ends. It starts from what is stored, so a resumed run takes the same path."""
+    use_tools: Callable[[Sequence[ToolCall]], Awaitable[StepOutcome]],
+) -> Outcome:
+    """Runs steps until one ends the attempt. A resumed run goes on from what is stored."""
+
+    async def call_tools() -> StepOutcome:
+        return await use_tools(journal.history.open_calls()) if journal.steps else Continue()
+
+    async def read_input() -> StepOutcome:
+        note = note_for_model(journal)
+        return note if isinstance(note, Limited) else await journal.begin_step(note, await plan())
+
+    async def ask_model() -> StepOutcome:
+        return await journal.record(await think())
+
     while True:
-        if journal.steps:
-            await use_tools(journal.history.open_calls())
-        if not await journal.begin_step(note_for_model(journal), await plan()):
-            return
-        if not await journal.record(await think()):
-            return
+        for phase in (call_tools, read_input, ask_model):
+            if not isinstance(outcome := await phase(), Continue):
+                return outcome
 
 
 def may_read(journal: Journal) -> Reads:
@@ -86,11 +95,11 @@ def may_read(journal: Journal) -> Reads:
     return "messages" if history.awaits_reply() else "all"
 
 
-def note_for_model(journal: Journal) -> str:
-    """Returns what the model must be told about its last step. Raises if telling it has not helped."""
+def note_for_model(journal: Journal) -> str | Limited:
+    """Returns what the model must be told about its last step, unless telling it has not helped."""
     if not journal.steps or journal.history.awaits_reply():
         return ""
     repeated = repeats(journal.history.entries, journal.steps)
     if repeated >= STOP_AT_REPEATS:
-        raise stuck()
+        return stuck()
     return faults.correction(journal.history.entries) or (_STUCK if repeated == WARN_AT_REPEATS else "")

@@ -4,7 +4,8 @@ A call is counted, and its estimate reserved, before it is made, so that runs wh
 cannot overshoot together. The reservation is then charged, or released if the provider billed nothing.
 """
 
-from bot.agent.budget import Allowance, Estimate, LimitReached, NoRoomYet, obstacle
+from bot.agent.budget import Allowance, Estimate, obstacle
+from bot.agent.outcome import Limited, Waiting
 from bot.config.config import Config
 from bot.models.client import Answer
 from bot.sessions.choices import agent_of
@@ -17,7 +18,7 @@ from storage.transaction import Transaction
 
 def admit_call(
     tx: Transaction, config: Config, run: Run, session: Session, estimate: Estimate
-) -> LimitReached | NoRoomYet | None:
+) -> Limited | Waiting | None:
     """Admits a call in place of any that was admitted and not billed, or returns the obstacle."""
     run = release(tx, run)
     tree, budget = trees.get(tx, run.tree_id), agent_of(config, session).budget

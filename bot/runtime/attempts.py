@@ -4,7 +4,7 @@ import asyncio
 
 from bot.core.background import Background
 from bot.runtime import recovery
-from bot.runtime.runner import Claim, carry_out
+from bot.runtime.runner import Claim, execute_run
 from bot.runtime.services import Services
 from bot.runtime.shutdown import Stopping
 from storage import runs
@@ -31,7 +31,7 @@ class Attempts:
 
     async def _attempt(self, claim: Claim) -> None:
         try:
-            await carry_out(self._services, claim)
+            await execute_run(self._services, claim)
         except Stopping:
             await self._services.store.write(recovery.suspend_attempt, claim.run.id, claim.run.attempt)
         except Exception:

@@ -9,6 +9,7 @@ from loguru import logger
 from bot.agent.budget import Estimate
 from bot.agent.history import History
 from bot.agent.loop import StepPlan
+from bot.agent.outcome import Continue, EndAttempt, Finished, StepOutcome
 from bot.core.routes import Route
 from bot.core.sanitising import sanitise
 from bot.host.disk import require_room_to_save
@@ -22,7 +23,6 @@ from bot.sessions.message_text import saved_input_name
 from bot.sessions.reach import real
 from bot.sessions.saved_files import home_in
 from storage import saved_files
-from storage.runs import Requeue
 from storage.tables import Run, Session
 
 
@@ -45,19 +45,18 @@ class StoredJournal:
             self.heard_at = route
             self._services.report_progress(RunStarted(self.run, self.session, route, self._streams_at(route)))
 
-    async def begin_step(self, note: str, plan: StepPlan) -> bool:
+    async def begin_step(self, note: str, plan: StepPlan) -> StepOutcome:
         self._services.shutdown.raise_if_begun()
         step = await self._write(steps.begin, self._services.config, self.run, self.session, note, plan)
         self.history.entries += step.entries
         self.steps += 1
         self.hands_over = step.hands_over
         self.exposure = step.exposure
-        if step.obstacle:
-            raise step.obstacle
-        self.speak_at(step.heard_at)
-        return step.goes_on
+        if isinstance(step.outcome, Continue | Finished):
+            self.speak_at(step.heard_at)
+        return step.outcome
 
-    async def record(self, answer: Answer) -> bool:
+    async def record(self, answer: Answer) -> StepOutcome:
         config, reply = self._services.config, answer.reply
         calls = tuple(replace(call, arguments=config.redact.known(call.arguments)) for call in reply.calls)
         answer = answer.with_reply(replace(reply, text=config.redact.known(reply.text), calls=calls))
@@ -66,13 +65,13 @@ class StoredJournal:
             steps.record_reply, config, self.run, self.session, answer, text, self.speaks_by_tool
         )
         self.history.entries += step.entries
-        return step.goes_on
+        return step.outcome
 
     async def admit_call(self, estimate: Estimate) -> None:
         self._services.shutdown.raise_if_begun()
         config = self._services.config
         if obstacle := await self._write(steps.admit_call, config, self.run, self.session, estimate):
-            raise obstacle
+            raise EndAttempt(obstacle)
 
     async def charge(self, answer: Answer) -> None:
         await self._write(steps.charge, self._services.config, self.run, self.session, answer)
@@ -99,7 +98,7 @@ class StoredJournal:
             logger.warning("Could not save a long message in {}: {}", folder, error)
             return None
         if not await self._write(steps.keep_saved_input, self.run, home, str(name)):
-            raise Requeue
+            raise EndAttempt(steps.RELOAD)
         return str(folder / name)
 
     async def note_input_cut(self) -> None:

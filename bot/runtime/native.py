@@ -10,6 +10,7 @@ from bot.agent import faults, prompts
 from bot.agent.calls import ModelCalls, Output
 from bot.agent.loop import StepPlan, run_loop
 from bot.agent.mind import Mind
+from bot.agent.outcome import Finished, Outcome, Waiting
 from bot.agent.requests import Prompt
 from bot.agent.workspace_files import PromptFile
 from bot.config.config import Config
@@ -20,6 +21,7 @@ from bot.runtime import outcomes, slots, waiting
 from bot.runtime.journal import StoredJournal
 from bot.runtime.offer import Offer
 from bot.runtime.progress import TextArrived, TextEnded
+from bot.runtime.runner import RunContext
 from bot.runtime.services import Services
 from bot.runtime.toolbox import Toolbox
 from bot.sessions import posts, speech
@@ -35,15 +37,15 @@ from storage.transaction import Transaction
 SILENCE_SECONDS = 300
 
 
-async def work(
-    services: Services, journal: StoredJournal, heard_at: Route | None, remembered: list[str]
-) -> None:
+async def run_agent(services: Services, context: RunContext) -> Outcome:
+    """Executes an attempt with the agent loop."""
+    journal, heard_at, remembered = context
     config, run, session = services.config, journal.run, journal.session
     models, refs = services.models, models_of(config, session)
     models.gates.restore(run.retry_after or {}, run.wait_reason or "")
     outage = models.outage_of(refs, session.agent_id) if run.task_id and not run.steps else None
     if outage is not None and await services.store.read(waiting.stays_queued, config, run, outage):
-        raise outage
+        return Waiting("provider", outage=outage)
     offer = Offer(services, journal)
     offered = list(offer.tools())
     journal.speaks_by_tool = speech.speaks_by_tool(config, run, offered)
@@ -52,7 +54,7 @@ async def work(
     if run.purpose == "compact":
         await mind.summarise_all()
         await services.store.write(_finish_compaction, config, run, session)
-        return
+        return Finished()
     await making.prepare(services, session, run)
     system = _system_prompt(config, journal, offered, remembered)
     await _warn_owners(services, journal, system.files)
@@ -85,7 +87,7 @@ async def work(
         return answer
 
     use_tools = partial(slots.without_slot, services, run, Toolbox(services, journal, offer).use)
-    await run_loop(journal, plan, think, use_tools)
+    return await run_loop(journal, plan, think, use_tools)
 
 
 def _system_prompt(

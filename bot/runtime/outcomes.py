@@ -1,13 +1,10 @@
 """The ways in which a run ends, each with all that follows from it in the same transaction."""
 
 from bot.agent import faults
-from bot.agent.budget import LimitReached
 from bot.agent.faults import Unfinished
+from bot.agent.outcome import Failed, Limited
 from bot.config.config import Config
 from bot.core.channel import Button
-from bot.core.entries import Input
-from bot.core.errors import UserError
-from bot.core.quoting import RUNTIME
 from bot.core.sanitising import sanitise
 from bot.models.interface import Declined
 from bot.runtime import accounting
@@ -20,8 +17,6 @@ from storage.transaction import Transaction
 HAND_OVER_PAUSES = (0.5, 1, 2)
 
 _DECLINED = "-# The model declined this, so it is left out of the conversation from here on."
-_UNSPOKEN = "The model posted nothing."
-_SPEAK = f"{RUNTIME} Nothing that you wrote was shown. Answer the result above."
 _TASK_ENDS: dict[RunEnd, TaskEnd] = {"timed_out": "timed_out", "lost": "lost", "tombstoned": "lost"}
 
 
@@ -41,15 +36,10 @@ def note_answered(tx: Transaction, run: Run, session: Session) -> None:
         runs.note(tx, run, hands_over=False)
 
 
-def fail_unspoken(tx: Transaction, config: Config, run: Run, session: Session) -> None:
-    """For a run that speaks only by tool, and has answered results without it."""
-    history.append(tx, session.id, Input(_SPEAK, "runtime"))
-    fail(tx, config, run, session, UserError(_UNSPOKEN))
-
-
-def fail(tx: Transaction, config: Config, claimed: Run, session: Session, error: Exception) -> None:
+def fail(tx: Transaction, config: Config, claimed: Run, session: Session, failure: Failed) -> None:
     """Ends the run with this reason. A hand-over is first tried again, unless the model has had its tries."""
-    run, reason = accounting.release(tx, runs.current(tx, claimed)), str(error)
+    run, error = accounting.release(tx, runs.current(tx, claimed)), failure.error
+    reason = str(error)
     if (
         run.hands_over
         and run.retries < len(HAND_OVER_PAUSES)
@@ -62,17 +52,15 @@ def fail(tx: Transaction, config: Config, claimed: Run, session: Session, error:
         if error.said and not (run.task_id or run.hands_over):
             speech.say(tx, config, session, run, sanitise(error.said, config.redact))
             reason = _DECLINED
-    abandon(tx, config, runs.current(tx, run), session, "failed", reason)
+    abandon(tx, config, runs.current(tx, run), session, failure.state, reason)
 
 
-def halt_at_limit(
-    tx: Transaction, config: Config, claimed: Run, session: Session, reached: LimitReached
-) -> None:
+def halt_at_limit(tx: Transaction, config: Config, claimed: Run, session: Session, reached: Limited) -> None:
     run = runs.current(tx, claimed)
     runs.note(tx, run, stopped_by=reached.limit)
     scope = f"{run.tree_id}:{trees.get(tx, run.tree_id).continued}" if reached.shared else run.id
     who = f"{threads.title_of(tx, session)} has" if session.depth and not reached.shared else "Work has"
-    notice, buttons = f"{who} stopped. {reached}", [Button("Continue", "continue", run.id)]
+    notice, buttons = f"{who} stopped. {reached.reason}", [Button("Continue", "continue", run.id)]
     posts.post(
         tx,
         config,
@@ -83,7 +71,7 @@ def halt_at_limit(
         source=run.task_id or "",
         ends_work=True,
     )
-    abandon(tx, config, run, session, "limited", str(reached))
+    abandon(tx, config, run, session, "limited", reached.reason)
 
 
 def abandon(tx: Transaction, config: Config, run: Run, session: Session, state: RunEnd, reason: str) -> None:

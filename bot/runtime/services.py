@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from loguru import logger
 
+from bot.agent.outcome import Outcome
 from bot.config.config import Config
 from bot.core.channel import Channel
 from bot.core.channel_history import HistoryReader
@@ -17,9 +19,16 @@ from bot.plugins import Plugin
 from bot.runtime.pacing import Pacer
 from bot.runtime.progress import ProgressListener, ProgressUpdate
 from bot.runtime.shutdown import Shutdown
+from bot.sessions.runtimes import Runtime
 from bot.tools.mcp.servers import Servers
 from bot.tools.tool import Tool
 from storage.store import Store
+
+if TYPE_CHECKING:
+    from bot.runtime.runner import RunContext
+
+# Does the work of one attempt. It stores its steps through the context's journal, and resumes from them.
+Executor = Callable[["Services", "RunContext"], Awaitable[Outcome]]
 
 
 @dataclass(slots=True)
@@ -29,6 +38,7 @@ class Services:
     models: Models
     tools: Mapping[str, Tool]
     owner: str  # this process's name in the store
+    executors: dict[Runtime, Executor] = field(default_factory=dict)
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
     channels: dict[str, Channel] = field(default_factory=dict)  # by `Route.sender`
     # Likewise: whether an asker would be heard at a route now.

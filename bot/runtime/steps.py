@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from yarl import URL
 
-from bot.agent.budget import Estimate, LimitReached, NoRoomYet
+from bot.agent.budget import Estimate
 from bot.agent.history import History
 from bot.agent.loop import StepPlan
+from bot.agent.outcome import Continue, Failed, Finished, Limited, StepOutcome, Waiting
 from bot.agent.requests import tokens_in
 from bot.config.config import Config
 from bot.core.entries import Entry, Fault, Input, Reply, ToolResult
+from bot.core.errors import UserError
 from bot.core.exposure import Exposure
 from bot.core.quoting import RUNTIME
 from bot.core.routes import Route
@@ -27,23 +29,30 @@ from storage.saved_files import Shared
 from storage.tables import Mail, Run, Session
 from storage.transaction import Transaction
 
+# No model may be sent what has been erased since the attempt began, so a new one loads the history again.
+RELOAD = Waiting("slot")
+
+_UNSPOKEN = "The model posted nothing."
+_SPEAK = f"{RUNTIME} Nothing that you wrote was shown. Answer the result above."
 _RESUMED = "The bot was restarted, and this run has been resumed. Carry on from where you were."
 _INPUT_CUT = "-# That was too long for the model, which saw only its start and its end."
 _CUT = "-# This conversation outgrew the model and could not be summarised, so its oldest part was cut."
 
 
 class Step(NamedTuple):
+    """A step's outcome, and what the journal needs to keep up with the store."""
+
+    outcome: StepOutcome
     entries: Sequence[Entry] = ()
-    goes_on: bool = True
     hands_over: bool = False
-    obstacle: LimitReached | NoRoomYet | None = None
     heard_at: Route | None = None
     exposure: Exposure = Exposure.BOTH
 
 
 def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note: str, plan: StepPlan) -> Step:
     """Moves the step's input from the mailbox into the transcript, and admits its model call."""
-    run = runs.up_to_date(tx, claimed)
+    if (run := runs.current(tx, claimed)).history_changed:
+        return Step(RELOAD)
     reads = not run.yielded and plan.reads != "nothing"
     letters = mailbox.take(tx, session, run, plan.room, results=plan.reads == "all") if reads else []
     notes = (_RESUMED if run.interrupted and not run.yielded else "", note)
@@ -52,7 +61,7 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note:
         if entries:
             history.append(tx, session.id, *entries)
         outcomes.finish(tx, config, run, session)
-        return Step(goes_on=False)
+        return Step(Finished())
     if not run.steps and (children := tasks.unfinished_children(tx, session.key)):
         entries.append(Input(completions.active_block(children), "runtime"))
     entries += _inputs(tx, config, letters, session, run)
@@ -75,7 +84,7 @@ def begin(tx: Transaction, config: Config, claimed: Run, session: Session, note:
     )
     heard_at = speech.heard_at(tx, session, runs.current(tx, run))
     exposed = exposure.add_mail(tx, config, run, letters)
-    return Step(entries, hands_over=hands_over, obstacle=obstacle, heard_at=heard_at, exposure=exposed)
+    return Step(obstacle or Continue(), entries, hands_over, heard_at, exposed)
 
 
 def record_reply(
@@ -102,7 +111,7 @@ def record_reply(
             outbox.withdraw(tx, run.draft)
         _note_switch(tx, config, run, answer)
         runs.note(tx, run, resumes=0)
-        return Step(entries)
+        return Step(Continue(), entries)
     text = "" if by_tool and not is_silent(text) else text
     speech.say(tx, config, session, run, text, final=not reply.calls)
     _note_switch(tx, config, run, answer)
@@ -110,12 +119,12 @@ def record_reply(
         if text and not reply.calls:
             outcomes.note_answered(tx, run, session)
         runs.note(tx, run, resumes=0, begun_calls=None)
-        return Step(entries)
+        return Step(Continue(), entries)
     if run.hands_over and not (text or run.shown or run.task_id):
-        outcomes.fail_unspoken(tx, config, run, session)
-    else:
-        outcomes.finish(tx, config, run, session)
-    return Step(entries, goes_on=False)
+        history.append(tx, session.id, Input(_SPEAK, "runtime"))
+        return Step(Failed(UserError(_UNSPOKEN)), entries)
+    outcomes.finish(tx, config, run, session)
+    return Step(Finished(), entries)
 
 
 def _note_switch(tx: Transaction, config: Config, run: Run, answer: Answer) -> None:
@@ -167,8 +176,9 @@ def record_result(
 
 def admit_call(
     tx: Transaction, config: Config, claimed: Run, session: Session, estimate: Estimate
-) -> LimitReached | NoRoomYet | None:
-    return accounting.admit_call(tx, config, runs.up_to_date(tx, claimed), session, estimate)
+) -> Limited | Waiting | None:
+    run = runs.current(tx, claimed)
+    return RELOAD if run.history_changed else accounting.admit_call(tx, config, run, session, estimate)
 
 
 def charge(tx: Transaction, config: Config, claimed: Run, session: Session, answer: Answer) -> None:

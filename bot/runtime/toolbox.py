@@ -11,6 +11,7 @@ import orjson
 from loguru import logger
 from yarl import URL
 
+from bot.agent.outcome import Continue, Waiting
 from bot.core.background import is_being_cancelled
 from bot.core.entries import ToolCall, ToolResult
 from bot.core.errors import OutcomeUnknown, Refused, UserError
@@ -39,13 +40,6 @@ MOST_CALLS_PER_STEP = 64
 _OUTCOME_UNKNOWN = "The bot was restarted during this call, so its outcome is unknown. It was not run again."
 
 
-class Unanswered(Exception):
-    """These calls wait for a person, and have no result yet."""
-
-    def __init__(self, *call_ids: str) -> None:
-        self.call_ids = call_ids
-
-
 @dataclass(slots=True)
 class _Use:
     """One call on its way to a result."""
@@ -64,8 +58,8 @@ class Toolbox:
         self._offer = offer
         self._write = services.store.write
 
-    async def use(self, calls: Sequence[ToolCall]) -> None:
-        """Raises `Unanswered` if some wait for approval, once all the others have their results."""
+    async def use(self, calls: Sequence[ToolCall]) -> Continue | Waiting:
+        """Runs the calls, and returns once each has its result or waits for something."""
         await self._offer.start_servers()  # after a restart, a run resumes here
         offered = self._offer.tools()
         named = [(call, offered_name(call.name, offered) or "") for call in calls]
@@ -85,7 +79,8 @@ class Toolbox:
             self._report(())
         if waiting := self._journal.history.open_calls():
             self._services.shutdown.raise_if_begun()
-            raise Unanswered(*(call.id for call in waiting))
+            return Waiting("calls", [call.id for call in waiting])
+        return Continue()
 
     async def _answer(
         self, use: _Use, offered: Offered, number: int, after: asyncio.Task[bool] | None
@@ -97,9 +92,8 @@ class Toolbox:
         try:
             if number >= MOST_CALLS_PER_STEP:
                 raise Refused(f"Only {MOST_CALLS_PER_STEP} calls of one step are run. Make this one again.")
-            result = await self._call(use, offered)
-        except Unanswered:
-            return False
+            if not (result := await self._call(use, offered)):
+                return False
         except (Fenced, StoreError):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -118,7 +112,8 @@ class Toolbox:
         self._journal.history.entries.append(result)
         return True
 
-    async def _call(self, use: _Use, offered: Offered) -> ToolResult:
+    async def _call(self, use: _Use, offered: Offered) -> ToolResult | None:
+        """Returns None if the call waits."""
         call = use.call
         if not (name := offered_name(call.name, offered)):
             if self._had_begun(call):
@@ -131,14 +126,11 @@ class Toolbox:
         arguments = tool.parse(call.arguments)
         if isinstance(tool, OutsideTool):
             return await self._call_outside(tool, use, arguments, offered)
-        if result := await self._write(self._call_in_store, tool, use, arguments, offered):
-            return result
-        raise Unanswered(call.id)
+        return await self._write(self._call_in_store, tool, use, arguments, offered)
 
     def _call_in_store(
         self, tx: Transaction, tool: StoreTool, use: _Use, arguments: object, offered: Offered
     ) -> ToolResult | None:
-        """Returns None if the call waits for a person."""
         run = runs.current(tx, self._journal.run)
         caller = replace(self._offer.caller(run, offered), exposure=use.exposure)
         if tool.confirms:
@@ -150,13 +142,13 @@ class Toolbox:
 
     async def _call_outside(
         self, tool: OutsideTool, use: _Use, arguments: object, offered: Offered
-    ) -> ToolResult:
+    ) -> ToolResult | None:
         run, call = self._journal.run, use.call
         caller = replace(self._offer.caller(run, offered), exposure=use.exposure)
         if (tool.asks or tool.confirms) and not self._had_begun(call):
             question = await _question(tool, caller, arguments)
             if (question or self._is_resumed_step) and not await self._write(self._may_run, call, question):
-                raise Unanswered(call.id)
+                return None
             caller = replace(caller, is_confirmed=question is not None)
         if not tool.read_only and not await self._write(steps.begin_call, run, call.id):
             raise OutcomeUnknown(_OUTCOME_UNKNOWN)

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from loguru import logger
 
 from bot.agent.budget import Estimate, obstacle
+from bot.agent.outcome import Limited
 from bot.config.config import Config
 from bot.converters import audio
 from bot.converters.process import Converter
@@ -156,8 +157,9 @@ def _too_large(limit: int) -> str:
 
 
 def _admit(tx: Transaction, job: Job, usd: float) -> None:
-    if reached := obstacle(allowances.in_dollars(tx, job.config, job.origin, job.session), Estimate(usd)):
-        raise reached
+    limits = allowances.in_dollars(tx, job.config, job.origin, job.session)
+    if isinstance(reached := obstacle(limits, Estimate(usd)), Limited):
+        raise UserError(reached.reason)
     spend.count_toward_limits(tx, job.origin, job.session.agent_id, usd)
 
 

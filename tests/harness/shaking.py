@@ -14,7 +14,7 @@ from tests.harness.model.server import ScriptedModel
 
 # What may be held up, and for how many seconds at most.
 COROUTINES = [
-    (attempts, "carry_out", 0.3),
+    (attempts, "execute_run", 0.3),
     (ScriptedModel, "handle", 0.2),
     (traffic, "read_call", 0.15),
     (Store, "read", 0.05),

@@ -7,16 +7,18 @@ from functools import cache
 from types import SimpleNamespace
 
 from bot.agent import faults
-from bot.agent.budget import Estimate, LimitReached, NoRoomYet
+from bot.agent.budget import Estimate
 from bot.agent.loop import StepPlan, may_read, note_for_model
+from bot.agent.outcome import Continue, Failed, Finished, Limited, Waiting
 from bot.config.loading import config_from
 from bot.core.entries import Reply, ToolCall, ToolResult, Usage
 from bot.core.errors import UserError
 from bot.core.routes import Route
 from bot.gateway.jobs import scheduled_jobs
 from bot.models.interface import Answer, Declined, Response, Unavailable
-from bot.runtime import inbox, outcomes, recovery, steps, waiting
+from bot.runtime import inbox, recovery, steps
 from bot.runtime.dispatcher import claim_runs
+from bot.runtime.runner import apply_outcome
 from bot.runtime.scheduler import run_transaction_jobs
 from bot.sessions import history
 from bot.subagents.caller import Caller
@@ -112,16 +114,14 @@ class Bench:
         try:
             note = note_for_model(journal)
         except faults.Unfinished as error:
-            return self.write(outcomes.fail, self.config, *claim, error)
-        except LimitReached as reached:
-            return self.write(outcomes.halt_at_limit, self.config, *claim, reached)
+            return self.end(claim, Failed(error))
+        if isinstance(note, Limited):
+            return self.end(claim, note)
         plan = StepPlan(may_read(journal), estimate=Estimate(usd))
-        step = self.write(steps.begin, self.config, *claim, note, plan)
-        if isinstance(step.obstacle, NoRoomYet):
-            self.write(waiting.wait_for_budget, self.config, *claim)
-        elif step.obstacle:
-            self.write(outcomes.halt_at_limit, self.config, *claim, step.obstacle)
-        return step if step.goes_on and not step.obstacle else None
+        return self._settle(claim, self.write(steps.begin, self.config, *claim, note, plan))
+
+    def end(self, claim, outcome):
+        self.write(apply_outcome, self.config, *claim, outcome)
 
     def start(self, process=GATEWAY):
         """Claims the one queued run, and begins its step."""
@@ -136,7 +136,7 @@ class Bench:
         reply = faults.checked(self.config, sent, faults.cut_text(reversed(self._history(claim).entries)), ())
         step = self.write(steps.record_reply, self.config, *claim, Answer(Response(reply), usd), reply.text)
         skipped = len(step.entries) > 1
-        return (() if skipped else calls) if step.goes_on else None
+        return (() if skipped else calls) if self._settle(claim, step) else None
 
     def use(self, claim, call):
         def act(tx):
@@ -163,22 +163,26 @@ class Bench:
         self.reply(claim, "Started.")
 
     def fail(self, claim):
-        self.write(outcomes.fail, self.config, *claim, UserError("The provider is down."))
+        self.end(claim, Failed(UserError("The provider is down.")))
 
     def meet_an_outage(self, claim, retry_after=0):
         outage = Unavailable("the provider is down", "try again later")
         outage.was_asked, outage.retry_at = True, self.tx.now + retry_after
         outage.retry_after = {"gate": outage.retry_at} if retry_after else {}
-        self.write(waiting.wait_for_model, self.config, *claim, outage)
+        self.end(claim, Waiting("provider", outage=outage))
 
     def decline(self, claim):
         self.write(steps.record_refusal, *claim, "scripted/main")
-        self.write(outcomes.fail, self.config, *claim, Declined("the model declined", "rephrase it"))
+        self.end(claim, Failed(Declined("the model declined", "rephrase it")))
 
     def get_stuck(self, claim):
-        self.write(
-            outcomes.halt_at_limit, self.config, *claim, LimitReached("repeats", "Stuck.", shared=False)
-        )
+        self.end(claim, Limited("repeats", "Stuck.", shared=False))
+
+    def _settle(self, claim, step):
+        """Stores the step's outcome, and returns the step if the run goes on."""
+        if not isinstance(step.outcome, Continue | Finished):
+            self.end(claim, step.outcome)
+        return step if step.outcome == Continue() else None
 
     def _history(self, claim):
         return history.load(self.tx, claim.session, claim.run.tree_id)

@@ -9,7 +9,6 @@ from bot.core.markdown import escape, shorten
 from bot.core.questions import Question
 from bot.core.routes import SCRIPT, decode_route
 from bot.core.sanitising import sanitise
-from bot.runtime import outcomes
 from bot.sessions import history, posts, speech
 from bot.sessions.approvals import asking, deciding
 from bot.sessions.choices import agent_of
@@ -85,7 +84,3 @@ def record_progress(
 def inputs_of_task(tx: Transaction, run: Run, session: Session) -> Sequence[Input]:
     entries = history.newest_first(tx, session.id, tasks.get(tx, str(run.task_id)).first_position)
     return [entry for entry in entries if isinstance(entry, Input) and entry.source != "runtime"][::-1]
-
-
-def lose(tx: Transaction, config: Config, claimed: Run, session: Session, reason: str) -> None:
-    outcomes.abandon(tx, config, runs.current(tx, claimed), session, "lost", reason)

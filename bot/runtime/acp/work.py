@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from bot.agent import faults
 from bot.agent.loop import StepPlan
+from bot.agent.outcome import Continue, Failed, Outcome, StepOutcome
 from bot.core.entries import Input
+from bot.core.errors import UserError
 from bot.core.quoting import RUNTIME, as_data
 from bot.models import images
 from bot.runtime.acp import records, trust
@@ -13,6 +15,7 @@ from bot.runtime.acp.exchange import Exchange
 from bot.runtime.acp.link import CannotReopen
 from bot.runtime.acp.pool import Pool
 from bot.runtime.journal import StoredJournal
+from bot.runtime.runner import RunContext
 from bot.runtime.services import Services
 from bot.sessions.reach import reach_of
 from bot.subagents import coding_agents
@@ -25,8 +28,13 @@ _INTERRUPTED = (
 )
 
 
-async def work(services: Services, journal: StoredJournal) -> None:
-    run, session, store = journal.run, journal.session, services.store
+async def run_coding_agent(services: Services, context: RunContext) -> Outcome:
+    """Executes an attempt by prompting the session's coding agent until it has answered all input."""
+    journal, store = context.journal, services.store
+    run, session = journal.run, journal.session
+    if run.purpose == "compact":
+        raise UserError("A coding agent keeps its own history, so there is nothing to summarise.")
+    journal.speak_at(context.heard_at)
     await store.read(records.require_rights, services.config, run, session)
     harness = coding_agents.usable(services.config, session.harness)
     await making.prepare(services, session, run)
@@ -34,7 +42,10 @@ async def work(services: Services, journal: StoredJournal) -> None:
     try:
         # The mail is taken only once the agent is up, so a crash before that leaves it unsent.
         async with services.holdings.shared(Pool).lend(services, session, harness, folder) as link:
-            while inputs := await _next_inputs(services, journal):
+            while True:
+                outcome, inputs = await _begin_step(services, journal)
+                if not isinstance(outcome, Continue):
+                    return outcome
                 named = [name for it in inputs for name in it.images]
                 shown = await asyncio.to_thread(images.load, services.config.state_dir, named)
                 exchange = Exchange(services, journal, link)
@@ -44,17 +55,17 @@ async def work(services: Services, journal: StoredJournal) -> None:
                         "\n\n".join(it.text for it in inputs), list(shown.values())
                     )
                 await diffs.take(services, session, run)
-                if not await journal.record(answer):
-                    return
+                if not isinstance(outcome := await journal.record(answer), Continue):
+                    return outcome
                 await store.read(records.require_rights, services.config, run, session)
     except CannotReopen as error:
         if not run.steps:
-            raise CannotReopen(f"{error} Spawn a new one, or use /new in its thread.") from None
-        await store.write(records.lose, services.config, run, session, f"{error} Some work may be done.")
+            return Failed(UserError(f"{error} Spawn a new one, or use /new in its thread."))
+        return Failed(UserError(f"{error} Some work may be done."), "lost")
 
 
-async def _next_inputs(services: Services, journal: StoredJournal) -> Sequence[Input]:
-    """Empty if the run has ended. What an earlier attempt may have sent is only ever quoted."""
+async def _begin_step(services: Services, journal: StoredJournal) -> tuple[StepOutcome, Sequence[Input]]:
+    """Begins a step, and returns its input too. What an earlier attempt may have sent is only ever quoted."""
     note = faults.correction(journal.history.entries) if journal.steps else ""
     is_continuing = note and faults.cut_text(reversed(journal.history.entries))
     inputs = []
@@ -62,6 +73,5 @@ async def _next_inputs(services: Services, journal: StoredJournal) -> Sequence[I
         earlier = await services.store.read(records.inputs_of_task, journal.run, journal.session)
         inputs.append(Input(f"{_INTERRUPTED}\n" + as_data("\n\n".join(it.text for it in earlier))))
     read = len(journal.history.entries)
-    if not await journal.begin_step(note, StepPlan("nothing" if is_continuing else "all")):
-        return []
-    return [*inputs, *(it for it in journal.history.entries[read:] if isinstance(it, Input))]
+    outcome = await journal.begin_step(note, StepPlan("nothing" if is_continuing else "all"))
+    return outcome, [*inputs, *(it for it in journal.history.entries[read:] if isinstance(it, Input))]
