@@ -12,7 +12,6 @@ from contextlib import closing
 import pytest
 from PIL import Image
 
-from bot.core.routes import Route
 from bot.runtime import erasing
 from bot.sessions import saved_files
 from storage import places
@@ -197,7 +196,7 @@ async def test_the_upgrade_moves_what_a_public_channel_must_not_find(scene):
                     f"agent:main:discord:channel:{channel.id}",
                 ],
             )
-        elsewhere = Route("discord", "default", str(left.id), kind="channel", guild="77").encode()
+        elsewhere = json.dumps(["discord", "default", str(left.id), "77"])  # as revision 0002 has it
         store.execute("UPDATE sessions SET last_route = ? WHERE key LIKE ?", [elsewhere, f"%:{left.id}"])
         store.execute("UPDATE tasks SET diff = ? WHERE label = 'crates'", [str(workspace / diff)])
     await scene.bot.skip(json.loads((STORES / "0002.json").read_text())["now"] - scene.bot.now())

@@ -46,6 +46,7 @@ async def test_a_follow_up_gets_a_card_with_the_same_number(scene):
     await scene.bot.start()
     await delegate(scene, spawn("Dig", label="miner"))
     await scene.discord.wait_for_post("Relayed: Gold")
+    await scene.discord.wait_for_post("✅ `#1` **miner**")
     await use(scene, call("sessions_send", {"sessionKey": "1", "message": "Deeper"}))
 
     card = await scene.discord.wait_for_post("🔄 `#1` **miner**")

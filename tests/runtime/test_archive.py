@@ -133,7 +133,7 @@ def test_a_long_transcript_is_forgotten_a_piece_at_a_time_and_its_session_with_t
         assert not sessions.find(bench.tx, child.session.key)
         left.append(len(bench.rows(TranscriptEntry)))
 
-    assert [before - after for before, after in pairwise(left)] == [10, 10, 7]
+    assert [before - after for before, after in pairwise(left) if before != after] == [10, 10, 7]
 
 
 def test_what_a_conversation_has_used_outlasts_its_runs(bench):

@@ -196,7 +196,7 @@ async def test_a_firing_has_the_mcp_tools_of_its_creator(scene):
 async def test_a_stop_during_a_firing_ends_it_quietly(scene, monkeypatch, caplog):
     begun, ended = asyncio.Event(), asyncio.Event()
 
-    async def fire_for_ever(services):
+    async def fire_for_ever(services, job):
         begun.set()
         try:
             await asyncio.Event().wait()
@@ -207,7 +207,7 @@ async def test_a_stop_during_a_firing_ends_it_quietly(scene, monkeypatch, caplog
     await schedule(scene)
     await scene.bot.stop()
     await scene.bot.skip(HOUR)
-    monkeypatch.setattr(due_jobs, "fire_all", fire_for_ever)
+    monkeypatch.setattr(due_jobs, "_attempt", fire_for_ever)
     await scene.bot.start()
     await scene.eventually(begun.is_set)
     await scene.bot.stop()

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from unittest.mock import AsyncMock
 
@@ -98,6 +99,6 @@ async def test_the_extra_is_added_to_the_running_environment_if_the_person_agree
     own_file = [option("A GGUF file"), "~/absent.gguf"]
     done = await newcomer.run(*SETUP, answers=[*own_file, "n", *own_file, "", ctrl_c])
 
-    asked = [argument.partition("==")[0] for argument in json.loads(record.read_text())]
+    asked = [re.split("[<>]", argument)[0] for argument in json.loads(record.read_text())]
     assert asked == ["pip", "install", "--python", sys.executable, "huggingface-hub", "xllamacpp"]
     assert done.stdout.count("needs the local extra") == done.stdout.count("was not found") == 1

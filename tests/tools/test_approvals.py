@@ -372,7 +372,7 @@ async def test_deciding_in_a_dm_does_not_draw_a_shared_conversations_answers_the
 async def test_a_question_that_was_stored_but_not_shown_is_shown_after_a_restart(scene, ran, monkeypatch):
     scene.model.script("Go", launch("rocket"), report)
     with monkeypatch.context() as patch:
-        patch.setattr(Questioner, "start", lambda _: None)
+        patch.setattr(Questioner, "_take", lambda *_: None)
         await scene.bot.start()
         scene.discord.mention("Go", by=scene.discord.member)
         await parked(scene)
