@@ -38,5 +38,5 @@ def stop(arguments: Namespace) -> None:
 
     config = config_of(arguments)
     with exclusively(config.store) as tx:
-        outcome = overview.stop(tx, config, arguments.target)
+        outcome = overview.stop(tx, config, arguments.target).summary
     print_outcome(arguments.json, {"ok": True, "summary": outcome}, outcome)

@@ -69,8 +69,11 @@ async def undo(
             await store.write(undoing.finish, target, undo_id, report)
     name = partial(_name, discreet(config, session, origin, reach))
     lines = undoing.describe(target, undo_id, report, name=name, command="/undo", preview=preview)
-    changed = f"{call.person} took back changes to {counted(sum(report.counts.values()), 'file')}."
-    return Answer("\n".join(lines), notice=changed if report.has_changed else "", says_more=True)
+    if not report.has_changed:
+        return Answer("\n".join(lines))
+    # The report names only what this place's readers may see, so all of it is posted.
+    what = "\n".join([f"changes to {counted(sum(report.counts.values()), 'file')}.", *lines[1:]])
+    return Answer(f"Took back {what}", f"{call.person} took back {what}")
 
 
 def _list(tx: Transaction, call: Call) -> Answer:

@@ -69,8 +69,19 @@ def all_work(tx: Transaction) -> list[WorkView]:
     return replies + [WorkView.of_task(tx, task) for task in tasks.all_unfinished(tx)]
 
 
-def stop(tx: Transaction, config: Config, target: str) -> str:
-    """Stops `all`, a person's work, or the run or task with this id. Returns a sentence that says what."""
+class StopReport(NamedTuple):
+    """What `stop` ended."""
+
+    what: str  # such as "1 chat run, 2 tasks"; empty if nothing was running
+    places: set[str]  # where that work had been asked for
+
+    @property
+    def summary(self) -> str:
+        return f"Stopped {self.what}." if self.what else "Nothing was running."
+
+
+def stop(tx: Transaction, config: Config, target: str, *, from_place: str = "") -> StopReport:
+    """Stop `all`, a person's work, or the run or task with this id, and tell each place but the caller's."""
     work, target = all_work(tx), target.strip().lower()
     messages = [it for key in {it.session_key for it in work} for it in mail.unread(tx, key)]
     person = target.removeprefix("user:").strip("<@!>")
@@ -85,13 +96,14 @@ def stop(tx: Transaction, config: Config, target: str) -> str:
     left = {it.id for it in all_work(tx)}
     ended = [it for it in work if it.id not in left]
     dropped = [it for it in messages if it.kind in mail.MESSAGE_KINDS and not mail.is_unread(tx, it)]
-    for route, origin in {it.route: it for it in (*dropped, *(it.origin for it in ended))}.items():
-        if not decode_route(route).is_local:
+    origins = {decode_route(it.route): it for it in (*dropped, *(it.origin for it in ended))}
+    for route, origin in origins.items():
+        if not route.is_local and route.place != from_place:
             posts.post(tx, config, origin, "-# An owner stopped work here.", kind="passing")
     counts = Counter("chat run" if it.kind == "chat" else "task" for it in ended)
     counts["waiting message"] = len(dropped)
     what = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
-    return f"Stopped {what}." if what else "Nothing was running."
+    return StopReport(what, {route.place for route in origins})
 
 
 def _find(work: list[WorkView], target: str) -> WorkView:

@@ -210,6 +210,29 @@ async def test_an_owner_sees_and_stops_work_anywhere(scene, slow_tool):
     assert await slash(scene, "runs list") == "Nothing is running anywhere."
 
 
+async def test_stopping_all_work_is_told_once_in_each_place(scene):
+    await scene.bot.start()
+    discord = scene.discord
+    here, there, idle = discord.general, discord.add_text_channel("there"), discord.add_text_channel("idle")
+    hold(scene, "Work")
+    for channel in (here, there):
+        await slash(scene, "subagents spawn", channel, task="Work")
+
+    private = await (await discord.slash("runs stop", here, target="all")).reply()
+    await discord.until(lambda: private.deleted)
+    await scene.bot.settle()
+    assert (len(discord.posts("stopped 2 tasks", here)), len(discord.posts("An owner stopped", here))) == (
+        1,
+        0,
+    )
+    assert len(discord.posts("An owner stopped work here", there)) == 1
+
+    await slash(scene, "subagents spawn", there, task="Work")
+    assert await slash(scene, "runs stop", idle, target="all") == "Stopped 1 task."
+    await scene.bot.settle()
+    assert not discord.posts(channel=idle)
+
+
 def test_an_id_stops_one_request_and_all_leaves_nothing_to_start_again(tmp_path):
     with open_bench(tmp_path, subagents={"maxSpawnDepth": 2}) as bench:
         bench.ask()
@@ -221,8 +244,8 @@ def test_an_id_stops_one_request_and_all_leaves_nothing_to_start_again(tmp_path)
         with pytest.raises(UserError, match="no unfinished work"):
             bench.write(overview.stop, bench.config, "")
 
-        assert bench.write(overview.stop, bench.config, chat.id[:8]).startswith("Stopped 1 chat run")
-        assert "1 chat run, 2 tasks" in bench.write(overview.stop, bench.config, "all")
+        assert bench.write(overview.stop, bench.config, chat.id[:8]).what.startswith("1 chat run")
+        assert "1 chat run, 2 tasks" in bench.write(overview.stop, bench.config, "all").what
         assert bench.claim() == []
 
 

@@ -72,6 +72,18 @@ async def test_a_run_that_only_reads_costs_nothing_and_a_write_copies_only_its_f
     assert not (home / "deep").exists()
 
 
+async def test_an_undo_is_reported_once_and_a_preview_only_in_private(scene, home):
+    await do(scene, write("plan.md", "lost"))
+    preview = await (await scene.discord.slash("undo", preview=True)).reply()
+    private = await (await scene.discord.slash("undo")).reply()
+    await scene.discord.until(lambda: private.deleted)
+
+    (posted,) = scene.discord.posts("Brought back: `plan.md`.")
+    assert "took back changes to 1 file." in posted.text
+    assert "reverses this undo" in posted.text
+    assert not preview.deleted
+
+
 @needs_sandbox
 async def test_undo_goes_back_run_by_run_and_can_be_reversed_without_git(scene, home, monkeypatch):
     await do(scene, run("rm -r data"))
