@@ -8,10 +8,8 @@ from typing import Any
 
 import discord
 from discord import app_commands
-from discord.http import handle_message_parameters
-from discord.webhook.async_ import async_context
 
-from bot.channels.discord import outages, uploads
+from bot.channels.discord import internals, outages, uploads
 from bot.channels.discord.buttons import view_of
 from bot.channels.discord.client import Client
 from bot.channels.discord.reading import NETWORK_FAULTS
@@ -89,7 +87,7 @@ async def _show(interaction: discord.Interaction, answer: Answer) -> None:
         first = split_message(answer.text, limit=1000)[0] + "\n-# The whole is in the file."
         files, rest = [discord.File(io.BytesIO(answer.text.encode()), "answer.md"), *files], []
     if interaction.response.is_done():
-        await _replace_placeholder(interaction, first, files, view)
+        await internals.edit_response_without_embeds(interaction, first, files, view)
     else:
         await interaction.response.send_message(
             first, files=files, view=view, ephemeral=True, suppress_embeds=True
@@ -109,24 +107,3 @@ async def _attach(interaction: discord.Interaction, file: File) -> None:
         if not (note := uploads.explain(error, ready)):
             raise
         await interaction.followup.send(note, ephemeral=True)
-
-
-async def _replace_placeholder(
-    interaction: discord.Interaction, text: str, files: list[discord.File], view: discord.ui.View
-) -> None:
-    """`edit_original_response` takes no flags, and without this one Discord would fetch a model's links."""
-    with handle_message_parameters(
-        text,
-        attachments=files,
-        view=view,
-        flags=discord.MessageFlags(suppress_embeds=True),
-        allowed_mentions=discord.AllowedMentions.none(),
-    ) as edit:
-        await async_context.get().edit_original_interaction_response(
-            interaction.application_id,
-            interaction.token,
-            session=interaction._session,
-            payload=edit.payload,
-            multipart=edit.multipart,
-            files=edit.files,
-        )

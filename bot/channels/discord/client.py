@@ -7,6 +7,7 @@ import discord
 from discord.ext import commands
 from loguru import logger
 
+from bot.channels.discord import internals
 from bot.channels.discord.application import PORTAL, owners_of, sync_commands
 from bot.channels.discord.fencing import fenced_by
 from bot.channels.discord.intake import Intake
@@ -22,7 +23,7 @@ from bot.core.background import Background, first_of
 from bot.core.errors import ConfigError
 from bot.core.routes import DEFAULT_ACCOUNT
 from bot.runtime.services import Services
-from storage import facts
+from storage import backoff, facts
 
 COGS = (
     "cogs.messages",
@@ -130,16 +131,14 @@ class Client(commands.Bot):
         )
 
     async def _log_in(self, token: str) -> None:
-        pause = 1
-        while True:
+        for pause in backoff.delays(1, MAX_PAUSE):
             try:
-                return await self.login(token)
+                await self.login(token)
+                return
             except NETWORK_FAULTS as error:
                 logger.warning("Discord cannot be reached ({}); trying again in {} s.", error, pause)
-                await self.http.close()
-                self.http.connector = discord.utils.MISSING  # it was closed with the session
+                await internals.reset_http_session(self)
             await asyncio.sleep(pause)
-            pause = min(pause * 2, MAX_PAUSE)
 
     async def _fail_once_revoked(self) -> None:
         """The socket can outlive its token, and repeating refused requests gets an address banned."""

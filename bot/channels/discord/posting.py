@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import aiohttp
 import discord
 
-from bot.channels.discord import refusals, uploads
+from bot.channels.discord import internals, refusals, uploads
 from bot.channels.discord.buttons import view_of
 from bot.channels.discord.reading import NETWORK_FAULTS, describe_fault, uncut
 from bot.channels.discord.reception import Reception
@@ -205,8 +205,8 @@ class Poster:
         async with self._explained(thread, "create_public_threads"):
             await self._logged_in.wait()
             try:
-                await self._client.http.start_thread_with_message(
-                    thread.parent, thread.target, name=message.content.thread_name, auto_archive_duration=1440
+                await internals.start_thread(
+                    self._client, thread.parent, thread.target, message.content.thread_name
                 )
             except discord.HTTPException as error:
                 if error.code != Code.THREAD_EXISTS:
@@ -250,9 +250,8 @@ class Poster:
         try:
             yield
         except asyncio.CancelledError:
-            # Cancelled while it waits out a global rate limit, discord.py would block all later calls.
             if self._logged_in.is_set():
-                self._client.http._global_over.set()
+                internals.end_global_rate_limit(self._client)
             raise
         except discord.HTTPException as error:
             if error.status == 401:

@@ -7,8 +7,9 @@ from typing import Literal
 import discord
 from loguru import logger
 
+from bot.channels.discord import internals
 from bot.core.background import Background, first_of
-from storage import facts
+from storage import backoff, facts
 from storage.store import Store
 
 STALL_SECONDS = 15.0
@@ -16,8 +17,6 @@ GIVE_UP_SECONDS = 90.0
 LIBRARY_LOGIN_PAUSE = 5.0  # what discord.py itself waits before a repeated IDENTIFY
 # Discord resets the token after 1,000 logins in a day. These allow 200 + 720.
 LOGIN_BURST, LOGIN_INTERVAL = 200, 120.0
-
-_KEEP_SESSION = 4000  # after a close with 1000, Discord would not replay what was missed
 
 
 class LoginLimiter:
@@ -43,7 +42,7 @@ class LoginLimiter:
 
     def note_login(self) -> None:
         now = self._last_login_at = self._store.clock()
-        self._backoff = min(2 * (self._backoff or LIBRARY_LOGIN_PAUSE), LOGIN_INTERVAL)
+        self._backoff = backoff.next_delay(self._backoff, 2 * LIBRARY_LOGIN_PAUSE, LOGIN_INTERVAL)
         self._full_at = min(max(self._full_at, now) + LOGIN_INTERVAL, now + LOGIN_BURST * LOGIN_INTERVAL)
         # Not awaited: with a full disk, the bot must still come online to say so.
         self._store.write(facts.remember, self._name, str(self._full_at))
@@ -100,15 +99,15 @@ class Watchdog:
             self._close_socket()
 
     async def _connect(self) -> None:
-        pause = 1.0
-        while True:
+        for pause in backoff.delays(2):
             try:
-                return await self._client.connect()
+                await self._client.connect()
+                return
             except AttributeError:
                 # discord.py reconnects by itself, but trips if it has never had a socket to resume.
-                if self._client.ws is not None:
+                if internals.has_had_socket(self._client):
                     raise
-            await asyncio.sleep(pause := 2 * pause)
+            await asyncio.sleep(pause)
 
     async def _watch(self) -> None:
         """Return once there has been no session for too long."""
@@ -120,17 +119,15 @@ class Watchdog:
         logger.warning("No connection to Discord for {:g} s; starting a new session.", GIVE_UP_SECONDS)
 
     async def _close_stalled_sockets(self) -> None:
-        timeout = STALL_SECONDS
-        while True:
+        for timeout in backoff.delays(STALL_SECONDS):
             await asyncio.sleep(timeout)
             if self.state != "connecting" and self._close_socket():
                 self.state = "stalled"
                 logger.warning("Discord has not resumed the session; connecting again.")
-            timeout *= 2
 
     def _close_socket(self) -> bool:
         """Return whether one was open."""
-        if not ((socket := self._client.ws) and socket.open):
+        if not internals.is_socket_open(self._client):
             return False
-        self._background.start(socket.close(_KEEP_SESSION))
+        self._background.start(internals.close_socket(self._client))
         return True
