@@ -31,7 +31,7 @@ def record(
 
     The outcome and the details are logged, so they must never hold what a person, a model or a tool wrote.
     """
-    if hasattr(subject, "child_key"):
+    if isinstance(subject, Task):
         ids = {"session_key": subject.child_key, "run_id": None, "task_id": subject.id}
     else:
         ids = {"session_key": subject.session_key, "run_id": subject.id, "task_id": subject.task_id}

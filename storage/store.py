@@ -2,15 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
+from storage import events
 from storage.database import connect
 from storage.errors import StoreError, Unreachable, first_line
 from storage.link import Link
 from storage.location import Location
+from storage.tables import Event
 from storage.topics import Topic
 from storage.transaction import Transaction
 from storage.writer import RETRY_SECONDS, Clock, Subscription, Write, Writer
@@ -75,6 +77,25 @@ class Store:
         subscription = Subscription(fetch, handle, self._writer.subscriptions[topic])
         self.write(Transaction.wake, topic)
         return subscription
+
+    def subscribe_to_events(
+        self, cursor: int, handle: Callable[[Event], None]
+    ) -> Subscription[Sequence[Event]]:
+        """Call `handle` once for each committed event whose id is above `cursor`, in order.
+
+        That includes the events of other processes. `events.last_id` gives the cursor for only new ones.
+        """
+
+        def handle_batch(batch: Sequence[Event]) -> None:
+            nonlocal cursor
+            if len(batch) == events.BATCH_SIZE and not self._closed:
+                self.write(Transaction.wake, Topic.EVENTS)
+            for event in batch:
+                if event.id > cursor:  # the writer may have fetched again before the last batch was handled
+                    cursor = event.id
+                    handle(event)
+
+        return self.subscribe(Topic.EVENTS, lambda tx: events.after(tx, cursor), handle_batch)
 
     async def close(self) -> None:
         self._closed = True

@@ -16,7 +16,7 @@ from bot.channels.terminal import Terminals
 from bot.config.config import Config
 from bot.gateway.address import HOST, Address, published
 from bot.gateway.chat_routes import chat_routes
-from bot.gateway.health import health_routes
+from bot.gateway.health import EventMetrics, health_routes
 from bot.gateway.turn_routes import turn_routes
 from bot.runtime.services import Services
 from bot.runtime.turn_desk import TurnDesk
@@ -25,9 +25,13 @@ LARGEST_BODY = 32 * 1024 * 1024  # a message of 4 MiB, with every character esca
 
 
 def routes_to(
-    services: Services, desk: TurnDesk, terminals: Terminals, clients: Mapping[str, Client]
+    services: Services,
+    desk: TurnDesk,
+    terminals: Terminals,
+    clients: Mapping[str, Client],
+    event_metrics: EventMetrics,
 ) -> list[web.RouteDef]:
-    return [*turn_routes(desk), *chat_routes(terminals), *health_routes(services, clients)]
+    return [*turn_routes(desk), *chat_routes(terminals), *health_routes(services, clients, event_metrics)]
 
 
 @asynccontextmanager

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import prometheus_client
 from aiohttp import web
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import choose_encoder
@@ -22,12 +23,41 @@ from storage import facts, outbox, runs, spend, tasks
 from storage.errors import StoreError
 from storage.store import Store
 from storage.supervision import failing_loops
+from storage.tables import Event
 from storage.transaction import Transaction
 
 WRITE_SECONDS = 2.0
 
+_BUCKET_SECONDS = (0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
-def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web.RouteDef]:
+
+class EventMetrics(Collector):
+    """Counts and durations of the stored events since the gateway started, whichever process wrote them."""
+
+    def __init__(self) -> None:
+        self._total = prometheus_client.Counter(
+            "threadwright_events", "Events in the event log", ["kind", "outcome"], registry=None
+        )
+        self._seconds = prometheus_client.Histogram(
+            "threadwright_duration_seconds",
+            "How long runs, tasks, waits and calls took",
+            ["kind"],
+            buckets=_BUCKET_SECONDS,
+            registry=None,
+        )
+
+    def count(self, event: Event) -> None:
+        self._total.labels(event.kind, event.outcome or "").inc()
+        if event.seconds is not None:
+            self._seconds.labels(event.kind).observe(event.seconds)
+
+    def collect(self) -> list[Metric]:
+        return [*self._total.collect(), *self._seconds.collect()]
+
+
+def health_routes(
+    services: Services, clients: Mapping[str, Client], event_metrics: EventMetrics
+) -> list[web.RouteDef]:
     probe = _StoreProbe(services.store)
 
     async def health(_: web.Request) -> web.Response:
@@ -46,6 +76,7 @@ def health_routes(services: Services, clients: Mapping[str, Client]) -> list[web
             _labelled("discord_connected", "1 if the account hears Discord", ["account"], connected),
             _metric("failing_loops", "Background loops that have just failed", len(failing_loops())),
             *_process_metrics(),
+            *event_metrics.collect(),
             *await services.store.read(_stored_metrics),
         ]
         if services.workers is not None:

@@ -96,7 +96,7 @@ async def _say_how_commands_run(services: Services) -> None:
 
 
 def _log_as_set_in(config: Config) -> None:
-    start_logging(config.logging.level, config.redact)
+    start_logging(config.logging.level, config.redact, config.logging.console_style)
 
 
 def _stop(stopping: asyncio.Event, signal_number: int) -> None:

@@ -16,12 +16,14 @@ from bot.config.config import Config
 from bot.core.background import Background
 from bot.gateway import api, revoking
 from bot.gateway.equipping import equipped
+from bot.gateway.health import EventMetrics
 from bot.gateway.jobs import scheduled_jobs
+from bot.gateway.logs import log_event
 from bot.runtime import engine, old_files
 from bot.runtime.services import Services
 from bot.tools.builtin import TOOLS
 from bot.tools.tool import Tool
-from storage import bindings, pairings, shared_folders
+from storage import bindings, events, pairings, shared_folders
 from storage.owners import GATEWAY
 from storage.store import Store
 from storage.topics import Topic
@@ -39,6 +41,9 @@ async def open_gateway(
     """If Discord refuses the bot for good, `on_fatal` is called, and leaving the block raises why."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store(config.store, GATEWAY, clock))
+        event_metrics, cursor = EventMetrics(), await store.write(events.last_id)
+        store.subscribe_to_events(cursor, log_event)
+        store.subscribe_to_events(cursor, event_metrics.count)
         await old_files.put_away(store, config)
         services = await stack.enter_async_context(equipped(config, store, tools, GATEWAY))
         jobs = scheduled_jobs()
@@ -61,7 +66,7 @@ async def open_gateway(
             stack.push_async_callback(overseer.close)
         (cards := CardKeeper(services)).start()
         stack.push_async_callback(cards.close)
-        routes = api.routes_to(services, desk, terminals, clients)
+        routes = api.routes_to(services, desk, terminals, clients, event_metrics)
         await stack.enter_async_context(api.serving(config, routes))
         yield services
 

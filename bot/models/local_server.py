@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import Context
 from dataclasses import dataclass, field
 from subprocess import PIPE
 from typing import Any
@@ -38,7 +39,7 @@ class LocalServer:
         self._ref = ref
         self._last_words: deque[str] = deque(maxlen=20)
         self._ready: asyncio.Future[Endpoint] = asyncio.get_running_loop().create_future()
-        self._life = asyncio.create_task(self._live(window))
+        self._life = asyncio.create_task(self._live(window), context=Context())  # it serves many runs
 
     @property
     def has_ended(self) -> bool:

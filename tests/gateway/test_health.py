@@ -89,6 +89,8 @@ async def test_metrics_need_the_token_and_count_the_work_in_hand(scene):
     assert values['threadwright_discord_connected{account="default"}'] == 1
     assert sum(value for name, value in values.items() if "model_calls_total" in name) >= 1
     assert "# TYPE threadwright_model_usd_total counter" in lines
+    assert values['threadwright_events_total{kind="run.ended",outcome="succeeded"}'] == 1
+    assert values['threadwright_duration_seconds_count{kind="tool.called"}'] == 1
     documented = "store_writable failing_loops outbox_pending outbox_oldest_seconds cpu_seconds_total threads"
     assert {f"threadwright_{name}" for name in documented.split()} <= values.keys()
 

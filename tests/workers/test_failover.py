@@ -143,7 +143,8 @@ async def test_a_crash_of_the_server_loses_nothing_and_changes_no_roles(fragile_
         assert (finished.code, "Scripted" in json.dumps(finished.json())) == (0, True), finished
         assert "Traceback" not in finished.stderr
     assert "Connected" not in standby.log
-    assert max(len(member.log.splitlines()) for member in fleet.members) < 12
+    for member in fleet.members:
+        assert sum(" INFO " not in line or " tree=" not in line for line in member.log.splitlines()) < 12
     assert [await member.stop() for member in (standby, worker, gateway)] == [0, 0, 0]
 
 

@@ -79,6 +79,7 @@ class Storage(Section):
 
 class Logging(Section):
     level: Literal["trace", "debug", "info", "warn", "error", "fatal", "silent"] = "info"
+    console_style: Literal["pretty", "compact", "json"] = "pretty"
 
 
 class Settings(BaseSettings):
