@@ -11,6 +11,7 @@ from typing import NamedTuple
 from loguru import logger
 
 from bot.agent.workspace_files import read_start
+from bot.config.channels import policy_of
 from bot.config.config import Agent, Config
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
@@ -35,8 +36,7 @@ class Skill(NamedTuple):
 
 def skills_for(config: Config, agent: Agent, route: Route) -> Iterator[Skill]:
     """Those that the config leaves this agent in this place. It may call one by its name or its folder's."""
-    _, channel = config.account(route.account).rules_for(route)
-    allowlists = [it for it in (agent.skills, channel.skills if channel else None) if it is not None]
+    allowlists = [it for it in (agent.skills, policy_of(config, route).skills) if it is not None]
     turned_off = {name for name, entry in config.skills.entries.items() if not entry.enabled}
     for skill in _installed(agent.workspace):
         names = {skill.name, skill.folder}

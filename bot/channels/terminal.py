@@ -17,7 +17,7 @@ from bot.commands.typed import command_word
 from bot.core.amounts import duration
 from bot.core.channel import Content, Decision
 from bot.core.errors import WrongUsage
-from bot.core.routes import TERMINAL, Route
+from bot.core.routes import TERMINAL, Route, decode_route
 from bot.core.sizes import check_size
 from bot.runtime.inbox import Approach, Said
 from bot.runtime.progress import ProgressUpdate, RunEnded, RunStarted, TextArrived, TextEnded, ToolsInUse
@@ -148,7 +148,7 @@ class Terminals:
             "depth": depth,
             "activity": self._activity(tx, task.child_key) if task.status == "running" else task.status,
             "runtime": duration(runtime(task, tx.now)),
-            "is_ours": (task.route, task.owner) == (route.encode(), self._services.owner),
+            "is_ours": (decode_route(task.route), task.owner) == (route, self._services.owner),
         }
 
     def _activity(self, tx: Transaction, session_key: str) -> str:
@@ -171,7 +171,7 @@ def _owes_reply(tx: Transaction, session: Session, route: Route) -> bool:
     if session.depth:
         return run is not None
     waiting = [letter for letter in mail.unread(tx, session.key) if letter.wakes and not letter.held]
-    return any(work.route == route.encode() for work in (*waiting, *filter(None, [run])))
+    return any(decode_route(work.route) == route for work in (*waiting, *filter(None, [run])))
 
 
 def _unfinished(tx: Transaction, requester_key: str, depth: int = 0) -> Iterator[tuple[Task, int]]:

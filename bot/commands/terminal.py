@@ -4,6 +4,7 @@ from bot.commands import conversation
 from bot.commands.catalogue import COMMANDS
 from bot.commands.command import Answer, Call, Choice, Command
 from bot.config.config import Config
+from bot.core.routes import is_same_place
 from bot.runtime import outcomes
 from bot.runtime.inbox import Approach
 from storage import runs, tasks
@@ -16,7 +17,7 @@ def _stop_reply(tx: Transaction, call: Call) -> Answer:
     if caller.session.depth:
         return conversation.stop_all(tx, call)
     run = runs.live(tx, caller.session.key)
-    if not run or run.route != caller.origin.route:
+    if not run or not is_same_place(run.route, caller.origin.route):
         return Answer("No reply is being written for this terminal. `/stop` stops everything.")
     outcomes.abandon(tx, caller.config, run, caller.session, "cancelled", "Stopped the reply.")
     return Answer("", is_posted=True)

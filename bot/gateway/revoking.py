@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from loguru import logger
 
-from bot.channels.discord.access import Speaker, hears_anyone, refusal
+from bot.config.channels import Speaker, policy_of
 from bot.config.config import Config
 from bot.core.errors import UserError
 from bot.core.routes import Route, decode_route
@@ -51,12 +51,13 @@ class Revocation:
 
     def _newly_refused(self, work: Origin) -> str | None:
         route, (service, _, user_id) = decode_route(work.route), work.asker.partition(":")
-        if route.is_local or service != route.channel:
+        if service != route.channel:
             return None
         is_paired = (route.account, user_id) in self.services.paired_since
+        old, new = policy_of(self.old, route), policy_of(self.new, route)
         for roles in self._possible_roles(route, user_id):
             speaker = Speaker(user_id, roles, is_paired)
-            if not refusal(self.old, route, speaker) and (reason := refusal(self.new, route, speaker)):
+            if not old.refusal(speaker) and (reason := new.refusal(speaker)):
                 return reason
         return None
 
@@ -64,7 +65,7 @@ class Revocation:
         """If they are forgotten, as after a restart, any that could have admitted it. Doubt then stops it."""
         if (seen := self.services.roles_seen.get((route.guild, user_id))) is not None:
             return [seen]
-        return [(), *((role,) for role in _admitting_roles(self.old, route))]
+        return [(), *((role,) for role in policy_of(self.old, route).allowing_roles())]
 
     def _end_work_of_agents(self, tx: Transaction) -> list[str]:
         removed = sorted(self.old.agents_by_id.keys() - self.new.agents_by_id.keys())
@@ -108,12 +109,13 @@ def end_unheard_work(tx: Transaction, services: Services) -> set[tuple[str, str]
         route, (service, _, user_id) = decode_route(asked[0]), asked[1].partition(":")
         if service != route.channel or route.sender not in services.still_hears:
             continue
-        if config.is_owner(asked[1]) and hears_anyone(config, route):
+        policy = policy_of(config, route)
+        if config.is_owner(asked[1]) and policy.allows_anyone():
             continue  # an owner's request can write to a conversation in which they are not heard
-        speaker = Speaker(user_id, _admitting_roles(config, route), (route.account, user_id) in paired)
-        if reason := refusal(config, route, speaker):
+        speaker = Speaker(user_id, policy.allowing_roles(), (route.account, user_id) in paired)
+        if reason := policy.refusal(speaker):
             _end_work_asked(tx, config, asked, reason)
-        elif refusal(config, route, replace(speaker, roles=())):
+        elif policy.refusal(replace(speaker, roles=())):
             doubtful.add(asked)
     return doubtful
 
@@ -136,11 +138,6 @@ def _end_work_asked(tx: Transaction, config: Config, asked: tuple[str, str], rea
 def _halt_everywhere(tx: Transaction, config: Config, is_meant: Callable[[Origin], bool]) -> None:
     for root_key in _busy_conversations(tx):
         stopping.halt(tx, config, sessions.get(tx, root_key), is_meant, _NO_ACCESS)
-
-
-def _admitting_roles(config: Config, route: Route) -> list[str]:
-    rules = config.account(route.account).rules_for(route)
-    return [role for rule in rules if rule for role in rule.roles or ()]
 
 
 def _busy_conversations(tx: Transaction) -> set[str]:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from bot.config.channels import policy_of
 from bot.config.config import Config
-from bot.core import keys
 from bot.core.channel import Content
 from bot.core.exposure import Provenance
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME, Role, defuse, speaker_heading
-from bot.core.routes import LOCAL_ASKER, TERMINAL, Route, asker_on
+from bot.core.routes import LOCAL_ASKER, Route, asker_on
 from bot.core.zones import timestamp
 from bot.runtime import queue_notices
 from bot.sessions import exposure, mailbox, posts, queues
@@ -73,11 +73,9 @@ def stored_words(config: Config, said: Said) -> str:
 
 def session_key(tx: Transaction, config: Config, approach: Approach) -> str:
     route = approach.route
-    if (route.parent or route.is_direct) and (binding := bindings.at(tx, route.place)):
+    if route.can_be_bound and (binding := bindings.at(tx, route.place)):
         return binding.session_key
-    if route.channel == TERMINAL:
-        return route.target  # a terminal chooses its conversation
-    return keys.conversation_key(approach.agent_id, route, approach.user_id, config.session.dm_scope)
+    return policy_of(config, route).session_key(approach.agent_id, approach.user_id)
 
 
 def open_session(tx: Transaction, config: Config, approach: Approach, origin: Origin) -> Session:
@@ -100,7 +98,7 @@ def accept(tx: Transaction, config: Config, owner: str, approach: Approach, said
     session = renewed_if_stale(tx, config, open_session(tx, config, approach, origin), route)
     if said.after:
         saved_files.keep_with(tx, origin.tree_id, session.id)
-    if route.parent or route.is_direct:
+    if route.can_be_bound:
         bindings.touch(tx, route.place)
     try:
         queues.require_room(tx, config, session.key, origin.asker)

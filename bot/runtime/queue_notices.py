@@ -1,9 +1,10 @@
 """Tells people whose messages wait to be read. The notice is deleted when the message has been read."""
 
 from bot.agent.history import open_calls
+from bot.config.channels import policy_class
 from bot.config.config import Config
 from bot.core.channel import Content
-from bot.core.routes import decode_route
+from bot.core.routes import Route, decode_route
 from bot.sessions import history, posts
 from storage import approvals, lanes, mail, runs, sessions, tasks
 from storage.tables import Mail, Origin
@@ -14,16 +15,16 @@ NOTICE_AFTER_SECONDS = 5
 
 def due_at(tx: Transaction, origin: Origin) -> float | None:
     """Returns when the sender of a new message is to be told. A terminal shows what goes on by itself."""
-    return None if decode_route(origin.route).is_local else tx.now + NOTICE_AFTER_SECONDS
+    return tx.now + NOTICE_AFTER_SECONDS if policy_class(decode_route(origin.route)).can_edit else None
 
 
 def tell_due(tx: Transaction, config: Config, owner: str) -> None:
     """Posts one notice for each person and place, however many of their messages wait."""
-    told: dict[str, set[tuple[str, str]]] = {}  # by session
+    told: dict[str, set[tuple[str, Route]]] = {}  # by session
     for letter in mail.notices_due(tx, owner):
         if (key := letter.session_key) not in told:
-            told[key] = {(it.asker, it.route) for it in mail.unread(tx, key) if it.notice}
-        if (letter.asker, letter.route) in told[key]:
+            told[key] = {(it.asker, decode_route(it.route)) for it in mail.unread(tx, key) if it.notice}
+        if (letter.asker, decode_route(letter.route)) in told[key]:
             mail.set_notice(tx, letter)
         elif reason := _reason(tx, config, letter):
             route, post_key = decode_route(letter.route), f"queued:{letter.key}"
@@ -31,7 +32,7 @@ def tell_due(tx: Transaction, config: Config, owner: str) -> None:
             content = Content(text, reply_to=posts.message_id_in(letter, route))
             posts.put(tx, letter, post_key, route, content, "passing")
             mail.set_notice(tx, letter, post=post_key)
-            told[key].add((letter.asker, letter.route))
+            told[key].add((letter.asker, decode_route(letter.route)))
         else:
             mail.set_notice(tx, letter, due_at=tx.now + NOTICE_AFTER_SECONDS)
 

@@ -1,5 +1,6 @@
 """Picks up the work of a process that stopped or died."""
 
+from bot.config.channels import policy_of
 from bot.config.config import Config
 from bot.core.routes import decode_route
 from bot.runtime import outcomes
@@ -29,7 +30,7 @@ def recover(tx: Transaction, config: Config, owner: str) -> None:
 
 def end_bindings_turned_off(tx: Transaction, config: Config) -> None:
     for binding in bindings.all_open(tx):
-        if not config.thread_bindings(decode_route(binding.route).account).enabled:
+        if not policy_of(config, decode_route(binding.route)).thread_bindings().enabled:
             threads.end(tx, config, binding, "binding threads has been turned off")
 
 

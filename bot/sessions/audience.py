@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 
+from bot.config.channels import CHANNELS, policy_of
 from bot.config.config import Agent, Config
 from bot.core import keys
-from bot.core.routes import LOCAL_ASKER, PERSON, TERMINAL, Route, asker_on, decode_route
+from bot.core.routes import LOCAL_ASKER, PERSON, Route, asker_on, decode_route
 from bot.sessions.choices import agent_of
 from storage import places, sessions
 from storage.tables import Origin, Session
@@ -52,20 +53,13 @@ def audience_for_files(config: Config, agent: Agent, route: Route, asker: str, r
 
 
 def audience_at(config: Config, agent: Agent, route: Route, asker: str = "", root_key: str = "") -> Audience:
-    """Who can view a route. A script or a terminal that joins a conversation on Discord has its audience."""
-    if route.guild:
-        server = _of_server(config, agent, route.guild)
-        if config.places.is_public(route):
-            return server
-        channel = route.target if route.private else route.parent or route.target
-        return named(config, agent.id, f"channel-{channel}", server)
-    if keys.is_of_server(root_key):
-        channel = root_key.rpartition(":")[2]
-        guild = config.places.guild_of_public_channel.get(channel)
-        return _of_server(config, agent, guild) if guild else named(config, agent.id, f"channel-{channel}")
-    person = keys.person_of(root_key)
-    if route.is_local and not person:
-        return named(config, agent.id, TERMINAL if route.channel == TERMINAL else TEAM)
+    """Return who can view a route. A script or a terminal that joins a conversation has its audience."""
+    group = _group_of(root_key) if route.is_direct else route
+    person = None if group else keys.person_of(root_key)
+    viewers = policy_of(config, group or route).viewers()
+    if any(viewers) and not person:
+        server = _of_server(config, agent, viewers.server) if viewers.server else None
+        return server if server and not viewers.group else named(config, agent.id, viewers.group, server)
     if route.target.startswith(PERSON):
         person = asker_on(route.channel, route.target.removeprefix(PERSON))
     if not (person := person or asker):  # with `dmScope: "main"`, everybody's DMs are one conversation
@@ -159,13 +153,13 @@ def is_in_private(config: Config, session: Session, origin: Origin) -> bool:
     if origin.asker != LOCAL_ASKER:
         return True
     person = keys.person_of(session.root_key)
-    return config.is_owner(person) if person else not keys.is_of_server(session.root_key)
+    return config.is_owner(person) if person else not _group_of(session.root_key)
 
 
 def admits_others(config: Config, session: Session, origin: Origin) -> bool:
     """Whether anyone but an owner may be heard in the conversation that an owner's request is in."""
     if not (route := decode_route(origin.route)).is_direct:
-        return _hears_others(config, route)
+        return policy_of(config, route).allows_non_owners()
     if keys.is_of_server(session.root_key):  # which does not say of which one
         return admits_members(config)
     return not is_in_private(config, session, origin)
@@ -176,11 +170,9 @@ def admits_members(config: Config) -> bool:
     return any(it.guilds or it.group_policy == "open" for it in config.accounts.values())
 
 
-def _hears_others(config: Config, route: Route) -> bool:
-    account = config.account(route.account)
-    guild, channel = account.rules_for(route)
-    if not guild:
-        return account.group_policy == "open"
-    rule = channel if channel and (channel.users or channel.roles) else guild
-    askers = [asker_on(route.channel, user_id) for user_id in rule.users or ()]
-    return bool(rule.roles) or not askers or not all(map(config.is_owner, askers))
+def _group_of(root_key: str) -> Route | None:
+    """Return the channel or thread that a conversation is named for. Its key has no account or server."""
+    match root_key.split(":")[2:]:
+        case [channel, "channel", *_, target] if channel in CHANNELS:
+            return Route(channel, "", target, kind="channel")
+    return None

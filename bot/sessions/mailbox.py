@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bot.agent.requests import tokens_in
+from bot.core.routes import is_same_place
 from storage import mail, tasks
 from storage.tables import Mail, Origin, Run, Session, Task
 from storage.transaction import Transaction
@@ -12,7 +13,9 @@ SKIPPED = "Skipped: new input arrived before this call began."
 
 def same_audience(session: Session, one: Origin, other: Origin) -> bool:
     """A run acts for one person in one place. A sub-agent's audience is always its requester."""
-    return session.depth > 0 or (one.asker, one.route, one.owner) == (other.asker, other.route, other.owner)
+    if session.depth:
+        return True
+    return (one.asker, one.owner) == (other.asker, other.owner) and is_same_place(one.route, other.route)
 
 
 def ready(tx: Transaction, session: Session, task_id: str | None) -> list[Mail]:

@@ -8,11 +8,11 @@ from uuid import uuid4
 import orjson
 from pydantic import TypeAdapter
 
+from bot.config.channels import policy_of
 from bot.config.config import Config
 from bot.core.channel import Button, Content, File
-from bot.core.routes import LOCAL_ASKER, OUTBOUND, SCRIPT, Route, decode_route, user_id_of
+from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route, user_id_of
 from bot.core.splitting import split_message
-from bot.core.tables import align_tables
 from storage import bindings, outbox, tasks, trees, turns
 from storage.tables import Origin, Post, PostKind
 from storage.transaction import Transaction
@@ -87,7 +87,7 @@ def post(
         rows[0] = rows[0]._replace(key=outbox.final_key(taken_over.key), replaces=taken_over.key)
     for row in _as_reply(rows, speech) if spoken and not route.is_local else rows:
         outbox.put(tx, row)
-    if route.parent or route.is_direct:
+    if route.can_be_bound:
         bindings.touch(tx, route.place)
 
 
@@ -121,7 +121,7 @@ def substitute_for(content: Content, reason: str) -> Content:
 
 
 def replied_to(config: Config, origin: Origin, route: Route) -> str:
-    if route.channel != "discord" or config.account(route.account).reply_to_mode not in ("first", "all"):
+    if policy_of(config, route).reply_mode not in ("first", "all"):
         return ""
     return message_id_in(origin, route)
 
@@ -149,12 +149,7 @@ def content_of(stored: Post) -> Content:
 
 
 def split(config: Config, route: Route, text: str) -> list[str]:
-    if route.is_local or route.channel == OUTBOUND:  # a terminal has no limit, and Apprise knows the others'
-        return [text] if text else []
-    account = config.account(route.account)
-    return split_message(
-        align_tables(text), limit=account.text_chunk_limit, max_lines=account.max_lines_per_message
-    )
+    return policy_of(config, route).split(text)
 
 
 def _row(
@@ -181,7 +176,7 @@ def _parts(config: Config, route: Route, speech: Speech) -> list[Content]:
     first, *more = [tuple(files[at : at + MOST_FILES]) for at in range(0, len(files), MOST_FILES)] or [()]
     parts[-1] = replace(parts[-1], files=first)
     parts[0] = replace(parts[0], ping=ping, reply_to=speech.reply_to)
-    if speech.reply_to and config.account(route.account).reply_to_mode == "all":
+    if speech.reply_to and policy_of(config, route).reply_mode == "all":
         parts = [replace(part, reply_to=speech.reply_to) for part in parts]
     parts += [Content("", files=batch) for batch in more]
     return [*parts[:-1], replace(parts[-1], buttons=speech.buttons)]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bot.config.channels import policy_of
 from bot.config.config import Config
 from bot.core.channel import Button, Content
 from bot.core.durations import in_words
@@ -29,7 +30,7 @@ def title_of(tx: Transaction, session: Session) -> str:
 
 
 def require_enabled(config: Config, route: Route) -> None:
-    if not config.thread_bindings(route.account).enabled:
+    if not policy_of(config, route).thread_bindings().enabled:
         raise Refused("Binding threads is turned off here (`threadBindings.enabled`).")
 
 
@@ -128,7 +129,7 @@ def limits_in_words(binding: Binding) -> str:
 
 
 def _create(tx: Transaction, config: Config, session: Session, origin: Origin, for_one_task: bool) -> Binding:
-    settings = config.thread_bindings(decode_route(origin.route).account)
+    settings = policy_of(config, decode_route(origin.route)).thread_bindings()
     sessions.rouse(tx, session)
     limits = Limits(settings.idle_hours * 3600, settings.max_age_hours * 3600)
     return bindings.create(tx, session.key, origin, limits, for_one_task=for_one_task)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from bot.agent.history import open_calls
+from bot.config.channels import policy_class, policy_of
 from bot.config.config import Agent, Config
 from bot.core import keys
 from bot.core.amounts import counted
@@ -132,8 +133,8 @@ def assign(
 
 
 def open_card(tx: Transaction, origin: Origin, card_id: str | None = None) -> str | None:
-    """Opens a new card, or this one, where the work was asked for. A terminal or a script gets none."""
-    if decode_route(origin.route).is_local:
+    """Opens a new card, or this one, where the work was asked for, if that channel can edit posts."""
+    if not policy_class(decode_route(origin.route)).can_edit:
         return None
     cards.keep_open(tx, card_id := card_id or str(uuid4()), origin)
     return card_id
@@ -188,11 +189,11 @@ def _check_thread(caller: Caller, request: SpawnRequest) -> bool:
         return False
     route = decode_route(caller.origin.route)
     threads.require_enabled(caller.config, route)
-    if not caller.config.thread_bindings(route.account).spawn_sessions:
+    if not policy_of(caller.config, route).thread_bindings().spawn_sessions:
         raise Refused(
             "Spawning into threads is turned off (`threadBindings.spawnSessions`). Spawn without one."
         )
-    if route.is_local:
+    if not policy_class(route).has_threads:
         raise UserError("There are no threads outside Discord. Spawn without one.")
     if route.is_direct:
         raise UserError("A DM has no threads. Spawn without one; `/focus` then binds the DM itself.")
@@ -204,7 +205,7 @@ def _check_thread(caller: Caller, request: SpawnRequest) -> bool:
 def _context(caller: Caller, request: SpawnRequest, agent: Agent) -> str:
     if request.context or not request.thread or agent.id != caller.session.agent_id:
         return request.context or "isolated"
-    return caller.config.thread_bindings(decode_route(caller.origin.route).account).default_spawn_context
+    return policy_of(caller.config, decode_route(caller.origin.route)).thread_bindings().default_spawn_context
 
 
 def _tools_warning(caller: Caller, wanted: list[str]) -> str:

@@ -10,7 +10,7 @@ from bot.core.arguments import Arguments
 from bot.core.errors import Refused, UserError
 from bot.core.media import split_media
 from bot.core.questions import Question, confirmation
-from bot.core.routes import Route, asker_on, decode_route
+from bot.core.routes import DISCORD, Route, asker_on, decode_route, sender_of
 from bot.core.sanitising import is_silent, sanitise
 from bot.core.targets import parse_target
 from bot.sessions import folders, media, posts, speech
@@ -82,7 +82,7 @@ def _elsewhere(caller: Caller, target: str | None) -> Route | None:
     if not target or _is_this_dm(caller, here, target):
         return None
     channel = caller.channels.get(
-        f"discord:{caller.config.default_account}" if here.is_local else here.sender
+        sender_of(DISCORD, caller.config.default_account) if here.is_local else here.sender
     )
     route = channel.locate(target) if channel else None
     if route and route.target == here.target:
@@ -98,7 +98,7 @@ def _elsewhere(caller: Caller, target: str | None) -> Route | None:
 
 def _is_this_dm(caller: Caller, here: Route, target: str) -> bool:
     """A DM goes by its channel or by its person, and `locate` knows neither as this place."""
-    if not (here.is_direct and here.channel == "discord" and (named := parse_target(target))):
+    if not (here.is_direct and not here.is_local and (named := parse_target(target))):
         return False
     if named.kind == "user":
         return asker_on(here.channel, named.value) == caller.origin.asker

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from bot.config.channels import policy_of
 from bot.config.config import Config
 from bot.config.schema.tools import AgentTools, ToolRules
 from bot.core.policy import (
@@ -15,7 +16,7 @@ from bot.core.policy import (
     matches,
     removed_by,
 )
-from bot.core.routes import Route, decode_route
+from bot.core.routes import DISCORD, Route, decode_route
 from bot.sessions.choices import agent_of, is_sandboxed, models_of
 from bot.subagents.caller import Caller
 from bot.tools.shell.rules import settings_of
@@ -25,7 +26,6 @@ from storage.tables import Origin, Session
 MOST_MCP_TOOLS = 96  # with the bot's own, within the 128 that some providers allow a request
 
 _ACTIONS_BY_TOOL = {"message": ("send",), "discord_read": ("read", "search", "list-pins")}
-_ACTION_SWITCHES = {"send": "messages", "read": "messages", "search": "search", "list-pins": "pins"}
 
 _OWNERS_ONLY = "only owners have it"
 _NOT_PASSED_ON = "its requester did not pass it on"
@@ -77,13 +77,12 @@ def acp_obstacle(config: Config, session: Session, origin: Origin) -> str:
     return f"Coding agents are denied by {rule}." if rule else ""
 
 
-def action_disabled_by(config: Config, session: Session, account: str, action: str) -> str | None:
+def action_disabled_by(config: Config, session: Session, route: Route, action: str) -> str | None:
     """Returns the config key that turns off an action of `message` or `discord_read`, if any does."""
     for tools in (config.tools, agent_of(config, session).tools):
         if not tools.message.actions.allows(action):
             return "tools.message.actions.allow"
-    switch = _ACTION_SWITCHES[action]
-    return None if getattr(config.account(account).actions, switch) else f"channels.discord.actions.{switch}"
+    return policy_of(config, route).disabling_key(action)
 
 
 def allowed(config: Config, session: Session, origin: Origin, tools: Mapping[str, Tool]) -> list[str]:
@@ -113,7 +112,7 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
     yield from _scope("the global tool rules", config.tools, models)
     yield from _scope(f"the rules of the agent {agent.id}", agent.tools, models)
     for name, rules in (
-        *_place_rules(config, decode_route(origin.route)),
+        *policy_of(config, decode_route(origin.route)).tool_rules,
         *_sender_rules(config, session, origin),
     ):
         yield _stage(name, rules)
@@ -131,9 +130,8 @@ def _stages(config: Config, session: Session, origin: Origin) -> Iterator[Stage]
 
 def _action_stages(config: Config, session: Session, route: Route) -> Iterator[Stage]:
     """Removes a tool that has no action left."""
-    account = config.default_account if route.is_local else route.account
     for tool, actions in _ACTIONS_BY_TOOL.items():
-        keys = [action_disabled_by(config, session, account, action) for action in actions]
+        keys = [action_disabled_by(config, session, route, action) for action in actions]
         if all(keys):
             yield Stage(", ".join(dict.fromkeys(filter(None, keys))), deny=(tool,))
 
@@ -175,23 +173,13 @@ def _scope(name: str, tools: AgentTools, models: Iterable[str]) -> Iterator[Stag
             yield _stage(f"{name}, byProvider {key}", rules)
 
 
-def _place_rules(config: Config, route: Route) -> Iterator[tuple[str, ToolRules]]:
-    guild, channel = config.account(route.account).rules_for(route)
-    if guild:
-        yield "this server's rules", guild.tools
-    if channel and channel.tools:
-        yield "this channel's rules", channel.tools
-
-
 def _sender_rules(config: Config, session: Session, origin: Origin) -> Iterator[tuple[str, ToolRules]]:
-    user_id, route = origin.asker.partition(":")[2], decode_route(origin.route)
-    scopes = (
-        config.tools,
-        agent_of(config, session).tools,
-        *config.account(route.account).rules_for(route),
-    )
-    for scope in scopes:
-        by_sender: Mapping[str, ToolRules] = (scope and scope.tools_by_sender) or {}
+    user_id = origin.asker.removeprefix(f"{DISCORD}:")  # a bare id in the config is one of Discord's
+    for by_sender in (
+        config.tools.tools_by_sender,
+        agent_of(config, session).tools.tools_by_sender,
+        *policy_of(config, decode_route(origin.route)).tool_rules_by_sender,
+    ):
         if rules := by_sender.get(user_id) or by_sender.get("*"):
             yield "toolsBySender", rules
 

@@ -6,7 +6,7 @@ from bot.config.config import Config
 from bot.core.errors import UserError, WrongUsage
 from bot.core.exposure import Exposure
 from bot.core.quoting import defuse, speaker_heading
-from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route
+from bot.core.routes import LOCAL_ASKER, SCRIPT, Route, decode_route, is_same_place
 from bot.core.sizes import check_size
 from bot.core.urls import urls_in
 from bot.core.zones import timestamp
@@ -104,7 +104,7 @@ def abort(tx: Transaction, config: Config, turn_id: str, reason: str, outcome: T
     delivery.give_up(tx, lambda post: delivery.is_of(post, turn_id), reason)
     if (turn := turns.find(tx, turn_id)) and turn.ended_at is None:
         session = sessions.get(tx, turn.session_key)
-        stopping.halt(tx, config, session, lambda work: work.route == turn.route, reason)
+        stopping.halt(tx, config, session, lambda work: is_same_place(work.route, turn.route), reason)
         turns.end(tx, turn, outcome, reason)
 
 
@@ -120,10 +120,17 @@ def has_acted(tx: Transaction, turn_id: str) -> bool:
 
 def _is_at_work(tx: Transaction, turn: Turn) -> bool:
     run = runs.live(tx, turn.session_key)
-    children = [task for task in tasks.unfinished_children(tx, turn.session_key) if task.route == turn.route]
+    children = [
+        task
+        for task in tasks.unfinished_children(tx, turn.session_key)
+        if is_same_place(task.route, turn.route)
+    ]
     return (
-        (run is not None and run.route == turn.route)
-        or any(letter.wakes and letter.route == turn.route for letter in mail.unread(tx, turn.session_key))
+        (run is not None and is_same_place(run.route, turn.route))
+        or any(
+            letter.wakes and is_same_place(letter.route, turn.route)
+            for letter in mail.unread(tx, turn.session_key)
+        )
         or any(turn.waits_for_all or task.awaited != "no" for task in children)
     )
 

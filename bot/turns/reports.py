@@ -8,7 +8,7 @@ from bot.config.config import Config
 from bot.core.amounts import milliseconds
 from bot.core.channel import Content
 from bot.core.markdown import unescape
-from bot.core.routes import decode_route
+from bot.core.routes import decode_route, is_same_place
 from bot.sessions import posts
 from bot.sessions.choices import models_of
 from bot.subagents import output_schema
@@ -21,7 +21,9 @@ from storage.transaction import Transaction
 
 def own_runs(tx: Transaction, turn: Turn) -> list[Run]:
     """Without those of sub-agents or other conversations, and any that went on after it had ended."""
-    mine = (run for run in runs.of_tree(tx, turn.id) if not run.task_id and run.route == turn.route)
+    mine = (
+        run for run in runs.of_tree(tx, turn.id) if not run.task_id and is_same_place(run.route, turn.route)
+    )
     if turn.ended_at is None:
         return list(mine)
     return [run for run in mine if run.ended_at is not None and run.ended_at <= turn.ended_at]

@@ -1,19 +1,10 @@
 """Who is heard. One check, from memory, guards messages, commands, autocomplete and buttons."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-
+from bot.config.channels import Speaker
 from bot.config.config import Config
 from bot.config.schema.discord import Guild
 from bot.config.schema.ids import ANY
 from bot.core.routes import Route, asker_on
-
-
-@dataclass(frozen=True, slots=True)
-class Speaker:
-    id: str
-    roles: Collection[str] = ()
-    is_paired: bool = False
 
 
 def refusal(config: Config, route: Route, speaker: Speaker) -> str | None:

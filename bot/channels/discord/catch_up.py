@@ -14,6 +14,7 @@ from bot.channels.discord.cursor import Cursor
 from bot.channels.discord.reading import Reader
 from bot.channels.discord.reception import Reception
 from bot.commands.desk import Desk
+from bot.config.channels import Speaker
 from bot.config.schema.ids import ANY
 from bot.core.routes import DISCORD, Route, decode_route
 from bot.runtime.services import Services
@@ -121,7 +122,7 @@ class CatchUp:
         return [
             it
             for it in (*owners, *config.account(account).allow_from, *sorted(paired))
-            if it != ANY and not access.refusal(config, dm, access.Speaker(it, is_paired=it in paired))
+            if it != ANY and not access.refusal(config, dm, Speaker(it, is_paired=it in paired))
         ]
 
     async def _open_dm(self, user_id: str) -> str | None:

@@ -7,8 +7,8 @@ import discord
 from loguru import logger
 
 from bot.channels.discord import access, message_text, reading
-from bot.channels.discord.access import Speaker
 from bot.channels.discord.viewers import Viewers, is_public
+from bot.config.channels import Speaker
 from bot.core.regexes import Pattern
 from bot.core.routes import DISCORD, Route, asker_on
 from bot.core.targets import Target, parse_target

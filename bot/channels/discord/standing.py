@@ -6,6 +6,7 @@ import discord
 
 from bot.channels.discord import access
 from bot.channels.discord.reading import NETWORK_FAULTS, describe_fault, uncut
+from bot.config.channels import Speaker
 from bot.core.errors import UserError
 from bot.core.routes import Route
 from bot.runtime.services import Services
@@ -25,5 +26,5 @@ async def still_hears(
         except NETWORK_FAULTS as error:
             raise UserError(f"Discord cannot be reached ({describe_fault(error)}).") from error
         roles = [route.guild, *map(str, member["roles"])]  # the server's id is that of @everyone
-    speaker = access.Speaker(user_id, roles, (route.account, user_id) in services.paired_since)
+    speaker = Speaker(user_id, roles, (route.account, user_id) in services.paired_since)
     return not access.refusal(services.config, route, speaker)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from bot.config.channels import policy_of
 from bot.config.config import Config
 from bot.core.channel import Channel
 from bot.core.errors import Refused, UserError
 from bot.core.questions import Question
-from bot.core.routes import LOCAL_ASKER, SCRIPT, TERMINAL, Route, asker_on, decode_route, user_id_of
+from bot.core.routes import LOCAL_ASKER, Route, asker_on, decode_route, user_id_of
 from bot.sessions import posts, speech
 from bot.sessions.approvals import deciding, wording
 from storage import approvals, outbox, runs, tasks
@@ -53,9 +54,10 @@ def unposted(tx: Transaction, owner: str) -> list[tuple[Approval, Route]]:
 
 async def approver_at(config: Config, channel: Channel, place: Route, approval: Approval) -> str | None:
     """The id of somebody who can answer and can see that place, if anybody can."""
-    approvers = config.approvers(place.account)
+    policy = policy_of(config, place)
+    approvers = [user_id_of(it) for it in policy.approvers()]
     deciders = [user_id_of(approval.asker)] if approval.is_confirmation else approvers
-    may_be_bot = approval.is_confirmation and place.guild and config.account(place.account).allow_bots
+    may_be_bot = approval.is_confirmation and not place.is_direct and policy.allows_bots
     if may_be_bot and approval.asker != LOCAL_ASKER and not await channel.first_viewer(place, deciders):
         deciders = approvers  # a bot cannot press a button
     if own := next((it for it in deciders if asker_on(place.channel, it) == approval.asker), None):
@@ -71,7 +73,7 @@ def show(tx: Transaction, config: Config, approval_id: str, place: Route, viewer
         _post(tx, approval, place)
         return
     is_first = not any(_posts_of(tx, it) for it in approvals.open_in(tx, approval.session_key))
-    target = config.account(place.account).exec_approvals.target
+    target = policy_of(config, place).approval_target
     may_hold_credential = config.redact(approval.details) != approval.details
     is_asked_here = viewer and target != "dm" and not may_hold_credential
     if viewer and is_asked_here:
@@ -126,20 +128,17 @@ def _place_of(tx: Transaction, work: Run | Approval) -> Route:
 
 
 def _obstacle(config: Config, place: Route, asker: str, question: Question) -> str:
-    if place.channel == TERMINAL:
-        return ""
-    if place.channel == SCRIPT:
-        return "nobody can give that to `threadwright agent`"
-    if not config.account(place.account).exec_approvals.enabled:
-        return f"{config.key_of(place.account, 'exec_approvals')}.enabled is false"
+    policy = policy_of(config, place)
+    if (obstacle := policy.approval_obstacle()) or place.is_local:
+        return obstacle
     if question.is_confirmation and asker != LOCAL_ASKER:
         return ""
-    return "" if config.approvers(place.account) else "commands.ownerAllowFrom names no owner to give it"
+    return "" if policy.approvers() else "commands.ownerAllowFrom names no owner to give it"
 
 
 def _ask_in_dms(tx: Transaction, config: Config, approval: Approval, place: Route) -> None:
-    for approver in config.approvers(place.account):
-        _post(tx, approval, Route.to_person(asker_on(place.channel, approver), place.account))
+    for approver in policy_of(config, place).approvers():
+        _post(tx, approval, Route.to_person(approver, place.account))
     if not _with_buttons(tx, approval):
         give_up(tx, approval.id)
 

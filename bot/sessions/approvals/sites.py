@@ -1,8 +1,9 @@
 """The sites that a place has allowed its runs to reach, whatever they have read."""
 
+from bot.config.channels import policy_of
 from bot.config.config import Config
 from bot.core.errors import Refused
-from bot.core.routes import LOCAL_ASKER, Route, decode_route, user_id_of
+from bot.core.routes import Route, decode_route
 from storage import grants
 from storage.tables import Origin
 from storage.transaction import Transaction
@@ -28,8 +29,4 @@ def allow(tx: Transaction, config: Config, origin: Origin, root_key: str, site: 
 
 
 def is_approver(config: Config, route: Route, person: str) -> bool:
-    return (
-        person == LOCAL_ASKER
-        or config.is_owner(person)
-        or user_id_of(person) in config.approvers(route.account)
-    )
+    return config.is_owner(person) or person in policy_of(config, route).approvers()

@@ -29,6 +29,7 @@ from bot.core.durations import parse_duration
 from bot.core.errors import Refused, UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import as_data
+from bot.core.routes import DISCORD, Route
 from bot.core.targets import parse_target
 from bot.host.disk import require_room_to_save
 from bot.sessions import folders, saved_files
@@ -115,7 +116,7 @@ async def discord_read(caller: Caller, arguments: DiscordReadArgs) -> Output:
     )
     readers = await store.read(readers_of, config, session, caller.origin)
     action = _ACTION_OF_KIND.get(query.kind, "read")
-    if key := policy.action_disabled_by(config, session, readers.account, action):
+    if key := policy.action_disabled_by(config, session, Route.direct(DISCORD, readers.account, ""), action):
         raise Refused(f"The action {action} is turned off by {key} in the bot's config.")
     if query.kind == "message":
         await store.write(_list_files, caller, home, [attachments_folder(query.message_id)])
