@@ -1,4 +1,4 @@
-"""The event log: what has happened to runs, tasks, waits and deliveries, and each model and tool call.
+"""The event log: what has happened to runs and tasks, and each model and tool call.
 
 An event is written in the transaction that causes it, so the log holds exactly what was committed.
 """

@@ -40,7 +40,7 @@ class EventMetrics(Collector):
         )
         self._seconds = prometheus_client.Histogram(
             "threadwright_duration_seconds",
-            "How long runs, tasks, waits and calls took",
+            "How long runs, tasks and calls took",
             ["kind"],
             buckets=_BUCKET_SECONDS,
             registry=None,

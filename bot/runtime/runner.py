@@ -47,15 +47,17 @@ class RunContext(NamedTuple):
 
 async def execute_run(services: Services, claim: Claim) -> None:
     """Executes one attempt at a run, and stores its outcome. An attempt that is fenced off has none."""
-    with suppress(Fenced):
+    run = claim.run
+    ids = {"session": run.session_key, "run": run.id, "task": run.task_id, "tree": run.tree_id}
+    with logger.contextualize(**ids), suppress(Fenced):
         try:
             outcome = await _attempt(services, claim)
             if isinstance(outcome, Finished):
                 return
             if notice := await services.store.write(apply_outcome, services.config, *claim, outcome):
-                services.report_progress(RunWaiting(claim.run, notice))
+                services.report_progress(RunWaiting(run, notice))
         finally:
-            services.report_progress(RunEnded(claim.run.id))
+            services.report_progress(RunEnded(run.id))
 
 
 def apply_outcome(

@@ -14,9 +14,6 @@ EventKind = Literal[
     "task.spawned",
     "task.started",
     "task.ended",
-    "wait.started",
-    "wait.ended",
-    "delivery.changed",
     "model.called",
     "tool.called",
 ]
@@ -41,5 +38,5 @@ class Event(Table, table=True):
     task_id: str | None = None
 
     outcome: str | None = None
-    seconds: float | None = None  # how long the run, task, wait or call took
+    seconds: float | None = None  # how long the run, task or call took
     details: dict[str, Detail] = Field(sa_type=JSON)
