@@ -277,6 +277,7 @@ async def test_a_draft_whose_deletion_fails_is_deleted_later(scene, reply):
     assert draft.deleted
 
 
+@pytest.mark.proof
 async def test_after_a_crash_just_as_the_draft_is_posted_the_final_text_replaces_it(world, reply):
     discord = world.discord
     discord.nonce_window = 0
@@ -289,6 +290,7 @@ async def test_after_a_crash_just_as_the_draft_is_posted_the_final_text_replaces
     assert discord.posts() == [draft]
 
 
+@pytest.mark.proof
 async def test_after_a_crash_just_as_the_final_text_lands_it_is_not_posted_again(world, reply):
     discord = world.discord
     draft = await begin(world, reply)

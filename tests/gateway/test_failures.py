@@ -21,6 +21,7 @@ def complaints(log):
     return [line for line in log.splitlines() if " INFO " not in line]
 
 
+@pytest.mark.proof
 async def test_a_revoked_token_a_bad_token_and_a_missing_intent_each_end_the_process_and_lose_nothing(world):
     discord, bot = world.discord, world.bot
     world.model.script("Plan", spawn("Look"), say("Started"))
@@ -56,6 +57,7 @@ async def test_a_revoked_token_a_bad_token_and_a_missing_intent_each_end_the_pro
     assert old_token not in bot.log
 
 
+@pytest.mark.proof
 async def test_a_token_that_only_rest_refuses_ends_the_process_and_the_post_waits(world):
     refusals = world.discord.faults.refuse(SEND, 401, times=ALWAYS)
     await world.bot.start()
@@ -121,6 +123,7 @@ async def test_an_unreachable_model_is_named_and_the_question_is_answered_after_
     await scene.model.wait_for_input("Remember the walrus")
 
 
+@pytest.mark.proof
 async def test_a_second_gateway_refuses_to_start_and_the_first_goes_on(world):
     await world.bot.start()
     second = await world.bot.run("gateway")

@@ -6,6 +6,8 @@ import signal
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from storage.location import FILE_NAME
 from tests.harness import SEND, open_world, say, spawn, together
 
@@ -29,6 +31,7 @@ async def assert_posted_once(world, expected):
     assert lines() == sorted(expected)
 
 
+@pytest.mark.proof
 async def test_four_children_survive_a_sigterm_and_then_a_sigkill(world):
     expected = ["Begun A", *script_survey(world.model, "A", "Begun A", gate=(gate := asyncio.Event()))]
     world.bot.entry_point = "tests.gateway.hurried:main"
@@ -49,6 +52,7 @@ async def test_four_children_survive_a_sigterm_and_then_a_sigkill(world):
     assert "Traceback" not in world.bot.log
 
 
+@pytest.mark.proof
 async def test_a_kill_between_discord_taking_a_post_and_answering_doubles_nothing(world):
     world.discord.nonce_window = 0
     world.model.fallback = say("\n\n".join(parts := [letter * 80 for letter in "aaab"]))
@@ -61,6 +65,7 @@ async def test_a_kill_between_discord_taking_a_post_and_answering_doubles_nothin
     await assert_posted_once(world, parts)
 
 
+@pytest.mark.proof
 async def test_kills_at_random_moments_lose_and_double_nothing(world):
     moments, expected = random.Random(2), []
     world.discord.nonce_window = 0
@@ -76,6 +81,7 @@ async def test_kills_at_random_moments_lose_and_double_nothing(world):
     await assert_posted_once(world, expected)
 
 
+@pytest.mark.proof
 async def test_a_locked_store_cannot_hold_up_a_sigterm():
     async with open_world("tests.gateway.impatient:main") as world:
         world.model.script("Hi", say("Hello", gate=(gate := asyncio.Event())))

@@ -4,6 +4,8 @@ import asyncio
 import os
 import signal
 
+import pytest
+
 from bot.core.arguments import Arguments
 from bot.gateway.serving import FINISH_SECONDS
 from bot.tools.tool import OutsideTool
@@ -78,6 +80,7 @@ async def test_a_sub_agents_result_is_stored_and_retold_after_the_next_start(sce
     assert len(scene.model.requests_for("Dig")) == len(scene.discord.posts("Relayed: Gold")) == 1
 
 
+@pytest.mark.proof
 async def test_sigterm_lets_a_command_finish_and_a_second_one_does_not_wait(world):
     bot, wait = world.bot, "touch began; until [ -e go ]; do sleep 0.02; done; echo ended"
 

@@ -29,9 +29,8 @@ class World:
         # Events are handled in order, and even a refused command is acknowledged.
         await self.discord.slash("help", by=self.discord.stranger)
         # A message may still be fetching its thread's starter or its files, unless the test holds that up.
-        if taking := [
-            it for it in asyncio.all_tasks() if it.get_coro().__qualname__.startswith("Intake._take")
-        ]:
+        names = {it: getattr(it.get_coro(), "__qualname__", "") for it in asyncio.all_tasks()}
+        if taking := [task for task, name in names.items() if name.startswith("Intake._take")]:
             await asyncio.wait(taking, timeout=3)
         await self.bot.settle()
 

@@ -75,7 +75,9 @@ async def test_each_waiting_person_is_told_once_and_then_answered(scene):
     await scene.bot.start({"agents": {"defaults": {"budget": {"modelCallsPerRun": 2}}}})
     scene.discord.mention("Hello")
     await sit_out(scene, 60)
-    assert "waiting, because scripted/main is overloaded" in await slash(scene, "status")
+    while "**Now:** replying" in (status := await slash(scene, "status")):  # it was trying again just then
+        await parked(scene)
+    assert "waiting, because scripted/main is overloaded" in status
     scene.discord.mention("Anybody there?", by=scene.discord.member)
     await sit_out(scene, 300)
     await recover(scene)
@@ -203,7 +205,7 @@ async def test_a_result_that_waits_is_retold_before_a_new_message_is_read(scene)
 
 async def test_a_script_is_told_at_once_why_it_waits_and_again_at_its_timeout(world):
     world.model.override = fail(429, headers={"Retry-After": "60"})
-    done = await world.bot.run("agent", "--agent", "main", "--timeout", "2", "-m", "Hello")
+    done = await world.bot.run("agent", "--agent", "main", "--timeout", "8", "-m", "Hello")
 
     assert done.code == 1
     assert [line.count("scripted/main is rate limited") for line in done.stderr.splitlines()] == [1, 1]

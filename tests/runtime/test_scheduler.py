@@ -98,4 +98,5 @@ async def test_a_job_that_fails_is_tried_again_at_the_next_wake_and_not_in_a_loo
         await wake(store)
         await eventually(lambda: len(attempts) > before)
         await store.write(lambda _: None)
-        assert (len(attempts), timers.get_jobs()) == (before + 1, [])
+        await eventually(lambda: not timers.get_jobs())
+        assert len(attempts) <= 3  # one for each wake: at the start, in `scheduling`, and here

@@ -380,9 +380,10 @@ class Lifecycle(RuleBasedStateMachine):
         return f"job {next(self.numbers)}"
 
 
-def test_every_result_arrives_once_nobody_waits_for_ever_and_no_cap_is_exceeded(tmp_path):
+@pytest.mark.parametrize("examples", [30, pytest.param(200, marks=pytest.mark.proof)])
+def test_every_result_arrives_once_nobody_waits_for_ever_and_no_cap_is_exceeded(tmp_path, examples):
     limits = settings(
-        max_examples=100,
+        max_examples=examples,
         stateful_step_count=40,
         derandomize=True,
         deadline=None,

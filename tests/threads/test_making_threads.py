@@ -90,6 +90,7 @@ async def test_a_forum_post_that_is_answered_with_a_server_error_is_not_made_aga
     assert discord.threads("flights") == [thread]
 
 
+@pytest.mark.proof
 async def test_a_crash_after_each_step_never_makes_two(world):
     discord, bot = world.discord, world.bot
     world.model.script(TASK, say("Two flights"))

@@ -283,6 +283,7 @@ async def test_a_decision_outlasts_a_restart_and_its_deadline(scene, ran):
     assert ran == ["rocket"]
 
 
+@pytest.mark.proof
 async def test_a_crash_while_waiting_keeps_the_question_and_one_after_it_runs_nothing_twice(world):
     count = world.bot.workspace / "count"
     world.model.script("Go", call("exec", {"command": "echo ran >> count; sleep 30"}), report)

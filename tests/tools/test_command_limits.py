@@ -138,6 +138,7 @@ def test_doctor_names_the_kind_of_limit(tmp_path, kind):
 
 
 @pytest.mark.only_sqlite  # the server would be on that disk too
+@pytest.mark.proof
 def test_the_reserve_holds_on_a_small_disk(tmp_path):
     """Runs `on_a_small_disk.py` on a tmpfs, in a mount namespace of its own."""
     unshare = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]

@@ -99,6 +99,7 @@ async def test_without_a_gateway_the_turn_runs_embedded_and_leaves_nothing(world
     assert "store could not be written" in stuck.stderr.splitlines()[-1]
 
 
+@pytest.mark.proof
 async def test_signals_stop_a_turn_on_both_transports(world):
     await start_gateway(world)
 
@@ -127,6 +128,7 @@ async def test_signals_stop_a_turn_on_both_transports(world):
     assert (after.code, len(world.model.requests)) == (0, 6)
 
 
+@pytest.mark.proof
 async def test_a_killed_gateway_finishes_the_turn_if_it_comes_back(world):
     world.bot.env["RESTART"] = "60"
     await start_gateway(world)
@@ -144,6 +146,7 @@ async def test_a_killed_gateway_finishes_the_turn_if_it_comes_back(world):
     assert len(world.model.requests_for("Draw", 0)) == len(world.discord.posts()) == 1
 
 
+@pytest.mark.proof
 async def test_a_frozen_gateway_is_replaced_only_where_nothing_has_been_done(world):
     world.bot.env["HEARTBEAT"] = "0.1"
     await start_gateway(world)

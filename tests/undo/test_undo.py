@@ -73,7 +73,7 @@ async def test_a_run_that_only_reads_costs_nothing_and_a_write_copies_only_its_f
 
 
 async def test_an_undo_is_reported_once_and_a_preview_only_in_private(scene, home):
-    await do(scene, write("plan.md", "lost"))
+    await do(scene, edit("plan.md", "three", "four"))
     preview = await (await scene.discord.slash("undo", preview=True)).reply()
     private = await (await scene.discord.slash("undo")).reply()
     await scene.discord.until(lambda: private.deleted)

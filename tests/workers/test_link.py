@@ -17,7 +17,7 @@ from storage.store import Store
 from storage.tables import Fact
 from tests.harness import eventually
 from tests.harness.postgres import shared_server, store_in
-from tests.storage.test_statements import prepared_statements
+from tests.storage.test_statements import prepared_statements, sql_of
 
 pytestmark = pytest.mark.only_postgres
 
@@ -130,7 +130,7 @@ def test_the_server_can_prepare_every_statement(location):
     dialect, refused = psycopg.dialect(paramstyle="numeric_dollar"), {}
     with closing(connect(location)) as link:
         for name, statement in (*prepared_statements(), *prepared_statements(storage.postgres)):
-            sql = statement.compile(dialect=dialect).string
+            sql = sql_of(statement, dialect)
             if error := link.driver.pgconn.prepare(b"", sql.encode()).error_message:
                 refused[name] = error
 
