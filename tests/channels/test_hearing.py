@@ -11,6 +11,8 @@ from bot.channels.discord import message_context
 from bot.cli.main import main
 from bot.commands.desk import Desk
 from bot.core.errors import ConfigError
+from bot.core.routes import decode_route
+from storage import sessions
 from tests.harness import HISTORY, REMOVE, SEND
 from tests.harness.acting import slash
 from tests.harness.requests_seen import request_with
@@ -243,6 +245,15 @@ async def test_auto_thread_opens_a_thread_in_which_no_mention_is_needed(scene):
 
     assert (thread.id, discord.threads(), discord.posts(channel=theirs)) == (asked.id, [thread, theirs], [])
     assert all(text in str(scene.model.requests[-1].messages) for text in ("Plan the trip", "And back"))
+
+
+async def test_the_message_that_opens_a_thread_already_has_the_threads_route(scene):
+    await scene.bot.start(on_discord(guilds=guilds(scene, autoThread=True)))
+    asked = scene.discord.mention("Plan the trip")
+    await scene.discord.wait_for_post("OK.", await scene.discord.wait_for_thread("Plan the trip"))
+
+    session = await scene.bot.services.store.read(sessions.get, f"agent:main:discord:channel:{asked.id}")
+    assert decode_route(session.last_route).kind == "thread"
 
 
 async def test_targets_are_found_only_where_the_bot_may_talk(scene):

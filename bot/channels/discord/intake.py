@@ -184,7 +184,7 @@ class Intake:
         text, thread_name = message_text.readable(text, message, config.timezone), ""
         if isinstance(message.channel, discord.TextChannel) and access.opens_threads(config, route):
             thread_name = shorten(config.redact(text), THREAD_NAME_LENGTH) or "Conversation"
-            approach = replace(approach, route=replace(route, target=str(message.id), parent=route.target))
+            approach = replace(approach, route=route.thread(str(message.id)))
         said = await self._context.build(message, route, approach, text)
         return approach, replace(said, thread_name=thread_name)
 
