@@ -46,10 +46,9 @@ def list_runs(tx: Transaction, call: Call) -> Answer:
 @commands.add("runs stop", access=Access.OWNERS, instead=_INSTEAD)
 def stop(tx: Transaction, call: Call, target: Annotated[str, Hints(suggest_work)]) -> Answer:
     """Stop any work, a person's, or all (owners)"""
-    here = call.approach.route.place
-    stopped = overview.stop(tx, call.caller.config, target, from_place=here)
-    notice = f"{call.person} stopped {stopped.what}." if here in stopped.places else ""
-    return Answer(stopped.summary, notice)
+    stopped = overview.stop(tx, call.caller.config, target, from_place=call.approach.route.place)
+    notice = f"{call.person} stopped {stopped.what_here}." if stopped.what_here else ""
+    return Answer(stopped.summary, notice, says_more=stopped.what != stopped.what_here)
 
 
 def _line(work: WorkView) -> str:

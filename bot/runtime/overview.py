@@ -73,7 +73,7 @@ class StopReport(NamedTuple):
     """What `stop` ended."""
 
     what: str  # such as "1 chat run, 2 tasks"; empty if nothing was running
-    places: set[str]  # where that work had been asked for
+    what_here: str  # the part of it that had been asked for in the caller's place
 
     @property
     def summary(self) -> str:
@@ -100,10 +100,14 @@ def stop(tx: Transaction, config: Config, target: str, *, from_place: str = "") 
     for route, origin in origins.items():
         if not route.is_local and route.place != from_place:
             posts.post(tx, config, origin, "-# An owner stopped work here.", kind="passing")
-    counts = Counter("chat run" if it.kind == "chat" else "task" for it in ended)
-    counts["waiting message"] = len(dropped)
-    what = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
-    return StopReport(what, {route.place for route in origins})
+    stopped = [("chat run" if it.kind == "chat" else "task", it.origin.route) for it in ended]
+    stopped += [("waiting message", it.route) for it in dropped]
+    here = [noun for noun, route in stopped if decode_route(route).place == from_place]
+    return StopReport(_tally([noun for noun, _ in stopped]), _tally(here))
+
+
+def _tally(nouns: list[str]) -> str:
+    return ", ".join(counted(number, noun) for noun, number in Counter(nouns).items())
 
 
 def _find(work: list[WorkView], target: str) -> WorkView:

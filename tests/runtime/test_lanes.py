@@ -219,13 +219,15 @@ async def test_stopping_all_work_is_told_once_in_each_place(scene):
         await slash(scene, "subagents spawn", channel, task="Work")
 
     private = await (await discord.slash("runs stop", here, target="all")).reply()
-    await discord.until(lambda: private.deleted)
     await scene.bot.settle()
-    assert (len(discord.posts("stopped 2 tasks", here)), len(discord.posts("An owner stopped", here))) == (
-        1,
-        0,
-    )
+    assert (private.text, private.deleted) == ("Stopped 2 tasks.", False)
+    assert len(discord.posts("stopped 1 task.", here)) == 1  # work elsewhere is not this channel's to know
+    assert not discord.posts("An owner stopped", here)
     assert len(discord.posts("An owner stopped work here", there)) == 1
+
+    await slash(scene, "subagents spawn", here, task="Work")
+    private = await (await discord.slash("runs stop", here, target="all")).reply()
+    await discord.until(lambda: private.deleted)
 
     await slash(scene, "subagents spawn", there, task="Work")
     assert await slash(scene, "runs stop", idle, target="all") == "Stopped 1 task."
