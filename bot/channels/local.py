@@ -15,13 +15,15 @@ class LocalPolicy(ChannelPolicy):
         return None
 
     def disabling_key(self, action: str) -> str | None:
-        return self._on_discord().disabling_key(action)
+        return self._on_discord(self.config.default_account).disabling_key(action)
 
     def approvers(self) -> list[str]:
-        return self._on_discord().approvers()  # a sub-agent that is bound to a thread asks there
+        # A bound sub-agent asks in its thread, which may be any account's. No account has this name,
+        # so it gets the settings that they all start from.
+        return self._on_discord("").approvers()
 
-    def _on_discord(self) -> ChannelPolicy:
-        return policy_of(self.config, Route.direct(DISCORD, self.config.default_account, ""))
+    def _on_discord(self, account: str) -> ChannelPolicy:
+        return policy_of(self.config, Route.direct(DISCORD, account, ""))
 
 
 class TerminalPolicy(LocalPolicy):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bot.core.routes import Route
+from bot.core.routes import SCRIPT, Route
+from bot.sessions.approvals.sites import is_approver
 
 CHANNEL = Route("discord", "default", "20", kind="channel", guild="10")
 THREAD = Route("discord", "default", "30", kind="thread", guild="10", parent="20")
@@ -88,6 +89,13 @@ def test_an_account_inherits_what_it_leaves_out(build):
     account, limits = config.account("b"), config.thread_bindings("b")
     assert (account.allow_from, account.dm_policy, config.default_account) == (("1",), "disabled", "b")
     assert (limits.idle_hours, limits.max_age_hours, limits.spawn_sessions) == (1, 3, False)
+
+
+@pytest.mark.parametrize("route", [Route.to_terminal("key"), Route.direct(SCRIPT, "", "turn")])
+def test_local_work_has_the_approvers_that_all_accounts_start_from(build, route):
+    accounts = {"default": {"execApprovals": {"approvers": [2]}}, "b": {"token": "two"}}
+    config = build(discord(execApprovals={"approvers": [1]}, accounts=accounts))
+    assert [is_approver(config, route, it) for it in ("discord:1", "discord:2")] == [True, False]
 
 
 def test_a_removed_account_hears_nobody_and_leaves_no_tool_in_servers(build):
