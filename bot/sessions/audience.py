@@ -11,7 +11,7 @@ from pathlib import Path
 from bot.config.channels import CHANNELS, policy_of
 from bot.config.config import Agent, Config
 from bot.core import keys
-from bot.core.routes import LOCAL_ASKER, PERSON, Route, asker_on, decode_route
+from bot.core.routes import LOCAL_ASKER, OUTBOUND, PERSON, SCRIPT, TERMINAL, Route, asker_on, decode_route
 from bot.sessions.choices import agent_of
 from storage import places, sessions
 from storage.tables import Origin, Session
@@ -173,6 +173,6 @@ def admits_members(config: Config) -> bool:
 def _group_of(root_key: str) -> Route | None:
     """Return the channel or thread that a conversation is named for. Its key has no account or server."""
     match root_key.split(":")[2:]:
-        case [channel, "channel", *_, target] if channel in CHANNELS:
+        case [channel, "channel", *_, target] if channel in CHANNELS.keys() - {SCRIPT, TERMINAL, OUTBOUND}:
             return Route(channel, "", target, kind="channel")
     return None

@@ -9,8 +9,8 @@ import pytest
 
 from bot.config.loading import config_from
 from bot.core.errors import UserError
-from bot.core.routes import LOCAL_ASKER, Route
-from bot.sessions.audience import claim_workspace
+from bot.core.routes import LOCAL_ASKER, SCRIPT, Route
+from bot.sessions.audience import audience_at, claim_workspace
 from bot.sessions.reach import reach_of
 from storage import places
 from storage.tables import Origin, Session
@@ -49,6 +49,14 @@ def allows(reach, path, *, writing=False):
         return reach.locate(str(path), writing=writing) == path
     except UserError:
         return False
+
+
+@pytest.mark.parametrize("name", ["cli", "terminal", "outbound"])
+def test_a_session_key_names_a_group_only_on_a_channel_that_has_groups(tmp_path, name):
+    config, key = configured(tmp_path), f"agent:main:{name}:channel:news"
+    routes = Route.to_terminal(key), Route.direct(SCRIPT, "", "turn")
+    audiences = [audience_at(config, config.default_agent, it, LOCAL_ASKER, key).key for it in routes]
+    assert audiences == ["terminal", "team"]
 
 
 @pytest.mark.parametrize("seed", range(5))
