@@ -10,9 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 import discord
-from discord.http import Route as ApiRoute
 
-from bot.channels.discord import attachments, message_text
+from bot.channels.discord import attachments, internals, message_text
 from bot.channels.discord.history_access import Channel, Found, HistoryAccess, Place, Server
 from bot.channels.discord.reading import NETWORK_FAULTS, archived_before, page_before, uncut
 from bot.config.config import Config
@@ -233,8 +232,8 @@ class _Read:
         is_reply = original and message.type is discord.MessageType.reply and original.channel.id == place.id
         self._add([message, original] if original and is_reply else [message], server)
         if self._query.folder and (files := message_text.files_of(message)):
-            top = attachments_folder(message.id)
-            saved = await attachments.save_in(config, files, self._query.folder, top, self._client.http.proxy)
+            top, proxy = attachments_folder(message.id), internals.proxy_of(self._client)
+            saved = await attachments.save_in(config, files, self._query.folder, top, proxy)
             self._result.attachments, self._result.images = saved
 
     async def _search(self) -> AsyncIterator[HistoryMessage]:
@@ -265,12 +264,11 @@ class _Read:
         }
         parameters = [(name, str(value)) for name, value in filters.items() if value]
         parameters += [("channel_id", str(it)) for it in places[:MAX_SEARCH_CHANNELS]]
-        # discord.py has no call for this endpoint, and so no public way to build its messages.
-        guild, state = server.guild, self._client._connection
+        guild = server.guild
         # Pages can be short before the last one, so their length says nothing.
         for offset in range(0, MAX_SEARCH_PAGES * SEARCH_PAGE, SEARCH_PAGE):
             page = await self._search_page(guild, [*parameters, ("offset", str(offset))])
-            threads = (discord.Thread(guild=guild, state=state, data=it) for it in page.get("threads") or ())
+            threads = (internals.build_thread(self._client, guild, it) for it in page.get("threads") or ())
             known: dict[int, Channel | discord.Thread] = {**server.channels, **{it.id: it for it in threads}}
             for data in (it for group in page["messages"] for it in group if it.get("hit", True)):
                 place = known.get(int(data["channel_id"]))
@@ -279,7 +277,7 @@ class _Read:
                     and not isinstance(place, discord.ForumChannel)
                     and await self._access.may_read(server, place)
                 ):
-                    message = discord.Message(state=state, channel=place, data=data)
+                    message = internals.build_message(self._client, place, data)
                     hits[message.id] = self._converted(message, server)
             if page.get("doing_deep_historical_index"):
                 self._note_once("Discord is still indexing older messages, so some matches may be missing.")
@@ -293,11 +291,9 @@ class _Read:
 
     async def _search_page(self, guild: discord.Guild, parameters: list[tuple[str, str]]) -> dict[str, Any]:
         """Waits a while for a server that Discord has yet to index, which it answers with a 202."""
-        route, waited = ApiRoute("GET", "/guilds/{guild_id}/messages/search", guild_id=guild.id), 0.0
+        waited = 0.0
         while True:
-            page: dict[str, Any] = await self._request(
-                partial(self._client.http.request, route, params=parameters)
-            )
+            page = await self._request(partial(internals.search_messages, self._client, guild.id, parameters))
             if "messages" in page:
                 return page
             waited += (pause := page.get("retry_after") or 0.5)

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 import discord
 
-from bot.channels.discord import access, attachments, message_text, reading
+from bot.channels.discord import access, attachments, internals, message_text, reading
 from bot.channels.discord.message_text import Rendered, render
 from bot.channels.discord.outages import gets_stuck
 from bot.channels.discord.reading import Reader
@@ -263,7 +263,12 @@ class ContextBuilder:
             is_spoken = message.is_voice_message and message.author_id == own.author_id
             async with self._receiving:
                 report, images, recordings = await attachments.receive(
-                    message.files, folder, self._services, approach, self._client.http.proxy, is_spoken
+                    message.files,
+                    folder,
+                    self._services,
+                    approach,
+                    internals.proxy_of(self._client),
+                    is_spoken,
                 )
             if message is not own:
                 report = quoted_files(message.id, message.author_id, report, len(images))

@@ -7,9 +7,9 @@ from datetime import datetime
 from pathlib import PurePosixPath
 
 import discord
-from discord.http import Route
 from yarl import URL
 
+from bot.channels.discord import internals
 from bot.config.config import Config
 from bot.core.amounts import counted
 from bot.core.markdown import shorten
@@ -241,7 +241,7 @@ def _on_cdn(*urls: str | None) -> str | None:
         try:
             url = URL(written)
             is_cdn = url.scheme == "https" and url.is_default_port() and _CDN_HOST.fullmatch(url.host or "")
-            if is_cdn or url.origin() == URL(Route.BASE).origin():
+            if is_cdn or url.origin() == internals.api_origin():
                 return written
         except ValueError:
             continue

@@ -4,7 +4,7 @@ import asyncio
 
 import discord
 
-from bot.channels.discord import access
+from bot.channels.discord import access, internals
 from bot.channels.discord.reading import NETWORK_FAULTS, describe_fault, uncut
 from bot.config.channels import Speaker
 from bot.core.errors import UserError
@@ -20,11 +20,11 @@ async def still_hears(
     if route.guild:
         await logged_in.wait()
         try:
-            member = await uncut(client.http.get_member(route.guild, user_id))
+            role_ids = await uncut(internals.fetch_role_ids(client, route.guild, user_id))
         except (discord.NotFound, discord.Forbidden):
             return False
         except NETWORK_FAULTS as error:
             raise UserError(f"Discord cannot be reached ({describe_fault(error)}).") from error
-        roles = [route.guild, *map(str, member["roles"])]  # the server's id is that of @everyone
+        roles = [route.guild, *role_ids]  # the server's id is that of @everyone
     speaker = Speaker(user_id, roles, (route.account, user_id) in services.paired_since)
     return not access.refusal(services.config, route, speaker)
