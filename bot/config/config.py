@@ -13,10 +13,9 @@ from bot.config.providers import Provider
 from bot.config.routing import bound_agent
 from bot.config.schema.acp import Acp
 from bot.config.schema.agents import Agents
-from bot.config.schema.base import overlaid
 from bot.config.schema.bindings import Binding
 from bot.config.schema.browser import Browser
-from bot.config.schema.conversation import Messages, ThreadBindings
+from bot.config.schema.conversation import Messages
 from bot.config.schema.cron import Cron
 from bot.config.schema.discord import Account, Channels
 from bot.config.schema.mcp import Mcp
@@ -138,9 +137,6 @@ class Config:
     def agent_for(self, route: Route, user_id: str, roles: Collection[str]) -> str | None:
         bound = bound_agent(self.bindings, self.default_account, route, user_id, roles)
         return bound or (None if self.agents.ownership == "explicit" else self.default_agent.id)
-
-    def thread_bindings(self, account_id: str) -> ThreadBindings:
-        return overlaid(self.session.thread_bindings, self.account(account_id).thread_bindings)
 
     def api_key(self, agent_id: str, provider_id: str) -> str | None:
         return self._keys.get(agent_id, {}).get(provider_id)

@@ -1,7 +1,10 @@
 """Accounts, and the bindings that choose an agent."""
 
+from dataclasses import replace
+
 import pytest
 
+from bot.config.channels import policy_of
 from bot.core.routes import SCRIPT, Route
 from bot.sessions.approvals.sites import is_approver
 
@@ -86,7 +89,7 @@ def test_an_account_inherits_what_it_leaves_out(build):
         discord(allowFrom=[1], threadBindings={"idleHours": 2, "maxAgeHours": 3}, accounts=accounts)
         | {"session": {"threadBindings": {"spawnSessions": False}}}
     )
-    account, limits = config.account("b"), config.thread_bindings("b")
+    account, limits = config.account("b"), policy_of(config, replace(DM, account="b")).thread_bindings()
     assert (account.allow_from, account.dm_policy, config.default_account) == (("1",), "disabled", "b")
     assert (limits.idle_hours, limits.max_age_hours, limits.spawn_sessions) == (1, 3, False)
 
