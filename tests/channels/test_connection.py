@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from bot.channels.discord import client, probing, watchdog
+from bot.channels.discord import answering, client, probing, watchdog
 from bot.config.loading import config_from
 from bot.core.errors import ConfigError, UserError
 from storage.store import Store
-from tests.harness import SYNC_COMMANDS
+from tests.harness import SYNC_COMMANDS, say
 from tests.harness.config import default_config
 from tests.harness.loopback import HOST
 from tests.harness.newcomer import Newcomer
@@ -180,6 +180,18 @@ async def test_all_traffic_with_discord_goes_through_the_proxy(scene):
     assert sent.count(b"/api/v10/") >= len(scene.discord.calls())
 
 
+async def test_the_answer_to_a_slow_command_goes_through_the_proxy(scene, monkeypatch):
+    monkeypatch.setattr(answering, "PATIENCE_SECONDS", 0)
+    async with proxy_to(scene.discord.url) as (address, sent):
+        await scene.bot.start({"channels": {"discord": {"proxy": f"http://{address}"}}})
+        await scene.bot.until(lambda tx: scene.discord.commands.get(None))
+        await (await scene.discord.slash("status")).reply()
+        await scene.bot.stop()
+
+    assert scene.discord.calls("PATCH /webhooks/*")
+    assert b"PATCH " in sent
+
+
 async def test_setup_and_doctor_use_https_proxy(discord_server, model_server, tmp_path, monkeypatch, capsys):
     admin = Newcomer(tmp_path, model_server, monkeypatch, capsys)
     admin.write(".threadwright/config.json5", json.dumps(default_config(discord_server, model_server)))
@@ -191,13 +203,31 @@ async def test_setup_and_doctor_use_https_proxy(discord_server, model_server, tm
     assert sent.count(b"/api/v10/") == len(discord_server.calls()) > 0
 
 
-async def test_a_proxys_refusal_is_reported_without_its_password(monkeypatch):
-    async def refuse(reader, writer):
-        with closing(writer):
-            await reader.readuntil(b"\r\n\r\n")
-            writer.write(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n")
+async def refuse_tunnel(reader, writer):
+    with closing(writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n")
 
-    with closing(await asyncio.start_server(refuse, HOST, 0)) as server:
+
+async def test_a_post_that_the_proxy_refuses_is_logged_without_its_password(scene, monkeypatch, logged):
+    await scene.bot.start()
+    with closing(await asyncio.start_server(refuse_tunnel, HOST, 0)) as server:
+        address = f"{HOST}:{server.sockets[0].getsockname()[1]}"
+        scene.model.fallback = say("Hello", gate=(gate := asyncio.Event()))
+        scene.discord.mention("Hi")
+        await scene.model.wait_for_input("Hi")
+        http = scene.bot.services.channels["discord:default"]._client.http
+        monkeypatch.setattr(http, "proxy", f"http://me:hunter22@{address}")
+        monkeypatch.setattr("discord.http.Route.BASE", f"https://{address}/api")  # only TLS is tunnelled
+        gate.set()
+        line = await scene.bot.until(lambda tx: next((it for it in logged if "sent again" in it), None))
+
+    assert b64encode(b"me:hunter22").decode() not in line
+    assert "the proxy answered 407" in line
+
+
+async def test_a_proxys_refusal_is_reported_without_its_password(monkeypatch):
+    with closing(await asyncio.start_server(refuse_tunnel, HOST, 0)) as server:
         address = f"{HOST}:{server.sockets[0].getsockname()[1]}"
         monkeypatch.setattr("discord.http.Route.BASE", f"https://{address}/api")  # only TLS is tunnelled
         with pytest.raises(UserError, match="the proxy answered 407") as refusal:

@@ -89,6 +89,7 @@ async def edit_response_without_embeds(
             interaction.application_id,
             interaction.token,
             session=interaction._session,
+            proxy=proxy_of(interaction.client),
             payload=edit.payload,
             multipart=edit.multipart,
             files=edit.files,

@@ -260,7 +260,7 @@ class Poster:
             raise refusals.classify(error, needed) from error
         except Exception as error:
             if self._may_pass(error):
-                raise TemporaryFailure(repr(error)) from error
+                raise TemporaryFailure(f"{type(error).__name__}: {describe_fault(error)}") from error
             raise
 
 
