@@ -1,6 +1,7 @@
 """Sends the outbox: in order within a place, each post once, and no place waiting for another."""
 
 import asyncio
+import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,16 @@ from dataclasses import replace
 from loguru import logger
 
 from bot.core.background import Background
-from bot.core.channel import Channel, Doubt, Message, MessageRefused, Sent, TemporaryFailure, Undeliverable
+from bot.core.channel import (
+    Channel,
+    Content,
+    Doubt,
+    Message,
+    MessageRefused,
+    Sent,
+    TemporaryFailure,
+    Undeliverable,
+)
 from bot.core.routes import Route, decode_route
 from bot.runtime import receipts
 from bot.runtime.review import review
@@ -27,12 +37,15 @@ SCRIPT_GIVE_UP_SECONDS = 30  # a script is waiting to hear how it went
 THREAD_SECONDS = 30  # a sub-agent, or an answer, is waiting for the thread
 EDIT_SECONDS = 6  # just over one window of a channel's ordinary rate limit
 UPLOAD_SECONDS = 300  # after failing for so long, the text is tried without its files
+PROBES = 3  # more than one, since an outage may end between a failure and the probe after it
 LAST_LOOK_SECONDS = 5
 MAX_UNEXPECTED_ERRORS = 3  # more than one, since a garbled answer also shows as such an error
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
 DRAIN_SECONDS = 4
 
 _MAY_PASS = (TemporaryFailure, ConnectionError, TimeoutError, StoreError)
+_PROBE = Content("-# A message of mine is not getting through. Checking whether others do.")
+_FAILS_ALONE = "Discord keeps failing on it, although it takes other messages."
 
 
 class Sender:
@@ -68,12 +81,34 @@ class Sender:
         try:
             if await self._send_or_settle(channel, post):
                 self._sending.discard(post.id)
-        except StoreError:
-            raise
+        except StoreError as error:
+            logger.warning("A message for {} waits until the store is mended. {}", post.place, error)
+            await self._wait_for_store(post)
         except Exception:
             logger.exception("A message for {} could not be dealt with", post.place)
             await self._store.write(outbox.give_up, post, receipts.INTERNAL_ERROR)
             self._sending.discard(post.id)
+
+    async def _wait_for_store(self, post: Post) -> None:
+        """Has the post taken again, but only once it is stored that it may have got through."""
+        pauses = backoff.delays(FIRST_PAUSE, LONGEST_PAUSE)
+        while not await self._closes_within(next(pauses)):
+            with suppress(StoreError):
+                await self._store.write(
+                    lambda tx: outbox.find_unsent(tx, post) and outbox.note_fault(tx, post)
+                )
+                await self._take_again(post)
+                return
+
+    async def _take_again(self, post: Post) -> None:
+        self._sending.discard(post.id)
+        with suppress(StoreError):  # the store's sweep makes up for it
+            await self._store.write(Transaction.wake, Topic.OUTBOX)
+
+    async def _closes_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._closing.wait(), seconds)
+        return self._closing.is_set()
 
     async def _send_or_settle(self, channel: Channel, post: Post) -> bool:
         """Returns False if the post has been left for the next start, or for another task."""
@@ -86,13 +121,12 @@ class Sender:
             logger.warning("A message for {} was refused: {} ({})", post.place, refusal, refusal.__cause__)
             await self._store.write(receipts.refused, self._services.config, post, refusal)
         # The row may have been rewritten instead of settled, and is then taken like a new one.
-        self._sending.discard(post.id)
-        await self._store.write(Transaction.wake, Topic.OUTBOX)
+        await self._take_again(post)
         return False
 
     async def _persist(self, channel: Channel, post: Post) -> bool:
         """Repeats what may pass, and raises `Undeliverable` for the rest. False if it was closed first."""
-        pauses, unexpected = backoff.delays(FIRST_PAUSE, LONGEST_PAUSE), 0
+        pauses, unexpected, probes = backoff.delays(FIRST_PAUSE, LONGEST_PAUSE), 0, 0
         with self._services.pacer.priority(post.place):
             while True:
                 try:
@@ -102,18 +136,36 @@ class Sender:
                     raise
                 except _MAY_PASS as error:
                     logger.warning("A message for {} will be sent again: {!r}", post.place, error)
+                    probes += isinstance(error, TemporaryFailure) and await self._fails_alone(channel, post)
+                    if probes == PROBES:
+                        raise MessageRefused(_FAILS_ALONE) from error
                 except Exception as error:
                     logger.exception("Sending a message for {} failed", post.place)
                     if (unexpected := unexpected + 1) == MAX_UNEXPECTED_ERRORS:
                         raise MessageRefused(receipts.INTERNAL_ERROR) from error
                 if self._failing_for(await self._store.write(outbox.note_fault, post)) > GIVE_UP_SECONDS:
                     raise Undeliverable("It could not be sent for 24 hours.")
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), next(pauses))
+                if await self._closes_within(next(pauses)):
                     return False
                 if not (stored := await self._store.read(outbox.find_unsent, post)):
                     return True  # given up or erased meanwhile
                 post = stored
+
+    async def _fails_alone(self, channel: Channel, post: Post) -> bool:
+        """Whether a post that has long been failing is not in its place, and a probe gets there.
+
+        No error tells an outage from a message that Discord trips over. A later post would, but out of order.
+        """
+        if post.replaces or threads.opens_thread(post) or self._failing_for(post) <= UPLOAD_SECONDS:
+            return False
+        probe = None
+        with suppress(Exception):
+            message = await self._message(post)
+            if await channel.find(message):
+                return False
+            if probe := await channel.send(Message(message.route, _PROBE, secrets.token_hex(12))):
+                await channel.delete(probe.id, message.route)
+        return probe is not None
 
     async def _attempt(self, channel: Channel, post: Post) -> None:
         if home := await self._closed_home(post):

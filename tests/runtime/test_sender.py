@@ -5,7 +5,9 @@ import asyncio
 import pytest
 
 from bot.runtime import sender
-from tests.harness import ALWAYS, HISTORY, SEND, say, spawn
+from storage import outbox
+from storage.errors import StoreError
+from tests.harness import ALWAYS, DELETE, HISTORY, SEND, say, spawn
 
 DAY = 24 * 3600
 
@@ -131,7 +133,7 @@ async def test_a_refusal_is_not_repeated_and_the_log_names_the_permission(scene,
 async def test_a_post_is_tried_for_a_day_and_then_makes_way(scene, discord):
     scene.model.script("Plan", spawn("Look"), say("NO_REPLY"))
     scene.model.script("Look", say("Found"))
-    discord.faults.refuse(SEND, 503, containing="Found", times=ALWAYS)
+    outage = discord.faults.refuse(SEND, 503, channel=discord.general, times=ALWAYS)
     discord.mention("Plan")
     await discord.until(lambda: len(discord.calls(SEND)) > 1)
     await scene.bot.skip(DAY - 60)
@@ -140,12 +142,82 @@ async def test_a_post_is_tried_for_a_day_and_then_makes_way(scene, discord):
 
     await scene.bot.skip(120)
     await scene.bot.settle()
+    outage.lift()
     await ask(scene)
 
     assert texts(discord, discord.general) == ["Hello"]
     assert "Retry" in discord.posts(channel=discord.dm(discord.owner))[-1].buttons
     info = await (await discord.slash("subagents info", target="1")).reply()
     assert "could not be sent for 24 hours" in info.text
+
+
+async def fail_for_long(scene, text):
+    """Waits until the post has failed, and lets enough time pass for it to be suspected."""
+    await scene.bot.until(lambda tx: any(text in it.content and it.doubtful for it in outbox.all_pending(tx)))
+    await scene.bot.skip(sender.UPLOAD_SECONDS + 1)
+
+
+async def test_a_result_that_alone_meets_server_errors_makes_way_and_can_be_retried(scene, discord):
+    scene.model.script("Plan", spawn("Look"), say("NO_REPLY"))
+    scene.model.script("Look", say("Found"))
+    fault = discord.faults.refuse(SEND, 503, containing="Found", times=ALWAYS)
+    discord.mention("Plan")
+    await fail_for_long(scene, "Found")
+    await ask(scene)
+
+    notice, reply = texts(discord)
+    assert ("although it takes other messages" in notice, reply) == (True, "Hello")
+    fault.lift()
+    info = await (await discord.slash("subagents info", target="1")).reply()
+    await (await discord.click(info, "Retry")).reply()
+    await scene.bot.settle()
+    assert len(discord.posts("Found", discord.general)) == 1
+
+
+@pytest.mark.parametrize("failing", [SEND, HISTORY])
+async def test_a_long_outage_is_not_blamed_on_the_post(scene, discord, failing):
+    scene.model.fallback = say("Hello", gate=(gate := asyncio.Event()))
+    discord.mention("Hi")
+    await scene.model.wait_for_input("Hi")
+    discord.faults.refuse(SEND, 503)
+    outage = discord.faults.refuse(failing, 503, times=ALWAYS)
+    gate.set()
+    await fail_for_long(scene, "Hello")
+    enough = outage.hits + 4 * sender.PROBES
+    await discord.until(lambda: outage.hits > enough)
+    outage.lift()
+    await scene.bot.settle()
+
+    assert texts(discord) == ["Hello"]
+
+
+async def test_a_post_that_arrives_with_its_last_error_is_not_refused(scene, discord):
+    discord.nonce_window = 0
+    discord.faults.after(DELETE, lambda: (fault.lift(), discord.faults.fail_after(SEND, 503)), skip=1)
+    fault = discord.faults.refuse(SEND, 503, containing="Hello", times=ALWAYS)
+    discord.mention("Hi")
+    await fail_for_long(scene, "Hello")
+    await scene.bot.settle()
+
+    assert texts(discord) == ["Hello"]
+
+
+async def test_a_channel_goes_on_once_a_store_that_refused_a_receipt_is_mended(scene, discord, monkeypatch):
+    refusals = []
+
+    def refuse(*_):
+        refusals.append(True)
+        raise StoreError("The store is damaged.")
+
+    discord.nonce_window = 0
+    with monkeypatch.context() as damaged:
+        damaged.setattr(outbox, "confirm", refuse)
+        damaged.setattr(outbox, "note_fault", refuse)
+        discord.mention("Hi")
+        await scene.bot.until(lambda tx: len(refusals) > 1)
+    await ask(scene, text="Again")
+
+    assert texts(discord) == ["Hello", "Hello"]
 
 
 async def test_what_could_not_be_sent_before_a_stop_is_sent_after_it(scene, discord):
