@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from bot.config.config import Config
 from bot.core.channel import Content, Message, MessageRefused
+from bot.core.markdown import with_marks_closed
 from bot.core.media import split_media, without_open_media_line
 from bot.core.routes import Route, decode_route
 from bot.core.sanitising import may_be_silent, sanitise, without_thinking
@@ -129,7 +130,7 @@ def preview(config: Config, route: Route, written: str) -> tuple[str, bool]:
     settled = config.redact.without_begun(config.redact.known(written).rstrip(_OPEN_WORD))
     settled = _OPEN_DIRECTIVE.sub("", settled)
     text, _ = split_media(without_open_media_line(sanitise(settled, config.redact, partial=True)))
-    if may_be_silent(text) or not (parts := posts.split(config, route, text)):
+    if may_be_silent(text) or not (parts := posts.split(config, route, with_marks_closed(text))):
         return "", False
     return parts[0], len(parts) > 1
 

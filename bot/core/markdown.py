@@ -30,6 +30,7 @@ _INLINE_MARKUP = re.compile(
     r"|<(?P<url>https?://[^\s<>]{1,1000}+)>"
     r"|(?<![\w*])(?P<mark>\*{1,3}+|_{1,2}+|~~)(?P<stressed>[^\s*_].{0,300}?)(?<![\s\\])(?P=mark)(?![\w*])"
 )
+_MARK_OR_BREAK = re.compile(r"\\.|\*{1,3}|~~|\|\||``?|\n")
 _EMOJI_MODIFIER = re.compile(r"[\u200d\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]")
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 
@@ -88,6 +89,32 @@ def _read_block(text: str, start: int, fence: str) -> Code | None:
 
 def _starts_line(text: str, index: int) -> bool:
     return text[max(0, index - 40) : index].rstrip(" \t>")[-1:] in ("", "\n")
+
+
+def with_marks_closed(begun: str) -> str:
+    """Closes the emphasis, spoiler or inline code that a text ends in, or Discord would show its marks."""
+    pieces, done = [], 0
+    for code in find_code(begun):
+        if not code.is_closed:
+            return begun
+        pieces.append(begun[done : code.start])
+        done = code.end
+    prose = "\0".join([*pieces, begun[done:]]).rstrip().rpartition("\n\n")[2]
+    marks: list[str] = []
+    for found in _MARK_OR_BREAK.finditer(prose):
+        start, end = found.span()
+        mark, before, after = found[0], prose[max(0, start - 1) : start], prose[end : end + 1]
+        if mark == "\n":
+            marks = [it for it in marks if it == "||"]
+        elif mark[0] == "\\" or (marks and marks[-1][0] == "`"):
+            continue
+        elif mark in marks:
+            del marks[marks.index(mark) :]
+        elif mark == "***" and {"*", "**"} <= set(marks):
+            marks = [it for it in marks if it[0] != "*"]
+        elif after.strip() and after != mark[0] and not (before.isalnum() or before == mark[0]):
+            marks.append(mark)
+    return begun.rstrip() + "".join(reversed(marks)) if marks else begun
 
 
 def escape(text: str) -> str:

@@ -60,6 +60,13 @@ async def test_a_slow_reply_is_one_message_that_grows_and_pings_nobody(scene):
     assert not draft.pinged
 
 
+async def test_a_draft_does_not_give_a_spoiler_away(scene):
+    draft = await begin(scene, step := halting("It was ||the butler ", "after all||."))
+
+    assert draft.text == "It was ||the butler||"
+    assert await finish(scene, step) == ["It was ||the butler after all||."]
+
+
 async def test_a_quick_reply_is_simply_sent(scene, monkeypatch):
     monkeypatch.setattr(streaming, "FIRST_PAUSE", 30)
     post = await begin(scene, say(WHOLE, chunks=5, seconds=0.1))

@@ -4,7 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.core.markdown import code_block, escape, find_code, inline_code, plain_text, shorten
+from bot.core.markdown import (
+    code_block,
+    escape,
+    find_code,
+    inline_code,
+    plain_text,
+    shorten,
+    with_marks_closed,
+)
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 awkward = st.text("`\\*_[]<>@#-.:/ \na1")
@@ -95,3 +103,23 @@ def test_shorten(text, limit, short):
 )
 def test_plain_text_has_the_words_without_their_formatting(markdown, shown):
     assert plain_text(markdown) == shown
+
+
+@pytest.mark.parametrize(
+    ("begun", "closing"),
+    [
+        ("We **book the", "**"),
+        ("Use `ls *.py -", "`"),
+        ("It was ||the\n**old *butler", "***||"),
+        ("**Run `ls` and", "**"),
+        ("~~Not this", "~~"),
+        ("**Done** and *so* and **very *much***", ""),
+        ("* 2 * 3, 2**8, a || b and \\*this", ""),
+        ("*args\nand more", ""),
+        ("`**` is bold", ""),
+        ("```py\nf(**kwargs", ""),
+        ("Type ```py to", ""),
+    ],
+)
+def test_marks_that_are_still_open_are_closed(begun, closing):
+    assert with_marks_closed(begun) == begun + closing
