@@ -86,7 +86,7 @@ async def test_a_result_is_handed_over_and_a_crash_fails_only_its_own_task(scene
     assert accepted["childSessionKey"].startswith("agent:toy:acp:")
     assert f'resumeSessionId: "{known_as}"' in completion
     assert "est. cost unknown" in completion
-    assert len(scene.discord.posts("(execute) About to bake", scene.discord.general)) == 1
+    assert len(scene.discord.posts("** · About to bake", scene.discord.general)) == 1
 
     await use(scene, spawn("Now crash", runtime="acp", resumeSessionId=known_as))
     assert "(exit: 3). Out of cheese" in (await scene.model.wait_for_input("Out of cheese")).latest
@@ -258,3 +258,11 @@ async def test_what_a_coding_agent_wrote_can_be_undone(scene, toy):
 
     assert "Removed: `made.txt`." in await slash(scene, "undo")
     assert not (scene.bot.workspace / "made.txt").exists()
+
+
+@pytest.mark.parametrize(("task", "shown"), [("explain", "Next is the main file"), ("read", "Reading files")])
+async def test_a_line_of_progress_has_the_number_and_plain_words(scene, toy, task, shown):
+    await scene.bot.start(toy.config(defaultAgent="toy"))
+    await use(scene, spawn(task, runtime="acp", streamTo="parent", label="coder"))
+
+    assert (await scene.discord.wait_for_post("-# `#1`")).text == f"-# `#1` **coder** · {shown}"

@@ -81,6 +81,16 @@ class Toy:
         answer = await self.client.request_permission(session_id=self.id, tool_call=asked, options=OPTIONS)
         await self.say(f"Got {getattr(answer.outcome, 'option_id', 'nothing')}")
 
+    async def do_read(self):
+        await self.tell(
+            schema.ToolCallStart(session_update="tool_call", tool_call_id="1", title="a", kind="read")
+        )
+        await self.say("Read")
+
+    async def do_explain(self):
+        await self.say("Next is **the** `main` file")
+        await self.do_read()
+
     async def do_edit(self):
         change = schema.FileEditToolCallContent(
             type="diff", path="long.txt", new_text="line\n" * 2000 + "end"

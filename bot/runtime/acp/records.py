@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from bot.config.config import Config
 from bot.core.entries import Input, Reply, ToolCall
 from bot.core.errors import Refused
-from bot.core.markdown import escape, shorten
+from bot.core.markdown import excerpt
 from bot.core.questions import Question
 from bot.core.routes import SCRIPT, decode_route
 from bot.core.sanitising import sanitise
-from bot.sessions import history, posts, speech
+from bot.sessions import history, posts, speech, threads
 from bot.sessions.approvals import asking, deciding
 from bot.sessions.choices import agent_of
 from bot.subagents import coding_agents
@@ -21,6 +21,18 @@ from storage.topics import Topic
 from storage.transaction import Transaction
 
 RELAY_SECONDS = 10
+
+# By ACP's kinds of tool, for an agent that uses one without a word.
+_DOING = {
+    "read": "Reading files",
+    "edit": "Editing files",
+    "delete": "Deleting files",
+    "move": "Moving files",
+    "search": "Searching",
+    "execute": "Running a command",
+    "think": "Thinking",
+    "fetch": "Fetching a page",
+}
 
 
 def require_rights(tx: Transaction, config: Config, run: Run, child: Session) -> None:
@@ -76,7 +88,8 @@ def record_progress(
     speech.say(tx, config, session, run, text)
     is_heard = speech.stage_of(tx, session, run)
     if session.relays_progress and not is_heard and decode_route(run.route).channel != SCRIPT:
-        line = f"-# **{escape(session.label)}** ({call.name}) {escape(shorten(text, 300))}".strip()
+        doing = excerpt(text, 300) or _DOING.get(call.name, "Using a tool")
+        line = f"-# {threads.title_of(tx, session)} · {doing}"
         once = f"progress:{run.id}:{int(tx.now // RELAY_SECONDS)}"
         posts.post(tx, config, run, line, kind="passing", once=once, spoken=True)
 
