@@ -52,7 +52,7 @@ async def test_one_process_serves_a_thread_through_questions_steers_and_follow_u
     discord.say("mischief", thread, by=discord.member)
     await discord.wait_for_post("Only owners can use a coding agent", thread)
     discord.say("fail", thread)
-    await discord.wait_for_post("Log in to it", thread)
+    assert (await discord.wait_for_post("Log in to it", thread)).text.count("failed") == 1
     discord.say("bill", thread)
     await discord.wait_for_posts(2, "Billed", thread)
     await scene.bot.settle()

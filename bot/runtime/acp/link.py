@@ -180,7 +180,7 @@ class Link:
         try:
             yield
         except acp.RequestError as error:
-            raise Declined(self._about(f"failed: {self._reason(error)}")) from None
+            raise Declined(self._about(f"reported: {self._reason(error)}")) from None
         except ValidationError:
             raise UserError(self._about("sent an answer that is not ACP.")) from None
         except TimeoutError:
