@@ -31,6 +31,7 @@ _HEADINGS: dict[Fate, str] = {
     "denied": "Left, as you cannot change them from here",
     "failed": "Could not be written",
 }
+_PREVIEW_HEADINGS: dict[Fate, str] = {"restored": "Would bring back", "removed": "Would remove"}
 
 
 class Undoable(NamedTuple):
@@ -166,12 +167,10 @@ def describe(
 ) -> list[str]:
     """The report's lines. `name` gives None for a path that the reader must not learn of."""
     if preview:
-        lines = [f"Undoing run {target.id} would do this:"]
+        lines = ["This is a preview, and nothing has been changed."]
     else:
-        lines = [
-            f"Undid run {target.id}." if report.has_changed else f"Nothing of run {target.id} was undone."
-        ]
-    for fate, heading in _HEADINGS.items():
+        lines = [f"Undid run {target.id}." if report.has_changed else "Nothing was undone."]
+    for fate, heading in (_HEADINGS | _PREVIEW_HEADINGS if preview else _HEADINGS).items():
         if paths := report.paths.get(fate):
             shown = [] if fate == "denied" else [it for path in paths[:MAX_NAMES] if (it := name(path))]
             rest = len(paths) - len(shown)
@@ -181,8 +180,10 @@ def describe(
         lines.append("Its record may be incomplete: the bot stopped during it, or the disk was full.")
     elif not report.paths:
         lines.append("Its files are as they were before it, or their copies have been erased.")
+    if preview and report.paths.keys() & _PREVIEW_HEADINGS.keys():
+        lines.append(f"`{command} {target.id}` does it.")
     if report.paths.keys() & {"changed", "shared"}:
-        lines.append(f"`{command} {target.id} --force` also takes back what was left for others' sake.")
+        lines.append(f"`{command} {target.id} --force` also takes back the files that others changed.")
     if report.has_changed:
         lines.append(f"`{command} {undo_id[:ID_LENGTH]}` reverses this undo.")
     return lines

@@ -82,6 +82,16 @@ async def test_an_undo_is_reported_once_and_a_preview_only_in_private(scene, hom
     assert "took back changes to 1 file." in posted.text
     assert "reverses this undo" in posted.text
     assert not preview.deleted
+    assert re.fullmatch(
+        r"This is a preview\D+\nWould bring back: `plan.md`.\n`/undo \w+` does it.", preview.text
+    )
+
+
+async def test_an_undo_that_changes_nothing_says_so_before_any_id(scene, home):
+    await do(scene, edit("plan.md", "three", "four"))
+    (home / "plan.md").write_text("mine")
+
+    assert (await slash(scene, "undo")).startswith("Nothing was undone.\nLeft, as")
 
 
 @needs_sandbox
@@ -176,7 +186,7 @@ async def test_a_command_runs_when_no_snapshot_can_be_taken_and_undo_says_so(
 async def test_changes_are_kept_for_thirty_days(scene, home):
     await do(scene, edit("plan.md", "three", "four"))
     await scene.bot.skip(29 * DAY)
-    assert "Brought back" in await slash(scene, "undo", preview=True)
+    assert "Would bring back" in await slash(scene, "undo", preview=True)
     await do(scene, edit("data/sales.csv", "figures", "none"))
     await scene.bot.skip(2 * DAY)
     assert not copies(scene.bot.state_dir, "three weeks")
