@@ -21,6 +21,7 @@ from storage.transaction import Transaction
 ID_LENGTH = 8
 
 _MIN_ID_LENGTH = 4
+_PLURALS = {"reply": "replies"}
 _STOPPED = "An owner stopped it."
 
 
@@ -72,7 +73,7 @@ def all_work(tx: Transaction) -> list[WorkView]:
 class StopReport(NamedTuple):
     """What `stop` ended."""
 
-    what: str  # such as "1 chat run, 2 tasks"; empty if nothing was running
+    what: str  # such as "1 reply, 2 tasks"; empty if nothing was running
     what_here: str  # the part of it that had been asked for in the caller's place
 
     @property
@@ -100,14 +101,15 @@ def stop(tx: Transaction, config: Config, target: str, *, from_place: str = "") 
     for route, origin in origins.items():
         if not route.is_local and route.place != from_place:
             posts.post(tx, config, origin, "-# An owner stopped work here.", kind="passing")
-    stopped = [("chat run" if it.kind == "chat" else "task", it.origin.route) for it in ended]
+    stopped = [("reply" if it.kind == "chat" else "task", it.origin.route) for it in ended]
     stopped += [("waiting message", it.route) for it in dropped]
     here = [noun for noun, route in stopped if decode_route(route).place == from_place]
     return StopReport(_tally([noun for noun, _ in stopped]), _tally(here))
 
 
 def _tally(nouns: list[str]) -> str:
-    return ", ".join(counted(number, noun) for noun, number in Counter(nouns).items())
+    counts = Counter(nouns)
+    return ", ".join(counted(number, noun, _PLURALS.get(noun, "")) for noun, number in counts.items())
 
 
 def _find(work: list[WorkView], target: str) -> WorkView:

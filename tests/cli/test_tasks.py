@@ -42,7 +42,7 @@ async def test_runs_lists_and_stops_chat_runs_and_tasks_in_the_running_bot(scene
     ]
     assert listed[0]["id"][:8] in (await admin("runs"))[1]
     assert "has no unfinished work" in (await admin("runs", "stop", "nobody"))[2]
-    assert await admin("runs", "stop", "all") == (0, "Stopped 1 chat run, 2 tasks.\n", "")
+    assert await admin("runs", "stop", "all") == (0, "Stopped 1 reply, 2 tasks.\n", "")
     await scene.discord.wait_for_posts(2, "An owner stopped work here")
     await scene.bot.settle()
     assert await admin("runs") == (0, "Nothing is running.\n", "")

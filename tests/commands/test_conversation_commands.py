@@ -119,3 +119,13 @@ async def test_a_typed_command_is_answered_once_and_never_reaches_the_model(scen
 
     assert len(scene.discord.posts()) == 3
     assert [request.text.partition("): ")[2] for request in scene.model.requests] == ["/etc/hosts is odd"]
+
+
+async def test_runs_stop_counts_replies_as_the_list_names_them(scene):
+    await scene.bot.start()
+    for name in ("north", "south"):
+        hold(scene, f"Go {name}")
+        scene.discord.mention(f"Go {name}", scene.discord.add_text_channel(name))
+        await scene.model.wait_for(f"Go {name}")
+
+    assert await slash(scene, "runs stop", target="all") == "Stopped 2 replies."

@@ -204,7 +204,7 @@ async def test_an_owner_sees_and_stops_work_anywhere(scene, slow_tool):
     )
 
     stopped = await slash(scene, "runs stop", target=f"<@{discord.member.id}>")
-    assert stopped == "Stopped 1 chat run, 1 waiting message."
+    assert stopped == "Stopped 1 reply, 1 waiting message."
     assert await slash(scene, "runs stop", target="all") == "Stopped 1 task."
     await scene.bot.settle()
     assert await slash(scene, "runs list") == "Nothing is running anywhere."
@@ -246,8 +246,8 @@ def test_an_id_stops_one_request_and_all_leaves_nothing_to_start_again(tmp_path)
         with pytest.raises(UserError, match="no unfinished work"):
             bench.write(overview.stop, bench.config, "")
 
-        assert bench.write(overview.stop, bench.config, chat.id[:8]).what.startswith("1 chat run")
-        assert "1 chat run, 2 tasks" in bench.write(overview.stop, bench.config, "all").what
+        assert bench.write(overview.stop, bench.config, chat.id[:8]).what.startswith("1 reply")
+        assert "1 reply, 2 tasks" in bench.write(overview.stop, bench.config, "all").what
         assert bench.claim() == []
 
 
