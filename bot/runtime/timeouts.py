@@ -1,7 +1,7 @@
 """Acts on the deadlines of tasks and runs."""
 
 from bot.config.config import Config
-from bot.core.amounts import duration
+from bot.core.durations import in_words
 from bot.runtime import outcomes
 from bot.subagents import lifecycle, results
 from storage import runs, sessions, tasks, turns
@@ -28,6 +28,6 @@ def resume_or_end_due_runs(tx: Transaction, config: Config, owner: str) -> None:
         if run.state == "queued" or (turn and turn.ended_at is None):  # --timeout overrides timeoutSeconds
             runs.release(tx, run)
         else:
-            limit = duration(chat_timeout(config))
+            limit = in_words(chat_timeout(config))
             reason = f"This took too long, and was stopped after {limit} (`timeoutSeconds`)."
             outcomes.abandon(tx, config, run, sessions.get(tx, run.session_key), "timed_out", reason)

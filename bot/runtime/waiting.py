@@ -5,7 +5,7 @@ while a provider's `Retry-After` keeps it from asking, so that it sees a new mod
 """
 
 from bot.config.config import Config
-from bot.core.amounts import duration
+from bot.core.durations import in_words
 from bot.core.routes import SCRIPT, decode_route
 from bot.models.gates import MAX_RETRY_SECONDS, PROBE_SECONDS, retry_delay
 from bot.models.interface import Unavailable
@@ -34,9 +34,9 @@ def wait_for_model(
     limit = _time_limit(config, run)
     if not _can_wait(config, run, outage, tx.now):
         how_long = (
-            f"I tried for {duration(limit)}."
+            f"I tried for {in_words(limit)}."
             if tx.now >= since + limit
-            else f"The provider asks for a wait of {duration(outage.retry_at - tx.now)}."
+            else f"The provider asks for a wait of {in_words(outage.retry_at - tx.now)}."
         )
         outcomes.abandon(tx, config, run, session, "failed", f"{outage} {how_long}")
         return ""

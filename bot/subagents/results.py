@@ -4,7 +4,8 @@ from collections import Counter
 from itertools import islice
 
 from bot.config.config import Config
-from bot.core.amounts import counted, duration
+from bot.core.amounts import counted
+from bot.core.durations import in_words
 from bot.core.entries import Reply
 from bot.core.markdown import code_block, shorten
 from bot.core.sanitising import sanitise
@@ -37,7 +38,7 @@ def partial_progress(tx: Transaction, config: Config, child: Session, task: Task
 def progress_at_timeout(tx: Transaction, config: Config, child: Session, task: Task) -> str:
     replies = _replies(tx, child, task)
     account = (
-        f"Stopped at its limit of {duration(task.timeout_seconds)}, after {counted(len(replies), 'step')}."
+        f"Stopped at its limit of {in_words(task.timeout_seconds)}, after {counted(len(replies), 'step')}."
     )
     if (run := runs.live(tx, child.key)) and run.wait_reason:
         account += f" It was waiting, because {run.wait_reason}."

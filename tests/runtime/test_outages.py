@@ -147,9 +147,9 @@ async def test_another_model_ends_the_wait(scene):
 @pytest.mark.parametrize(
     ("fault", "limit", "seconds", "why"),
     [
-        (DOWN, None, 7201, "I tried for 2h00m"),
-        (DOWN, 90, 91, "I tried for 1m30s"),
-        (fail(429, headers={"Retry-After": "18000"}), None, 0, "asks for a wait of 5h00m"),
+        (DOWN, None, 7201, "I tried for 2 hours"),
+        (DOWN, 90, 91, "I tried for 1 minute 30 seconds"),
+        (fail(429, headers={"Retry-After": "18000"}), None, 0, "asks for a wait of 5 hours"),
     ],
 )
 async def test_a_question_is_given_up_at_its_time_and_can_be_retried(scene, fault, limit, seconds, why):
