@@ -60,7 +60,7 @@ class Desk:
             act = await self._prepare(approach, command, values, is_typed=False)
             return await self._store.write(self._answer_in_private, approach, act)
         except Exception as error:
-            return self._explain(error)
+            return self._explain(error, is_for_owner=self._is_owner(approach))
 
     async def has_posted(self, approach: Approach, since: float) -> bool:
         """Waits a little for a command's posts in its own place. Returns whether they got through."""
@@ -95,8 +95,7 @@ class Desk:
         self, approach: Approach, command: Command, values: Mapping[str, object], *, is_typed: bool
     ) -> Act:
         """An async command is accepted only together with its answer, so a crash between loses nothing."""
-        asker = approach.origin(self._services.owner).asker
-        if command.access is Access.OWNERS and not self._services.config.is_owner(asker):
+        if command.access is Access.OWNERS and not self._is_owner(approach):
             raise Refused(f"Only an owner can do that. {command.instead}".strip())
         if not iscoroutinefunction(handler := command.handler):
             return cast("Act", partial(handler, **values))
@@ -136,8 +135,12 @@ class Desk:
         caller = acting_in(sessions.get(tx, session.root_key)) if session.depth else addressed
         return Call(self._services, approach, caller, addressed)
 
-    def _explain(self, error: Exception) -> Answer:
-        if isinstance(error, UserError | StoreError):
+    def _is_owner(self, approach: Approach) -> bool:
+        return self._services.config.is_owner(approach.origin(self._services.owner).asker)
+
+    def _explain(self, error: Exception, *, is_for_owner: bool = False) -> Answer:
+        """Words a failure. A store's error may name its host or folder, so only an owner reads it."""
+        if isinstance(error, UserError) or (is_for_owner and isinstance(error, StoreError)):
             return Answer(self._services.config.redact(str(error)))
         logger.opt(exception=error).error("A command failed")
         return Answer(

@@ -3,6 +3,8 @@
 import asyncio
 
 from bot.commands.catalogue import COMMANDS
+from bot.runtime import inbox
+from storage.errors import StoreError
 from tests.harness import say, spawn
 from tests.harness.acting import ask, hold, slash, statuses, use
 
@@ -129,3 +131,15 @@ async def test_runs_stop_counts_replies_as_the_list_names_them(scene):
         await scene.model.wait_for(f"Go {name}")
 
     assert await slash(scene, "runs stop", target="all") == "Stopped 2 replies."
+
+
+async def test_only_an_owner_reads_why_the_store_failed_a_command(scene, monkeypatch):
+    def fail_to_open(*_):
+        raise StoreError('connection to server at "db.internal" failed')
+
+    await scene.bot.start()
+    monkeypatch.setattr(inbox, "open_session", fail_to_open)
+
+    assert "db.internal" in await slash(scene, "status")
+    told = await slash(scene, "status", by=scene.discord.member)
+    assert "nothing was changed" in told and "db.internal" not in told
