@@ -142,4 +142,5 @@ async def test_only_an_owner_reads_why_the_store_failed_a_command(scene, monkeyp
 
     assert "db.internal" in await slash(scene, "status")
     told = await slash(scene, "status", by=scene.discord.member)
-    assert "nothing was changed" in told and "db.internal" not in told
+    assert "nothing was changed" in told
+    assert "db.internal" not in told

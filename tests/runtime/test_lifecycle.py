@@ -173,7 +173,7 @@ def test_a_chat_turn_that_times_out_names_the_default_limit(bench):
     bench.start()
     bench.skip(48 * 3600 + 1)
 
-    assert "after 48h00m" in posted(bench)[0]
+    assert "after 2 days" in posted(bench)[0]
 
 
 def test_the_unread_results_of_a_failed_orchestrator_go_to_its_requester(bench):
