@@ -41,10 +41,10 @@ async def press(scene, card, label, by=None):
 
 
 async def test_a_follow_up_gets_a_card_with_the_same_number(scene):
-    scene.model.script("Dig", say("Gold"))
+    finish = hold(scene, "Dig", "Gold")  # a task that ends before its card is posted gets none
     hold(scene, "Deeper")
-    await scene.bot.start()
-    await delegate(scene, spawn("Dig", label="miner"))
+    await start(scene, spawn("Dig", label="miner"))
+    finish.set()
     await scene.discord.wait_for_post("Relayed: Gold")
     await scene.discord.wait_for_post("✅ `#1` **miner**")
     await use(scene, call("sessions_send", {"sessionKey": "1", "message": "Deeper"}))
