@@ -1,5 +1,6 @@
 """The harness as a pytest plugin: `pytest_plugins = ["tests.harness.fixtures"]`."""
 
+import gc
 import math
 import os
 import signal
@@ -28,6 +29,18 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("postgres"):
         os.environ[postgres.CHOSEN] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        has_own_stage = any(map(item.get_closest_marker, ("proof", "real_model", "real_programs")))
+        if "world" in item.fixturenames and not has_own_stage:
+            item.add_marker("real_process")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the collector would otherwise walk every module and test again and again
 
 
 def pytest_runtest_setup(item):
