@@ -145,7 +145,8 @@ def encode(content: Content) -> str:
 
 
 def content_of(stored: Post) -> Content:
-    return _codec().validate_json(stored.content)
+    """Returns what a post shows, which is nothing if it only deletes a draft."""
+    return _codec().validate_json(stored.content) if stored.content else Content("")
 
 
 def split(config: Config, route: Route, text: str) -> list[str]:

@@ -105,7 +105,7 @@ class TurnView:
 def _posted(tx: Transaction, turn: Turn, sources: Sequence[str]) -> list[Content]:
     place = decode_route(turn.route).place
     rows = [post for source in sources for post in outbox.of_source(tx, source) if post.place == place]
-    return [posts.content_of(post) for post in sorted(rows, key=lambda post: post.id)]
+    return [posts.content_of(post) for post in sorted(rows, key=lambda post: post.id) if post.content]
 
 
 def _payload(content: Content) -> dict[str, Any]:

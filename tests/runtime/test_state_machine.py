@@ -361,11 +361,7 @@ class Lifecycle(RuleBasedStateMachine):
                 )
                 assert self.copies_of(task, posts) <= 1
             elif task.delivery == "failed":
-                assert any(
-                    ("Show result", "result", task.id) in content_of(post).buttons
-                    for post in posts
-                    if post.content
-                )
+                assert any(("Show result", "result", task.id) in content_of(post).buttons for post in posts)
             else:
                 assert task.delivery == "not_applicable"
                 unwanted = task.id in self.given_up or task.recipient_key in cancelled
