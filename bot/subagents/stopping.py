@@ -32,6 +32,7 @@ def halt(
         lifecycle.close(tx, config, task, "cancelled", reason, session, "never")
         for task in filter(is_meant, reversed(children))
     )
+    ended += _end_nested(tx, config, session.key, is_meant, reason)
     waking = [letter for letter in mail.unread(tx, session.key) if letter.wakes]
     mail.remove(tx, queued := [it for it in waking if is_meant(it) and not mailbox.is_result(it)])
     for letter in filter(mailbox.is_result, filter(is_meant, waking)):
@@ -41,6 +42,18 @@ def halt(
     lifecycle.advance(tx, config, session)
     spared = not all(map(is_meant, [*children, *waking, *filter(None, [run])]))
     return Stopped(bool(run and is_meant(run)), ended, len(queued), spared)
+
+
+def _end_nested(
+    tx: Transaction, config: Config, requester_key: str, is_meant: Callable[[Origin], bool], reason: str
+) -> int:
+    """Ends the meant tasks below spared ones. Continue can put one person's task below another's."""
+    ended = 0
+    for key in dict.fromkeys(task.child_key for task in tasks.unfinished_children(tx, requester_key)):
+        for task in filter(is_meant, reversed(tasks.unfinished_children(tx, key))):
+            ended += lifecycle.end_task(tx, config, task, "cancelled", reason, "never")
+        ended += _end_nested(tx, config, key, is_meant, reason)
+    return ended
 
 
 def _halt_child(

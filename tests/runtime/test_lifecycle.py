@@ -328,6 +328,18 @@ def test_a_members_stop_spares_other_peoples_work(bench):
     assert bench.task("owners").status == "queued"
 
 
+def test_a_members_stop_reaches_their_work_below_somebody_elses_task(bench):
+    delegate(bench, "boss", by=MEMBER)
+    bench.delegate(bench.start(), "worker")
+    bench.get_stuck(bench.start())
+    bench.command(control.stop, by=MEMBER)
+    bench.command(control.send, bench.task("boss"), "owners")
+    press_continue(bench)
+
+    assert bench.command(control.stop, by=MEMBER).tasks == 1
+    assert [task.text for task in tasks.all_unfinished(bench.tx)] == ["owners"]
+
+
 @pytest.mark.parametrize("boss_ends", ["stuck", "done"])
 def test_stop_reaches_nested_work_that_was_continued(bench, boss_ends):
     delegate(bench, "boss")
