@@ -10,7 +10,6 @@ from bot.core.amounts import counted
 from bot.core.channel import File
 from bot.core.markdown import code_block, escape, shorten
 from bot.sessions.usage.bars import bars
-from bot.sessions.usage.chart import draw
 from bot.sessions.usage.report import DEFAULT_DAYS, Report, days_up_to, report_of, summed
 from storage.store import Store
 
@@ -73,4 +72,6 @@ def _plain(name: str) -> str:
 
 
 def _chart(report: Report) -> File:
+    from bot.sessions.usage.chart import draw  # Pillow takes 2 MiB
+
     return File("usage.png", base64=b64encode(draw(report)).decode())

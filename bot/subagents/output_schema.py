@@ -3,15 +3,17 @@
 import re
 from functools import lru_cache
 from itertools import count, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-import jsonschema_rs
 import orjson
 
 from bot.core.errors import UserError
 from bot.core.markdown import shorten
 from bot.core.quoting import RUNTIME, defuse
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
 
 LARGEST_SCHEMA = 16_000
 MOST_PARTS = 10_000
@@ -60,7 +62,9 @@ def violation(schema: str, result: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def _validator(schema: str) -> jsonschema_rs.Validator:
+def _validator(schema: str) -> "Validator":
+    import jsonschema_rs  # it takes 4 MiB
+
     # A model wrote the schema, so it may fetch nothing, and its patterns must match in linear time.
     return jsonschema_rs.validator_for(
         _written_out(orjson.loads(schema)), offline=True, pattern_options=jsonschema_rs.RegexOptions()

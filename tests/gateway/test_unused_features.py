@@ -13,7 +13,7 @@ ON_FIRST_USE = {
     *("acp", "bot.runtime.acp"),
     *("mcp", "mcp_types", "bot.tools.mcp.connection"),
     *("playwright", "bot.tools.browser.chromium"),
-    "apprise",
+    *("apprise", "jsonschema_rs", "PIL"),
     "bot.cli.printing",
     *("alembic", "sqlalchemy.dialects.postgresql.base", "anthropic", "botocore", "google.auth"),
 }
