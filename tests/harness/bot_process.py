@@ -119,7 +119,7 @@ class BotProcess:
 
     async def _end(self, signal_number):
         self.signal(self._gateway, signal_number)
-        code = await self.wait_for_exit()
+        code = await self.wait_for_exit(within=30 + PATIENCE)  # a stop lets calls finish first
         gateway = self._discord.gateway
         await self._discord.until(lambda: not gateway.connected, "Discord to notice that the bot is gone")
         return code
