@@ -1,5 +1,7 @@
 """Durations, money and counts, as people read them."""
 
+_PLURALS = {"reply": "replies"}
+
 
 def duration(seconds: float) -> str:
     minutes, second = divmod(max(0, round(seconds)), 60)
@@ -28,5 +30,5 @@ def tokens(count: int) -> str:
     return f"{count / 1e3:.1f}k" if count < 999_950 else f"{count / 1e6:.1f}M"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun if count == 1 else _PLURALS.get(noun, noun + 's')}"

@@ -21,7 +21,6 @@ from storage.transaction import Transaction
 ID_LENGTH = 8
 
 _MIN_ID_LENGTH = 4
-_PLURALS = {"reply": "replies"}
 _STOPPED = "An owner stopped it."
 
 
@@ -108,8 +107,7 @@ def stop(tx: Transaction, config: Config, target: str, *, from_place: str = "") 
 
 
 def _tally(nouns: list[str]) -> str:
-    counts = Counter(nouns)
-    return ", ".join(counted(number, noun, _PLURALS.get(noun, "")) for noun, number in counts.items())
+    return ", ".join(counted(number, noun) for noun, number in Counter(nouns).items())
 
 
 def _find(work: list[WorkView], target: str) -> WorkView:

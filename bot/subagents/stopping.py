@@ -1,6 +1,7 @@
 """Ending work before its time, at somebody's wish."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from bot.config.config import Config
@@ -32,7 +33,7 @@ def halt(
         lifecycle.close(tx, config, task, "cancelled", reason, session, "never")
         for task in filter(is_meant, reversed(children))
     )
-    ended += _end_nested(tx, config, session.key, is_meant, reason)
+    ended += _end_nested(tx, config, filterfalse(is_meant, children), is_meant, reason)
     waking = [letter for letter in mail.unread(tx, session.key) if letter.wakes]
     mail.remove(tx, queued := [it for it in waking if is_meant(it) and not mailbox.is_result(it)])
     for letter in filter(mailbox.is_result, filter(is_meant, waking)):
@@ -45,14 +46,15 @@ def halt(
 
 
 def _end_nested(
-    tx: Transaction, config: Config, requester_key: str, is_meant: Callable[[Origin], bool], reason: str
+    tx: Transaction, config: Config, spared: Iterable[Task], is_meant: Callable[[Origin], bool], reason: str
 ) -> int:
     """Ends the meant tasks below spared ones. Continue can put one person's task below another's."""
     ended = 0
-    for key in dict.fromkeys(task.child_key for task in tasks.unfinished_children(tx, requester_key)):
-        for task in filter(is_meant, reversed(tasks.unfinished_children(tx, key))):
+    for key in dict.fromkeys(task.child_key for task in spared):
+        children = tasks.unfinished_children(tx, key)
+        for task in filter(is_meant, reversed(children)):
             ended += lifecycle.end_task(tx, config, task, "cancelled", reason, "never")
-        ended += _end_nested(tx, config, key, is_meant, reason)
+        ended += _end_nested(tx, config, filterfalse(is_meant, children), is_meant, reason)
     return ended
 
 

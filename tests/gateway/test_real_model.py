@@ -40,7 +40,7 @@ async def ask_until_handed_over(world):
 
 @pytest.mark.real_model
 async def test_a_real_model_delegates_and_the_childs_answer_comes_back(world, real_model):
-    """So small a model often answers badly, so this checks the way that its words take, not their sense."""
+    """The result must be handed over and the reply posted. So small a model often gets the words wrong."""
     await world.bot.start(real_model.config() | {"tools": {"allow": ["sessions_spawn"]}})
     before, retelling = await ask_until_handed_over(world)
 
